@@ -1,0 +1,62 @@
+"""Train LLM tool agents with GRPO on simulator-verified rewards.
+
+The names in `__all__` are the public API; docs/api.md describes them. Everything in submodules may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from silr_rl.cli import main
+    from silr_rl.domains.suites import load_suite
+    from silr_rl.errors import InputError
+    from silr_rl.eval.evaluation import evaluate
+    from silr_rl.records import read_steps
+    from silr_rl.rewards.callback import build_dataset, reward_func
+    from silr_rl.rewards.lookup import get_reward
+    from silr_rl.train.config import load_config
+    from silr_rl.train.run import run_training
+    from silr_rl.verifier import Verdict, VerifiedStep, ViolationState
+
+# Imported on first use, so that `silr --help` answers at once.
+_HOMES = {
+    "InputError": "errors",
+    "Verdict": "verifier",
+    "VerifiedStep": "verifier",
+    "ViolationState": "verifier",
+    "build_dataset": "rewards.callback",
+    "evaluate": "eval.evaluation",
+    "get_reward": "rewards.lookup",
+    "load_config": "train.config",
+    "load_suite": "domains.suites",
+    "main": "cli",
+    "read_steps": "records",
+    "reward_func": "rewards.callback",
+    "run_training": "train.run",
+}
+
+__all__ = [
+    "InputError",
+    "Verdict",
+    "VerifiedStep",
+    "ViolationState",
+    "build_dataset",
+    "evaluate",
+    "get_reward",
+    "load_config",
+    "load_suite",
+    "main",
+    "read_steps",
+    "reward_func",
+    "run_training",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'silr_rl' has no attribute {name!r}")
+    return getattr(import_module(f"silr_rl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

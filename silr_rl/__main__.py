@@ -1,0 +1,3 @@
+from silr_rl.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Prompts, the call parser, the episode loop and the language-model policy."""

@@ -1,0 +1,90 @@
+"""The episode loop: propose, verify, gate, repeat. All episodes advance together, so that work is batched."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from silr_rl.agent.parsing import parse_call
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.search import MAX_STEPS
+from silr_rl.domains.shadow import Situation, Trial, refuse, try_calls
+from silr_rl.verifier import Call, Gate, InvalidCall, VerifiedStep
+
+MAX_PROPOSALS = 3
+
+# A policy answers each situation with text. Baselines do too, so they can use no call that a model could not write.
+Policy = Callable[[Domain[Any], Sequence[Situation]], Sequence[str]]
+
+
+class Outcome(StrEnum):
+    RECOVERED = "recovered"
+    OUT_OF_STEPS = "out_of_steps"
+    COLLAPSED = "collapsed"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    situation: Situation
+    text: str
+    step: VerifiedStep
+    applied: bool
+
+
+@dataclass(frozen=True)
+class Episode:
+    outcome: Outcome
+    proposals: tuple[Proposal, ...]
+    end: Situation
+
+
+def try_texts(domain: Domain[Any], situations: Sequence[Situation], texts: Sequence[str]) -> list[Trial]:
+    """Give every text a verdict, whatever it holds."""
+    trials: dict[int, Trial] = {}
+    calls: dict[int, Call] = {}
+    for index, (situation, text) in enumerate(zip(situations, texts, strict=True)):
+        try:
+            calls[index] = parse_call(text, domain.shorthands)
+        except InvalidCall as error:
+            trials[index] = refuse(situation, None, error)
+    trials.update(zip(calls, try_calls(domain, [situations[i] for i in calls], list(calls.values())), strict=True))
+    return [trials[index] for index in range(len(texts))]
+
+
+def outcome_of(situation: Situation, max_steps: int) -> Outcome | None:
+    """Why the episode ends here, if it does. Only the live state counts, never the policy's word."""
+    if situation.violations.recovered:
+        return Outcome.RECOVERED
+    if not situation.violations.complete:
+        return Outcome.COLLAPSED
+    return Outcome.OUT_OF_STEPS if situation.steps >= max_steps else None
+
+
+def run_episodes(
+    domain: Domain[Any],
+    policy: Policy,
+    starts: Sequence[Situation],
+    gate: Gate,
+    max_steps: int = MAX_STEPS,
+    max_proposals: int = MAX_PROPOSALS,
+) -> list[Episode]:
+    situations = list(starts)
+    proposals: list[list[Proposal]] = [[] for _ in starts]
+    while running := [index for index, here in enumerate(situations) if not outcome_of(here, max_steps)]:
+        batch = [situations[index] for index in running]
+        texts = policy(domain, batch)
+        for index, here, text, trial in zip(running, batch, texts, try_texts(domain, batch, texts), strict=True):
+            applied = gate.admits(trial.step)
+            proposals[index].append(Proposal(here, text, trial.step, applied))
+            situations[index] = here.after(trial) if applied else _refused(here, trial.step, max_proposals)
+    return [
+        Episode(outcome_of(end, max_steps) or Outcome.OUT_OF_STEPS, tuple(made), end)
+        for end, made in zip(situations, proposals, strict=True)
+    ]
+
+
+def _refused(situation: Situation, step: VerifiedStep, max_proposals: int) -> Situation:
+    situation = replace(situation, proposals=situation.proposals + 1, refusals=(*situation.refusals, step))
+    if len(situation.refusals) < max_proposals:
+        return situation
+    return replace(situation, steps=situation.steps + 1, refusals=())

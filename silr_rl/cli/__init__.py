@@ -1,0 +1,42 @@
+"""The `silr` command. Each subcommand parses, calls and prints, and imports what it needs only once it runs."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from silr_rl.cli import evaluate, mine, score, train
+from silr_rl.cli.output import LogFormatter, printable
+from silr_rl.errors import InputError
+from silr_rl.progress import log
+
+app = typer.Typer(
+    help="Train and evaluate LLM tool agents on simulator-verified rewards.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("train")(train.command)
+app.command("eval")(evaluate.command)
+app.command("score")(score.command)
+app.command("mine")(mine.command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line and exit: with 0 on success, 2 for bad input, and 1 for any other failure."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(LogFormatter())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        app(arguments, prog_name="silr")
+    except (InputError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,77 @@
+"""`silr eval`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from silr_rl.cli.output import (
+    BackendOption,
+    JsonFlag,
+    interval,
+    number,
+    print_json,
+    print_table,
+    recovered,
+    results_only,
+)
+
+
+def command(
+    policy: Annotated[
+        str, typer.Option(help="A hub id; a model, adapter or run folder; blind, random, planner or greedy:<reward>.")
+    ],
+    suite: Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")] = "anm",
+    gate: Annotated[str, typer.Option(help="Which calls are applied, such as structured or scalar:0.05.")] = "none",
+    limit: Annotated[int | None, typer.Option(help="Use only the first scenarios.")] = None,
+    max_steps: Annotated[int, typer.Option(help="Steps in an episode.")] = 8,
+    max_proposals: Annotated[int, typer.Option(help="Refused proposals after which a step is lost.")] = 3,
+    temperature: Annotated[float, typer.Option(help="A model's sampling temperature; 0 is greedy.")] = 0.0,
+    max_tokens: Annotated[int | None, typer.Option(help="A model's longest completion: a run's own, or 16.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, the random baseline and ties.")] = 0,
+    backend: BackendOption = None,
+    traces: Annotated[Path | None, typer.Option(help="Write every episode to this new JSON Lines file.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure how often a policy recovers, ungated unless a gate is given."""
+    from silr_rl.domains.suites import load_suite
+    from silr_rl.eval.evaluation import evaluate
+    from silr_rl.files import json_lines, require_new_file, write_text
+
+    if traces:
+        require_new_file(traces)
+    with results_only():
+        evaluation = evaluate(
+            policy,
+            load_suite(suite, backend=backend),
+            gate=gate,
+            limit=limit,
+            max_steps=max_steps,
+            max_proposals=max_proposals,
+            temperature=temperature,
+            max_tokens=max_tokens,
+            seed=seed,
+        )
+    if traces:
+        write_text(traces, json_lines(evaluation.traces()))
+    (print_json if as_json else _print_summary)(evaluation.summary)
+
+
+def _print_summary(summary: Mapping[str, Any]) -> None:
+    rows = [
+        ("recovered", recovered(summary)),
+        ("recovery", number(summary["recovery"], ".3f")),
+        ("95% interval", interval(summary["ci95"])),
+        ("out of steps", str(summary["out_of_steps"])),
+        ("collapsed", str(summary["collapsed"])),
+        ("mean steps", number(summary["mean_steps"])),
+        ("mean steps to recover", number(summary["mean_steps_to_recover"])),
+        ("unsafe steps taken", str(summary["unsafe_steps"])),
+        ("invalid calls", str(summary["invalid_calls"])),
+        ("calls refused by the gate", str(summary["refused_calls"])),
+        *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
+    ]
+    if "plan" in summary:
+        rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
+    print_table(f"{summary['policy']} on {summary['suite']}, gate {summary['gate']}", ("measure", "value"), rows)

@@ -1,0 +1,36 @@
+"""`silr mine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from silr_rl.cli.output import JsonFlag, print_json, print_table
+
+
+def command(
+    recipe: Annotated[str, typer.Argument(help="What to sample: anm, anm-hard or anm-dual.")] = "anm",
+    *,
+    out: Annotated[Path, typer.Option(help="The new JSON Lines file.")],
+    seed: Annotated[int, typer.Option(help="The same seed gives the same file; 0 gives the built-in suite.")] = 0,
+    train: Annotated[int, typer.Option(min=0, help="Scenarios in the train split.")] = 1000,
+    dev: Annotated[int, typer.Option(min=0, help="Scenarios in the dev split.")] = 200,
+    test: Annotated[int, typer.Option(min=0, help="Scenarios in the test split.")] = 200,
+    keep: Annotated[
+        str, typer.Option(help="The class to keep: trivial, single-action, multi-action or unrecovered.")
+    ] = "multi-action",
+    as_json: JsonFlag = False,
+) -> None:
+    """Sample scenarios, classify them by search, and write a suite of one class."""
+    from silr_rl.domains.mining import mine
+    from silr_rl.files import json_lines, require_new_file, write_text
+
+    require_new_file(out)
+    sizes = {"train": train, "dev": dev, "test": test}
+    mined = mine(recipe, sizes, seed, keep)
+    write_text(out, json_lines(mined.scenarios))
+    if as_json:
+        print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})
+    else:
+        rows = [(name, str(count)) for name, count in mined.sampled.most_common()]
+        print_table(f"Wrote {len(mined.scenarios)} scenarios to {out}", ("class", "sampled"), rows)

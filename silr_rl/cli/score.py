@@ -1,0 +1,36 @@
+"""`silr score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from silr_rl.cli.output import BackendOption, print_json, results_only
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, each with a scenario and an action.")],
+    backend: BackendOption = None,
+    rewards: Annotated[
+        list[str] | None, typer.Option("--reward", help="An arm or file.py:function; repeatable. By default every arm.")
+    ] = None,
+    stall_guard: Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array in place of JSON Lines.")] = False,
+) -> None:
+    """Verify calls, and print each one's verdict, severities, rewards and one-step value."""
+    from silr_rl.errors import InputError
+    from silr_rl.eval.scoring import score_file
+    from silr_rl.files import json_lines
+    from silr_rl.rewards.arms import ARMS
+    from silr_rl.rewards.lookup import get_reward
+
+    with results_only():
+        chosen = [get_reward(name, stall_guard=stall_guard) for name in rewards or ARMS]
+        by_name = {reward.name: reward for reward in chosen}
+        if len(by_name) < len(chosen):
+            raise InputError("two rewards have the same name, so their results could not be told apart")
+        results = score_file(file, by_name, backend)
+    if as_json:
+        print_json(results)
+    else:
+        print(json_lines(results), end="")

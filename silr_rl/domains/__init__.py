@@ -1,0 +1,1 @@
+"""Simulated systems, their scenarios, and search over their calls."""

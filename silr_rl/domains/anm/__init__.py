@@ -1,0 +1,1 @@
+"""Active network management on gym-anm's six-bus grid, frozen at one moment."""

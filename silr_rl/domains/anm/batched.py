@@ -1,0 +1,88 @@
+"""The default back end: the same grid in power-grid-model, solved a batch at a time."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+from power_grid_model import ComponentType, DatasetType, LoadGenType, PowerGridModel, initialize_array
+
+from silr_rl.domains.anm.grid import Dispatch, Flows, Grid
+from silr_rl.domains.anm.injections import injections
+
+# gym-anm works in p.u. throughout, so any one voltage can stand for every bus.
+_VOLTS = 10e3
+# A short-circuit power so high that the source holds 1 p.u., as gym-anm's slack bus does.
+_STIFF_SOURCE_VA = 1e20
+_MEGA = 1e6
+
+_OUTPUTS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "s_from", "s_to"]}
+
+
+class BatchedBackend:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._model = _build_model(grid)
+
+    def solve(self, dispatch: Dispatch) -> Flows:
+        watts = injections(self._grid, dispatch) * _MEGA
+        update: Any = {
+            ComponentType.sym_gen: {"p_specified": watts[..., 0].copy(), "q_specified": watts[..., 1].copy()}
+        }
+        result: Any = self._model.calculate_power_flow(
+            update_data=update, output_component_types=_OUTPUTS, max_iterations=50, continue_on_batch_error=True
+        )
+        lines = result[ComponentType.generic_branch]
+        flows = Flows(
+            apparent_mva=np.maximum(lines["s_from"], lines["s_to"]) / _MEGA,
+            p_from_mw=lines["p_from"] / _MEGA,
+            voltage_pu=result[ComponentType.node]["u_pu"][:, 1:],
+        )
+        if self._model.batch_error is not None:
+            for array in flows:  # the rows of failed solves hold whatever was in memory
+                array[self._model.batch_error.failed_scenarios] = np.nan
+        return flows
+
+
+def _build_model(grid: Grid) -> PowerGridModel:
+    ids = count()
+
+    def table(component: ComponentType, rows: int, **columns: Any) -> Any:
+        array = initialize_array(DatasetType.input, component, rows)
+        array["id"] = [next(ids) for _ in range(rows)]
+        for name, values in columns.items():
+            array[name] = values
+        return array
+
+    node = {bus: index for index, bus in enumerate((grid.slack_bus, *grid.buses))}
+    devices = grid.loads + grid.controlled
+    ohms = _VOLTS**2 / (grid.base_mva * _MEGA)
+    return PowerGridModel(
+        {
+            ComponentType.node: table(ComponentType.node, len(node), u_rated=_VOLTS),
+            ComponentType.source: table(ComponentType.source, 1, node=0, status=1, u_ref=1.0, sk=_STIFF_SOURCE_VA),
+            ComponentType.generic_branch: table(
+                ComponentType.generic_branch,
+                len(grid.lines),
+                from_node=[node[line.from_bus] for line in grid.lines],
+                to_node=[node[line.to_bus] for line in grid.lines],
+                from_status=1,
+                to_status=1,
+                r1=[line.r * ohms for line in grid.lines],
+                x1=[line.x * ohms for line in grid.lines],
+                g1=0.0,
+                b1=[line.b / ohms for line in grid.lines],
+                k=[line.tap for line in grid.lines],
+                theta=[line.shift for line in grid.lines],
+                sn=0.0,
+            ),
+            ComponentType.sym_gen: table(
+                ComponentType.sym_gen,
+                len(devices),
+                node=[node[device.bus] for device in devices],
+                status=1,
+                type=LoadGenType.const_power,
+                p_specified=0.0,
+                q_specified=0.0,
+            ),
+        }
+    )

@@ -1,0 +1,121 @@
+"""The ANM domain: one tool, `set_power`, and two families of limits, line loading and bus voltage."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.anm import describe
+from silr_rl.domains.anm.batched import BatchedBackend
+from silr_rl.domains.anm.grid import PENALTY_WEIGHT, STEP_HOURS, Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.reference import GymAnmBackend
+from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
+from silr_rl.domains.protocol import Shorthand
+from silr_rl.errors import unknown
+from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
+
+TOOL = "set_power"
+CRITICAL_LOADING_PERCENT = 20.0
+CRITICAL_VOLTAGE_PU = 0.05
+
+BACKENDS: dict[str, Callable[[Grid], Backend]] = {"power-grid-model": BatchedBackend, "gym-anm": GymAnmBackend}
+_ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
+
+
+class AnmDomain:
+    name = "anm"
+
+    def __init__(self, backend: str | None = None) -> None:
+        backend = (backend or "power-grid-model").strip().lower()
+        if backend not in BACKENDS:
+            raise unknown("backend", backend, BACKENDS)
+        self.grid = grid = anm6()
+        self.instructions = describe.instructions(grid)
+        self.shorthands: Mapping[str, Shorthand] = {
+            **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
+            TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar")),
+        }
+        self._backend = BACKENDS[backend](grid)
+        self._elements = [f"loading/{line.id}" for line in grid.lines] + [f"voltage/{bus}" for bus in grid.buses]
+        self._index: dict[object, int] = {
+            key: index
+            for index, device in enumerate(grid.controlled)
+            for key in (device.id, str(device.id), device.name)
+        }
+        self._whole_mw_calls = [
+            [
+                Call(TOOL, {"device": device.id, "p_mw": p})
+                for p in range(math.ceil(device.p_range[0]), math.floor(device.p_range[1]) + 1)
+            ]
+            for device in grid.controlled
+        ]
+
+    def load(self, fields: Mapping[str, Any]) -> AnmState:
+        return load_state(self.grid, fields)
+
+    def dump(self, state: AnmState) -> dict[str, Any]:
+        return dump_state(self.grid, state)
+
+    def apply(self, state: AnmState, call: Call) -> AnmState:
+        arguments = call.arguments
+        if call.name != TOOL:
+            raise InvalidCall("there is no such tool")
+        if not arguments.keys() <= _ARGUMENTS:
+            raise InvalidCall("the arguments are device, p_mw and q_mvar")
+        key = arguments.get("device")
+        index = self._index.get(key) if type(key) in (int, float, str) else None
+        if index is None:
+            raise InvalidCall("there is no such device to set")
+        device = self.grid.controlled[index]
+        low, high = device.p_range
+        if index < len(state.potential_mw):
+            high = min(high, state.potential_mw[index])
+        p_mw = _with_set_point(state.p_mw, index, arguments.get("p_mw"), low, high, "MW")
+        q_mvar = state.q_mvar
+        if (q := arguments.get("q_mvar")) is not None:
+            q_mvar = _with_set_point(q_mvar, index, q, *device.q_range, "MVAr")
+        return AnmState(*state[:-2], p_mw, q_mvar)  # type: ignore[call-arg]
+
+    def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
+        grid, flows = self.grid, self._solve(states)
+        lines, buses = len(grid.lines), len(grid.buses)
+        rating = np.array([state.rating_mva for state in states])
+        low = np.tile([-np.inf] * lines + [band[0] for band in grid.voltage_bands], (len(states), 1))
+        high = np.tile([100.0] * lines + [band[1] for band in grid.voltage_bands], (len(states), 1))
+        if banded := [row for row, state in enumerate(states) if state.voltage_band]:
+            bands = np.array([states[row].voltage_band for row in banded])
+            low[banded, lines:], high[banded, lines:] = bands[:, :1], bands[:, 1:]
+        power_excess = (flows.apparent_mva - rating).clip(min=0) / grid.base_mva
+        voltage_excess = np.maximum(flows.voltage_pu - high[:, lines:], low[:, lines:] - flows.voltage_pu).clip(min=0)
+        return measure(
+            self._elements,
+            np.hstack([100 * flows.apparent_mva / rating, flows.voltage_pu]),
+            low=low,
+            high=high,
+            critical=[CRITICAL_LOADING_PERCENT] * lines + [CRITICAL_VOLTAGE_PU] * buses,
+            penalty=STEP_HOURS * PENALTY_WEIGHT * (power_excess.sum(axis=1) + voltage_excess.sum(axis=1)),
+        )
+
+    def calls(self, state: AnmState) -> Mapping[str, Sequence[Call]]:
+        """Every active set-point in whole MW: as fine as a policy can write in a few tokens."""
+        ranges = p_ranges(self.grid, state.potential_mw)
+        return {
+            device.name: calls[: math.floor(high) - math.ceil(low) + 1]
+            for device, calls, (low, high) in zip(self.grid.controlled, self._whole_mw_calls, ranges, strict=True)
+        }
+
+    def describe(self, state: AnmState, violations: ViolationState) -> str:
+        return describe.describe(self.grid, state, violations, self._solve([state]))
+
+    def _solve(self, states: Sequence[AnmState]) -> Flows:
+        load, potential, soc, _, _, p, q = zip(*states, strict=True)
+        return self._backend.solve(Dispatch(*(np.array(column) for column in (load, potential, soc, p, q))))
+
+
+def _with_set_point(
+    values: tuple[float, ...], index: int, value: object, low: float, high: float, unit: str
+) -> tuple[float, ...]:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+        raise InvalidCall(f"{unit} must be a number from {low:g} to {high:g}")
+    return (*values[:index], float(value), *values[index + 1 :])

@@ -1,0 +1,155 @@
+"""A gym-anm network as plain data, and the arrays that pass to and from a power-flow back end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from gym_anm.envs.anm6_env.network import network as anm6_network
+from gym_anm.simulator import Simulator
+from gym_anm.simulator.components import Generator, Load, StorageUnit
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+# ANM6Easy's settings. gym-anm's penalty is their product times the summed excess in p.u.
+STEP_HOURS = 0.25
+PENALTY_WEIGHT = 100
+
+
+@dataclass(frozen=True)
+class Device:
+    """A load, generator or battery. Powers are injections in MW and MVAr.
+
+    Attributes:
+        cuts: the slanted edges of the P-Q polygon, as (a, b, c) with a·p + b·q ≤ c.
+    """
+
+    id: int
+    name: str
+    bus: int
+    p_range: tuple[float, float]
+    q_range: tuple[float, float]
+    cuts: tuple[tuple[float, float, float], ...] = ()
+    q_per_p: float = 0.0
+    soc_range: tuple[float, float] = (0.0, 0.0)
+    efficiency: float = 1.0
+
+
+@dataclass(frozen=True)
+class Line:
+    """A branch, with its impedance in p.u."""
+
+    from_bus: int
+    to_bus: int
+    r: float
+    x: float
+    b: float
+    tap: float
+    shift: float
+    rating_mva: float
+
+    @property
+    def id(self) -> str:
+        return f"{self.from_bus}-{self.to_bus}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`buses` and `voltage_bands` leave the slack bus out, since its voltage is fixed."""
+
+    network: Mapping[str, Any]
+    base_mva: float
+    slack_bus: int
+    buses: tuple[int, ...]
+    voltage_bands: tuple[tuple[float, float], ...]
+    lines: tuple[Line, ...]
+    loads: tuple[Device, ...]
+    generators: tuple[Device, ...]
+    batteries: tuple[Device, ...]
+
+    @property
+    def controlled(self) -> tuple[Device, ...]:
+        return self.generators + self.batteries
+
+
+class Dispatch(NamedTuple):
+    """A batch of operating points, a row each; columns follow the grid's order of devices."""
+
+    load_mw: Array
+    potential_mw: Array
+    soc_mwh: Array
+    p_mw: Array
+    q_mvar: Array
+
+
+class Flows(NamedTuple):
+    """Power-flow results, a row for each operating point; NaN where the solve diverged."""
+
+    apparent_mva: Array
+    p_from_mw: Array
+    voltage_pu: Array
+
+
+class Backend(Protocol):
+    def solve(self, dispatch: Dispatch) -> Flows: ...
+
+
+def make_simulator(network: Mapping[str, Any]) -> Any:
+    return Simulator(network, STEP_HOURS, PENALTY_WEIGHT)
+
+
+def read_grid(network: Mapping[str, Any], names: Mapping[int, str]) -> Grid:
+    """Let gym-anm interpret the network, so that both back ends share its defaults and checks."""
+    simulator = make_simulator(network)
+    base = float(simulator.baseMVA)
+    buses = [bus for bus in simulator.buses.values() if not bus.is_slack]
+
+    def devices(kind: type) -> tuple[Device, ...]:
+        return tuple(
+            _read_device(device, names.get(device.dev_id, f"device{device.dev_id}"), base)
+            for device in simulator.devices.values()
+            if isinstance(device, kind) and not device.is_slack  # type: ignore[attr-defined]
+        )
+
+    return Grid(
+        network=network,
+        base_mva=base,
+        slack_bus=next(bus.id for bus in simulator.buses.values() if bus.is_slack),
+        buses=tuple(bus.id for bus in buses),
+        voltage_bands=tuple((float(bus.v_min), float(bus.v_max)) for bus in buses),
+        lines=tuple(
+            Line(b.f_bus, b.t_bus, b.r, b.x, b.b, b.tap_magn, b.shift, *_physical(base, b.rate))
+            for b in simulator.branches.values()
+        ),
+        loads=devices(Load),
+        generators=devices(Generator),
+        batteries=devices(StorageUnit),
+    )
+
+
+def anm6() -> Grid:
+    return read_grid(anm6_network, {2: "solar", 4: "wind", 6: "battery"})
+
+
+def _physical(base: float, *per_unit: float) -> tuple[Any, ...]:
+    # Rounded, or a limit of 30 MW could come back as 29.999999999999996 and refuse a set-point of 30.
+    return tuple(round(float(value) * base, 9) for value in per_unit)
+
+
+def _read_device(device: Any, name: str, base: float) -> Device:
+    common = (
+        device.dev_id,
+        name,
+        device.bus_id,
+        _physical(base, device.p_min, device.p_max),
+        _physical(base, device.q_min, device.q_max),
+    )
+    if isinstance(device, Load):
+        return Device(*common, q_per_p=device.qp_ratio)
+    cuts = ((-device.tau_1, 1.0, device.rho_1 * base), (device.tau_2, -1.0, -device.rho_2 * base))
+    if isinstance(device, Generator):
+        return Device(*common, cuts=cuts)
+    charging_cuts = ((device.tau_3, -1.0, -device.rho_3 * base), (-device.tau_4, 1.0, device.rho_4 * base))
+    soc_range = _physical(base, device.soc_min, device.soc_max)
+    return Device(*common, cuts=cuts + charging_cuts, soc_range=soc_range, efficiency=device.eff)

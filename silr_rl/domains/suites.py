@@ -1,0 +1,141 @@
+"""Suites of scenarios: the built-in ones and users' files."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import get_domain
+from silr_rl.domains.shadow import Situation
+from silr_rl.errors import InputError, brief, located, unknown
+from silr_rl.files import fold_keys, read_objects
+from silr_rl.progress import log
+from silr_rl.records import FORMAT, check_format
+from silr_rl.verifier import ViolationState
+
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual")
+SPLITS = ("train", "dev", "test")
+DATA = Path(__file__).parent / "data"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A start state. `place` says where it was read from, for error messages."""
+
+    id: str
+    domain: Domain[Any]
+    state: Hashable
+    split: str | None
+    place: str
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The scenarios of one source, with one split, or all of them, in view."""
+
+    source: str
+    split: str | None
+    everything: tuple[Scenario, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}:{self.split}" if self.split else self.source
+
+    @property
+    def domain(self) -> Domain[Any]:
+        return self.everything[0].domain
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [scenario for scenario in self.everything if self.split in (None, scenario.split)]
+
+    def view(self, split: str) -> "Suite":
+        """The same source at another split if it has that one, and otherwise unchanged."""
+        return replace(self, split=split) if any(s.split == split for s in self.everything) else self
+
+    def starts(self, limit: int | None = None) -> list[Situation]:
+        """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
+        scenarios = self.scenarios[:limit]
+        starts = [start for start in begin(scenarios) if not start.violations.recovered]
+        if not starts:
+            raise InputError(f"{self.name}: no scenario starts with a violation, so there is nothing to recover")
+        if trivial := len(scenarios) - len(starts):
+            log.warning("%s: left out %d scenarios that start with no violation", self.name, trivial)
+        return starts
+
+
+def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | None = None) -> Suite:
+    """Read a built-in suite or a scenario file, either of which may be followed by `:split`.
+
+    Without a split in `spec`, this is `default_split` if the source has it, and otherwise every scenario.
+    """
+    source, split = split_spec(str(spec))
+    path = Path(source).expanduser()
+    if source in BUILT_IN:
+        path = DATA / f"{source}.jsonl"
+    elif not path.exists() and not path.suffix and len(path.parts) <= 1:
+        raise unknown("suite", source, BUILT_IN)
+    scenarios = tuple(read_scenario(fields, place, backend) for place, fields in read_objects(path))
+    if not scenarios:
+        raise InputError(f"{source}: holds no scenario")
+    _check_consistent(scenarios)
+    suite = Suite(source, None, scenarios).view(split or default_split)
+    if split and suite.split != split:
+        present = [name for name in SPLITS if any(scenario.split == name for scenario in scenarios)]
+        fix = f"choose from {', '.join(present)}" if present else "it has no splits, so name it alone"
+        raise InputError(f"{source} has no split {brief(split)}; {fix}")
+    return suite
+
+
+def split_spec(spec: str) -> tuple[str, str | None]:
+    """Take `source:split` apart. A colon that is part of a path is left alone."""
+    source, colon, split = spec.strip().rpartition(":")
+    if not colon or not split.isalpha() or Path(spec).is_file():
+        source, split = spec.strip(), ""
+    return source.lower() if source.lower() in BUILT_IN else source, split.lower() or None
+
+
+def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None) -> Scenario:
+    with located(place):
+        fields = fold_keys(dict(record))
+        check_format(fields.pop("format", FORMAT))
+        fields.pop("class", None)  # a note from mining
+        name, domain_name, split = fields.pop("id", None), fields.pop("domain", None), fields.pop("split", None)
+        if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
+            raise InputError('a scenario needs an "id": a name of its own')
+        if not isinstance(domain_name, str):
+            raise InputError('a scenario needs a "domain", such as "anm"')
+        split = str(split).strip().lower() if split else None
+        if split and split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+    domain = _domain_at(place, domain_name.strip().lower(), backend)
+    with located(place):
+        return Scenario(str(name).strip(), domain, domain.load(fields), split, place)
+
+
+def begin(scenarios: list[Scenario]) -> list[Situation]:
+    """Solve the start states, which must share a domain."""
+    readings: list[ViolationState] = scenarios[0].domain.read([scenario.state for scenario in scenarios])
+    for scenario, violations in zip(scenarios, readings, strict=True):
+        if not violations.complete:
+            raise InputError(f"{scenario.place}: the simulator finds no solution for the start of {brief(scenario.id)}")
+    return [Situation(s.id, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
+
+
+def _domain_at(place: str, name: str, backend: str | None) -> Domain[Any]:
+    with located(place):
+        get_domain(name, None)
+    return get_domain(name, backend)  # a wrong back end is the option's fault, not the file's
+
+
+def _check_consistent(scenarios: Iterable[Scenario]) -> None:
+    by_id: dict[str, Scenario] = {}
+    for scenario in scenarios:
+        with located(scenario.place):
+            earlier = by_id.setdefault(scenario.id, scenario)
+            first = next(iter(by_id.values()))
+            if earlier is not scenario:
+                raise InputError(f"the id {brief(scenario.id)} is already used at {earlier.place}")
+            if (scenario.split is None) != (first.split is None):
+                raise InputError('give every scenario a "split", or none')

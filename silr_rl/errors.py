@@ -1,0 +1,39 @@
+"""The error that bad input raises, and the wording that such errors share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, option or configuration that cannot be used. The message names the cause."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Prefix any InputError raised inside with the file, line or key being read."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def brief(value: object, limit: int = 60) -> str:
+    """Quote an untrusted value in a message: escaped, and cut to a readable length."""
+    text = repr(value)
+    return text if len(text) <= limit else text[:limit] + "..."
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among the known ones, with the likeliest fix."""
+    options = sorted(known)
+    if close := get_close_matches(str(name)[:200], options, n=1):
+        return InputError(f"unknown {kind} {brief(name)}; did you mean {close[0]!r}?")
+    listing = f"; choose from {', '.join(options)}" if 0 < len(options) <= 25 else ""
+    return InputError(f"unknown {kind} {brief(name)}{listing}")
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's exception, for a one-line message."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,88 @@
+"""The blind baseline: one fixed call for each actuator, whatever the state. It shows what reading the state adds."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from itertools import product
+from typing import Any
+
+from silr_rl.agent.episodes import Policy
+from silr_rl.agent.parsing import format_call
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.shadow import Situation
+from silr_rl.progress import Progress
+from silr_rl.verifier import Call
+
+# Each actuator with a position in its list of calls, in the order in which the calls are made.
+Plan = tuple[tuple[str, int], ...]
+
+MAX_FIT_SCENARIOS = 1_000
+# The climb starts from these shares of the way along each actuator's list, and goes on from the best.
+_START_SHARES = (0.2, 0.4, 0.6)
+_STRIDES = (16, 8, 4, 2, 1)
+
+
+def blind_policy(plan: Plan) -> Policy:
+    """Makes the plan's calls in turn, and starts over, so that a call which a gate refused is tried again."""
+
+    def policy(domain: Domain[Any], situations: Sequence[Situation]) -> list[str]:
+        calls = [_call(domain, s.state, *plan[s.proposals % len(plan)]) for s in situations]
+        return [format_call(call, domain.shorthands) for call in calls]
+
+    return policy
+
+
+def fit_blind(domain: Domain[Any], starts: Sequence[Situation]) -> Plan:
+    """The plan that recovers most of the scenarios ungated, by hill climbing over its calls and their order."""
+    states = [start.state for start in starts[:MAX_FIT_SCENARIOS]]
+    sizes: dict[str, int] = {}
+    for state in states:
+        for actuator, calls in domain.calls(state).items():
+            sizes[actuator] = max(sizes.get(actuator, 0), len(calls))
+
+    @cache
+    def still_open(plan: Plan) -> tuple[list[Hashable], int, float]:
+        """After the plan's calls: the states of running episodes, how many recovered, and the penalty left."""
+        if not plan:
+            return states, 0, 0.0
+        before, recovered, _ = still_open(plan[:-1])
+        after = [domain.apply(state, _call(domain, state, *plan[-1])) for state in before]
+        readings = domain.read(after) if after else []
+        running = [state for state, v in zip(after, readings, strict=True) if v.complete and v.severity]
+        return running, recovered + sum(v.recovered for v in readings), sum(v.penalty or 0.0 for v in readings)
+
+    def merit(plan: Plan) -> tuple[int, float]:
+        _, recovered, penalty = still_open(plan)
+        return recovered, -penalty  # the penalty leads the way across plans that recover equally many
+
+    seeds = [tuple((actuator, int(share * size)) for actuator, size in sizes.items()) for share in _START_SHARES]
+    plan, progress = max(seeds, key=merit), Progress("fitting the blind baseline", len(_STRIDES))
+    for done, stride in enumerate(_STRIDES):
+        while merit(better := max(_neighbours(plan, stride, sizes), key=merit, default=plan)) > merit(plan):
+            plan = better
+            progress.update(done)
+    return plan
+
+
+def describe_plan(domain: Domain[Any], starts: Sequence[Situation], plan: Plan) -> list[str]:
+    """The plan's calls as text, each from the state in which its actuator has most room."""
+    texts = []
+    for actuator, position in plan:
+        state = max((start.state for start in starts), key=lambda state: len(domain.calls(state)[actuator]))
+        texts.append(format_call(_call(domain, state, actuator, position), domain.shorthands))
+    return texts
+
+
+def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan]:
+    """Plans with one call moved by the stride, or moved to another place in the order."""
+    for (place, (actuator, position)), move in product(enumerate(plan), (-stride, stride)):
+        if 0 <= position + move < sizes[actuator]:
+            yield (*plan[:place], (actuator, position + move), *plan[place + 1 :])
+    for source, target in product(range(len(plan)), repeat=2):
+        rest = plan[:source] + plan[source + 1 :]
+        yield (*rest[:target], plan[source], *rest[target:])
+
+
+def _call(domain: Domain[Any], state: Hashable, actuator: str, position: int) -> Call:
+    """Where the state does not allow the call, as with a generator short of wind, the nearest that it does."""
+    calls = domain.calls(state)[actuator]
+    return calls[min(position, len(calls) - 1)]

@@ -1,0 +1,89 @@
+"""Models and tokenizers from the hub or a folder, with failures turned into plain errors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from silr_rl.errors import InputError, first_line
+
+
+def default_device(use_cpu: bool = False) -> torch.device:
+    """This process's GPU if there is one, and otherwise the CPU."""
+    if use_cpu or not torch.accelerator.is_available():
+        return torch.device("cpu")
+    return torch.device(str(torch.accelerator.current_accelerator()), torch.accelerator.current_device_index())
+
+
+def loading_options(grpo: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `from_pretrained` that GRPOConfig fields stand for."""
+    trust = {"trust_remote_code": True} if grpo.get("trust_remote_code") else {}
+    return {**trust, **(grpo.get("model_init_kwargs") or {})}
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 on a GPU that has it, and otherwise float32."""
+    if name == "auto":
+        name = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype
+
+
+def load_model(source: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
+    """A causal language model and its tokenizer. `options` go to `from_pretrained`."""
+    with _explained(source):
+        shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
+        tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
+        if not tokenizer.chat_template:
+            raise ValueError("it has no chat template, so use an instruction-tuned model")
+        model = AutoModelForCausalLM.from_pretrained(source, dtype=choose_dtype(dtype, device), **options)
+    return model.to(device), tokenizer
+
+
+def load_adapted(adapter: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
+    """A PEFT adapter on the base model that it names, for inference."""
+    with _explained(adapter):
+        base = PeftConfig.from_pretrained(adapter).base_model_name_or_path
+    model, tokenizer = load_model(base, device, dtype, **options)
+    with _explained(adapter):
+        model = PeftModel.from_pretrained(model, adapter, torch_device=str(device))
+    # Merging makes each pass faster, but in half precision it would round a small update away.
+    return model.merge_and_unload() if model.dtype == torch.float32 else model, tokenizer
+
+
+def encode_prompts(
+    tokenizer: Any, prompts: Sequence[Any], template_options: Mapping[str, Any] | None = None
+) -> list[list[int]]:
+    """Token ids of chat prompts, as GRPOTrainer encodes them."""
+    encoded = tokenizer.apply_chat_template(
+        list(prompts), add_generation_prompt=True, tokenize=True, return_dict=True, **(template_options or {})
+    )
+    return list(encoded["input_ids"])
+
+
+def end_token_ids(model: Any, tokenizer: Any) -> list[int]:
+    """The tokens that end a completion. The first is the one that the chat template puts after an answer."""
+    declared = model.generation_config.eos_token_id
+    ids = [_end_of_turn(tokenizer), tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
+    return [token for token in dict.fromkeys(ids) if token is not None]
+
+
+def _end_of_turn(tokenizer: Any) -> int | None:
+    marker = "silr0answer"
+    chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": marker}]
+    tail = tokenizer.apply_chat_template(chat, tokenize=False).rpartition(marker)[2]
+    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
+    return next((token for token in tokenizer.encode(tail, add_special_tokens=False) if token in special), None)
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub, the file formats and the model classes each raise their own kinds
+        fix = "" if Path(source).exists() else " Check the name and your access to the hub, or give a local folder."
+        raise InputError(f"cannot load the model {source!r}: {first_line(error).rstrip('.')}.{fix}") from error

@@ -1,0 +1,1 @@
+"""Rewards as pure functions of a verified step, and the callback that hands them to TRL."""

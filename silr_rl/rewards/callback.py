@@ -1,0 +1,117 @@
+"""A dataset and a reward callback for TRL's GRPOTrainer. The simulator's state travels in the `state` column."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from silr_rl.agent.episodes import try_texts
+from silr_rl.agent.prompts import build_prompt
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import get_domain
+from silr_rl.domains.shadow import Situation, Trial
+from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.errors import InputError
+from silr_rl.records import FORMAT, check_format, dump_violations, load_violations
+from silr_rl.rewards.arms import RewardFunction, is_stall
+from silr_rl.rewards.lookup import Reward, get_reward
+from silr_rl.verifier import Verdict
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+# Is shown a batch's texts, trials and rewards, and returns further metrics to log.
+Observer = Callable[[list[str], list[Trial], list[float]], dict[str, float]]
+
+
+def build_dataset(suite: str | Path | Suite) -> "Dataset":
+    """A row for each scenario's start state, with the columns `prompt` and `state`.
+
+    A suite named without a split gives its train split, if it has one.
+    """
+    from datasets import Dataset  # slow to import
+
+    if not isinstance(suite, Suite):
+        suite = load_suite(suite, default_split="train")
+    return Dataset.from_list([dataset_row(suite.domain, start) for start in suite.starts()])
+
+
+def reward_func(
+    reward: str | RewardFunction = "geometric",
+    *,
+    stall_guard: bool = False,
+    step_cost: float = 0.0,
+    recovery_bonus: float = 0.0,
+    backend: str | None = None,
+) -> Callable[..., list[float]]:
+    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`. See `get_reward` for the options."""
+    scorer = get_reward(reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus)
+    return make_callback(scorer, backend)
+
+
+def make_callback(reward: Reward, backend: str | None, observe: Observer | None = None) -> Callable[..., list[float]]:
+    def callback(
+        completions: Sequence[Any],
+        state: Sequence[str] | None = None,
+        log_metric: Callable[[str, float], None] | None = None,
+        **_: Any,
+    ) -> list[float]:
+        if state is None:
+            raise InputError("the dataset has no `state` column; make it with silr_rl.build_dataset")
+        if not state:
+            return []
+        decoded = {column: decode_situation(column, backend) for column in dict.fromkeys(state)}
+        domain = decoded[state[0]][0]
+        texts = [_text_of(completion) for completion in completions]
+        trials = try_texts(domain, [decoded[column][1] for column in state], texts)
+        rewards = [reward(trial.step) for trial in trials]
+        metrics = {f"verdicts/{v.lower()}": fmean(trial.step.verdict is v for trial in trials) for v in Verdict}
+        metrics["stalls"] = fmean(is_stall(trial.step) for trial in trials)
+        if observe:
+            metrics.update(observe(texts, trials, rewards))
+        if log_metric:
+            for name, value in metrics.items():
+                log_metric(name, value)
+        return rewards
+
+    callback.__name__ = reward.name  # TRL names the reward's metrics after it
+    return callback
+
+
+def dataset_row(domain: Domain[Any], situation: Situation) -> dict[str, Any]:
+    return {"prompt": build_prompt(domain, situation), "state": encode_situation(domain, situation)}
+
+
+def encode_situation(domain: Domain[Any], situation: Situation) -> str:
+    """JSON text, since Arrow would fill a nested column's differing keys with nulls."""
+    return json.dumps(
+        {
+            "format": FORMAT,
+            "id": situation.scenario,
+            "domain": domain.name,
+            "steps": situation.steps,
+            "state": domain.dump(situation.state),
+            "start": dump_violations(situation.start),
+        }
+    )
+
+
+def decode_situation(column: str, backend: str | None = None) -> tuple[Domain[Any], Situation]:
+    record = json.loads(column)
+    check_format(record["format"])
+    domain = get_domain(record["domain"], backend)
+    state = domain.load(record["state"])
+    [violations] = domain.read([state])
+    return domain, Situation(record["id"], state, load_violations(record["start"]), violations, record["steps"])
+
+
+def _text_of(completion: Any) -> str:
+    """TRL passes plain text, or the assistant's messages, out of which it may already have parsed tool calls."""
+    if isinstance(completion, str):
+        return completion
+    parts = []
+    for message in completion:
+        parts.append(str(message.get("content") or ""))
+        parts += [json.dumps(call.get("function", call), default=str) for call in message.get("tool_calls") or ()]
+    return "".join(parts)

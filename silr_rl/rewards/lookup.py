@@ -1,0 +1,87 @@
+"""From an arm's name, or a user's own function, to the reward that training and analysis call."""
+
+import importlib
+import importlib.util
+import math
+import sys
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+
+from silr_rl.errors import InputError, brief, first_line, unknown
+from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall
+from silr_rl.verifier import Verdict, VerifiedStep
+
+
+@dataclass(frozen=True)
+class Reward:
+    """A reward function with the optional terms of training. Call it on a verified step."""
+
+    name: str
+    function: RewardFunction
+    stall_guard: bool = False
+    step_cost: float = 0.0
+    recovery_bonus: float = 0.0
+
+    def __call__(self, step: VerifiedStep) -> float:
+        score = STALL_REWARD if self.stall_guard and is_stall(step) else self._checked(step)
+        return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
+
+    def _checked(self, step: VerifiedStep) -> float:
+        try:
+            score = self.function(step)
+        except Exception as error:  # a user's function may raise anything
+            raise self._failure(f"raised {type(error).__name__}: {first_line(error)}", step) from error
+        if not isinstance(score, Real) or not math.isfinite(score):
+            raise self._failure(f"returned {brief(score)}, not a finite number", step)
+        return float(score)
+
+    def _failure(self, what: str, step: VerifiedStep) -> InputError:
+        return InputError(
+            f"the reward {self.name!r} {what}, on a {step.verdict} step with the call {brief(step.call, 200)},"
+            f" from {dict(step.before.severity)} to {dict(step.after.severity)}"
+        )
+
+
+def get_reward(
+    reward: str | RewardFunction, *, stall_guard: bool = False, step_cost: float = 0.0, recovery_bonus: float = 0.0
+) -> Reward:
+    """Build a reward from an arm's name, a function of a `VerifiedStep`, `file.py:function` or `module:function`.
+
+    Args:
+        stall_guard: score −1 for a SAFE_PROGRESS step that achieves next to nothing.
+        step_cost: taken off every step.
+        recovery_bonus: added to a PASS.
+    """
+    if callable(reward):
+        name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
+    elif ":" in reward:
+        source, _, name = reward.strip().rpartition(":")
+        function = _import_function(source, name)
+    elif (name := reward.strip().lower().replace("-", "_")) in ARMS:
+        function = ARMS[name]
+    elif name.endswith(".py"):
+        raise InputError(f"name the function in the file too, as in {reward}:my_reward")
+    else:
+        raise unknown("reward", name, ARMS)
+    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus)
+
+
+def _import_function(source: str, name: str) -> RewardFunction:
+    try:
+        if source.endswith(".py"):
+            spec = importlib.util.spec_from_file_location(f"silr_user_{Path(source).stem}", Path(source).expanduser())
+            assert spec is not None
+            assert spec.loader is not None
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+    except Exception as error:  # importing runs the user's code
+        raise InputError(
+            f"cannot import a reward from {source}: {type(error).__name__}: {first_line(error)}"
+        ) from error
+    functions: dict[str, RewardFunction] = {key: value for key, value in vars(module).items() if callable(value)}
+    if name not in functions:
+        raise InputError(f"{source}: {unknown('function', name, functions)}")
+    return functions[name]

@@ -1,0 +1,1 @@
+"""Training: configuration, warm start, GRPO over states that the policy reaches, and the run folder."""

@@ -1,0 +1,122 @@
+"""The `grpo` and `lora` sections, checked against TRL's and PEFT's own classes and turned into them."""
+
+import dataclasses
+import math
+import os
+import sys
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import torch
+from peft import LoraConfig
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from trl import GRPOConfig
+
+from silr_rl.errors import InputError, brief, first_line, located, unknown
+from silr_rl.models.loading import choose_dtype, default_device
+from silr_rl.train.config import TrainConfig
+
+_RESERVED = {
+    "grpo.output_dir": "use --out",
+    "grpo.seed": "set `seed` at the top level",
+    "grpo.resume_from_checkpoint": "use --resume",
+    "grpo.hub_token": "it would be saved in the run folder; set HF_TOKEN in the environment",
+    "grpo.model_init_kwargs.token": "it would be saved in the run folder; set HF_TOKEN in the environment",
+    "grpo.model_init_kwargs.dtype": "set `dtype` at the top level",
+    "grpo.eval_strategy": "evaluate a checkpoint with `silr eval`",
+    "grpo.eval_on_start": "evaluate a checkpoint with `silr eval`",
+    "grpo.remove_unused_columns": "the reward needs the `state` column",
+}
+# TRL accepts any value for these, and fails only once training is under way.
+_CHOICES = {
+    "loss_type": ("grpo", "bnpo", "dr_grpo", "dapo", "cispo", "sapo", "luspo", "vespo"),
+    "scale_rewards": ("group", "batch", "none"),
+    "importance_sampling_level": ("token", "sequence"),
+    "multi_objective_aggregation": ("sum_then_normalize", "normalize_then_sum"),
+}
+_POSITIVE = (
+    "learning_rate",
+    "temperature",
+    "top_p",
+    "max_completion_length",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "num_generations",
+    "num_iterations",
+)
+
+
+def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
+    fields = _checked_fields("grpo", GRPOConfig, config.grpo)
+    for key in _POSITIVE:
+        if key in fields and not (fields[key] or 0) > 0:
+            raise InputError(f"grpo.{key}: must be above 0, not {fields[key]}")
+    if fields["max_steps"] == 0:
+        raise InputError("grpo.max_steps: must be above 0, or -1 to go by grpo.num_train_epochs")
+    device = default_device(fields.get("use_cpu", False))
+    by_hardware = {
+        "use_cpu": device.type == "cpu",
+        "bf16": choose_dtype(config.dtype, device) == torch.bfloat16 and not fields.get("fp16"),
+        "dataloader_pin_memory": False,
+        "disable_tqdm": True,
+        "ddp_find_unused_parameters": False,
+    }
+    args = _construct("grpo", GRPOConfig, {**by_hardware, **fields, "output_dir": str(out), "seed": config.seed})
+    for key, choices in _CHOICES.items():
+        if getattr(args, key) not in choices:
+            raise InputError(f"grpo.{key}: {unknown('value', getattr(args, key), choices)}")
+    if args.n_gpu > 1:
+        raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
+    if args.world_size != int(os.environ.get("WORLD_SIZE", args.world_size)):
+        raise InputError("the launched processes did not join one group; see `accelerate` in docs/training.md")
+    return args
+
+
+def make_lora_config(config: TrainConfig) -> LoraConfig:
+    return _construct("lora", LoraConfig, _checked_fields("lora", LoraConfig, config.lora))
+
+
+def _construct(section: str, kind: Any, fields: Mapping[str, Any]) -> Any:
+    try:
+        return kind(**fields)
+    except (ValueError, TypeError, ImportError) as error:
+        raise InputError(f"{section}: {first_line(error)}") from error
+
+
+def _checked_fields(section: str, kind: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    types = {field.name: field.type for field in dataclasses.fields(kind) if field.init}
+    fields = {}
+    for key, value in given.items():
+        name = f"{section}.{key}"
+        if key not in types:
+            raise unknown("key", name, (f"{section}.{known}" for known in types))
+        for path in [name, *(f"{name}.{inner}" for inner in (value if isinstance(value, dict) else ()))]:
+            if path in _RESERVED:
+                raise InputError(f"{path} cannot be set: {_RESERVED[path]}")
+        with located(name):
+            fields[key] = _convert(value, types[key], kind)
+    return fields
+
+
+def _convert(value: Any, annotation: Any, owner: Any) -> Any:
+    """The value as the field's declared type. Dataclasses check no types, so a wrong one would surface mid-run."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"must be a finite number, not {value}")
+    try:
+        if isinstance(annotation, str):
+            probe = type("Probe", (), {"__annotations__": {"field": annotation}})
+            annotation = get_type_hints(probe, vars(sys.modules[owner.__module__]))["field"]
+        adapter = TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
+    except (NameError, PydanticUserError):
+        return value  # a type that only the library can check
+    try:
+        converted = adapter.validate_python(value)
+    except ValidationError as error:
+        if isinstance(value, bool) and annotation is str:
+            return value  # TRL documents true and false for some text fields
+        message = error.errors()[0]["msg"]
+        raise InputError(f"{message[0].lower()}{message[1:]}, not {brief(value)}") from error
+    # A number or an enum's name that was already right stays as written: for warmup_steps, 10 and 10.0 may differ.
+    return value if isinstance(converted, Enum) or converted == value and not isinstance(value, float) else converted

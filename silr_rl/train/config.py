@@ -1,0 +1,190 @@
+"""The one configuration of a training run: its keys, its defaults, and how it is read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from silr_rl.errors import InputError, brief, located, unknown
+from silr_rl.files import fold_keys, parse_yaml, read_text
+from silr_rl.records import FORMAT, check_format
+from silr_rl.rewards.lookup import get_reward
+from silr_rl.verifier import get_gate
+
+# Where the defaults depart from TRL's and PEFT's own. They are tuned for the default model on a CPU.
+GRPO_DEFAULTS: Mapping[str, Any] = {
+    "max_steps": 200,
+    "num_generations": 32,
+    "per_device_train_batch_size": 128,
+    "max_completion_length": 16,
+    "learning_rate": 2e-4,
+    "lr_scheduler_type": "constant",
+    "activation_checkpointing": False,
+    "disable_dropout": True,
+    "logging_steps": 1,
+    "save_steps": 50,
+    "save_total_limit": 2,
+}
+LORA_DEFAULTS: Mapping[str, Any] = {
+    "r": 16,
+    "lora_alpha": 32,
+    "target_modules": ["q_proj", "k_proj", "v_proj", "o_proj", "down_proj"],
+    "task_type": "CAUSAL_LM",
+}
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _booleans_are_not_numbers(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("true and false are not valid here")
+        return value
+
+
+class WarmStart(_Section):
+    """Supervised steps on random legal calls, which teach the syntax and nothing about which call is good."""
+
+    steps: int = Field(25, ge=0)
+    learning_rate: float = Field(1e-3, gt=0)
+    states: int = Field(4, ge=1)
+    calls_per_state: int = Field(16, ge=1)
+
+
+class FinalEvaluation(_Section):
+    """The ungated evaluation that ends a run. By default it takes the whole test split of the training suite."""
+
+    suite: str | None = None
+    limit: int | None = Field(None, ge=1)
+
+
+class TrainConfig(_Section):
+    """docs/configuration.md explains each key."""
+
+    seed: int = Field(0, ge=0, lt=2**31)
+    model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    suite: str = Field("anm", min_length=1)
+    backend: str | None = None
+    reward: str | Callable[..., float] = "geometric"
+    stall_guard: bool = True
+    step_cost: float = 0.05
+    recovery_bonus: float = 1.0
+    gate: str = "structured"
+    horizon: int = Field(4, ge=1)
+    share_prompts: bool = True
+    warm_start: WarmStart = WarmStart()
+    eval: FinalEvaluation = FinalEvaluation()
+    grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
+    lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
+
+    @field_validator("dtype", mode="before")
+    @classmethod
+    def _fold_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("gate")
+    @classmethod
+    def _known_gate(cls, gate: str) -> str:
+        return get_gate(gate).name
+
+    @field_validator("reward", mode="plain")
+    @classmethod
+    def _known_reward(cls, reward: Any) -> Any:
+        if callable(reward):
+            return reward
+        name = get_reward(reward := str(reward).strip()).name
+        return reward if ":" in reward else name
+
+    @field_validator("grpo", "lora")
+    @classmethod
+    def _over_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
+        return {**(GRPO_DEFAULTS if info.field_name == "grpo" else LORA_DEFAULTS), **given}
+
+    def record(self) -> dict[str, Any]:
+        """The configuration as JSON, which `load_config` reads back."""
+        reward = self.reward
+        if callable(reward):
+            reward = f"{reward.__module__}:{get_reward(reward).name}"
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude={"reward"}), "reward": reward}
+
+
+_SECTIONS: Mapping[str, type[_Section] | None] = {
+    "warm_start": WarmStart,
+    "eval": FinalEvaluation,
+    "grpo": None,
+    "lora": None,
+}
+
+
+def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> TrainConfig:
+    """The defaults, then a YAML or JSON file, then overrides with dotted keys such as `grpo.max_steps`.
+
+    The fields under `grpo` and `lora` belong to TRL and PEFT, and are checked when a run starts.
+    """
+    settings: dict[str, Any] = {}
+    if path is not None:
+        text = read_text(Path(path).expanduser())
+        with located(path):
+            document = parse_yaml(text)
+            if not isinstance(document, dict | None):
+                raise InputError(f"expected lines of `key: value`, found {brief(document)}")
+            _merge(settings, document or {})
+            check_format(settings.pop("format", FORMAT))
+    in_file = set(settings)
+    overridden: dict[str, Any] = {}
+    for target in (settings, overridden):
+        _merge(target, overrides or {})
+    try:
+        return TrainConfig(**settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        top, *inner = problem["loc"]
+        by_override = top in overridden and (not inner or inner[0] in overridden[top])
+        raise InputError((f"{path}: " if top in in_file and not by_override else "") + _explain(problem)) from error
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """Overrides from `key=value` texts, whose values are read as YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        with located(f"--set {brief(assignment)}"):
+            if not equals or not key.strip():
+                raise InputError("expected key=value, as in grpo.max_steps=50")
+            overrides[key.strip().lower()] = parse_yaml(value)
+    return overrides
+
+
+def _merge(settings: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    for key, value in fold_keys(dict(changes)).items():
+        name, dot, rest = key.partition(".")
+        if name not in _SECTIONS:
+            settings[key] = value
+            continue
+        fields = {rest: value} if dot else {} if value is None else value
+        if not isinstance(fields, Mapping):
+            raise InputError(f"{name}: expected a section of `key: value` lines, found {brief(value)}")
+        section = settings.setdefault(name, {})
+        for field, given in fold_keys(dict(fields)).items():
+            outer, dot, inner = field.partition(".")  # as in grpo.chat_template_kwargs.enable_thinking
+            held = section.get(outer)
+            section[outer] = {**(held if isinstance(held, dict) else {}), inner: given} if dot else given
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        known = list(TrainConfig.model_fields)
+        for name, section in _SECTIONS.items():
+            defaults = GRPO_DEFAULTS if name == "grpo" else LORA_DEFAULTS
+            known += [f"{name}.{field}" for field in (section.model_fields if section else defaults)]
+        if misplaced := [option for option in known if option.endswith(f".{key}")]:
+            return f"unknown key {brief(key)}; did you mean {misplaced[-1]!r}?"
+        return str(unknown("key", key, known))
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}"
+    return f"{key}: {problem['msg'][0].lower()}{problem['msg'][1:]}, not {brief(problem['input'])}"

@@ -1,0 +1,48 @@
+"""A run's growing logs: metrics, groups and verified steps, a JSON line each."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from silr_rl.files import json_lines
+from silr_rl.records import FORMAT, dump_step
+from silr_rl.runs import GROUPS, METRICS, STEPS
+from silr_rl.train.pool import Group
+from silr_rl.verifier import Gate
+
+
+class RunLogs:
+    def __init__(self, folder: Path, sizes: Mapping[str, int] | None = None) -> None:
+        """`sizes` are the logs' lengths at the checkpoint being resumed; what came after it will be done again."""
+        self._folder = folder
+        for name in (METRICS, GROUPS, STEPS):
+            (folder / name).touch()
+            os.truncate(folder / name, min((sizes or {}).get(name, 0), (folder / name).stat().st_size))
+
+    def sizes(self) -> dict[str, int]:
+        return {name: (self._folder / name).stat().st_size for name in (METRICS, GROUPS, STEPS)}
+
+    def add_metrics(self, step: int, metrics: Mapping[str, Any]) -> None:
+        defined = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in metrics.items()}
+        self._append(METRICS, [{"format": FORMAT, "step": step, **defined}])
+
+    def add_groups(self, step: int, groups: Sequence[Group], gate: Gate) -> None:
+        for number, group in enumerate(groups):
+            head = {"format": FORMAT, "step": step, "group": number, "scenario": group.situation.scenario}
+            self._append(GROUPS, [{**head, "prompt": group.row["prompt"], "situation": json.loads(group.row["state"])}])
+            applied = group.first_admitted(gate)
+            samples = enumerate(zip(group.texts, group.trials, group.rewards, strict=True))
+            self._append(
+                STEPS,
+                (
+                    {**head, "completion": text, "reward": reward, "applied": index == applied, **dump_step(trial.step)}
+                    for index, (text, trial, reward) in samples
+                ),
+            )
+
+    def _append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        with (self._folder / name).open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json_lines(rows))

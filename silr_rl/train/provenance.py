@@ -1,0 +1,81 @@
+"""Claiming a run folder, and recording in it what the run was made from."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from silr_rl.domains.suites import Suite
+from silr_rl.errors import InputError
+from silr_rl.files import require_new_file, write_json
+from silr_rl.records import FORMAT
+from silr_rl.runs import RunFolder
+from silr_rl.train.config import TrainConfig
+
+_PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
+
+
+def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
+    """A new run needs an empty place, and a resumed one the configuration that it began with."""
+    if not resume:
+        if run.is_run():
+            raise InputError(f"{run.path} already holds a run; choose another folder, or continue it with --resume")
+        if not run.path.is_dir() or any(run.path.iterdir()):
+            require_new_file(run.path)
+        return
+    if not run.is_run():
+        raise InputError(f"{run.path} holds no run to resume")
+    saved, given = _flatten(run.read_config()), _flatten(config.record())
+    if changed := sorted(key for key in saved.keys() | given.keys() if saved.get(key) != given.get(key)):
+        details = "; ".join(f"{key} was {saved.get(key)!r} and is now {given.get(key)!r}" for key in changed)
+        raise InputError(f"{run.path} cannot be resumed under another configuration: {details}")
+
+
+def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:
+    import torch
+
+    run.path.mkdir(parents=True, exist_ok=True)
+    try:
+        run.versions.touch(exist_ok=False)  # exclusive, in case another run chose this folder since it was checked
+    except FileExistsError:
+        raise InputError(f"{run.path} has just been taken by another run; choose another folder") from None
+    write_json(run.config, config.record())
+    grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
+    resolved = {**config.record(), "grpo": grpo, "lora": model.peft_config["default"].to_dict()}
+    write_json(run.resolved, json.loads(json.dumps(resolved, default=_plain), parse_constant=str))
+    write_json(
+        run.versions,
+        {
+            "format": FORMAT,
+            "python": platform.python_version(),
+            "packages": {name: version(name) for name in _PACKAGES},
+            "model_revision": getattr(model.config, "_commit_hash", None),
+            "suites": {role: {"name": suite.name, "sha256": _digest(suite)} for role, suite in suites.items()},
+            "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "processes": args.world_size,
+            "cpus": os.cpu_count(),
+        },
+    )
+
+
+def _digest(suite: Suite) -> str:
+    content = [(scenario.id, suite.domain.dump(scenario.state)) for scenario in suite.scenarios]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set):
+        return sorted(value)
+    return value.to_dict() if hasattr(value, "to_dict") else str(value)
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat

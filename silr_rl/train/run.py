@@ -1,0 +1,117 @@
+"""A training run from start to finish. Everything that can be checked is checked before the folder is made."""
+
+import gc
+import logging
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from silr_rl.domains.shadow import try_every_call
+from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.errors import InputError, located
+from silr_rl.files import write_json
+from silr_rl.progress import log
+from silr_rl.records import FORMAT
+from silr_rl.rewards.lookup import Reward, get_reward
+from silr_rl.runs import RunFolder, read_record
+from silr_rl.train.config import TrainConfig, load_config
+from silr_rl.train.provenance import check_folder, record_start
+
+
+def run_training(
+    config: TrainConfig | None = None, out: str | Path | None = None, *, resume: bool = False
+) -> dict[str, Any] | None:
+    """Warm-start, train with GRPO, evaluate ungated, and return the summary.
+
+    Args:
+        config: from `load_config`. None is the defaults or, with `resume`, the run's own configuration.
+        out: the run folder, which must be new or empty. None makes one under `runs/`.
+        resume: continue the run in `out` from its last whole checkpoint.
+
+    Under `accelerate launch`, processes other than the first return None.
+    """
+    began = time.monotonic()
+    if resume and out is None:
+        raise InputError("to resume, name the run's folder with --out")
+    run = RunFolder(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}").expanduser())
+    config = config or load_config(run.config if resume and run.is_run() else None)
+    check_folder(run, config, resume)
+    if run.summary.is_file():
+        log.info("%s has already finished", run.path)
+        return read_record(run.summary)
+    training, held_out = _load_suites(config)
+    reward = _load_reward(config, training)
+
+    from accelerate.utils import broadcast_object_list  # slow imports wait until the quick checks have passed
+
+    from silr_rl.train.arguments import make_grpo_config, make_lora_config
+    from silr_rl.train.fit import fit, load_trainable
+    from silr_rl.train.summary import evaluate_run
+
+    lora, args = make_lora_config(config), make_grpo_config(config, run.path)
+    [run] = broadcast_object_list([run])  # the processes' clocks may have given different names
+    args.output_dir = str(run.path)
+    main = args.process_index == 0
+    if not main:
+        log.setLevel(logging.ERROR)
+    model, tokenizer = load_trainable(config, args, lora)
+    args.distributed_state.wait_for_everyone()  # no process may still be checking that the folder is empty
+    if main and not resume:
+        record_start(run, config, args, model, {"train": training, "eval": held_out})
+    log.info("Run folder: %s", run.path)
+
+    facts = fit(run, config, args, model, tokenizer, training, reward)
+    if not main:
+        return None
+    del model
+    gc.collect()  # the evaluation loads models of its own
+    trained_at = time.monotonic()
+    results = evaluate_run(run, config, held_out)
+    summary = {
+        "format": FORMAT,
+        "run": str(run.path),
+        "model": config.model,
+        "reward": reward.name,
+        "stall_guard": config.stall_guard,
+        "seed": config.seed,
+        "train_suite": training.name,
+        "eval_suite": held_out.name,
+        "held_out": _disjoint(training, held_out),
+        **facts,
+        "resumed": resume,
+        "seconds": {"training": trained_at - began, "evaluation": time.monotonic() - trained_at},
+        **results,
+    }
+    write_json(run.summary, summary)
+    return summary
+
+
+def _load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
+    with located("suite"):
+        training = load_suite(config.suite, default_split="train", backend=config.backend)
+    with located("eval.suite"):
+        held_out = training.view("dev").view("test")
+        if config.eval.suite:
+            held_out = load_suite(config.eval.suite, backend=config.backend)
+        held_out.starts(config.eval.limit)
+    if not _disjoint(training, held_out):
+        log.warning(
+            "%s shares scenarios with %s, so its recovery rates are not held out.", held_out.name, training.name
+        )
+    return training, held_out
+
+
+def _disjoint(training: Suite, held_out: Suite) -> bool:
+    return {scenario.state for scenario in training.scenarios}.isdisjoint(s.state for s in held_out.scenarios)
+
+
+def _load_reward(config: TrainConfig, suite: Suite) -> Reward:
+    """The reward, tried on one state's calls so that a broken function fails now and not after the warm start."""
+    reward = get_reward(
+        config.reward, stall_guard=config.stall_guard, step_cost=config.step_cost, recovery_bonus=config.recovery_bonus
+    )
+    for trials in try_every_call(suite.domain, suite.starts()[0]).values():
+        for trial in trials:
+            reward(trial.step)
+    return reward

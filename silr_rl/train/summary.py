@@ -1,0 +1,37 @@
+"""The ungated evaluation that ends a run."""
+
+from typing import Any
+
+from silr_rl.agent.episodes import Outcome
+from silr_rl.domains.suites import Suite
+from silr_rl.eval.evaluation import Evaluation, evaluate
+from silr_rl.eval.policies import load_model_policy
+from silr_rl.eval.statistics import paired_comparison
+from silr_rl.files import json_lines, write_text
+from silr_rl.progress import log
+from silr_rl.runs import RunFolder
+from silr_rl.train.config import TrainConfig
+
+
+def evaluate_run(run: RunFolder, config: TrainConfig, suite: Suite) -> dict[str, Any]:
+    """Adapters are read back from the folder, so that the figures are those of the saved files."""
+    models = {"base": config.model, "warm": str(run.warm), "trained": str(run.adapter)}
+
+    def evaluate_one(name: str) -> tuple[Evaluation, dict[str, Any]]:
+        if name not in models:
+            return evaluate(name, suite, limit=config.eval.limit, seed=config.seed), {}
+        policy, details = load_model_policy(models[name], config.record(), seed=config.seed)
+        return evaluate(policy, suite, limit=config.eval.limit, seed=config.seed), {"policy": models[name], **details}
+
+    ungated: dict[str, Any] = {}
+    for name in (*models, "blind", "random", "planner"):
+        log.info("Evaluating %s on %s, ungated", name, suite.name)
+        evaluation, details = evaluate_one(name)
+        write_text(run.traces(name), json_lines(evaluation.traces()))
+        ungated[name] = {**evaluation.summary, **details}
+    recovered = {
+        name: {scenario: outcome == Outcome.RECOVERED for scenario, outcome in summary["outcomes"].items()}
+        for name, summary in ungated.items()
+    }
+    trained = recovered.pop("trained")
+    return {"ungated": ungated, "trained_minus": {name: paired_comparison(trained, o) for name, o in recovered.items()}}

@@ -1,0 +1,100 @@
+"""The four verdicts, and the verified step that rewards, gates and logs all read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from silr_rl.verifier.violations import Level, ViolationState
+
+# ψ3 lets a severity grow by this factor or this amount, whichever is more.
+ALPHA = 1.05
+EPSILON = 0.001
+
+
+class Verdict(StrEnum):
+    PASS = "PASS"
+    SAFE_PROGRESS = "SAFE_PROGRESS"
+    FAIL = "FAIL"
+    ERROR = "ERROR"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call. Its arguments are untrusted until a domain has accepted them."""
+
+    name: str
+    arguments: Mapping[str, Any]
+
+
+class InvalidCall(Exception):
+    """A call that does not parse or fails ψ1. The policy is shown the message."""
+
+
+@dataclass(frozen=True, slots=True)
+class VerifiedStep:
+    """One proposed call and what the simulator made of it.
+
+    Attributes:
+        call: the parsed call, or None if the text did not parse.
+        verdict: the verifier's grade.
+        reason: why the verdict is FAIL or ERROR; otherwise empty.
+        start: Φ at the start of the episode.
+        before: Φ of the live state.
+        after: Φ of the shadow state. On an ERROR it equals `before`.
+    """
+
+    call: Call | None
+    verdict: Verdict
+    reason: str
+    start: ViolationState
+    before: ViolationState
+    after: ViolationState
+
+    @property
+    def safe(self) -> bool:
+        """Whether ψ1, ψ2 and ψ3 all hold."""
+        return self.verdict is Verdict.PASS or self.verdict is Verdict.SAFE_PROGRESS
+
+    @property
+    def value(self) -> float | None:
+        """The one-step value P − P̂; None if the call was invalid or the shadow could not be read."""
+        if self.verdict is Verdict.ERROR or self.before.penalty is None or self.after.penalty is None:
+            return None
+        return self.before.penalty - self.after.penalty
+
+
+def reject(call: Call | None, reason: str, start: ViolationState, before: ViolationState) -> VerifiedStep:
+    """The step for a call that never reached the simulator."""
+    return VerifiedStep(call, Verdict.ERROR, reason, start, before, before)
+
+
+def verify(call: Call, start: ViolationState, before: ViolationState, after: ViolationState) -> VerifiedStep:
+    """Grade a valid call by the shadow state that it leads to."""
+    if not after.complete or (after.measured is not before.measured and not before.measured <= after.measured):
+        return VerifiedStep(call, Verdict.FAIL, _coverage_reason(before, after), start, before, _cover(before, after))
+    if not after.severity:
+        return VerifiedStep(call, Verdict.PASS, "", start, before, after)
+    reason = _first_breach(before.severity, after.severity)
+    return VerifiedStep(call, Verdict.FAIL if reason else Verdict.SAFE_PROGRESS, reason, start, before, after)
+
+
+def _first_breach(before: Mapping[str, float], after: Mapping[str, float]) -> str:
+    for element in after:
+        if element not in before:
+            return f"it would violate {element}"
+    for element, sigma in after.items():
+        if sigma > max(ALPHA * before[element], before[element] + EPSILON):
+            return f"it would worsen {element}"
+    return ""
+
+
+def _coverage_reason(before: ViolationState, after: ViolationState) -> str:
+    lost = before.measured - after.measured
+    return f"there is no reading for {min(lost)}" if lost and after.measured else "the simulator found no solution"
+
+
+def _cover(before: ViolationState, after: ViolationState) -> ViolationState:
+    """The coverage rule: an element without a reading keeps its last severity, and the state is critical."""
+    unread = {element: sigma for element, sigma in before.severity.items() if element not in after.measured}
+    return replace(after, severity={**after.severity, **unread}, level=Level.CRITICAL, penalty=None)

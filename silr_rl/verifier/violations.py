@@ -1,0 +1,115 @@
+"""The violation state Φ, and how a simulator's readings become one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Level(StrEnum):
+    """How bad the worst violation of a state is."""
+
+    NONE = "none"
+    WARNING = "warning"
+    VIOLATION = "violation"
+    CRITICAL = "critical"
+
+
+@dataclass(frozen=True, slots=True)
+class ViolationState:
+    """What the verifier knows of one state.
+
+    Attributes:
+        severity: σ of each violated element, named `family/id`, in its family's unit. Its keys are the set S.
+        level: the level of the worst violation.
+        margins: each family's smallest normalised margin, in [0, 1].
+        penalty: the domain's own aggregate P, or None where a reading is missing.
+        normalized: the sum of σ over each element's limit.
+        measured: the elements with a finite reading. It serves the coverage rule and is not stored in records.
+    """
+
+    severity: Mapping[str, float]
+    level: Level
+    margins: Mapping[str, float]
+    penalty: float | None
+    normalized: float
+    measured: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every reading arrived and was finite."""
+        return self.penalty is not None
+
+    @property
+    def recovered(self) -> bool:
+        return self.complete and not self.severity
+
+
+def family_of(element: str) -> str:
+    return element.partition("/")[0]
+
+
+def by_family(severity: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    families: dict[str, dict[str, float]] = {}
+    for element, sigma in severity.items():
+        families.setdefault(family_of(element), {})[element] = sigma
+    return families
+
+
+def measure(
+    elements: Sequence[str],
+    values: ArrayLike,
+    *,
+    high: ArrayLike = np.inf,
+    low: ArrayLike = -np.inf,
+    critical: ArrayLike,
+    warning: ArrayLike = 0.0,
+    penalty: ArrayLike | None = None,
+) -> list[ViolationState]:
+    """Turn a batch of readings, shaped (states, elements), into violation states.
+
+    `low` and `high` are the limits. A severity above `critical` is critical, and one up to `warning` is only a
+    warning. All four broadcast against `values`. `penalty` is P for each state and defaults to the sum of σ.
+    Mark a failed solve or a lost reading with NaN.
+    """
+    values = np.asarray(values, dtype=float).reshape(-1, len(elements))
+    low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
+    finite = np.isfinite(values)
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        above, below = values - high, low - values
+        excess = np.maximum(above, below)
+        finite &= ~np.isnan(excess)
+        sigma = np.where(finite, excess.clip(min=0), 0.0)
+        limit = np.abs(np.where(above >= below, high, low))
+        limit = np.where(np.isfinite(limit) & (limit > 0), limit, 1.0)
+        # A band's margin is measured against half its width, a one-sided limit's against the limit itself.
+        room = np.where(np.isfinite(high - low), (high - low) / 2, limit)
+        margin = np.where(finite, np.nan_to_num(-excess / room).clip(0, 1), 0.0)
+    penalties = sigma.sum(axis=1) if penalty is None else np.asarray(penalty, dtype=float)
+    complete = finite.all(axis=1) & np.isfinite(penalties)
+    ranks = np.select(
+        [~complete | (sigma > np.asarray(critical)).any(axis=1), (sigma > np.asarray(warning)).any(axis=1)],
+        [3, 2],
+        default=sigma.any(axis=1),
+    )
+
+    element_families = np.array([family_of(element) for element in elements])
+    families = list(dict.fromkeys(element_families.tolist()))
+    margins = np.stack([margin[:, element_families == family].min(axis=1) for family in families], axis=1)
+    levels, everything = list(Level), frozenset(elements)
+    columns = (sigma, ranks, margins, penalties, (sigma / limit).sum(axis=1), complete)
+    return [
+        ViolationState(
+            {element: s for element, s in zip(elements, sigmas, strict=True) if s > 0},
+            levels[rank],
+            dict(zip(families, family_margins, strict=True)),
+            total if whole else None,
+            normalized,
+            everything if whole else frozenset(e for e, read in zip(elements, finite[row], strict=True) if read),
+        )
+        for row, (sigmas, rank, family_margins, total, normalized, whole) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
+        )
+    ]
