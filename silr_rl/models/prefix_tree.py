@@ -5,6 +5,7 @@ has its depth as its position, so the model computes for it just what it would f
 prompt is thus encoded once, and so are the instructions that prompts share and completions that begin alike.
 """
 
+import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -102,11 +103,17 @@ class Forest:
                 input_ids=torch.tensor([tree.tokens[first:] for tree in self.trees], device=bare.device),
                 position_ids=torch.tensor([tree.depths[first:] for tree in self.trees], device=bare.device),
                 attention_mask=mask.masked_fill_(~visible, torch.finfo(bare.dtype).min)[:, None],
-                past_key_values=cache,
                 use_cache=cache is not None,
+                **({} if cache is None else {_cache_argument(bare): cache}),
             )
         logits: torch.Tensor = output.logits[0].float()
         return logits
+
+
+def _cache_argument(model: Any) -> str:
+    """`transformers` is renaming this argument, one architecture at a time."""
+    inner = model.get_base_model() if hasattr(model, "get_base_model") else model
+    return "cache" if "cache" in inspect.signature(type(inner).forward).parameters else "past_key_values"
 
 
 @contextmanager

@@ -119,4 +119,4 @@ def _convert(value: Any, annotation: Any, owner: Any) -> Any:
         message = error.errors()[0]["msg"]
         raise InputError(f"{message[0].lower()}{message[1:]}, not {brief(value)}") from error
     # A number or an enum's name that was already right stays as written: for warmup_steps, 10 and 10.0 may differ.
-    return value if isinstance(converted, Enum) or converted == value and not isinstance(value, float) else converted
+    return value if isinstance(converted, Enum) or (converted == value and not isinstance(value, float)) else converted

@@ -182,6 +182,9 @@ def _explain(problem: Mapping[str, Any]) -> str:
         for name, section in _SECTIONS.items():
             defaults = GRPO_DEFAULTS if name == "grpo" else LORA_DEFAULTS
             known += [f"{name}.{field}" for field in (section.model_fields if section else defaults)]
+        section_name, dot, rest = key.partition(".")
+        if dot and section_name not in _SECTIONS:  # a mistyped section, before a field that only TRL or PEFT knows
+            known = [f"{name}.{rest}" for name in _SECTIONS]
         if misplaced := [option for option in known if option.endswith(f".{key}")]:
             return f"unknown key {brief(key)}; did you mean {misplaced[-1]!r}?"
         return str(unknown("key", key, known))

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from silr_rl.domains.anm.grid import STEP_HOURS, Array, Device, Dispatch, Grid
 
@@ -20,16 +21,20 @@ def injections(grid: Grid, dispatch: Dispatch) -> Array:
         (np.full_like(potential, generator.p_range[0]), potential.clip(*generator.p_range))
         for generator, potential in zip(grid.generators, dispatch.potential_mw.T, strict=True)
     ]
-    for battery, soc in zip(grid.batteries, dispatch.soc_mwh.T, strict=True):
-        empty, full = battery.soc_range
-        most_in = (soc - full) / (STEP_HOURS * battery.efficiency)
-        most_out = (soc - empty) * battery.efficiency / STEP_HOURS
-        p_bounds.append((most_in.clip(*battery.p_range), most_out.clip(*battery.p_range)))
+    p_bounds += [battery_reach(battery, soc) for battery, soc in zip(grid.batteries, dispatch.soc_mwh.T, strict=True)]
 
     asked = np.stack([dispatch.p_mw, dispatch.q_mvar], axis=2)
     for index, (device, bounds) in enumerate(zip(grid.controlled, p_bounds, strict=True)):
         columns.append(_project(asked[:, index], device, *bounds))
     return np.stack(columns, axis=1)
+
+
+def battery_reach(battery: Device, soc_mwh: ArrayLike) -> tuple[Array, Array]:
+    """The lowest and highest active power that a battery can hold for one step at this charge."""
+    soc, (empty, full) = np.asarray(soc_mwh, dtype=float), battery.soc_range
+    most_in = (soc - full) / (STEP_HOURS * battery.efficiency)
+    most_out = (soc - empty) * battery.efficiency / STEP_HOURS
+    return most_in.clip(*battery.p_range), most_out.clip(*battery.p_range)
 
 
 def _project(points: Array, device: Device, p_low: Array, p_high: Array) -> Array:

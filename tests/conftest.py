@@ -1,0 +1,52 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from silr_rl import main
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tests.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def quick(tiny_model):
+    """Overrides for a run of a few seconds."""
+    return {
+        "model": tiny_model,
+        "warm_start.steps": 40,
+        "warm_start.learning_rate": 1e-2,
+        "grpo.max_steps": 6,
+        "grpo.num_generations": 8,
+        "grpo.per_device_train_batch_size": 24,
+        "grpo.save_steps": 3,
+        "lora.target_modules": "all-linear",
+        "suite": "paper24",
+        "eval.limit": 3,
+    }
+
+
+@pytest.fixture
+def silr(capsys):
+    """Run the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=captured.out, err=captured.err)
+
+    return run

@@ -1,0 +1,56 @@
+"""Builders that several test modules share."""
+
+import json
+from pathlib import Path
+
+from silr_rl.domains.suites import begin, read_scenario
+from silr_rl.verifier import Call, measure, verify
+
+ROOT = Path(__file__).parent.parent
+STEP_CASES = ROOT / "tests" / "data" / "step_cases.jsonl"
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Two families whose units differ by orders of magnitude. Every limit is 10, and critical lies 20 beyond it.
+ELEMENTS = ("big/a", "big/b", "big/c", "small/x", "small/y")
+
+# Wind and solar both overload their lines, so recovery takes two calls.
+WINDY = {
+    "id": "windy",
+    "domain": "anm",
+    "load_mw": {"1": -0.5, "3": -5.0, "5": 0.0},
+    "potential_mw": {"2": 30.0, "4": 40.0},
+    "soc_mwh": {"6": 50.0},
+}
+CALM = {**WINDY, "id": "calm", "potential_mw": {"2": 5.0, "4": 5.0}}
+# Absorbing all the reactive power that the three devices can leaves the grid without a solution.
+COLLAPSING_CALLS = ("solar(0,-30)", "wind(0,-50)", "battery(-30,-50)")
+
+
+def state_of(severity, **options):
+    """The violation state with these severities; every other element reads half of its limit."""
+    values = [10 + severity[name] if name in severity else 5 for name in ELEMENTS]
+    return measure(ELEMENTS, [values], high=10, critical=20, **options)[0]
+
+
+def step_between(before, after, start=None, **options):
+    states = (state_of(severity, **options) for severity in (start or before, before, after))
+    return verify(Call("act", {}), *states)
+
+
+def start_of(fields, backend=None):
+    scenario = read_scenario(fields, "test", backend)
+    return scenario.domain, begin([scenario])[0]
+
+
+def scripted(*texts):
+    """A policy that gives these answers in turn, and then repeats the last."""
+    return lambda domain, situations: [texts[min(s.proposals, len(texts) - 1)] for s in situations]
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

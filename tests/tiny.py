@@ -1,0 +1,53 @@
+"""Tiny random models with a word-level tokenizer, so that most tests need no download."""
+
+import string
+
+import torch
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+TEMPLATE = (
+    "{% for message in messages %}<start>{{ message.role }}\n{{ message.content }}<end>{% endfor %}"
+    "{% if add_generation_prompt %}<start>assistant\n{% endif %}"
+)
+WORDS = "system user assistant solar wind battery load limit now max min ok line bus import export high low"
+
+
+def make_tokenizer():
+    words = [form for word in WORDS.split() for form in (word, f" {word}")]
+    vocabulary = {token: i for i, token in enumerate(["<unk>", "<start>", "<end>", *words, *string.printable[:10]])}
+    vocabulary.update({token: i for i, token in enumerate("(),.-+% \n", len(vocabulary))})
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r" ?[A-Za-z]+|[\s\S]"), "isolated")
+    tokenizer.decoder = decoders.Fuse()
+    # The end token doubles as padding, as it does in SmolLM2.
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        eos_token="<end>",
+        pad_token="<end>",
+        extra_special_tokens=["<start>"],
+        chat_template=TEMPLATE,
+    )
+
+
+def make_model(kind="llama", **changes):
+    settings = {
+        "vocab_size": len(make_tokenizer()),
+        "hidden_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "initializer_range": 0.1,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+        "pad_token_id": None,
+    }
+    if kind not in ("gpt2", "bloom"):
+        settings.update(intermediate_size=128, num_key_value_heads=2, head_dim=16)
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **{**settings, **changes})).eval()
+
+
+def save_model(folder, kind="llama", **changes):
+    make_model(kind, **changes).save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    return str(folder)

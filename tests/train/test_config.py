@@ -1,0 +1,81 @@
+import codecs
+
+import pytest
+
+from silr_rl import InputError, load_config
+from silr_rl.files import write_json
+from silr_rl.train.arguments import make_grpo_config, make_lora_config
+from silr_rl.train.config import parse_assignments
+from tests.support import ROOT
+
+
+def test_overrides_beat_the_file_which_beats_the_defaults(tmp_path):
+    (tmp_path / "run.yaml").write_text("seed: 3\ngrpo:\n  beta: 0.1\n  max_steps: 7\nlora.r: 4\n")
+    overrides = parse_assignments(["grpo.max_steps=9", "grpo.chat_template_kwargs.enable_thinking=false"])
+    config = load_config(tmp_path / "run.yaml", overrides)
+    args, lora = make_grpo_config(config, tmp_path), make_lora_config(config)
+    assert (args.seed, args.beta, args.max_steps, args.logging_steps, lora.r) == (3, 0.1, 9, 1, 4)
+    assert args.chat_template_kwargs == {"enable_thinking": False}
+
+
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
+    text = "\r\n# mine\r\nReward: Count\r\nStall_Guard: no\r\n\r\nGRPO:\r\n  Learning_Rate: 1e-4\r\nlora:\r\n"
+    (tmp_path / "run.yaml").write_bytes(codecs.BOM_UTF8 + text.encode())
+    clean = load_config(overrides={"reward": "count", "stall_guard": False, "grpo.learning_rate": 0.0001})
+    assert load_config(tmp_path / "run.yaml") == clean
+
+
+def test_the_recorded_configuration_reads_back(tmp_path):
+    config = load_config(overrides={"reward": "scalar", "grpo.learning_rate": 1e-5, "eval.limit": 5})
+    write_json(tmp_path / "config.json", config.record())
+    assert load_config(tmp_path / "config.json") == config
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("rewrad=count", "did you mean 'reward'"),
+        ("learning_rate=1e-4", "did you mean 'grpo.learning_rate'"),
+        ("warm_start.step=3", "did you mean 'warm_start.steps'"),
+        ("grpo.learnig_rate=1e-4", "did you mean 'grpo.learning_rate'"),
+        ("lora.lora_alpa=4", "did you mean 'lora.lora_alpha'"),
+        ("grp.beta=0.1", "did you mean 'grpo.beta'"),
+        ("reward=geometrik", "did you mean 'geometric'"),
+        ("gate=strict", "unknown gate"),
+        ("seed=-1", "seed: input should be greater"),
+        ("seed=true", "seed: true and false"),
+        ("step_cost=.nan", "finite"),
+        ("grpo=3", "expected a section"),
+        ("grpo.learning_rate=fast", "grpo.learning_rate: input should be a valid number"),
+        ("grpo.learning_rate=-1", "must be above 0"),
+        ("grpo.max_steps=2.5", "grpo.max_steps: input should be a valid integer"),
+        ("grpo.max_steps=0", "must be above 0"),
+        ("grpo.num_generations=7", "divisible"),
+        ("grpo.loss_type=dapoo", "did you mean 'dapo'"),
+        ("grpo.lr_scheduler_type=cosin", "grpo"),
+        ("grpo.hub_token=secret", "HF_TOKEN"),
+        ("grpo.model_init_kwargs.token=secret", "HF_TOKEN"),
+        ("grpo.seed=1", "top level"),
+        ("lora.r=big", "lora.r: input should be a valid integer"),
+        ("seed", "expected key=value"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, assignment, message):
+    def check():
+        config = load_config(None, parse_assignments([assignment]))
+        return make_grpo_config(config, tmp_path), make_lora_config(config)
+
+    with pytest.raises(InputError, match=message):
+        check()
+
+
+def test_an_error_names_the_file_only_if_it_came_from_there(tmp_path):
+    (tmp_path / "run.yaml").write_text("horizon: 0\n")
+    with pytest.raises(InputError, match=r"run\.yaml: horizon"):
+        load_config(tmp_path / "run.yaml")
+    with pytest.raises(InputError, match=r"^horizon"):
+        load_config(tmp_path / "run.yaml", {"horizon": -1})
+
+
+def test_the_shipped_default_file_is_the_defaults():
+    assert load_config(ROOT / "configs" / "default.yaml") == load_config()

@@ -1,0 +1,187 @@
+import json
+import shutil
+from collections import Counter
+from itertools import groupby
+
+import pytest
+import torch
+from peft import AutoPeftModelForCausalLM
+from safetensors.torch import load_file
+
+from silr_rl import InputError, evaluate, get_reward, load_config, load_suite, read_steps, run_training
+from silr_rl.agent.parsing import format_call
+from silr_rl.models.loading import end_token_ids, load_model
+from silr_rl.verifier import Call
+from tests.support import PRETRAINED, WINDY, read_lines, write_lines
+from tests.tiny import save_model
+
+
+def weights(folder):
+    return load_file(folder / "adapter_model.safetensors")
+
+
+@pytest.fixture(scope="module")
+def run(quick, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    run_training(load_config(overrides=quick), folder)
+    return folder
+
+
+def test_the_folder_records_the_run(run, quick):
+    summary, resolved, versions = (
+        json.loads((run / f"{name}.json").read_text()) for name in ("summary", "resolved_config", "versions")
+    )
+    assert summary["ungated"].keys() >= {"base", "warm", "trained", "blind"}
+    assert (summary["steps"], summary["prompts_shared"], summary["held_out"]) == (6, True, False)
+    assert (resolved["grpo"]["loss_type"], resolved["grpo"]["max_steps"], resolved["lora"]["r"]) == ("dapo", 6, 16)
+    assert versions["packages"]["torch"] == torch.__version__
+    assert load_config(run / "run_config.json") == load_config(overrides=quick)
+    assert (run / "checkpoint-6" / "adapter_model.safetensors").is_file()
+
+
+def test_the_summary_holds_what_eval_gives(run):
+    ungated = json.loads((run / "summary.json").read_text())["ungated"]
+    for name, policy in {"trained": run / "adapter", "warm": run / "warm", "blind": "blind"}.items():
+        assert evaluate(policy, "paper24", limit=3).summary == ungated[name]
+    assert evaluate(run, "paper24", limit=3).summary == {**ungated["trained"], "policy": str(run)}
+
+
+def test_every_sample_is_logged_and_can_be_scored_again(run):
+    rows, reward = (
+        read_lines(run / "steps.jsonl"),
+        get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1),
+    )
+    assert len(rows) == 6 * 24
+    assert [reward(step) for step in read_steps(run)] == [row["reward"] for row in rows]
+    for metrics in read_lines(run / "metrics.jsonl"):
+        batch = [row for row in rows if row["step"] == metrics["step"]]
+        assert metrics["reward"] == pytest.approx(sum(row["reward"] for row in batch) / 24, abs=1e-6)
+        assert metrics["verdicts/fail"] == pytest.approx(sum(row["verdict"] == "FAIL" for row in batch) / 24)
+        distinct = len({(row["group"], row["completion"]) for row in batch})
+        assert metrics["groups/distinct_completions"] == pytest.approx(distinct / 3)
+        assert metrics["entropy"] > 0
+
+
+def test_each_state_moves_on_by_its_first_admitted_sample(run):
+    domain = load_suite("paper24").domain
+    situations = {(row["step"], row["group"]): row["situation"] for row in read_lines(run / "groups.jsonl")}
+    seen = Counter()
+    for (step, group), samples in groupby(read_lines(run / "steps.jsonl"), lambda row: (row["step"], row["group"])):
+        here, following = situations[step, group], situations.get((step + 1, group))
+        first = next((row for row in samples if row["verdict"] in ("PASS", "SAFE_PROGRESS")), None)
+        goes_on = bool(first and first["verdict"] != "PASS" and here["steps"] < 3)
+        if following and goes_on:
+            assert domain.load(following["state"]) == domain.apply(domain.load(here["state"]), Call(**first["call"]))
+            assert (following["start"], following["steps"]) == (here["start"], here["steps"] + 1)
+        elif following:
+            assert following["steps"] == 0
+        seen[goes_on] += bool(following)
+    assert min(seen[True], seen[False]) > 0
+
+
+def test_plain_peft_loads_the_trained_adapter(run):
+    model = AutoPeftModelForCausalLM.from_pretrained(run / "adapter")
+    ids = torch.tensor([[5, 6, 7]])
+    with model.disable_adapter():
+        base = model(ids).logits
+    assert not torch.allclose(model(ids).logits, base)
+    warm, trained = weights(run / "warm"), weights(run / "adapter")
+    assert all(not torch.equal(warm[name], trained[name]) for name in warm)
+
+
+def test_a_run_is_never_overwritten(run, quick, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for folder in (run, tmp_path, tmp_path / "notes.txt"):
+        with pytest.raises(InputError, match="already"):
+            run_training(load_config(overrides=quick), folder)
+
+
+def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns("summary.json", "adapter", "traces"))
+    (copy / "checkpoint-6" / "silr_state.json").unlink()  # as if killed while saving
+    with pytest.raises(InputError, match="seed was 0 and is now 1"):
+        run_training(load_config(overrides={**quick, "seed": 1}), copy, resume=True)
+    run_training(None, copy, resume=True)
+    torch.testing.assert_close(weights(copy / "adapter"), weights(run / "adapter"), rtol=0, atol=0)
+    assert (copy / "steps.jsonl").read_text() == (run / "steps.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": "/no/such/model"}, "cannot load the model"),
+        ({"suite": "amn"}, "suite: unknown suite"),
+        ({"eval.suite": "anm:val"}, "eval.suite"),
+        ({"reward": lambda step: float("nan")}, "not a finite number"),
+        ({"lora.target_modules": ["nothing"]}, "lora"),
+        ({"grpo.betta": 1}, "grpo.beta"),
+    ],
+)
+def test_bad_input_fails_before_the_folder_is_made(quick, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        run_training(load_config(overrides={**quick, **change}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
+    def flat(step):
+        return 2.0
+
+    suite = str(write_lines(tmp_path / "one.jsonl", [WINDY]))
+    changes = {"reward": flat, "suite": suite, "warm_start.steps": 0, "grpo.max_steps": 10}
+    summary = run_training(load_config(overrides={**quick, **changes}), tmp_path / "run")
+    assert read_lines(tmp_path / "run" / "metrics.jsonl")[0]["rewards/flat/mean"] == pytest.approx(1.95)
+    assert "not valid calls" in summary["warnings"][0]
+    assert all(not tensor.any() for name, tensor in weights(tmp_path / "run" / "warm").items() if "lora_B" in name)
+
+
+def test_the_kl_reference_is_the_warm_start(quick, tmp_path):
+    run_training(load_config(overrides={**quick, "grpo.beta": 0.1, "grpo.learning_rate": 1e-3}), tmp_path)
+    kl = [metrics["kl"] for metrics in read_lines(tmp_path / "metrics.jsonl")]
+    assert kl[0] == pytest.approx(0, abs=1e-7)
+    assert kl[-1] > 1e-5
+
+
+def test_a_model_that_cannot_share_prompts_still_runs(quick, tmp_path):
+    changes = {"model": save_model(tmp_path / "model", "bloom"), "warm_start.steps": 2, "grpo.max_steps": 2}
+    summary = run_training(load_config(overrides={**quick, **changes}), tmp_path / "run")
+    assert (summary["steps"], summary["prompts_shared"]) == (2, False)
+
+
+def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path):
+    overrides = {
+        "model": tiny_model,
+        "lora.target_modules": "all-linear",
+        "warm_start.steps": 60,
+        "warm_start.learning_rate": 5e-3,
+        "grpo.learning_rate": 2e-3,
+        "grpo.max_steps": 300,
+        "eval.suite": "anm:dev",
+        "eval.limit": 100,
+    }
+    summary = run_training(load_config(overrides=overrides), tmp_path)
+    assert summary["held_out"]
+    assert summary["trained_minus"]["warm"]["difference"] >= 0.2
+    assert summary["trained_minus"]["warm"]["p"] < 0.001
+
+
+@pytest.mark.pretrained
+def test_a_few_steps_on_the_real_model(tmp_path):
+    overrides = {"warm_start.steps": 8, "grpo.max_steps": 3, "eval.suite": "anm:dev", "eval.limit": 2}
+    summary = run_training(load_config(overrides=overrides), tmp_path)
+    metrics = read_lines(tmp_path / "metrics.jsonl")
+    assert summary["prompts_shared"]
+    assert summary["ungated"]["base"]["invalid_calls"] > summary["ungated"]["warm"]["invalid_calls"]
+    assert all(row["verdicts/error"] < 0.6 for row in metrics)
+    assert any(row["grad_norm"] > 0 for row in metrics)
+
+
+@pytest.mark.pretrained
+def test_the_real_model_has_room_to_write_every_call_that_search_uses():
+    model, tokenizer = load_model(PRETRAINED, torch.device("cpu"))
+    domain = load_suite("paper24").domain
+    state = domain.load({"load_mw": WINDY["load_mw"], "potential_mw": {"2": 30, "4": 50}, "soc_mwh": {"6": 50}})
+    texts = [format_call(call, domain.shorthands) for calls in domain.calls(state).values() for call in calls]
+    longest = max(len(tokenizer.encode(text)) for text in [*texts, "battery(-12.5,-12.5)"])
+    assert longest < load_config().grpo["max_completion_length"]
+    assert tokenizer.decode(end_token_ids(model, tokenizer)) == "<|im_end|>"
