@@ -26,6 +26,7 @@ def quick(tiny_model):
     """Overrides for a run of a few seconds."""
     return {
         "model": tiny_model,
+        "dtype": "float32",
         "warm_start.steps": 40,
         "warm_start.learning_rate": 1e-2,
         "grpo.max_steps": 6,

@@ -26,11 +26,17 @@ def loading_options(grpo: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """`auto` is bfloat16 on a GPU that has it, and otherwise float32."""
+    """`auto` is bfloat16 where the hardware has instructions for it, and otherwise float32."""
     if name == "auto":
-        name = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
+        name = "bfloat16" if _has_native_bfloat16(device) else "float32"
     dtype: torch.dtype = getattr(torch, name)
     return dtype
+
+
+def _has_native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def load_model(source: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:

@@ -110,10 +110,14 @@ class Forest:
         return logits
 
 
+def forward_arguments(model: Any) -> set[str]:
+    inner = model.get_base_model() if hasattr(model, "get_base_model") else model
+    return set(inspect.signature(type(inner).forward).parameters)
+
+
 def _cache_argument(model: Any) -> str:
     """`transformers` is renaming this argument, one architecture at a time."""
-    inner = model.get_base_model() if hasattr(model, "get_base_model") else model
-    return "cache" if "cache" in inspect.signature(type(inner).forward).parameters else "past_key_values"
+    return "cache" if "cache" in forward_arguments(model) else "past_key_values"
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import torch
 from transformers import DynamicCache
 
 from silr_rl.errors import first_line
-from silr_rl.models.prefix_tree import Forest
+from silr_rl.models.prefix_tree import Forest, forward_arguments
 from silr_rl.progress import log
 
 _PROMPTS = ((5, 6, 7, 8), (5, 9, 10, 11, 12, 13))
@@ -45,6 +45,8 @@ def _probe(model: Any) -> str | None:
     config = model.config.get_text_config()
     if getattr(config, "_attn_implementation", "eager") not in ("eager", "sdpa"):
         return f"{config._attn_implementation} attention takes no custom mask"
+    if "position_ids" not in forward_arguments(model):
+        return f"{config.model_type} models take no token positions"
     was_training = model.training
     model.eval()
     try:
@@ -57,7 +59,7 @@ def _probe(model: Any) -> str | None:
         tips = [forest.extend(end, [token])[0] for end, token in zip(forest.ends, _NEXT_TOKENS, strict=True)]
         packed = torch.stack([first, forest.logits(model, tips, cache)], dim=1)
         expected = torch.stack(plain)
-        error = (packed - expected).norm() / expected.norm()
+        error = (packed - expected).std() / expected.std()
     except Exception as failure:  # architectures refuse a custom mask or cache in too many ways to list
         return f"{config.model_type} models do not take a packed batch ({first_line(failure)})"
     finally:

@@ -14,12 +14,13 @@ from silr_rl.verifier import get_gate
 
 # Where the defaults depart from TRL's and PEFT's own. They are tuned for the default model on a CPU.
 GRPO_DEFAULTS: Mapping[str, Any] = {
-    "max_steps": 200,
-    "num_generations": 32,
-    "per_device_train_batch_size": 128,
+    "max_steps": 160,
+    "num_generations": 16,
+    "per_device_train_batch_size": 64,
     "max_completion_length": 16,
-    "learning_rate": 2e-4,
-    "lr_scheduler_type": "constant",
+    "learning_rate": 3e-4,
+    "warmup_steps": 5,
+    "entropy_coef": 0.06,
     "activation_checkpointing": False,
     "disable_dropout": True,
     "logging_steps": 1,
@@ -48,34 +49,35 @@ class _Section(BaseModel):
 class WarmStart(_Section):
     """Supervised steps on random legal calls, which teach the syntax and nothing about which call is good."""
 
-    steps: int = Field(25, ge=0)
-    learning_rate: float = Field(1e-3, gt=0)
-    states: int = Field(4, ge=1)
-    calls_per_state: int = Field(16, ge=1)
+    steps: int = Field(default=10, ge=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    states: int = Field(default=4, ge=1)
+    calls_per_state: int = Field(default=16, ge=1)
 
 
 class FinalEvaluation(_Section):
     """The ungated evaluation that ends a run. By default it takes the whole test split of the training suite."""
 
     suite: str | None = None
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
 
 
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
-    seed: int = Field(0, ge=0, lt=2**31)
-    model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    suite: str = Field("anm", min_length=1)
+    suite: str = Field(default="anm", min_length=1)
     backend: str | None = None
     reward: str | Callable[..., float] = "geometric"
     stall_guard: bool = True
     step_cost: float = 0.05
     recovery_bonus: float = 1.0
     gate: str = "structured"
-    horizon: int = Field(4, ge=1)
+    horizon: int = Field(default=4, ge=1)
     share_prompts: bool = True
+    adapted_layers: float = Field(default=0.5, gt=0, le=1)
     warm_start: WarmStart = WarmStart()
     eval: FinalEvaluation = FinalEvaluation()
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)

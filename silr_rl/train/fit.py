@@ -30,6 +30,10 @@ def load_trainable(config: TrainConfig, args: Any, lora: Any) -> tuple[Any, Any]
     # An absolute path, so that the adapter finds its base from any working directory.
     source = str(folder.resolve()) if folder.is_dir() else config.model
     model, tokenizer = load_model(source, args.device, config.dtype, **loading_options(config.grpo))
+    # PEFT can pick layers only for a list of module names.
+    if config.adapted_layers < 1 and lora.layers_to_transform is None and not isinstance(lora.target_modules, str):
+        depth = model.config.get_text_config().num_hidden_layers
+        lora.layers_to_transform = list(range(depth - math.ceil(config.adapted_layers * depth), depth))
     set_seed(config.seed)
     try:
         return get_peft_model(model, lora), tokenizer

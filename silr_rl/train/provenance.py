@@ -7,6 +7,7 @@ import os
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.suites import Suite
@@ -53,7 +54,7 @@ def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, sui
             "format": FORMAT,
             "python": platform.python_version(),
             "packages": {name: version(name) for name in _PACKAGES},
-            "model_revision": getattr(model.config, "_commit_hash", None),
+            "model_revision": _revision(config),
             "suites": {role: {"name": suite.name, "sha256": _digest(suite)} for role, suite in suites.items()},
             "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
             "dtype": str(model.dtype).removeprefix("torch."),
@@ -61,6 +62,17 @@ def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, sui
             "cpus": os.cpu_count(),
         },
     )
+
+
+def _revision(config: TrainConfig) -> str | None:
+    """The hub commit that the model came from; None for a local folder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(config.model).expanduser().is_dir():
+        return None
+    options = config.grpo.get("model_init_kwargs") or {}
+    cached = try_to_load_from_cache(config.model, "config.json", options.get("cache_dir"), options.get("revision"))
+    return Path(cached).parent.name if isinstance(cached, str) else None
 
 
 def _digest(suite: Suite) -> str:

@@ -37,7 +37,7 @@ def _reaches(grid: Grid, state: AnmState) -> list[str]:
     reaches = [f" max {math.floor(high)}" for _, high in p_ranges(grid, state.potential_mw)[: len(grid.generators)]]
     for battery, soc in zip(grid.batteries, state.soc_mwh, strict=True):
         bounds = zip(("min", "max"), battery_reach(battery, soc), battery.p_range, strict=True)
-        reaches.append("".join(f" {word} {math.trunc(bound)}" for word, bound, rated in bounds if bound != rated))
+        reaches.append("".join(f" {word} {int(bound)}" for word, bound, rated in bounds if bound != rated))
     return reaches
 
 

@@ -75,7 +75,7 @@ class AnmDomain:
         q_mvar = state.q_mvar
         if (q := arguments.get("q_mvar")) is not None:
             q_mvar = _with_set_point(q_mvar, index, q, *device.q_range, "MVAr")
-        return AnmState(*state[:-2], p_mw, q_mvar)  # type: ignore[call-arg]
+        return AnmState(*state[:-2], p_mw, q_mvar)
 
     def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
         grid, flows = self.grid, self._solve(states)

@@ -105,11 +105,11 @@ def read_grid(network: Mapping[str, Any], names: Mapping[int, str]) -> Grid:
     base = float(simulator.baseMVA)
     buses = [bus for bus in simulator.buses.values() if not bus.is_slack]
 
-    def devices(kind: type) -> tuple[Device, ...]:
+    def devices(kind: Any) -> tuple[Device, ...]:
         return tuple(
             _read_device(device, names.get(device.dev_id, f"device{device.dev_id}"), base)
             for device in simulator.devices.values()
-            if isinstance(device, kind) and not device.is_slack  # type: ignore[attr-defined]
+            if isinstance(device, kind) and not device.is_slack
         )
 
     return Grid(

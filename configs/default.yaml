@@ -1,0 +1,33 @@
+# The default run, written out: `silr train` with no file does the same. docs/configuration.md explains each key.
+seed: 0
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+dtype: auto
+suite: anm
+
+reward: geometric
+stall_guard: true
+step_cost: 0.05
+recovery_bonus: 1.0
+
+gate: structured
+horizon: 4
+share_prompts: true
+adapted_layers: 0.5
+
+warm_start:
+  steps: 10
+  learning_rate: 1e-3
+
+grpo: # any field of TRL's GRPOConfig
+  max_steps: 160
+  num_generations: 16
+  per_device_train_batch_size: 64 # so four states a step
+  max_completion_length: 16
+  learning_rate: 3e-4
+  warmup_steps: 5
+  entropy_coef: 0.06
+
+lora: # any field of PEFT's LoraConfig
+  r: 16
+  lora_alpha: 32
+  target_modules: [q_proj, k_proj, v_proj, o_proj, down_proj]
