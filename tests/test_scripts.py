@@ -9,6 +9,7 @@ import sys
 import pytest
 from safetensors.torch import load_file
 
+from silr_rl import load_config, run_training
 from tests.support import ROOT, STEP_CASES, read_lines
 
 
@@ -24,7 +25,8 @@ def run(*arguments, cwd, **environment):
 def test_the_plain_trainer_script(tiny_model, tmp_path):
     output = run(ROOT / "rewards" / "plain_grpo.py", tiny_model, 2, cwd=tmp_path)
     assert "rewards/geometric/mean" in output
-    assert load_file(tmp_path / "runs" / "plain-grpo" / "adapter_model.safetensors")
+    [adapter] = tmp_path.glob("runs/*/adapter_model.safetensors")
+    assert any("lora_A" in name for name in load_file(adapter))
 
 
 def test_the_custom_reward_script(silr):
@@ -64,3 +66,18 @@ def test_training_through_accelerate_launch(quick, tmp_path, processes):
     steps = read_lines(tmp_path / "run" / "steps.jsonl")
     assert len(steps) == 6 * 24
     assert len({(row["step"], row["group"], json.dumps(row["before"])) for row in steps}) == 6 * 3
+
+
+def test_the_baselines_script_gives_the_published_figures(tmp_path):
+    measured = json.loads(run(ROOT / "eval" / "baselines.py", "--suites", "anm:test", "paper24", cwd=tmp_path))
+    published = json.loads((ROOT / "eval" / "results" / "baselines.json").read_text())
+    for suite in ("anm:test", "paper24"):
+        for policy, report in published[suite].items():
+            assert measured[suite][policy]["recovered"] == report["recovered"]
+
+
+def test_the_script_that_collects_runs(quick, tmp_path):
+    summary = run_training(load_config(overrides=quick), tmp_path / "first")
+    collected = json.loads(run(ROOT / "eval" / "collect_runs.py", "first", cwd=tmp_path))["first"]
+    assert collected["trained_minus"] == summary["trained_minus"]
+    assert collected["ungated"]["blind"]["recovered"] == 3

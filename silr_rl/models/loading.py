@@ -46,6 +46,8 @@ def load_model(source: str, device: torch.device, dtype: str = "auto", **options
         tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
         if not tokenizer.chat_template:
             raise ValueError("it has no chat template, so use an instruction-tuned model")
+        # Some templates refuse a system message; better to learn that before the weights are downloaded.
+        encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
         model = AutoModelForCausalLM.from_pretrained(source, dtype=choose_dtype(dtype, device), **options)
     return model.to(device), tokenizer
 

@@ -13,7 +13,7 @@ from silr_rl.agent.parsing import format_call
 from silr_rl.models.loading import end_token_ids, load_model
 from silr_rl.verifier import Call
 from tests.support import PRETRAINED, WINDY, read_lines, write_lines
-from tests.tiny import save_model
+from tests.tiny import make_tokenizer, save_model
 
 
 def weights(folder):
@@ -96,12 +96,23 @@ def test_a_run_is_never_overwritten(run, quick, tmp_path):
             run_training(load_config(overrides=quick), folder)
 
 
-def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path):
-    copy = shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns("summary.json", "adapter", "traces"))
-    (copy / "checkpoint-6" / "silr_state.json").unlink()  # as if killed while saving
+@pytest.mark.parametrize(
+    "unwritten",
+    [
+        ["adapter", "checkpoint-6", "checkpoint-3", "warm"],
+        ["adapter", "checkpoint-6/silr_state.json"],
+        ["adapter"],
+        [],
+    ],
+    ids=["in the warm start", "in a checkpoint", "after the last checkpoint", "in the evaluation"],
+)
+def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path, unwritten):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    for name in ["summary.json", *unwritten]:
+        (copy / name).rename(tmp_path / (copy / name).name)
     with pytest.raises(InputError, match="seed was 0 and is now 1"):
         run_training(load_config(overrides={**quick, "seed": 1}), copy, resume=True)
-    run_training(None, copy, resume=True)
+    assert run_training(None, copy, resume=True)["steps"] == 6
     torch.testing.assert_close(weights(copy / "adapter"), weights(run / "adapter"), rtol=0, atol=0)
     assert (copy / "steps.jsonl").read_text() == (run / "steps.jsonl").read_text()
 
@@ -133,6 +144,22 @@ def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
     assert read_lines(tmp_path / "run" / "metrics.jsonl")[0]["rewards/flat/mean"] == pytest.approx(1.95)
     assert "not valid calls" in summary["warnings"][0]
     assert all(not tensor.any() for name, tensor in weights(tmp_path / "run" / "warm").items() if "lora_B" in name)
+
+
+@pytest.mark.parametrize(("share", "layers"), [(0.5, {"1"}), (1, {"0", "1"})])
+def test_adapters_go_on_the_top_layers(quick, tmp_path, share, layers):
+    changes = {"adapted_layers": share, "lora.target_modules": ["q_proj"], "warm_start.steps": 1, "grpo.max_steps": 1}
+    run_training(load_config(overrides={**quick, **changes}), tmp_path)
+    assert {name.split(".layers.")[1][0] for name in weights(tmp_path / "adapter")} == layers
+
+
+@pytest.mark.parametrize("template", [None, "{{ raise_exception('System role not supported') }}"])
+def test_a_model_whose_template_cannot_take_the_prompt_is_refused(quick, tmp_path, template):
+    tokenizer = make_tokenizer()
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(tmp_path / "model")
+    with pytest.raises(InputError, match="System role" if template else "no chat template"):
+        run_training(load_config(overrides={**quick, "model": str(tmp_path / "model")}), tmp_path / "run")
 
 
 def test_the_kl_reference_is_the_warm_start(quick, tmp_path):

@@ -1,0 +1,19 @@
+"""The figures of finished runs, without their per-scenario outcomes:  python eval/collect_runs.py RUN... > runs.json"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+KEYS = ("episodes", "recovered", "recovery", "ci95", "mean_steps", "unsafe_steps", "invalid_calls", "collapsed")
+
+
+def collect(run: Path) -> dict[str, Any]:
+    summary, versions = (json.loads((run / name).read_text()) for name in ("summary.json", "versions.json"))
+    del summary["run"]
+    summary["ungated"] = {name: {key: report[key] for key in KEYS} for name, report in summary["ungated"].items()}
+    return {**summary, "versions": versions}
+
+
+if __name__ == "__main__":
+    print(json.dumps({Path(run).name: collect(Path(run)) for run in sys.argv[1:]}, indent=1))
