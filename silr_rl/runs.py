@@ -55,7 +55,7 @@ class RunFolder:
 
     def last_checkpoint(self) -> Path | None:
         whole = [state.parent for state in self.path.glob(f"checkpoint-[0-9]*/{CHECKPOINT_STATE}")]
-        return max(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE)["step"], default=None)
+        return max(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE)["steps"], default=None)
 
 
 def read_record(path: Path) -> dict[str, Any]:

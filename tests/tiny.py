@@ -48,6 +48,8 @@ def make_model(kind="llama", **changes):
 
 
 def save_model(folder, kind="llama", **changes):
-    make_model(kind, **changes).save_pretrained(folder)
+    model = make_model(kind, **changes)
+    model.get_output_embeddings().weight.data *= 3  # LoRA leaves the head frozen, and it must allow a sure token
+    model.save_pretrained(folder)
     make_tokenizer().save_pretrained(folder)
     return str(folder)

@@ -22,7 +22,7 @@ from silr_rl.train.trainer import SharedPromptTrainer
 from silr_rl.train.warm_start import warm_start
 
 
-def load_trainable(config: TrainConfig, args: Any, lora: Any) -> tuple[Any, Any]:
+def _load_trainable(config: TrainConfig, args: Any, lora: Any) -> tuple[Any, Any]:
     """The base model with a fresh adapter, and its tokenizer."""
     folder = Path(config.model).expanduser()
     if (folder / "adapter_config.json").is_file() or RunFolder(folder).is_run():
@@ -41,56 +41,66 @@ def load_trainable(config: TrainConfig, args: Any, lora: Any) -> tuple[Any, Any]
         raise InputError(f"lora: {first_line(error)}") from error
 
 
-def fit(
-    run: RunFolder, config: TrainConfig, args: Any, model: Any, tokenizer: Any, suite: Suite, reward: Reward
-) -> dict[str, Any]:
-    """Train from wherever the folder has got to, save the adapter, and return facts for the summary."""
-    main = args.process_index == 0
-    if main and not run.warm.is_dir():
-        log.info("Warm start: %d steps on random legal calls", config.warm_start.steps)
-        starts = suite.starts()
-        warm_start(model, tokenizer, suite.domain, starts, config.warm_start, config.seed, args.chat_template_kwargs)
-        _publish(run.warm, model.save_pretrained)
-    args.distributed_state.wait_for_everyone()
-    # Before the trainer exists, since with beta > 0 it copies the adapter as the KL reference.
-    set_peft_model_state_dict(model, load_peft_weights(str(run.warm), device=str(model.device)))
-
-    checkpoint = run.last_checkpoint()
-    rollouts = Rollouts(config, args, suite.domain, checkpoint)
+def make_trainer(
+    run: RunFolder, config: TrainConfig, args: Any, lora: Any, suite: Suite, reward: Reward
+) -> tuple[SharedPromptTrainer, Rollouts]:
+    """Writes nothing, so that whatever TRL refuses is refused before the run begins."""
+    model, tokenizer = _load_trainable(config, args, lora)
+    rollouts = Rollouts(config, args, suite.domain, run.last_checkpoint())
     dataset = build_dataset(suite)
     # TRL drops a batch that it cannot fill, so a small suite is repeated.
     copies = math.ceil(args.generation_batch_size / args.num_generations / len(dataset))
-    trainer = SharedPromptTrainer(
-        model=model,
-        processing_class=tokenizer,
-        args=args,
-        train_dataset=concatenate_datasets([dataset] * copies),
-        reward_funcs=make_callback(reward, config.backend, rollouts.observe),
-        callbacks=[rollouts],
-        share_prompts=config.share_prompts,
-        swap_rows=rollouts.swap_rows,
-    )
+    try:
+        trainer = SharedPromptTrainer(
+            model=model,
+            processing_class=tokenizer,
+            args=args,
+            train_dataset=concatenate_datasets([dataset] * copies),
+            reward_funcs=make_callback(reward, config.backend, rollouts.observe),
+            callbacks=[rollouts],
+            share_prompts=config.share_prompts,
+            swap_rows=rollouts.swap_rows,
+        )
+    except (ValueError, ImportError, RuntimeError) as error:
+        raise InputError(f"the trainer refuses this configuration: {first_line(error)}") from error
     for printer in (PrinterCallback, ProgressCallback):  # they write to standard output, which is for results
         trainer.remove_callback(printer)
-    log.info("GRPO with the %s reward on %s, on the %s", reward.name, suite.name, args.device.type.upper())
-    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    rollouts.sharing = trainer.sharing
+    return trainer, rollouts
 
+
+def fit(run: RunFolder, config: TrainConfig, trainer: SharedPromptTrainer, rollouts: Rollouts, suite: Suite) -> None:
+    """Train from wherever the folder has got to, and save the adapter."""
+    model, args = trainer.model, trainer.args
+    main = args.process_index == 0
+    if main and not run.warm.is_dir():
+        log.info("Warm start: %d steps on random legal calls", config.warm_start.steps)
+        tokenizer, starts = trainer.processing_class, suite.starts()
+        warm_start(model, tokenizer, suite.domain, starts, config.warm_start, config.seed, args.chat_template_kwargs)
+        _save_adapter(model, run.warm)
+    args.distributed_state.wait_for_everyone()
+    for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
+        _load_adapter(model, run.warm, name)
+
+    checkpoint = run.last_checkpoint()
+    if checkpoint and rollouts.finished:
+        _load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
+    else:
+        log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], suite.name, args.device)
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part in gathering
     if main and not run.adapter.is_dir():
-        _publish(
-            run.adapter, lambda path: model.save_pretrained(path, state_dict=weights, selected_adapters=["default"])
-        )
+        _save_adapter(model, run.adapter, weights)
     args.distributed_state.wait_for_everyone()
-    return {
-        "steps": trainer.state.global_step,
-        "prompts_shared": bool(trainer.sharing and not trainer.sharing.obstacle),
-        "warnings": rollouts.warnings,
-    }
 
 
-def _publish(folder: Path, save: Any) -> None:
+def _load_adapter(model: Any, folder: Path, name: str = "default") -> None:
+    set_peft_model_state_dict(model, load_peft_weights(str(folder), device=str(model.device)), name)
+
+
+def _save_adapter(model: Any, folder: Path, weights: Any = None) -> None:
     """Save beside the folder and rename, so that the folder is whole if it exists."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    save(str(partial))
+    model.save_pretrained(str(partial), state_dict=weights, selected_adapters=["default"])
     partial.rename(folder)

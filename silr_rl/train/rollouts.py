@@ -9,6 +9,7 @@ from transformers import TrainerCallback
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Trial
 from silr_rl.files import write_json
+from silr_rl.models.sharing import Sharing
 from silr_rl.progress import Progress, log
 from silr_rl.records import FORMAT
 from silr_rl.rewards.callback import decode_situation
@@ -32,11 +33,20 @@ class Rollouts(TrainerCallback):  # type: ignore[misc]
         self._slots: list[Row | None] = saved.get("slots") or [None] * (
             args.generation_batch_size // args.num_generations
         )
-        self._step: int = saved.get("step", 0)
-        self.warnings: list[str] = saved.get("warnings", [])
-        self._logs = RunLogs(Path(args.output_dir), saved.get("log_sizes")) if args.process_index == 0 else None
+        self._step: int = saved.get("steps", 0)
+        self._warnings: list[str] = saved.get("warnings", [])
+        self._shared_so_far: bool = saved.get("prompts_shared", True)
+        self.finished: bool = saved.get("finished", False)
+        self.sharing: Sharing | None = None
+        self._log_sizes: dict[str, int] | None = saved.get("log_sizes")
+        self._logs: RunLogs | None = None
         self._watch = CollapseWatch()
         self._rows: list[Row] = []
+
+    def facts(self) -> dict[str, Any]:
+        """What the summary says of training, including the part before a resume."""
+        shared = self._shared_so_far and self.sharing is not None and not self.sharing.obstacle
+        return {"steps": self._step, "prompts_shared": shared, "warnings": self._warnings}
 
     def swap_rows(self, rows: list[Row]) -> list[Row]:
         first = self._args.process_index * len(rows)
@@ -53,11 +63,13 @@ class Rollouts(TrainerCallback):  # type: ignore[misc]
         if self._logs:
             self._logs.add_groups(self._step + 1, groups, self._gate)
             for warning in self._watch.check(groups):
-                self.warnings.append(f"Step {self._step + 1}: {warning}")
-                log.warning("%s", self.warnings[-1])
+                self._warnings.append(f"Step {self._step + 1}: {warning}")
+                log.warning("%s", self._warnings[-1])
         return group_metrics(groups)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if args.process_index == 0:
+            self._logs = RunLogs(Path(args.output_dir), self._log_sizes)
         self._progress = Progress("GRPO", state.max_steps, state.global_step)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -71,7 +83,7 @@ class Rollouts(TrainerCallback):  # type: ignore[misc]
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         gather_object([None])  # waits until every process has saved its part
         if self._logs:
-            saved = {"step": state.global_step, "slots": self._slots, "warnings": self.warnings}
+            saved = {**self.facts(), "finished": state.global_step >= state.max_steps, "slots": self._slots}
             path = Path(args.output_dir) / f"checkpoint-{state.global_step}" / CHECKPOINT_STATE
             write_json(path, {"format": FORMAT, **saved, "log_sizes": self._logs.sizes()})
 

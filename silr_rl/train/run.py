@@ -46,7 +46,7 @@ def run_training(
     from accelerate.utils import broadcast_object_list  # slow imports wait until the quick checks have passed
 
     from silr_rl.train.arguments import make_grpo_config, make_lora_config
-    from silr_rl.train.fit import fit, load_trainable
+    from silr_rl.train.fit import fit, make_trainer
     from silr_rl.train.summary import evaluate_run
 
     lora, args = make_lora_config(config), make_grpo_config(config, run.path)
@@ -55,16 +55,16 @@ def run_training(
     main = args.process_index == 0
     if not main:
         log.setLevel(logging.ERROR)
-    model, tokenizer = load_trainable(config, args, lora)
+    trainer, rollouts = make_trainer(run, config, args, lora, training, reward)
     args.distributed_state.wait_for_everyone()  # no process may still be checking that the folder is empty
     if main and not resume:
-        record_start(run, config, args, model, {"train": training, "eval": held_out})
+        record_start(run, config, args, trainer.model, {"train": training, "eval": held_out})
     log.info("Run folder: %s", run.path)
 
-    facts = fit(run, config, args, model, tokenizer, training, reward)
+    fit(run, config, trainer, rollouts, training)
     if not main:
         return None
-    del model
+    del trainer
     gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
     results = evaluate_run(run, config, held_out)
@@ -78,7 +78,7 @@ def run_training(
         "train_suite": training.name,
         "eval_suite": held_out.name,
         "held_out": _disjoint(training, held_out),
-        **facts,
+        **rollouts.facts(),
         "resumed": resume,
         "seconds": {"training": trained_at - began, "evaluation": time.monotonic() - trained_at},
         **results,

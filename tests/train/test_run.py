@@ -1,7 +1,9 @@
 import json
+import random
 import shutil
 from collections import Counter
 from itertools import groupby
+from statistics import fmean
 
 import pytest
 import torch
@@ -12,7 +14,7 @@ from silr_rl import InputError, evaluate, get_reward, load_config, load_suite, r
 from silr_rl.agent.parsing import format_call
 from silr_rl.models.loading import end_token_ids, load_model
 from silr_rl.verifier import Call
-from tests.support import PRETRAINED, WINDY, read_lines, write_lines
+from tests.support import CALM, PRETRAINED, WINDY, read_lines, write_lines
 from tests.tiny import make_tokenizer, save_model
 
 
@@ -125,6 +127,7 @@ def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path, unwritten
         ({"eval.suite": "anm:val"}, "eval.suite"),
         ({"reward": lambda step: float("nan")}, "not a finite number"),
         ({"lora.target_modules": ["nothing"]}, "lora"),
+        ({"lora.target_modules": ["lm_head"], "adapted_layers": 1}, "the trainer refuses"),
         ({"grpo.betta": 1}, "grpo.beta"),
     ],
 )
@@ -176,19 +179,29 @@ def test_a_model_that_cannot_share_prompts_still_runs(quick, tmp_path):
 
 
 def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path):
+    # Either the wind or the battery's load overloads a line, so no one call serves: the model must read the prompt.
+    rng, scenarios = random.Random(0), []
+    for number in range(160):
+        overload = {"potential_mw": {"2": 5, "4": rng.uniform(30, 45)}}
+        if number % 2:
+            overload = {"load_mw": {"1": 0, "3": -5, "5": -rng.uniform(19, 23)}}
+        scenarios.append({**CALM, **overload, "id": number, "split": "train" if number < 120 else "test"})
     overrides = {
         "model": tiny_model,
+        "dtype": "float32",
+        "suite": str(write_lines(tmp_path / "suite.jsonl", scenarios)),
         "lora.target_modules": "all-linear",
-        "warm_start.steps": 60,
+        "warm_start.steps": 80,
         "warm_start.learning_rate": 5e-3,
-        "grpo.learning_rate": 2e-3,
-        "grpo.max_steps": 300,
-        "eval.suite": "anm:dev",
-        "eval.limit": 100,
+        "grpo.learning_rate": 1e-3,
+        "grpo.entropy_coef": 0.02,
+        "grpo.max_steps": 80,
     }
-    summary = run_training(load_config(overrides=overrides), tmp_path)
+    summary = run_training(load_config(overrides=overrides), tmp_path / "run")
+    passes = [metrics["verdicts/pass"] for metrics in read_lines(tmp_path / "run" / "metrics.jsonl")]
     assert summary["held_out"]
-    assert summary["trained_minus"]["warm"]["difference"] >= 0.2
+    assert fmean(passes[-10:]) > fmean(passes[:10]) + 0.4
+    assert summary["ungated"]["trained"]["recovery"] >= 0.9
     assert summary["trained_minus"]["warm"]["p"] < 0.001
 
 
