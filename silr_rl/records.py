@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 def check_format(version: object) -> None:
-    if str(version).strip() != str(FORMAT):
+    if str(version).strip().removesuffix(".0") != str(FORMAT):
         raise InputError(f"format {brief(version)} is not one that this silr_rl reads ({FORMAT}); upgrade silr_rl")
 
 

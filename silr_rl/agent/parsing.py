@@ -68,7 +68,7 @@ def _parse_json(text: str) -> Call:
     except (ValueError, RecursionError):
         raise InvalidCall(_NOT_A_CALL) from None
     if not isinstance(value.get("name"), str) or not isinstance(value.get("arguments"), dict):
-        raise InvalidCall('a JSON call needs "name" and "arguments"')
+        raise InvalidCall('a JSON call needs a text as "name" and an object as "arguments"')
     return Call(value["name"], value["arguments"])
 
 

@@ -85,6 +85,8 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
         present = [name for name in SPLITS if any(scenario.split == name for scenario in scenarios)]
         fix = f"choose from {', '.join(present)}" if present else "it has no splits, so name it alone"
         raise InputError(f"{source} has no split {brief(split)}; {fix}")
+    if not suite.split and scenarios[0].split:
+        log.warning("%s has no %s split, so all of its scenarios are used", source, default_split)
     return suite
 
 

@@ -66,8 +66,8 @@ def evaluate(
     """Run one episode on each scenario of a suite.
 
     Args:
-        policy: a hub id; a model, adapter or run folder; `blind`, `random`, `planner` or `greedy:<reward>`; or a
-            function from a domain and a list of situations to a text for each.
+        policy: a hub id; a model, adapter or run folder; `blind`, `random`, `planner` or `greedy:<reward>`.
+            The package itself also passes `Policy` functions, which are not public.
         suite: a built-in name or a scenario file. Without `:split` it is the test split, where there is one.
         gate: the gate that decides which calls are applied; `none` applies every valid call.
         limit: use only the suite's first scenarios.

@@ -66,8 +66,9 @@ def _locate_model(spec: str) -> tuple[str, Mapping[str, Any]]:
     if not path.is_dir():
         if "/" not in spec:
             raise InputError(f"{unknown('policy', spec, BASELINES)} (or give a folder, or a hub id such as org/model)")
-        if path.exists() or spec.count("/") > 1 or spec.startswith((".", "/", "~")):
-            raise InputError(f"{spec}: no such folder")
+        if RunFolder(path.parent).is_run():
+            held = sorted(file.parent.name for file in path.parent.glob("[!.]*/adapter_config.json"))
+            raise InputError(f"{spec}: no such folder; the run's adapters are: {', '.join(held) or 'none yet'}")
         return spec, {}
     if (run := RunFolder(path)).is_run():
         if not run.adapter.is_dir():

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache, GenerationConfig, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
+from silr_rl.errors import InputError
 from silr_rl.models.prefix_tree import Forest
 
 
@@ -80,6 +81,8 @@ def generate_unshared(
 
 def _choose(logits: torch.Tensor, rows: list[int], sampling: Sampling, generator: torch.Generator | None) -> list[int]:
     """Draw one token for each entry of `rows`, from that row of the logits."""
+    if not logits.amax(dim=-1).isfinite().all():
+        raise InputError("the model's logits are not finite; if training diverged, lower the learning rates")
     if sampling.temperature == 0:
         return logits.argmax(dim=-1)[rows].tolist()
     logits = logits / sampling.temperature

@@ -42,6 +42,8 @@ def _has_native_bfloat16(device: torch.device) -> bool:
 def load_model(source: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
     """A causal language model and its tokenizer. `options` go to `from_pretrained`."""
     with _explained(source):
+        if Path(source).is_dir() and not Path(source, "config.json").is_file():
+            raise ValueError("the folder has no config.json, so it holds no model")
         shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
         tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
         if not tokenizer.chat_template:
@@ -93,5 +95,8 @@ def _explained(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub, the file formats and the model classes each raise their own kinds
-        fix = "" if Path(source).exists() else " Check the name and your access to the hub, or give a local folder."
-        raise InputError(f"cannot load the model {source!r}: {first_line(error).rstrip('.')}.{fix}") from error
+        cause = first_line(error)
+        if not Path(source).exists():
+            looks_local = source.count("/") > 1 or source.startswith((".", "/", "~"))
+            cause = "no such folder" + ("" if looks_local else f", and the hub did not supply it: {cause}")
+        raise InputError(f"cannot load the model {source!r}: {cause}") from error

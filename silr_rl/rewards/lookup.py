@@ -38,8 +38,8 @@ class Reward:
 
     def _failure(self, what: str, step: VerifiedStep) -> InputError:
         return InputError(
-            f"the reward {self.name!r} {what}, on a {step.verdict} step with the call {brief(step.call, 200)},"
-            f" from {dict(step.before.severity)} to {dict(step.after.severity)}"
+            f"the reward {self.name!r} {what}, on a step with the verdict {step.verdict}"
+            f" and the call {brief(step.call, 200)}, from {dict(step.before.severity)} to {dict(step.after.severity)}"
         )
 
 
@@ -53,6 +53,9 @@ def get_reward(
         step_cost: taken off every step.
         recovery_bonus: added to a PASS.
     """
+    for term, value in {"step_cost": step_cost, "recovery_bonus": recovery_bonus}.items():
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise InputError(f"{term} must be a finite number, not {brief(value)}")
     if callable(reward):
         name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
     elif ":" in reward:

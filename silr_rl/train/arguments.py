@@ -12,6 +12,7 @@ from typing import Any, get_type_hints
 import torch
 from peft import LoraConfig
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from transformers import GenerationConfig
 from trl import GRPOConfig
 
 from silr_rl.errors import InputError, brief, first_line, located, unknown
@@ -45,14 +46,18 @@ _POSITIVE = (
     "gradient_accumulation_steps",
     "num_generations",
     "num_iterations",
+    "repetition_penalty",
+    "r",
+    "lora_alpha",
 )
+_NOT_NEGATIVE = ("beta", "entropy_coef", "epsilon", "top_k", "min_p", "weight_decay", "warmup_steps", "lora_dropout")
+_AT_MOST_ONE = ("top_p", "min_p", "lora_dropout")
+# Short names from other tools, which spelling alone would not lead to.
+_ALSO_CALLED = {"lr": "learning_rate", "steps": "max_steps", "rank": "r", "alpha": "lora_alpha"}
 
 
 def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
     fields = _checked_fields("grpo", GRPOConfig, config.grpo)
-    for key in _POSITIVE:
-        if key in fields and not (fields[key] or 0) > 0:
-            raise InputError(f"grpo.{key}: must be above 0, not {fields[key]}")
     if fields["max_steps"] == 0:
         raise InputError("grpo.max_steps: must be above 0, or -1 to go by grpo.num_train_epochs")
     device = default_device(fields.get("use_cpu", False))
@@ -67,6 +72,11 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
     for key, choices in _CHOICES.items():
         if getattr(args, key) not in choices:
             raise InputError(f"grpo.{key}: {unknown('value', getattr(args, key), choices)}")
+    if not args.use_vllm:  # a misspelt key would be stored and never read
+        known = [key for key in GenerationConfig().to_dict() if not key.startswith("_")]
+        for key in args.generation_kwargs or ():
+            if key not in known:
+                raise InputError(f"grpo.generation_kwargs: {unknown('key', key, known)}")
     if args.n_gpu > 1:
         raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
     if args.world_size != int(os.environ.get("WORLD_SIZE", args.world_size)):
@@ -75,7 +85,12 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
 
 
 def make_lora_config(config: TrainConfig) -> LoraConfig:
-    return _construct("lora", LoraConfig, _checked_fields("lora", LoraConfig, config.lora))
+    fields = _checked_fields("lora", LoraConfig, config.lora)
+    if fields["task_type"] != "CAUSAL_LM":
+        raise InputError("lora.task_type: a policy is a CAUSAL_LM")
+    if isinstance(targets := fields["target_modules"], str) and "," in targets:
+        raise InputError(f"lora.target_modules: put a list in brackets, as in [{targets}]")
+    return _construct("lora", LoraConfig, fields)
 
 
 def _construct(section: str, kind: Any, fields: Mapping[str, Any]) -> Any:
@@ -91,13 +106,25 @@ def _checked_fields(section: str, kind: Any, given: Mapping[str, Any]) -> dict[s
     for key, value in given.items():
         name = f"{section}.{key}"
         if key not in types:
+            if _ALSO_CALLED.get(key) in types:
+                raise InputError(f"unknown key {name!r}; did you mean '{section}.{_ALSO_CALLED[key]}'?")
             raise unknown("key", name, (f"{section}.{known}" for known in types))
         for path in [name, *(f"{name}.{inner}" for inner in (value if isinstance(value, dict) else ()))]:
             if path in _RESERVED:
                 raise InputError(f"{path} cannot be set: {_RESERVED[path]}")
         with located(name):
             fields[key] = _convert(value, types[key], kind)
+            _check_range(key, fields[key])
     return fields
+
+
+def _check_range(key: str, value: Any) -> None:
+    if key in _POSITIVE and not (value or 0) > 0:
+        raise InputError(f"must be above 0, not {value}")
+    if key in _NOT_NEGATIVE and (value or 0) < 0:
+        raise InputError(f"must be at least 0, not {value}")
+    if key in _AT_MOST_ONE and (value or 0) > 1:
+        raise InputError(f"must be at most 1, not {value}")
 
 
 def _convert(value: Any, annotation: Any, owner: Any) -> Any:
@@ -118,5 +145,7 @@ def _convert(value: Any, annotation: Any, owner: Any) -> Any:
             return value  # TRL documents true and false for some text fields
         message = error.errors()[0]["msg"]
         raise InputError(f"{message[0].lower()}{message[1:]}, not {brief(value)}") from error
+    if isinstance(value, bool) and not isinstance(converted, bool):
+        raise InputError(f"expected a number, not {str(value).lower()}")
     # A number or an enum's name that was already right stays as written: for warmup_steps, 10 and 10.0 may differ.
     return value if isinstance(converted, Enum) or (converted == value and not isinstance(value, float)) else converted

@@ -40,10 +40,10 @@ class _Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _booleans_are_not_numbers(cls, value: Any, info: Any) -> Any:
+    def _plain_value(cls, value: Any, info: Any) -> Any:
         if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
             raise ValueError("true and false are not valid here")
-        return value
+        return str(value) if isinstance(value, Path) else value
 
 
 class WarmStart(_Section):
@@ -128,6 +128,8 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
     The fields under `grpo` and `lora` belong to TRL and PEFT, and are checked when a run starts.
     """
     settings: dict[str, Any] = {}
+    if not isinstance(path, str | Path | None):
+        raise InputError(f"expected a file's path, not {brief(path)}; pass settings as load_config(overrides=...)")
     if path is not None:
         text = read_text(Path(path).expanduser())
         with located(path):

@@ -33,7 +33,7 @@ def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
     saved, given = _flatten(run.read_config()), _flatten(config.record())
     if changed := sorted(key for key in saved.keys() | given.keys() if saved.get(key) != given.get(key)):
         details = "; ".join(f"{key} was {saved.get(key)!r} and is now {given.get(key)!r}" for key in changed)
-        raise InputError(f"{run.path} cannot be resumed under another configuration: {details}")
+        raise InputError(f"{run.path} cannot be resumed under another configuration, so use a new folder: {details}")
 
 
 def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:

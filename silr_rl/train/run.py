@@ -1,12 +1,14 @@
-"""A training run from start to finish. Everything that can be checked is checked before the folder is made."""
+"""A training run from start to finish. Everything that can be checked is checked before anything is written."""
 
 import gc
 import logging
 import time
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from silr_rl.agent.episodes import try_texts
 from silr_rl.domains.shadow import try_every_call
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.errors import InputError, located
@@ -20,12 +22,12 @@ from silr_rl.train.provenance import check_folder, record_start
 
 
 def run_training(
-    config: TrainConfig | None = None, out: str | Path | None = None, *, resume: bool = False
+    config: TrainConfig | str | Path | None = None, out: str | Path | None = None, *, resume: bool = False
 ) -> dict[str, Any] | None:
     """Warm-start, train with GRPO, evaluate ungated, and return the summary.
 
     Args:
-        config: from `load_config`. None is the defaults or, with `resume`, the run's own configuration.
+        config: from `load_config`, or a file for it. None is the defaults or, with `resume`, the run's own.
         out: the run folder, which must be new or empty. None makes one under `runs/`.
         resume: continue the run in `out` from its last whole checkpoint.
 
@@ -35,7 +37,8 @@ def run_training(
     if resume and out is None:
         raise InputError("to resume, name the run's folder with --out")
     run = RunFolder(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}").expanduser())
-    config = config or load_config(run.config if resume and run.is_run() else None)
+    if not isinstance(config, TrainConfig):
+        config = load_config(run.config if config is None and resume and run.is_run() else config)
     check_folder(run, config, resume)
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
@@ -46,7 +49,8 @@ def run_training(
     from accelerate.utils import broadcast_object_list  # slow imports wait until the quick checks have passed
 
     from silr_rl.train.arguments import make_grpo_config, make_lora_config
-    from silr_rl.train.fit import fit, make_trainer
+    from silr_rl.train.assembly import make_trainer
+    from silr_rl.train.fit import fit
     from silr_rl.train.summary import evaluate_run
 
     lora, args = make_lora_config(config), make_grpo_config(config, run.path)
@@ -96,9 +100,7 @@ def _load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
             held_out = load_suite(config.eval.suite, backend=config.backend)
         held_out.starts(config.eval.limit)
     if not _disjoint(training, held_out):
-        log.warning(
-            "%s shares scenarios with %s, so its recovery rates are not held out.", held_out.name, training.name
-        )
+        log.warning("Training sees scenarios of %s, so the final recovery rates are not held out.", held_out.name)
     return training, held_out
 
 
@@ -111,7 +113,8 @@ def _load_reward(config: TrainConfig, suite: Suite) -> Reward:
     reward = get_reward(
         config.reward, stall_guard=config.stall_guard, step_cost=config.step_cost, recovery_bonus=config.recovery_bonus
     )
-    for trials in try_every_call(suite.domain, suite.starts()[0]).values():
-        for trial in trials:
-            reward(trial.step)
+    start = suite.starts()[0]
+    unparsed = try_texts(suite.domain, [start], [""])  # a step with no call and no value
+    for trial in chain(unparsed, *try_every_call(suite.domain, start).values()):
+        reward(trial.step)
     return reward

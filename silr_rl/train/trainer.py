@@ -43,6 +43,9 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         if self._trl_generates and self._shares(0):
             log.warning("These generation settings need TRL's own sampler, so prompts are shared in the loss only.")
 
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """TRL's card would describe the run folder as a model, which it is not."""
+
     def _obstacle(self) -> str | None:
         if self._is_vlm:
             return "the model takes images"

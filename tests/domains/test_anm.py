@@ -145,6 +145,7 @@ def test_a_state_survives_json_and_its_listed_calls_are_legal(seed):
     [
         ({"load_mw": {"1": 2, "3": -1, "5": 0}}, "load_mw: 1: 2 has the wrong sign"),
         ({"load_mw": {"1": -2, "3": -1}}, "load_mw: needs a value for 5"),
+        ({"load_mw": {"1": -500, "3": -1, "5": 0}}, "is it in kW"),
         ({"load_mw": [1, 2]}, "load_mw: expected an object"),
         ({"potential_mw": {"2": 1, "4": 1, "7": 1}}, "'7' does not belong here"),
         ({"potential_mw": {"2": -1, "4": 1}}, "at least 0"),

@@ -101,6 +101,7 @@ CLEAN = json.dumps(WINDY) + "\n" + json.dumps(CALM) + "\n"
         CLEAN.strip().encode(),
         CLEAN.replace("load_mw", "Load_MW").replace('"anm"', '"ANM"').encode(),
         CLEAN.replace("-0.5", '"-0.5"').encode(),
+        CLEAN.replace('"id"', '"format": 1.0, "id"').encode(),
         json.dumps([WINDY, CALM], indent=2).encode(),
     ],
 )

@@ -111,7 +111,7 @@ def test_a_users_function_by_object_file_or_module(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("function", [lambda step: 1 / 0, lambda step: float("nan"), lambda step: None])
 def test_a_broken_function_is_reported_with_its_step(function):
-    with pytest.raises(InputError, match=r"on a SAFE_PROGRESS step .*'big/a': 12"):
+    with pytest.raises(InputError, match=r"verdict SAFE_PROGRESS .*'big/a': 12"):
         get_reward(function)(step_between(BEFORE, AFTER))
 
 

@@ -122,19 +122,32 @@ def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path, unwritten
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": "/no/such/model"}, "cannot load the model"),
+        ({"model": "/no/such/model"}, "cannot load the model .*no such folder"),
         ({"suite": "amn"}, "suite: unknown suite"),
         ({"eval.suite": "anm:val"}, "eval.suite"),
         ({"reward": lambda step: float("nan")}, "not a finite number"),
-        ({"lora.target_modules": ["nothing"]}, "lora"),
+        ({"reward": lambda step: step.value}, "returned None, not a finite number, on a step with the verdict ERROR"),
+        ({"lora.target_modules": ["q_proj", "v_porj"]}, "did you mean 'v_proj'"),
+        ({"grpo.optim": "adamw_bnb_8bit"}, "bitsandbytes"),
+        ({"grpo.lr_scheduler_type": "cosine_with_min_lr"}, "min_lr"),
         ({"lora.target_modules": ["lm_head"], "adapted_layers": 1}, "the trainer refuses"),
         ({"grpo.betta": 1}, "grpo.beta"),
     ],
 )
-def test_bad_input_fails_before_the_folder_is_made(quick, tmp_path, change, message):
+def test_bad_input_fails_before_anything_is_written(quick, tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         run_training(load_config(overrides={**quick, **change}), tmp_path / "run")
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*"))
+
+
+def test_divergence_is_named(quick, tmp_path):
+    with pytest.raises(InputError, match="lower the learning rates"):
+        run_training(load_config(overrides={**quick, "warm_start.learning_rate": 1e30}), tmp_path)
+
+
+def test_a_checkpoint_that_is_gone_is_named_with_those_that_remain(run):
+    with pytest.raises(InputError, match="adapter, checkpoint-3, checkpoint-6, warm"):
+        evaluate(run / "checkpoint-9", "paper24")
 
 
 def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
@@ -161,6 +174,7 @@ def test_a_model_whose_template_cannot_take_the_prompt_is_refused(quick, tmp_pat
     tokenizer = make_tokenizer()
     tokenizer.chat_template = template
     tokenizer.save_pretrained(tmp_path / "model")
+    shutil.copy(f"{quick['model']}/config.json", tmp_path / "model")  # no weights: the error must come before them
     with pytest.raises(InputError, match="System role" if template else "no chat template"):
         run_training(load_config(overrides={**quick, "model": str(tmp_path / "model")}), tmp_path / "run")
 

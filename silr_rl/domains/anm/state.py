@@ -9,6 +9,9 @@ from silr_rl.errors import InputError, brief, located, unknown
 
 Numbers = tuple[float, ...]
 
+# The simulator clips a load or a potential to the device's rating. Past this multiple, that would hide a wrong unit.
+MAX_OVER_RATING = 10
+
 
 class AnmState(NamedTuple):
     """One frozen moment and the set-points in force. Each tuple follows the grid's order of devices or lines."""
@@ -40,9 +43,12 @@ def load_state(grid: Grid, fields: Mapping[str, Any]) -> AnmState:
         with located(key):
             return _read_table(fields.get(key), dict(zip(ids, ranges, strict=True)), defaults)
 
-    # Loads and potentials beyond a device's rating are legal: the simulator clips them.
     load = read("load_mw", _ids(grid.loads), [(-math.inf, 0)] * len(grid.loads))
     potential = read("potential_mw", _ids(grid.generators), [(g.p_range[0], math.inf) for g in grid.generators])
+    for key, devices, values in (("load_mw", grid.loads, load), ("potential_mw", grid.generators, potential)):
+        for device, value in zip(devices, values, strict=True):
+            if abs(value) > MAX_OVER_RATING * (rated := max(map(abs, device.p_range))):
+                raise InputError(f"{key}: {device.id}: {value:g} is far beyond the device's {rated:g} MW; is it in kW?")
     soc = read("soc_mwh", _ids(grid.batteries), [battery.soc_range for battery in grid.batteries])
     nominal = [line.rating_mva for line in grid.lines]
     rating = read("rating_mva", [line.id for line in grid.lines], [(0.001, math.inf)] * len(nominal), nominal)

@@ -1,0 +1,89 @@
+"""Putting model, adapter, dataset and trainer together, which is also the last check of a configuration."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import concatenate_datasets
+from peft import get_peft_model
+from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_seed
+
+from silr_rl.domains.suites import Suite
+from silr_rl.errors import InputError, first_line, unknown
+from silr_rl.models.loading import load_model, loading_options
+from silr_rl.rewards.callback import build_dataset, make_callback
+from silr_rl.rewards.lookup import Reward
+from silr_rl.runs import RunFolder
+from silr_rl.train.config import TrainConfig
+from silr_rl.train.rollouts import Rollouts
+from silr_rl.train.trainer import SharedPromptTrainer
+
+
+def _load_trainable(config: TrainConfig, args: Any, lora: Any) -> tuple[Any, Any]:
+    """The base model with a fresh adapter, and its tokenizer."""
+    folder = Path(config.model).expanduser()
+    if (folder / "adapter_config.json").is_file() or RunFolder(folder).is_run():
+        raise InputError(f"model: {config.model} holds an adapter or a run; name a full model")
+    # An absolute path, so that the adapter finds its base from any working directory.
+    source = str(folder.resolve()) if folder.is_dir() else config.model
+    model, tokenizer = load_model(source, args.device, config.dtype, **loading_options(config.grpo))
+    listed = not isinstance(lora.target_modules, str | None)
+    if listed:
+        _check_targets(model, lora.target_modules)
+    if listed and config.adapted_layers < 1 and lora.layers_to_transform is None:  # PEFT picks layers for a list only
+        depth = model.config.get_text_config().num_hidden_layers
+        lora.layers_to_transform = list(range(depth - math.ceil(config.adapted_layers * depth), depth))
+    set_seed(config.seed)
+    try:
+        return get_peft_model(model, lora), tokenizer
+    except ValueError as error:
+        raise InputError(f"lora: {first_line(error)}") from error
+
+
+def _check_targets(model: Any, targets: Iterable[str]) -> None:
+    """PEFT is content if any one target matches, so a misspelt one would silently go untrained."""
+    names = [name for name, _ in model.named_modules()]
+    for target in sorted(targets):
+        if not any(f".{name}".endswith(f".{target}") for name in names):
+            leaves = {name.rpartition(".")[2] for name, module in model.named_modules() if hasattr(module, "weight")}
+            raise InputError(f"lora.target_modules: {unknown('module', target, leaves)}")
+
+
+def _check_optimizer(trainer: SharedPromptTrainer) -> None:
+    """The trainer builds its optimiser and schedule only once training begins, so try them now."""
+    args = trainer.args
+    trainer.get_optimizer_cls_and_kwargs(args, trainer.model)
+    stand_in = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=args.learning_rate)
+    steps = max(args.max_steps, 1)
+    get_scheduler(args.lr_scheduler_type, stand_in, args.get_warmup_steps(steps), steps, args.lr_scheduler_kwargs)
+
+
+def make_trainer(
+    run: RunFolder, config: TrainConfig, args: Any, lora: Any, suite: Suite, reward: Reward
+) -> tuple[SharedPromptTrainer, Rollouts]:
+    """Comes before the run's folder is claimed, so that whatever TRL refuses is refused before any work."""
+    model, tokenizer = _load_trainable(config, args, lora)
+    rollouts = Rollouts(config, args, suite.domain, run.last_checkpoint())
+    dataset = build_dataset(suite)
+    # TRL drops a batch that it cannot fill, so a small suite is repeated.
+    copies = math.ceil(args.generation_batch_size / args.num_generations / len(dataset))
+    try:
+        trainer = SharedPromptTrainer(
+            model=model,
+            processing_class=tokenizer,
+            args=args,
+            train_dataset=concatenate_datasets([dataset] * copies),
+            reward_funcs=make_callback(reward, config.backend, rollouts.observe),
+            callbacks=[rollouts],
+            share_prompts=config.share_prompts,
+            swap_rows=rollouts.swap_rows,
+        )
+        _check_optimizer(trainer)
+    except (ValueError, TypeError, ImportError, RuntimeError) as error:
+        raise InputError(f"the trainer refuses this configuration: {first_line(error)}") from error
+    for printer in (PrinterCallback, ProgressCallback):  # they write to standard output, which is for results
+        trainer.remove_callback(printer)
+    rollouts.sharing = trainer.sharing
+    return trainer, rollouts
