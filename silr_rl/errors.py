@@ -33,6 +33,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {brief(name)}{listing}")
 
 
+def require_positive(**counts: int | None) -> None:
+    for name, value in counts.items():
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1, not {value}")
+
+
 def first_line(error: BaseException) -> str:
     """The gist of a library's exception, for a one-line message."""
     lines = str(error).strip().splitlines()

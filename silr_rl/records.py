@@ -1,14 +1,17 @@
 """The stored form of a verified step, and the format version of everything that the package writes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from silr_rl.errors import InputError, brief, first_line, located
 from silr_rl.verifier import Call, Level, Verdict, VerifiedStep, ViolationState
 
 FORMAT = 1
+
+T = TypeVar("T")
 
 
 def check_format(version: object) -> None:
@@ -42,23 +45,35 @@ def read_steps(path: str | Path) -> Iterator[VerifiedStep]:
     path = Path(path)
     if path.is_dir():
         path /= "steps.jsonl"
+    for steps in read_log(path, lambda record: [load_step(item) for item in record.get("proposals", [record])]):
+        yield from steps
+
+
+def read_log(path: Path, load: Callable[[dict[str, Any]], T]) -> Iterator[T]:
+    """What `load` makes of each line. Streamed, since the log of a long run outgrows the limit on input files."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    # Streamed, since the log of a long run outgrows the limit on input files.
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
-            with located(f"{path}, line {number}"):
-                try:
-                    record = json.loads(line)
-                    check_format(record["format"])
-                    steps = [load_step(item) for item in record.get("proposals", [record])]
-                except InputError:
-                    raise
-                except (KeyError, TypeError, ValueError, RecursionError) as error:
-                    raise InputError(f"not a record of verified steps ({first_line(error)})") from error
-            yield from steps
+            with located(f"{path}, line {number}"), stored_record("a record of verified steps"):
+                record = json.loads(line)
+                check_format(record["format"])
+                loaded = load(record)
+            yield loaded
+
+
+@contextmanager
+def stored_record(what: str) -> Iterator[None]:
+    """Report a missing or mistyped field, met while a stored record is taken apart, as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
+        raise InputError(f"not {what} ({cause})") from error
 
 
 def dump_violations(state: ViolationState) -> dict[str, Any]:

@@ -18,18 +18,12 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array in place of JSON Lines.")] = False,
 ) -> None:
     """Verify calls, and print each one's verdict, severities, rewards and one-step value."""
-    from silr_rl.errors import InputError
     from silr_rl.eval.scoring import score_file
     from silr_rl.files import json_lines
-    from silr_rl.rewards.arms import ARMS
-    from silr_rl.rewards.lookup import get_reward
+    from silr_rl.rewards.lookup import get_rewards
 
     with results_only():
-        chosen = [get_reward(name, stall_guard=stall_guard) for name in rewards or ARMS]
-        by_name = {reward.name: reward for reward in chosen}
-        if len(by_name) < len(chosen):
-            raise InputError("two rewards have the same name, so their results could not be told apart")
-        results = score_file(file, by_name, backend)
+        results = score_file(file, get_rewards(rewards, stall_guard=stall_guard), backend)
     if as_json:
         print_json(results)
     else:

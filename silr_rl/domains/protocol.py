@@ -54,6 +54,14 @@ class Domain(Protocol[StateT]):
         """
         ...
 
+    def coarse_calls(self, state: StateT) -> Sequence[Call]:
+        """A few dozen legal calls that span the actuators' ranges, for the analyses that try every sequence of them."""
+        ...
+
+    def hold(self, state: StateT) -> Call:
+        """A legal call that leaves the state as it is."""
+        ...
+
     def describe(self, state: StateT, violations: ViolationState) -> str:
         """The state as a policy reads it, with every violated element and its severity."""
         ...

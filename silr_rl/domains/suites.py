@@ -90,6 +90,10 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
     return suite
 
 
+def as_suite(suite: str | Path | Suite) -> Suite:
+    return suite if isinstance(suite, Suite) else load_suite(suite)
+
+
 def split_spec(spec: str) -> tuple[str, str | None]:
     """Take `source:split` apart. A colon that is part of a path is left alone."""
     source, colon, split = spec.strip().rpartition(":")

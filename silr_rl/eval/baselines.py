@@ -10,10 +10,9 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import find_recovery
 from silr_rl.domains.shadow import Situation, try_every_call
 from silr_rl.progress import Progress
+from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import RewardFunction, geometric
 from silr_rl.verifier import Call
-
-TIE_TOLERANCE = 1e-9
 
 
 def random_call(domain: Domain[Any], state: Hashable, rng: random.Random) -> Call:

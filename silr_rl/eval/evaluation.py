@@ -11,8 +11,8 @@ from silr_rl.agent.episodes import MAX_PROPOSALS, Episode, Outcome, Policy, run_
 from silr_rl.agent.prompts import build_prompt
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import MAX_STEPS
-from silr_rl.domains.suites import Suite, load_suite
-from silr_rl.errors import InputError
+from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.errors import InputError, require_positive
 from silr_rl.eval.policies import load_policy
 from silr_rl.eval.statistics import wilson_interval
 from silr_rl.records import FORMAT, dump_step, dump_violations
@@ -77,15 +77,11 @@ def evaluate(
         max_tokens: a model's longest completion; by default a run's own setting.
         seed: for sampling, the random baseline and ties.
     """
-    counts = {"limit": limit, "max_steps": max_steps, "max_proposals": max_proposals, "max_tokens": max_tokens}
-    for name, value in counts.items():
-        if value is not None and value < 1:
-            raise InputError(f"{name} must be at least 1, not {value}")
+    require_positive(limit=limit, max_steps=max_steps, max_proposals=max_proposals, max_tokens=max_tokens)
     if not (temperature == 0 or 1e-4 <= temperature <= 100):
         raise InputError(f"temperature must be 0, or from 0.0001 to 100, not {temperature}")
     chosen_gate = get_gate(gate)
-    if not isinstance(suite, Suite):
-        suite = load_suite(suite)
+    suite = as_suite(suite)
     starts = suite.starts(limit)
     details: dict[str, Any] = {}
     if callable(policy):

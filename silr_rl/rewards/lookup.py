@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -68,6 +69,30 @@ def get_reward(
     else:
         raise unknown("reward", name, ARMS)
     return Reward(str(name), function, stall_guard, step_cost, recovery_bonus)
+
+
+def get_rewards(
+    rewards: Iterable[str | RewardFunction] | None, *, stall_guard: bool = False, default: Iterable[str] = ARMS
+) -> dict[str, Reward]:
+    """Several rewards by name. A text may list them with commas."""
+    given = [rewards] if isinstance(rewards, str) or callable(rewards) else list(rewards or default)
+    chosen = [get_reward(reward, stall_guard=stall_guard) for reward in split_names(given)]
+    by_name = {reward.name: reward for reward in chosen}
+    if len(by_name) < len(chosen):
+        raise InputError("two rewards have the same name, so their results could not be told apart")
+    return by_name
+
+
+def split_names(rewards: Iterable[str | RewardFunction]) -> list[str | RewardFunction]:
+    split: list[str | RewardFunction] = []
+    for reward in rewards:
+        if callable(reward) or Path(reward.rpartition(":")[0]).is_file():  # a file's name may hold a comma
+            split.append(reward)
+        else:
+            split += [name.strip() for name in reward.split(",") if name.strip()]
+    if not split:
+        raise InputError(f"name at least one reward: {', '.join(ARMS)}, or file.py:function")
+    return split
 
 
 def _import_function(source: str, name: str) -> RewardFunction:

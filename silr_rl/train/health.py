@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import is_stall
 from silr_rl.train.pool import Group
 from silr_rl.verifier import Verdict
 
 WINDOW = 10
-_TIE_TOLERANCE = 1e-9
 
 
 def group_metrics(groups: Sequence[Group]) -> dict[str, float]:
@@ -68,7 +68,7 @@ def _diagnose(groups: Sequence[Group]) -> Mapping[str, str]:
 
 
 def _tied(group: Group) -> bool:
-    return max(group.rewards) - min(group.rewards) <= _TIE_TOLERANCE
+    return max(group.rewards) - min(group.rewards) <= TIE_TOLERANCE
 
 
 def _progresses(group: Group) -> bool:

@@ -79,6 +79,16 @@ def verify(call: Call, start: ViolationState, before: ViolationState, after: Vio
     return VerifiedStep(call, Verdict.FAIL if reason else Verdict.SAFE_PROGRESS, reason, start, before, after)
 
 
+def within_invariant(start: ViolationState, state: ViolationState, calls: int) -> bool:
+    """Whether a state lies within what the structured gate guarantees after this many applied calls."""
+    factor = ALPHA**calls
+    allowance = EPSILON * (factor - 1) / (ALPHA - 1)
+    return state.complete and all(
+        element in start.severity and sigma <= factor * start.severity[element] + allowance
+        for element, sigma in state.severity.items()
+    )
+
+
 def _first_breach(before: Mapping[str, float], after: Mapping[str, float]) -> str:
     for element in after:
         if element not in before:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 TOOL = "set_power"
 CRITICAL_LOADING_PERCENT = 20.0
 CRITICAL_VOLTAGE_PU = 0.05
+COARSE_SET_POINTS = 9
 
 BACKENDS: dict[str, Callable[[Grid], Backend]] = {"power-grid-model": BatchedBackend, "gym-anm": GymAnmBackend}
 _ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
@@ -105,12 +107,27 @@ class AnmDomain:
             for device, calls, (low, high) in zip(self.grid.controlled, self._whole_mw_calls, ranges, strict=True)
         }
 
+    def coarse_calls(self, state: AnmState) -> Sequence[Call]:
+        return _evenly_spaced_calls(tuple(d.id for d in self.grid.controlled), *p_ranges(self.grid, state.potential_mw))
+
+    def hold(self, state: AnmState) -> Call:
+        return Call(TOOL, {"device": self.grid.controlled[0].id, "p_mw": state.p_mw[0]})
+
     def describe(self, state: AnmState, violations: ViolationState) -> str:
         return describe.describe(self.grid, state, violations, self._solve([state]))
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
         load, potential, soc, _, _, p, q = zip(*states, strict=True)
         return self._backend.solve(Dispatch(*(np.array(column) for column in (load, potential, soc, p, q))))
+
+
+@lru_cache(maxsize=256)  # search asks again at every state of a scenario
+def _evenly_spaced_calls(devices: tuple[int, ...], *ranges: tuple[float, float]) -> tuple[Call, ...]:
+    return tuple(
+        Call(TOOL, {"device": device, "p_mw": p})
+        for device, (low, high) in zip(devices, ranges, strict=True)
+        for p in dict.fromkeys(np.linspace(low, high, COARSE_SET_POINTS).tolist())
+    )
 
 
 def _with_set_point(

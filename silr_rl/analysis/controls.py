@@ -1,0 +1,73 @@
+"""Checks that a difference in fidelity is not an artefact of which calls, states or rewards were looked at."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from silr_rl.analysis.agreement import best_binary_tie_rate, is_informative, misordered_under_noise
+from silr_rl.analysis.groups import Group, visited_groups
+from silr_rl.analysis.rankings import Ranking, ScoredGroup, summarize
+from silr_rl.eval.baselines import greedy_policy, random_policy
+from silr_rl.eval.statistics import cluster_interval
+from silr_rl.progress import Progress
+from silr_rl.rewards.arms import count, geometric
+
+NOISE_LEVELS = np.arange(41) / 20
+
+
+def run_controls(groups: Sequence[ScoredGroup], score: Callable[[Group], ScoredGroup]) -> dict[str, Any]:
+    arms, admitted = list(groups[0].rewards), [group.admitted() for group in groups]
+    visited = {} if groups[0].group.logged else _visit(groups, score)  # a run's states are visited ones already
+    everywhere = {(g.group.situation.scenario, g.group.situation.state): g for gs in visited.values() for g in gs}
+    by_size: dict[int, list[Ranking]] = {}
+    for group in everywhere.values() or groups:
+        by_size.setdefault(len(group.group.situation.violations.severity), []).append(group.admitted())
+    informative = [ranking for ranking in admitted if is_informative(ranking.values)]
+    return {
+        "all_calls": summarize([group.legal() for group in groups], arms),
+        "best_binarisation": _best_binarisation(informative),
+        "visited": {policy: summarize([group.admitted() for group in at], arms) for policy, at in visited.items()},
+        "by_violations": {str(size): summarize(by_size[size], arms) for size in sorted(by_size)},
+        "noise": _noise(informative, arms),
+    }
+
+
+def _visit(groups: Sequence[ScoredGroup], score: Callable[[Group], ScoredGroup]) -> dict[str, list[ScoredGroup]]:
+    policies = {
+        "greedy:geometric": greedy_policy(geometric, 0),
+        "greedy:count": greedy_policy(count, 0),
+        "random": random_policy(0),
+    }
+    visited: dict[str, list[ScoredGroup]] = {name: [] for name in policies}
+    progress = Progress("visiting states, scenario", len(groups))
+    for done, start in enumerate((scored.group for scored in groups), 1):
+        for name, policy in policies.items():
+            visited[name] += map(score, visited_groups(start.domain, [start.situation], policy))
+        progress.update(done)
+    return visited
+
+
+def _best_binarisation(rankings: Sequence[Ranking]) -> dict[str, Any]:
+    found = [(rate, r.scenario) for r in rankings if (rate := best_binary_tie_rate(r.values)) is not None]
+    rates, scenarios = [rate for rate, _ in found], [scenario for _, scenario in found]
+    return {"tie_rate": fmean(rates) if rates else None, "ci95": cluster_interval(rates, scenarios)}
+
+
+def _noise(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:
+    """`break_even` is the noise on the first arm at which it misorders as many pairs as another arm does with none."""
+    curves = {}
+    for arm in arms:
+        shares = [misordered_under_noise(ranking.rewards[arm], ranking.values, NOISE_LEVELS) for ranking in rankings]
+        if defined := [share for share in shares if share is not None]:
+            curves[arm] = np.mean(defined, axis=0)
+    break_even: dict[str, float | None] = {}
+    for arm in list(curves)[1:]:
+        first, target = np.maximum.accumulate(curves[arms[0]]), curves[arm][0]
+        break_even[arm] = float(np.interp(target, first, NOISE_LEVELS)) if first[0] < target <= first[-1] else None
+    return {
+        "levels": NOISE_LEVELS.tolist(),
+        "misordered": {arm: curve.tolist() for arm, curve in curves.items()},
+        "break_even": break_even,
+    }

@@ -1,0 +1,107 @@
+"""Reward fidelity: do a reward's advantages order a state's calls as their values do? docs/analysis.md has the method."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from silr_rl.analysis.controls import run_controls
+from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, steps_saved
+from silr_rl.analysis.rankings import LOGGED, Ranking, ScoredGroup, score, summarize
+from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.errors import InputError, require_positive
+from silr_rl.progress import Progress
+from silr_rl.records import FORMAT
+from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage
+from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.lookup import get_rewards
+from silr_rl.runs import RunFolder
+
+MAX_POINTS = 500
+
+
+def measure_fidelity(
+    source: str | Path | Suite = "paper24",
+    rewards: Iterable[str | RewardFunction] | None = None,
+    *,
+    limit: int | None = None,
+    stall_guard: bool = False,
+    advantage: str = "reward",
+    search: bool = True,
+    controls: bool = True,
+) -> dict[str, Any]:
+    """What `silr fidelity --json` prints.
+
+    Args:
+        source: a suite, whose start states' coarse calls are the groups; or a run folder, whose sampled groups are.
+        rewards: as for `get_reward`; by default every arm. The others are tested against the first.
+        limit: use only the first scenarios of a suite, or the first groups of a run.
+        stall_guard: add the guard to the rewards. A run's `logged` rewards stay as they were.
+        advantage: `lexicographic` ranks by verdict first.
+        search: also take the steps to recovery as a value.
+        controls: also run the controls.
+    """
+    require_positive(limit=limit)
+    chosen, advantage = get_rewards(rewards, stall_guard=stall_guard), check_advantage(advantage)
+    name, groups = _load_groups(source, limit)
+    sampled = groups[0].logged is not None
+    if sampled and LOGGED in chosen:
+        raise InputError(f"the name {LOGGED!r} stands for the run's own rewards; rename your function")
+    scorer = partial(score, arms=chosen, advantage=advantage)
+    scored = [scorer(group) for group in groups]
+    arms, admitted = list(scored[0].rewards), [group.admitted() for group in scored]
+    summary = summarize(admitted, arms, paired=True)
+    for arm in arms:
+        summary["arms"][arm]["tied_groups"] = fmean(np.ptp(group.rewards[arm]) <= TIE_TOLERANCE for group in scored)
+    return {
+        "format": FORMAT,
+        "kind": "fidelity",
+        "run" if sampled else "suite": name,
+        "stall_guard": stall_guard,
+        "advantage": advantage,
+        "distinct_starts": len({_rounded(group) for group in groups}),
+        **summary,
+        "steps_to_recovery": _against_search(scored, arms) if search else None,
+        "controls": run_controls(scored, scorer) if controls else None,
+        "points": _points(admitted, arms),
+    }
+
+
+def _load_groups(source: str | Path | Suite, limit: int | None) -> tuple[str, list[Group]]:
+    if isinstance(source, Suite) or not (folder := Path(source).expanduser()).is_dir():
+        suite = as_suite(source)
+        return suite.name, enumerated_groups(suite.domain, suite.starts(limit))
+    if not RunFolder(folder).is_run():
+        raise InputError(f"{source}: not a run folder, since it has no {RunFolder(folder).config.name}")
+    if not (groups := list(islice(sampled_groups(RunFolder(folder)), limit))):
+        raise InputError(f"{source}: this run has sampled no group yet")
+    return str(source), groups
+
+
+def _rounded(group: Group) -> frozenset[tuple[str, float]]:
+    """Scenarios that start with the same violations are near copies, and make intervals look tighter than they are."""
+    return frozenset((element, round(sigma, 6)) for element, sigma in group.situation.start.severity.items())
+
+
+def _against_search(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:
+    rankings, exhaustive, progress = [], True, Progress("searching for recoveries, state", len(groups))
+    for scored in groups:
+        saved, whole = steps_saved(scored.group)
+        rankings.append(scored.ranking(saved))
+        exhaustive &= whole
+        progress.update(len(rankings))
+    return {**summarize(rankings, arms, paired=True), "exhaustive": exhaustive}
+
+
+def _points(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:
+    """A sample of the admitted calls, for the plot of advantage against value."""
+    values = np.concatenate([ranking.values for ranking in rankings])
+    kept = np.sort(np.random.default_rng(0).permutation(len(values))[:MAX_POINTS])
+    return {
+        "value": values[kept].round(6).tolist(),
+        "advantage": {arm: np.concatenate([r.advantages[arm] for r in rankings])[kept].round(4).tolist() for arm in arms},
+    }

@@ -1,0 +1,76 @@
+"""The groups of calls that fidelity is measured on: enumerated at states, or sampled by a training run."""
+
+import json
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from silr_rl.agent.episodes import Policy, run_episodes
+from silr_rl.domains.graph import CallGraph, try_coarse_calls
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.search import MAX_STEPS
+from silr_rl.domains.shadow import Situation
+from silr_rl.errors import InputError
+from silr_rl.records import load_step, read_log
+from silr_rl.rewards.callback import decode_situation
+from silr_rl.runs import GROUPS, STEPS, RunFolder
+from silr_rl.verifier import VerifiedStep, get_gate
+
+
+@dataclass(frozen=True)
+class Group:
+    """Calls tried at one state. `logged` holds the rewards that a run gave them."""
+
+    domain: Domain[Any]
+    situation: Situation
+    steps: Sequence[VerifiedStep]
+    logged: Sequence[float] | None = None
+
+
+def enumerated_groups(domain: Domain[Any], situations: Sequence[Situation]) -> list[Group]:
+    return [Group(domain, here, [trial.step for trial in try_coarse_calls(domain, here)]) for here in situations]
+
+
+def visited_groups(domain: Domain[Any], starts: Sequence[Situation], policy: Policy) -> list[Group]:
+    """A group at each state that the policy's gated episodes pass through."""
+    episodes = run_episodes(domain, policy, starts, get_gate("structured"))
+    visited = {(p.situation.scenario, p.situation.state): p.situation for e in episodes for p in e.proposals}
+    return enumerated_groups(domain, list(visited.values()))
+
+
+def sampled_groups(run: RunFolder) -> Iterator[Group]:
+    """The groups of a run, with the verdicts that it logged."""
+    if not (run.path / STEPS).is_file():
+        raise InputError(f"{run.path}: this run has sampled no group yet")
+    situations = read_log(run.path / GROUPS, lambda r: (_key(r), decode_situation(json.dumps(r["situation"]))))
+    samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])))
+    # A run that is still going may have written a group's line and not yet its samples.
+    for (key, decoded), (sample_key, rows) in zip(situations, groupby(samples, lambda row: row[0]), strict=False):
+        if key != sample_key:
+            raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
+        _, steps, rewards = zip(*rows, strict=True)
+        yield Group(*decoded, steps, rewards)
+
+
+def steps_saved(group: Group) -> tuple[list[float | None], bool]:
+    """For each admitted call, how many steps nearer to recovery it leads; and whether the search was exhaustive.
+
+    A state from which search finds no recovery counts as one step further away than an episode is long.
+    """
+    graph, state = CallGraph(group.domain, group.situation), group.situation.state
+
+    def distance(state: Hashable) -> int:
+        found = graph.distance(state)
+        return MAX_STEPS + 1 if found is None else found
+
+    here = distance(state)
+    saved: list[float | None] = [
+        here - distance(group.domain.apply(state, step.call)) if step.safe and step.call else None
+        for step in group.steps
+    ]
+    return saved, graph.exhaustive
+
+
+def _key(record: dict[str, Any]) -> tuple[int, int]:
+    return record["step"], record["group"]

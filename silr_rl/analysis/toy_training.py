@@ -1,0 +1,65 @@
+"""GRPO on episode returns in a controlled regime."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from silr_rl.analysis.toy_policies import Linear, Mlp, ToyPolicy
+from silr_rl.analysis.toy_worlds import Regime, Severities
+from silr_rl.rewards.advantages import Floats, standardize
+from silr_rl.rewards.arms import RewardFunction
+
+STEPS = 4
+STEP_COST = 0.02
+EVALUATION_EPISODES = 400
+
+
+class Rollout(NamedTuple):
+    """`features` is (steps, episodes, elements, features); `slopes` is d log π / d logit, without the last axis."""
+
+    features: Floats
+    slopes: Floats
+    returns: Floats
+    recovered: Floats
+
+
+def trained_recovery(regime: Regime, reward: RewardFunction, seed: int, mlp: bool) -> float:
+    """Every reward meets the same scenarios and the same random numbers under one seed."""
+    rng = np.random.default_rng(seed)
+    scales = np.array([regime.large_range[1], 1.0][: 1 + regime.sees_family])
+    policy: ToyPolicy = Mlp(scales, rng) if mlp else Linear(len(scales))
+    for _ in range(regime.iterations):
+        rollout = play(regime, policy, [regime.draw(rng)] * regime.group_size, reward, rng)
+        slopes = regime.learning_rate * standardize(rollout.returns)[:, None] * rollout.slopes / regime.group_size
+        policy.ascend(rollout.features.reshape(-1, len(scales)), slopes.ravel())
+    fresh = [regime.draw(rng) for _ in range(EVALUATION_EPISODES)]
+    return float(play(regime, policy, fresh, None, rng).recovered.mean())
+
+
+def play(
+    regime: Regime, policy: ToyPolicy, starts: list[Severities], reward: RewardFunction | None, rng: np.random.Generator
+) -> Rollout:
+    @cache  # a group's episodes share their start, and so most of their steps
+    def act(start: Severities, state: Severities, index: int) -> tuple[Severities, float, bool]:
+        if not any(state):
+            return state, 0.0, False
+        step, following, lost = regime.clear(start, state, index)
+        return following, reward(step) - STEP_COST if reward else 0.0, lost
+
+    states, returns, lost = tuple(starts), np.zeros(len(starts)), np.zeros(len(starts), dtype=bool)
+    is_large = np.broadcast_to(np.arange(len(regime.elements)) < regime.large, (len(starts), len(regime.elements)))
+    features, slopes = [], []
+    for _ in range(STEPS):
+        sigma = np.array(states)
+        features.append(np.stack([sigma, is_large][: 1 + regime.sees_family], axis=-1))
+        logits = np.where(sigma > 0, policy.logits(features[-1]), -1e30)
+        chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+        choices = (logits + rng.gumbel(size=sigma.shape)).argmax(axis=1)
+        slopes.append((np.eye(sigma.shape[1])[choices] - chances) * (sigma > 0))
+        states, rewards, losses = zip(*map(act, starts, states, choices.tolist()), strict=True)
+        returns += rewards
+        lost |= losses
+    recovered = ~lost & ~np.array(states)[:, regime.large :].any(axis=1)
+    return Rollout(np.array(features), np.array(slopes), returns, recovered.astype(float))

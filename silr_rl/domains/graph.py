@@ -1,0 +1,84 @@
+"""Exhaustive search over a domain's coarse calls under the structured gate."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.search import MAX_STEPS
+from silr_rl.domains.shadow import Situation, Trial, try_calls
+from silr_rl.verifier import ViolationState, verify
+
+# Of the states first reached at one depth, only this many are searched on: those with the lowest penalty.
+MAX_WIDTH = 2_000
+
+
+class CallGraph:
+    """The states that one episode can reach, each simulated once and only when a question needs it.
+
+    `exhaustive` turns false once a search has had to leave states out.
+    """
+
+    def __init__(self, domain: Domain[Any], situation: Situation) -> None:
+        self._domain, self._start = domain, situation.start
+        self._readings: dict[Hashable, ViolationState] = {situation.state: situation.violations}
+        self._admitted: dict[Hashable, list[Trial]] = {}
+        self._distances: dict[Hashable, int | None] = {}
+        self.exhaustive = True
+
+    def admitted(self, state: Hashable) -> list[Trial]:
+        self._expand([state])
+        return self._admitted[state]
+
+    def layers(self, state: Hashable, max_steps: int = MAX_STEPS) -> Iterator[list[Hashable]]:
+        """The unrecovered states that are first reached after 0, 1, … `max_steps` − 1 calls."""
+        layer, seen = [state], {state}
+        for _ in range(max_steps):
+            self._expand(layer)
+            yield layer
+            reached = {t.state: t.step.after for s in layer for t in self._admitted[s] if t.state not in seen}
+            seen.update(reached)
+            layer = [state for state, violations in reached.items() if not violations.recovered]
+            if len(layer) > MAX_WIDTH:
+                layer, self.exhaustive = sorted(layer, key=lambda s: reached[s].penalty or 0.0)[:MAX_WIDTH], False
+            if not layer:
+                return
+
+    def distance(self, state: Hashable) -> int | None:
+        """The fewest admitted calls that recover from a state, or None if an episode's steps are too few."""
+        if state not in self._distances:
+            self._read([state])
+            self._distances[state] = 0 if self._readings[state].recovered else self._search(state)
+        return self._distances[state]
+
+    def _search(self, state: Hashable) -> int | None:
+        visited: list[Hashable] = []
+        depth = 0
+        for depth, layer in enumerate(self.layers(state), 1):
+            if any(trial.step.after.recovered for here in layer for trial in self._admitted[here]):
+                return depth
+            visited += layer
+        if depth < MAX_STEPS and self.exhaustive:  # a dead end, and so is every state inside it
+            self._distances.update(dict.fromkeys(visited))
+        return None
+
+    def _expand(self, states: Iterable[Hashable]) -> None:
+        domain, readings = self._domain, self._readings
+        moves = {
+            state: [(call, domain.apply(state, call)) for call in domain.coarse_calls(state)]
+            for state in states
+            if state not in self._admitted
+        }
+        self._read([*moves, *(shadow for options in moves.values() for _, shadow in options)])
+        for state, options in moves.items():
+            before = readings[state]
+            steps = ((verify(call, self._start, before, readings[shadow]), shadow) for call, shadow in options)
+            self._admitted[state] = [Trial(step, shadow) for step, shadow in steps if step.safe]
+
+    def _read(self, states: Iterable[Hashable]) -> None:
+        if new := [state for state in dict.fromkeys(states) if state not in self._readings]:
+            self._readings.update(zip(new, self._domain.read(new), strict=True))
+
+
+def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Trial]:
+    calls = domain.coarse_calls(situation.state)
+    return try_calls(domain, [situation] * len(calls), calls)
