@@ -5,6 +5,7 @@ dtype: auto
 suite: anm
 
 reward: geometric
+advantage: reward
 stall_guard: true
 step_cost: 0.05
 recovery_bonus: 1.0

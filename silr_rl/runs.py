@@ -1,4 +1,4 @@
-"""The layout of a run folder."""
+"""The layout of a run folder, and of a comparison's."""
 
 import json
 from dataclasses import dataclass
@@ -12,6 +12,9 @@ from silr_rl.records import check_format
 METRICS = "metrics.jsonl"
 GROUPS = "groups.jsonl"
 STEPS = "steps.jsonl"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+COMPARISON = "comparison.json"
+COMPARISON_PLAN = "comparison_plan.json"
 # Written into a checkpoint after everything else, so it also marks the checkpoint as whole.
 CHECKPOINT_STATE = "silr_state.json"
 

@@ -1,4 +1,4 @@
-"""Reward fidelity: do a reward's advantages order a state's calls as their values do? docs/analysis.md has the method."""
+"""Do a reward's advantages order a state's calls as their values do? docs/analysis.md has the method."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -30,7 +30,7 @@ def measure_fidelity(
     *,
     limit: int | None = None,
     stall_guard: bool = False,
-    advantage: str = "reward",
+    advantage: str | None = None,
     search: bool = True,
     controls: bool = True,
 ) -> dict[str, Any]:
@@ -41,14 +41,16 @@ def measure_fidelity(
         rewards: as for `get_reward`; by default every arm. The others are tested against the first.
         limit: use only the first scenarios of a suite, or the first groups of a run.
         stall_guard: add the guard to the rewards. A run's `logged` rewards stay as they were.
-        advantage: `lexicographic` ranks by verdict first.
+        advantage: `reward`, or `lexicographic` to rank by verdict first. By default a run's own, or `reward`.
         search: also take the steps to recovery as a value.
         controls: also run the controls.
     """
     require_positive(limit=limit)
-    chosen, advantage = get_rewards(rewards, stall_guard=stall_guard), check_advantage(advantage)
+    chosen = get_rewards(rewards, stall_guard=stall_guard)
     name, groups = _load_groups(source, limit)
     sampled = groups[0].logged is not None
+    own = RunFolder(Path(name).expanduser()).read_config().get("advantage") if sampled else None
+    advantage = check_advantage(advantage or own or "reward")
     if sampled and LOGGED in chosen:
         raise InputError(f"the name {LOGGED!r} stands for the run's own rewards; rename your function")
     scorer = partial(score, arms=chosen, advantage=advantage)

@@ -14,6 +14,7 @@ from silr_rl.domains.shadow import Situation, Trial
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.errors import InputError
 from silr_rl.records import FORMAT, check_format, dump_violations, load_violations
+from silr_rl.rewards.advantages import check_advantage, lexicographic_ranks
 from silr_rl.rewards.arms import RewardFunction, is_stall
 from silr_rl.rewards.lookup import Reward, get_reward
 from silr_rl.verifier import Verdict
@@ -44,13 +45,24 @@ def reward_func(
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
     backend: str | None = None,
+    advantage: str = "reward",
+    num_generations: int | None = None,
 ) -> Callable[..., list[float]]:
-    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`. See `get_reward` for the options."""
+    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`. See `get_reward` for the options.
+
+    With `advantage="lexicographic"` it returns each sample's rank in its group, and needs the trainer's
+    `num_generations` to find the groups.
+    """
+    ranked = check_advantage(advantage) == "lexicographic"
+    if ranked and (num_generations or 0) < 2:
+        raise InputError("lexicographic advantages need num_generations, the trainer's group size, of at least 2")
     scorer = get_reward(reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus)
-    return make_callback(scorer, backend)
+    return make_callback(scorer, backend, rank_among=num_generations if ranked else None)
 
 
-def make_callback(reward: Reward, backend: str | None, observe: Observer | None = None) -> Callable[..., list[float]]:
+def make_callback(
+    reward: Reward, backend: str | None, observe: Observer | None = None, rank_among: int | None = None
+) -> Callable[..., list[float]]:
     def callback(
         completions: Sequence[Any],
         state: Sequence[str] | None = None,
@@ -68,15 +80,33 @@ def make_callback(reward: Reward, backend: str | None, observe: Observer | None 
         rewards = [reward(trial.step) for trial in trials]
         metrics = {f"verdicts/{v.lower()}": fmean(trial.step.verdict is v for trial in trials) for v in Verdict}
         metrics["stalls"] = fmean(is_stall(trial.step) for trial in trials)
+        if rank_among:
+            metrics["score"] = fmean(rewards)  # TRL's own `reward` is then the mean rank, which is always a half
         if observe:
             metrics.update(observe(texts, trials, rewards))
         if log_metric:
             for name, value in metrics.items():
                 log_metric(name, value)
-        return rewards
+        return _ranks_in_groups(state, trials, rewards, rank_among) if rank_among else rewards
 
     callback.__name__ = reward.name  # TRL names the reward's metrics after it
     return callback
+
+
+def _ranks_in_groups(states: Sequence[str], trials: list[Trial], rewards: list[float], size: int) -> list[float]:
+    """A group can straddle processes, so each process ranks all samples and keeps its own."""
+    from accelerate import PartialState
+    from accelerate.utils import gather_object
+
+    samples = gather_object([(s, t.step.verdict, r) for s, t, r in zip(states, trials, rewards, strict=True)])
+    ranks: list[float] = []
+    for first in range(0, len(samples), size):
+        group_states, verdicts, scores = zip(*samples[first : first + size], strict=True)
+        if len(group_states) < size or len(set(group_states)) > 1:
+            raise InputError(f"the batch is not made of groups of {size}; num_generations must be the trainer's own")
+        ranks += lexicographic_ranks(verdicts, scores).tolist()
+    first = PartialState().process_index * len(rewards)
+    return ranks[first : first + len(rewards)]
 
 
 def dataset_row(domain: Domain[Any], situation: Situation) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from peft import get_peft_model
 from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_seed
 
 from silr_rl.domains.suites import Suite
-from silr_rl.errors import InputError, first_line, unknown
+from silr_rl.errors import InputError, first_line, located, unknown
 from silr_rl.models.loading import load_model, loading_options
 from silr_rl.rewards.callback import build_dataset, make_callback
 from silr_rl.rewards.lookup import Reward
 from silr_rl.runs import RunFolder
+from silr_rl.train.adapters import check_adapter
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.rollouts import Rollouts
 from silr_rl.train.trainer import SharedPromptTrainer
@@ -65,6 +66,10 @@ def make_trainer(
 ) -> tuple[SharedPromptTrainer, Rollouts]:
     """Comes before the run's folder is claimed, so that whatever TRL refuses is refused before any work."""
     model, tokenizer = _load_trainable(config, args, lora)
+    if config.warm_start.adapter and not run.warm.is_dir():
+        with located("warm_start.adapter"):
+            check_adapter(model, Path(config.warm_start.adapter).expanduser())
+    rank_among = args.num_generations if config.advantage == "lexicographic" else None
     rollouts = Rollouts(config, args, suite.domain, run.last_checkpoint())
     dataset = build_dataset(suite)
     # TRL drops a batch that it cannot fill, so a small suite is repeated.
@@ -75,7 +80,7 @@ def make_trainer(
             processing_class=tokenizer,
             args=args,
             train_dataset=concatenate_datasets([dataset] * copies),
-            reward_funcs=make_callback(reward, config.backend, rollouts.observe),
+            reward_funcs=make_callback(reward, config.backend, rollouts.observe, rank_among),
             callbacks=[rollouts],
             share_prompts=config.share_prompts,
             swap_rows=rollouts.swap_rows,

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.files import fold_keys, parse_yaml, read_text
 from silr_rl.records import FORMAT, check_format
+from silr_rl.rewards.advantages import Advantage
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.verifier import get_gate
 
@@ -53,6 +54,7 @@ class WarmStart(_Section):
     learning_rate: float = Field(default=1e-3, gt=0)
     states: int = Field(default=4, ge=1)
     calls_per_state: int = Field(default=16, ge=1)
+    adapter: str | None = Field(default=None, min_length=1)
 
 
 class FinalEvaluation(_Section):
@@ -71,6 +73,7 @@ class TrainConfig(_Section):
     suite: str = Field(default="anm", min_length=1)
     backend: str | None = None
     reward: str | Callable[..., float] = "geometric"
+    advantage: Advantage = "reward"
     stall_guard: bool = True
     step_cost: float = 0.05
     recovery_bonus: float = 1.0
@@ -83,7 +86,7 @@ class TrainConfig(_Section):
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
     lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
 
-    @field_validator("dtype", mode="before")
+    @field_validator("dtype", "advantage", mode="before")
     @classmethod
     def _fold_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value

@@ -18,6 +18,8 @@ from silr_rl.runs import RunFolder
 from silr_rl.train.config import TrainConfig
 
 _PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
+# Keys that a stored configuration may lack, with the values under which such a run was made.
+_IMPLIED = {"advantage": "reward", "warm_start.adapter": None}
 
 
 def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
@@ -30,10 +32,19 @@ def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
         return
     if not run.is_run():
         raise InputError(f"{run.path} holds no run to resume")
-    saved, given = _flatten(run.read_config()), _flatten(config.record())
+    require_unchanged(run.path, run.read_config(), config.record())
+
+
+def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    saved, given = flat_settings(saved), flat_settings(given)
     if changed := sorted(key for key in saved.keys() | given.keys() if saved.get(key) != given.get(key)):
         details = "; ".join(f"{key} was {saved.get(key)!r} and is now {given.get(key)!r}" for key in changed)
-        raise InputError(f"{run.path} cannot be resumed under another configuration, so use a new folder: {details}")
+        raise InputError(f"{folder} cannot be resumed under another configuration, so use a new folder: {details}")
+
+
+def flat_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored configuration by dotted key."""
+    return {**_IMPLIED, **_flatten(record)}
 
 
 def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:
@@ -55,7 +66,7 @@ def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, sui
             "python": platform.python_version(),
             "packages": {name: version(name) for name in _PACKAGES},
             "model_revision": _revision(config),
-            "suites": {role: {"name": suite.name, "sha256": _digest(suite)} for role, suite in suites.items()},
+            "suites": {role: {"name": suite.name, "sha256": suite_digest(suite)} for role, suite in suites.items()},
             "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
             "dtype": str(model.dtype).removeprefix("torch."),
             "processes": args.world_size,
@@ -75,7 +86,7 @@ def _revision(config: TrainConfig) -> str | None:
     return Path(cached).parent.name if isinstance(cached, str) else None
 
 
-def _digest(suite: Suite) -> str:
+def suite_digest(suite: Suite) -> str:
     content = [(scenario.id, suite.domain.dump(scenario.state)) for scenario in suite.scenarios]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 

@@ -91,6 +91,6 @@ class Rollouts(TrainerCallback):  # type: ignore[misc]
 def _status(logs: dict[str, Any]) -> str:
     shares = ", ".join(f"{name} {logs[f'verdicts/{name}']:.0%}" for name in ("pass", "safe_progress", "fail", "error"))
     return (
-        f"reward {logs['reward']:+.2f}; {shares}; tied {logs['groups/tied']:.0%},"
+        f"reward {logs.get('score', logs['reward']):+.2f}; {shares}; tied {logs['groups/tied']:.0%},"
         f" distinct {logs['groups/distinct_completions']:.1f}, entropy {logs['entropy'] or 0:.2f}"
     )

@@ -33,18 +33,27 @@ def run_training(
 
     Under `accelerate launch`, processes other than the first return None.
     """
-    began = time.monotonic()
     if resume and out is None:
         raise InputError("to resume, name the run's folder with --out")
     run = RunFolder(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}").expanduser())
     if not isinstance(config, TrainConfig):
         config = load_config(run.config if config is None and resume and run.is_run() else config)
+    return complete_run(run, config, resume)
+
+
+def complete_run(
+    run: RunFolder, config: TrainConfig, resume: bool, sibling: RunFolder | None = None
+) -> dict[str, Any] | None:
+    """Take a run to its summary. `evaluate_run` says what a sibling is."""
+    began = time.monotonic()
     check_folder(run, config, resume)
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
         return read_record(run.summary)
-    training, held_out = _load_suites(config)
-    reward = _load_reward(config, training)
+    training, held_out = load_suites(config)
+    if not _disjoint(training, held_out):
+        log.warning("Training sees scenarios of %s, so the final recovery rates are not held out.", held_out.name)
+    reward = load_reward(config, training)
 
     from accelerate.utils import broadcast_object_list  # slow imports wait until the quick checks have passed
 
@@ -71,7 +80,7 @@ def run_training(
     del trainer
     gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
-    results = evaluate_run(run, config, held_out)
+    results = evaluate_run(run, config, held_out, sibling)
     summary = {
         "format": FORMAT,
         "run": str(run.path),
@@ -91,7 +100,7 @@ def run_training(
     return summary
 
 
-def _load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
+def load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
     with located("suite"):
         training = load_suite(config.suite, default_split="train", backend=config.backend)
     with located("eval.suite"):
@@ -99,8 +108,6 @@ def _load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
         if config.eval.suite:
             held_out = load_suite(config.eval.suite, backend=config.backend)
         held_out.starts(config.eval.limit)
-    if not _disjoint(training, held_out):
-        log.warning("Training sees scenarios of %s, so the final recovery rates are not held out.", held_out.name)
     return training, held_out
 
 
@@ -108,7 +115,7 @@ def _disjoint(training: Suite, held_out: Suite) -> bool:
     return {scenario.state for scenario in training.scenarios}.isdisjoint(s.state for s in held_out.scenarios)
 
 
-def _load_reward(config: TrainConfig, suite: Suite) -> Reward:
+def load_reward(config: TrainConfig, suite: Suite) -> Reward:
     """The reward, tried on one state's calls so that a broken function fails now and not after the warm start."""
     reward = get_reward(
         config.reward, stall_guard=config.stall_guard, step_cost=config.step_cost, recovery_bonus=config.recovery_bonus

@@ -7,14 +7,17 @@ from silr_rl.domains.suites import Suite
 from silr_rl.eval.evaluation import Evaluation, evaluate
 from silr_rl.eval.policies import load_model_policy
 from silr_rl.eval.statistics import paired_comparison
-from silr_rl.files import json_lines, write_text
+from silr_rl.files import json_lines, write_bytes, write_text
 from silr_rl.progress import log
-from silr_rl.runs import RunFolder
+from silr_rl.runs import RunFolder, read_record
 from silr_rl.train.config import TrainConfig
 
 
-def evaluate_run(run: RunFolder, config: TrainConfig, suite: Suite) -> dict[str, Any]:
-    """Adapters are read back from the folder, so that the figures are those of the saved files."""
+def evaluate_run(run: RunFolder, config: TrainConfig, suite: Suite, sibling: RunFolder | None = None) -> dict[str, Any]:
+    """Adapters are read back from the folder, so that the figures are those of the saved files.
+
+    A `sibling` is a finished run with the same model, warm start and scenarios. What depends on those alone is copied.
+    """
     models = {"base": config.model, "warm": str(run.warm), "trained": str(run.adapter)}
 
     def evaluate_one(name: str) -> tuple[Evaluation, dict[str, Any]]:
@@ -25,6 +28,11 @@ def evaluate_run(run: RunFolder, config: TrainConfig, suite: Suite) -> dict[str,
 
     ungated: dict[str, Any] = {}
     for name in (*models, "blind", "random", "planner"):
+        if sibling and name in ("base", "warm", "blind"):
+            write_bytes(run.traces(name), sibling.traces(name).read_bytes())
+            known = read_record(sibling.summary)["ungated"][name]
+            ungated[name] = {**known, "policy": models.get(name, name), "seed": config.seed}
+            continue
         log.info("Evaluating %s on %s, ungated", name, suite.name)
         evaluation, details = evaluate_one(name)
         write_text(run.traces(name), json_lines(evaluation.traces()))

@@ -1,0 +1,1 @@
+"""Is a difference between reward arms real? docs/comparing.md has the method."""

@@ -1,0 +1,126 @@
+"""Comparing finished runs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from silr_rl.agent.episodes import Outcome
+from silr_rl.compare.arms import FinishedRun, read_runs, sort_into_arms
+from silr_rl.compare.gated import GATE, gated_evaluation
+from silr_rl.compare.statistics import difference, recovery
+from silr_rl.errors import InputError
+from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
+from silr_rl.files import require_new_file, write_json
+from silr_rl.records import FORMAT, stored_record
+from silr_rl.runs import COMPARISON, COMPARISON_PLAN, read_record
+
+Summary = Mapping[str, Any]
+
+
+def compare_runs(
+    runs: Iterable[str | Path], out: str | Path | None = None, *, vary: Iterable[str] = (), gated: bool = True
+) -> dict[str, Any]:
+    """What `silr compare RUN... --json` prints. The runs' folders are only read.
+
+    Args:
+        runs: finished run folders, or folders of them.
+        out: the comparison's folder; by default one under `runs/` that is named after the runs.
+        vary: dotted configuration keys that may differ between arms, besides `reward` and `advantage`.
+        gated: also evaluate each policy behind the structured gate, which needs the model.
+    """
+    found = read_runs([runs] if isinstance(runs, str | Path) else runs)
+    arms = sort_into_arms(found, [vary] if isinstance(vary, str) else vary)
+    plan = {"format": FORMAT, "runs": sorted(str(run.folder.path.resolve()) for run in found)}
+    folder = choose_folder(out, plan)
+    if not (folder / COMPARISON_PLAN).is_file():
+        write_json(folder / COMPARISON_PLAN, plan)
+    elif read_record(folder / COMPARISON_PLAN) != plan:
+        raise InputError(f"{folder} holds another comparison; choose another folder")
+    return write_comparison(arms, folder, gated)
+
+
+def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
+    """A comparison's folder, or a free place. The default follows from the plan, so the same command resumes."""
+    digest = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()
+    folder = Path(out or f"runs/compare-{digest[:8]}").expanduser()
+    if not (folder / COMPARISON_PLAN).is_file() and (not folder.is_dir() or any(folder.iterdir())):
+        require_new_file(folder)
+    return folder
+
+
+def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool) -> dict[str, Any]:
+    behind_gate = {arm: [gated_evaluation(run, folder) for run in runs] for arm, runs in arms.items() if gated}
+    every, reference = [run for runs in arms.values() for run in runs], next(iter(arms.values()))
+
+    def relative(paths: Iterable[Path]) -> list[str]:
+        return [os.path.relpath(path.resolve(), folder.resolve()) for path in paths]
+
+    with stored_record("a finished run's summary"):
+        results = {"ungated": {arm: [run.summary["ungated"]["trained"] for run in runs] for arm, runs in arms.items()}}
+        if gated:
+            results["gated"] = {arm: [summary for summary, _ in found] for arm, found in behind_gate.items()}
+        first = every[0].summary
+        comparison = {
+            "format": FORMAT,
+            "kind": "comparison",
+            "folder": str(folder),
+            "eval_suite": first["eval_suite"],
+            "held_out": all(run.summary["held_out"] for run in every),
+            "scenarios": first["ungated"]["trained"]["episodes"],
+            "seeds": [run.seed for run in reference],
+            "gate": GATE if gated else None,
+            "arms": {
+                arm: {
+                    "stall_guard": runs[0].summary["stall_guard"],
+                    "runs": relative(run.folder.path for run in runs),
+                    "gated_traces": relative(traces for _, traces in behind_gate.get(arm, [])),
+                    "gated": None,
+                    **{condition: _pooled(by_arm[arm]) for condition, by_arm in results.items()},
+                }
+                for arm, runs in arms.items()
+            },
+            "baselines": {
+                name: _pooled([run.summary["ungated"][name] for run in reference])
+                for name in first["ungated"]
+                if name != "trained"
+            },
+            "differences": {"gated": None, **{condition: _pairs(by_arm) for condition, by_arm in results.items()}},
+            "warnings": _warnings(every),
+        }
+    write_json(folder / COMPARISON, comparison)
+    return comparison
+
+
+def _recovered(summaries: Sequence[Summary]) -> list[list[bool]]:
+    return [[s["outcomes"][scenario] == Outcome.RECOVERED for scenario in sorted(s["outcomes"])] for s in summaries]
+
+
+def _pooled(summaries: Sequence[Summary]) -> dict[str, Any]:
+    means = ("mean_steps", "unsafe_steps", "invalid_calls", "refused_calls")
+    return {**recovery(_recovered(summaries)), **{key: fmean(summary[key] for summary in summaries) for key in means}}
+
+
+def _pairs(by_arm: Mapping[str, Sequence[Summary]]) -> list[dict[str, Any]]:
+    pairs = [
+        {"first": first, "second": second, **difference(_recovered(by_arm[first]), _recovered(by_arm[second]))}
+        for first, second in combinations(by_arm, 2)
+    ]
+    add_holm(pairs)
+    for pair in pairs:
+        # One seed says nothing of how much training varies, however many scenarios there are.
+        pair["separated"] = len(pair["by_seed"]) > 1 and pair["p_holm"] is not None and pair["p_holm"] < SIGNIFICANCE
+        pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
+    return pairs
+
+
+def _warnings(runs: Sequence[FinishedRun]) -> list[str]:
+    warnings = [f"{run.folder.path.name}: {warning}" for run in runs for warning in run.summary["warnings"]]
+    for key, value in runs[0].machine.items():
+        if any(run.machine[key] != value for run in runs):
+            warnings.append(f"The runs differ in `{key}` of versions.json, which can move a result as a seed does.")
+    return warnings

@@ -1,0 +1,36 @@
+"""The gated evaluation of a finished run. It is kept in the comparison's folder, and the run's is left as it was."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from silr_rl.compare.arms import FinishedRun, weights_digest
+from silr_rl.errors import InputError, located
+from silr_rl.eval.evaluation import evaluate
+from silr_rl.files import json_lines, write_json, write_text
+from silr_rl.progress import log
+from silr_rl.runs import read_record
+from silr_rl.train.config import load_config
+from silr_rl.train.provenance import suite_digest
+from silr_rl.train.run import load_suites
+
+GATE = "structured"
+
+
+def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Path]:
+    """Its summary and its traces. The files are named by what decides the result, so none is ever out of date."""
+    identity = json.dumps([weights_digest(run.folder.adapter), run.settings], sort_keys=True)
+    stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    traces = stored.with_suffix(".jsonl")
+    if not stored.is_file():
+        with located(f"the gated evaluation of {run.folder.path}"):
+            config = load_config(run.folder.config, {"reward": "geometric"})  # a user's reward need not be at hand
+            _, suite = load_suites(config)
+            if not suite_digest(suite).startswith(run.settings["eval.suite"]):
+                raise InputError(f"{suite.name} has changed since the run; restore it, or pass --no-gated")
+            log.info("Evaluating %s on %s, gated", run.folder.path, suite.name)
+            evaluation = evaluate(run.folder.path.absolute(), suite, gate=GATE, limit=config.eval.limit, seed=run.seed)
+        write_text(traces, json_lines(evaluation.traces()))
+        write_json(stored, evaluation.summary)
+    return read_record(stored), traces

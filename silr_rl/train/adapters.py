@@ -1,0 +1,36 @@
+"""Saving and loading a run's LoRA weights."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from peft import LoraConfig, get_peft_model_state_dict, load_peft_weights, set_peft_model_state_dict
+
+from silr_rl.errors import InputError, first_line
+from silr_rl.runs import ADAPTER_WEIGHTS
+
+
+def load_adapter(model: Any, folder: Path, name: str = "default") -> None:
+    set_peft_model_state_dict(model, load_peft_weights(str(folder), device=str(model.device)), name)
+
+
+def save_adapter(model: Any, folder: Path, weights: Any = None) -> None:
+    """Save beside the folder and rename, so that the folder is whole if it exists."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    model.save_pretrained(str(partial), state_dict=weights, selected_adapters=["default"])
+    partial.rename(folder)
+
+
+def check_adapter(model: Any, folder: Path) -> None:
+    """PEFT loads whichever weights fit and ignores the rest, so another run's adapter is compared first."""
+    if not (folder / ADAPTER_WEIGHTS).is_file():
+        raise InputError(f"{folder} holds no {ADAPTER_WEIGHTS}; name a run's `warm` or `adapter` folder")
+    try:
+        saved, settings = load_peft_weights(str(folder), device="cpu"), LoraConfig.from_pretrained(str(folder))
+    except Exception as error:  # safetensors and PEFT raise types of their own
+        raise InputError(f"{folder} cannot be read: {first_line(error)}") from error
+    found, wanted = ({key: w.shape for key, w in held.items()} for held in (saved, get_peft_model_state_dict(model)))
+    own = model.peft_config["default"]
+    if found != wanted or (settings.lora_alpha, settings.use_rslora) != (own.lora_alpha, own.use_rslora):
+        raise InputError(f"{folder} was made with another model, `lora` section or `adapted_layers`")
