@@ -7,11 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from silr_rl.analysis.audit import audit_rewards
+    from silr_rl.analysis.fidelity import measure_fidelity
+    from silr_rl.analysis.gates import stress_gates
+    from silr_rl.analysis.regimes import run_regimes
     from silr_rl.cli import main
+    from silr_rl.compare.comparison import compare_runs
+    from silr_rl.compare.experiment import compare_rewards
     from silr_rl.domains.suites import load_suite
     from silr_rl.errors import InputError
     from silr_rl.eval.evaluation import evaluate
     from silr_rl.records import read_steps
+    from silr_rl.report.page import write_report
     from silr_rl.rewards.callback import build_dataset, reward_func
     from silr_rl.rewards.lookup import get_reward
     from silr_rl.train.config import load_config
@@ -24,15 +31,22 @@ _HOMES = {
     "Verdict": "verifier",
     "VerifiedStep": "verifier",
     "ViolationState": "verifier",
+    "audit_rewards": "analysis.audit",
     "build_dataset": "rewards.callback",
+    "compare_rewards": "compare.experiment",
+    "compare_runs": "compare.comparison",
     "evaluate": "eval.evaluation",
     "get_reward": "rewards.lookup",
     "load_config": "train.config",
     "load_suite": "domains.suites",
     "main": "cli",
+    "measure_fidelity": "analysis.fidelity",
     "read_steps": "records",
     "reward_func": "rewards.callback",
+    "run_regimes": "analysis.regimes",
     "run_training": "train.run",
+    "stress_gates": "analysis.gates",
+    "write_report": "report.page",
 }
 
 __all__ = [
@@ -40,15 +54,22 @@ __all__ = [
     "Verdict",
     "VerifiedStep",
     "ViolationState",
+    "audit_rewards",
     "build_dataset",
+    "compare_rewards",
+    "compare_runs",
     "evaluate",
     "get_reward",
     "load_config",
     "load_suite",
     "main",
+    "measure_fidelity",
     "read_steps",
     "reward_func",
+    "run_regimes",
     "run_training",
+    "stress_gates",
+    "write_report",
 ]
 
 

@@ -43,3 +43,8 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's exception, for a one-line message."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a file or a model cannot steer the terminal."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

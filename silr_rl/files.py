@@ -172,3 +172,9 @@ def require_new_file(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder")
+
+
+def require_new_folder(path: Path) -> None:
+    """The same for a folder, which may exist if it is empty."""
+    if not path.is_dir() or any(path.iterdir()):
+        require_new_file(path)

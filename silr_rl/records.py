@@ -49,19 +49,30 @@ def read_steps(path: str | Path) -> Iterator[VerifiedStep]:
         yield from steps
 
 
-def read_log(path: Path, load: Callable[[dict[str, Any]], T]) -> Iterator[T]:
-    """What `load` makes of each line. Streamed, since the log of a long run outgrows the limit on input files."""
+def read_log(path: Path, load: Callable[[dict[str, Any]], T], *, growing: bool = False) -> Iterator[T]:
+    """What `load` makes of each line. Streamed, since the log of a long run outgrows the limit on input files.
+
+    A `growing` log belongs to a run that may be writing or was killed, so an unfinished last line is left out.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if not line.strip():
+            if not line.strip() or (growing and not line.endswith(b"\n") and not _is_json(line)):
                 continue
             with located(f"{path}, line {number}"), stored_record("a record of verified steps"):
                 record = json.loads(line)
                 check_format(record["format"])
                 loaded = load(record)
             yield loaded
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 @contextmanager

@@ -105,5 +105,7 @@ def _points(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:
     kept = np.sort(np.random.default_rng(0).permutation(len(values))[:MAX_POINTS])
     return {
         "value": values[kept].round(6).tolist(),
-        "advantage": {arm: np.concatenate([r.advantages[arm] for r in rankings])[kept].round(4).tolist() for arm in arms},
+        "advantage": {
+            arm: np.concatenate([r.advantages[arm] for r in rankings])[kept].round(4).tolist() for arm in arms
+        },
     }

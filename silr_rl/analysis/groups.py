@@ -43,8 +43,10 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
     """The groups of a run, with the verdicts that it logged."""
     if not (run.path / STEPS).is_file():
         raise InputError(f"{run.path}: this run has sampled no group yet")
-    situations = read_log(run.path / GROUPS, lambda r: (_key(r), decode_situation(json.dumps(r["situation"]))))
-    samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])))
+    situations = read_log(
+        run.path / GROUPS, lambda r: (_key(r), decode_situation(json.dumps(r["situation"]))), growing=True
+    )
+    samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])), growing=True)
     # A run that is still going may have written a group's line and not yet its samples.
     for (key, decoded), (sample_key, rows) in zip(situations, groupby(samples, lambda row: row[0]), strict=False):
         if key != sample_key:

@@ -42,7 +42,9 @@ def run_regimes(
         raise unknown("policy", policy, POLICIES)
     chosen = get_rewards(rewards, default=DEFAULT_ARMS)
     ratios = {ratio: _with_size_ratio(ratio) for ratio in SIZE_RATIOS if sweeps}
-    cells = {(c, limit): replace(COUPLING, coupling=c, limit=limit) for c, limit in product(COUPLINGS, LIMITS) if sweeps}
+    cells = {
+        (c, limit): replace(COUPLING, coupling=c, limit=limit) for c, limit in product(COUPLINGS, LIMITS) if sweeps
+    }
     jobs = list(product(dict.fromkeys([*REGIMES.values(), *ratios.values(), *cells.values()]), chosen, range(seeds)))
     rates: dict[Regime, dict[str, list[float]]] = {}
     progress = Progress("training policy", len(jobs))

@@ -43,7 +43,7 @@ class Regime:
         return (*large.tolist(), *small.tolist())
 
     def clear(self, start: Severities, state: Severities, index: int) -> Transition:
-        """The step is scored after coupling, and before growth and loss. There is no gate, so it is always scored by ρ."""
+        """The step is taken after coupling, and before growth and loss. With no gate, it is always scored by ρ."""
         push = self.coupling if index < self.large else 0.0
         left = [0.0 if place == index else sigma for place, sigma in enumerate(state)]
         large, small = left[: self.large], [sigma and sigma + push for sigma in left[self.large :]]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import typer
 
-from silr_rl.cli import evaluate, mine, score, train
-from silr_rl.cli.output import LogFormatter, printable
-from silr_rl.errors import InputError
+from silr_rl.cli import analysis, compare, evaluate, mine, report, score, train
+from silr_rl.cli.output import LogFormatter
+from silr_rl.errors import InputError, printable
 from silr_rl.progress import log
 
 app = typer.Typer(
@@ -21,6 +21,10 @@ app = typer.Typer(
 )
 app.command("train")(train.command)
 app.command("eval")(evaluate.command)
+app.command("compare")(compare.command)
+for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
+    app.command()(study)
+app.command("report")(report.command)
 app.command("score")(score.command)
 app.command("mine")(mine.command)
 

@@ -5,19 +5,22 @@ import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
+from shutil import get_terminal_size
+from textwrap import fill
 from typing import Annotated, Any
 
 import typer
 
+from silr_rl.errors import printable
+from silr_rl.report.blocks import Block, Table
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in grpo.max_steps=50.")
+]
 BackendOption = Annotated[
     str | None, typer.Option(help="Simulator back end: power-grid-model (the default) or gym-anm.", show_default=False)
 ]
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that a file or a model cannot steer the terminal."""
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 class LogFormatter(logging.Formatter):
@@ -34,14 +37,40 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+    """An analysis or a comparison, with the tables and texts of its report."""
+    if as_json:
+        return print_json(result)
+    from silr_rl.report.sources import CONTENTS
+
+    content = CONTENTS[result["kind"]]
+    print_blocks([content.title(result), *content.blocks(result)])
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        if isinstance(block, str):
+            _print_paragraph(block)
+        elif isinstance(block, Table):
+            texts = [place for place, column in enumerate(block.columns) if not column.pattern]
+            print_table(block.title, [column.name for column in block.columns], block.texts(), texts)
+            if block.note:
+                _print_paragraph(block.note)
+
+
+def _print_paragraph(text: str) -> None:
+    width = min(get_terminal_size().columns, 120) if sys.stdout.isatty() else sys.maxsize
+    print(fill(printable(text), width, break_on_hyphens=False, break_long_words=False), end="\n\n")
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
 
-    table = Table(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Grid(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(header):
-        table.add_column(name, justify="right" if place else "left", overflow="fold")
+        table.add_column(printable(name), justify="left" if place in left else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     print(printable(title))

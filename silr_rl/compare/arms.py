@@ -96,7 +96,9 @@ def _read_run(folder: RunFolder) -> FinishedRun:
 def _require_comparable(first: FinishedRun, other: FinishedRun, keys: Sequence[str]) -> None:
     if not (changed := [key for key in keys if first.settings.get(key) != other.settings.get(key)]):
         return
-    details = "; ".join(f"{key} is {_shown(first, key)} in one and {_shown(other, key)} in the other" for key in changed)
+    details = "; ".join(
+        f"{key} is {_shown(first, key)} in one and {_shown(other, key)} in the other" for key in changed
+    )
     scenarios_differ = any(key.startswith("eval.") for key in changed)
     advice = "They were evaluated on different scenarios" if scenarios_differ else f"To study that, --vary {changed[0]}"
     raise InputError(f"{first.folder.path} and {other.folder.path} are not comparable: {details}. {advice}")

@@ -15,7 +15,7 @@ from silr_rl.compare.gated import GATE, gated_evaluation
 from silr_rl.compare.statistics import difference, recovery
 from silr_rl.errors import InputError
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
-from silr_rl.files import require_new_file, write_json
+from silr_rl.files import require_new_folder, write_json
 from silr_rl.records import FORMAT, stored_record
 from silr_rl.runs import COMPARISON, COMPARISON_PLAN, read_record
 
@@ -48,8 +48,8 @@ def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
     """A comparison's folder, or a free place. The default follows from the plan, so the same command resumes."""
     digest = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()
     folder = Path(out or f"runs/compare-{digest[:8]}").expanduser()
-    if not (folder / COMPARISON_PLAN).is_file() and (not folder.is_dir() or any(folder.iterdir())):
-        require_new_file(folder)
+    if not (folder / COMPARISON_PLAN).is_file():
+        require_new_folder(folder)
     return folder
 
 

@@ -23,13 +23,14 @@ from silr_rl.train.provenance import check_folder, require_unchanged, suite_dige
 from silr_rl.train.run import complete_run, load_reward, load_suites
 
 DEFAULT_ARMS = ("geometric", "count", "scalar")
+DEFAULT_SEEDS = 3
 
 
 def compare_rewards(
     config: TrainConfig | str | Path | None = None,
     rewards: Iterable[str | RewardFunction] = DEFAULT_ARMS,
     *,
-    seeds: int = 3,
+    seeds: int = DEFAULT_SEEDS,
     out: str | Path | None = None,
     gated: bool = True,
 ) -> dict[str, Any]:

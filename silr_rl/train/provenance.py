@@ -12,7 +12,7 @@ from typing import Any
 
 from silr_rl.domains.suites import Suite
 from silr_rl.errors import InputError
-from silr_rl.files import require_new_file, write_json
+from silr_rl.files import require_new_folder, write_json
 from silr_rl.records import FORMAT
 from silr_rl.runs import RunFolder
 from silr_rl.train.config import TrainConfig
@@ -27,8 +27,7 @@ def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
     if not resume:
         if run.is_run():
             raise InputError(f"{run.path} already holds a run; choose another folder, or continue it with --resume")
-        if not run.path.is_dir() or any(run.path.iterdir()):
-            require_new_file(run.path)
+        require_new_folder(run.path)
         return
     if not run.is_run():
         raise InputError(f"{run.path} holds no run to resume")

@@ -1,7 +1,17 @@
 """Violation states, verdicts and gates. Nothing here knows a domain or a model."""
 
 from silr_rl.verifier.gates import GATES, Gate, get_gate
-from silr_rl.verifier.verdicts import ALPHA, EPSILON, Call, InvalidCall, Verdict, VerifiedStep, reject, verify, within_invariant
+from silr_rl.verifier.verdicts import (
+    ALPHA,
+    EPSILON,
+    Call,
+    InvalidCall,
+    Verdict,
+    VerifiedStep,
+    reject,
+    verify,
+    within_invariant,
+)
 from silr_rl.verifier.violations import Level, ViolationState, by_family, measure
 
 __all__ = [

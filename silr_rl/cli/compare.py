@@ -1,0 +1,49 @@
+"""`silr compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from silr_rl.cli.output import JsonFlag, SetOption, print_result, results_only
+from silr_rl.errors import InputError, printable
+
+
+def command(
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[CONFIG | RUN...]", help="A configuration to train, or finished runs to compare."),
+    ] = None,
+    rewards: Annotated[
+        list[str] | None, typer.Option("--rewards", "--reward", help="The arms; geometric,count,scalar by default.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Runs of each arm; 3 by default.")] = None,
+    assignments: SetOption = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Let finished runs differ in this key.")] = None,
+    gated: Annotated[bool, typer.Option(help="Also evaluate behind the structured gate.")] = True,
+    out: Annotated[Path | None, typer.Option(help="The comparison's folder. By default one under runs/.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train reward arms over several seeds, or take finished runs, and test their differences.
+
+    Run the same command again to go on where it stopped.
+    """
+    from silr_rl.compare.comparison import compare_runs
+    from silr_rl.compare.experiment import DEFAULT_ARMS, DEFAULT_SEEDS, compare_rewards
+    from silr_rl.train.config import load_config, parse_assignments
+
+    paths = sources or []
+    with results_only():
+        if len(paths) > 1 or (paths and paths[0].is_dir()):
+            if rewards or seeds is not None or assignments:
+                raise InputError("--rewards, --seeds and --set are for training; to train into a folder, use --out")
+            result = compare_runs(paths, out, vary=vary or (), gated=gated)
+        elif vary:
+            raise InputError("--vary is for finished runs; name their folders")
+        else:
+            config = load_config(paths[0] if paths else None, parse_assignments(assignments or []))
+            seeds = DEFAULT_SEEDS if seeds is None else seeds
+            result = compare_rewards(config, rewards or DEFAULT_ARMS, seeds=seeds, out=out, gated=gated)
+    print_result(result, as_json)
+    if not as_json:
+        print(printable(f"Comparison folder: {result['folder']}"))

@@ -1,0 +1,64 @@
+"use strict";
+// Everything shown here was written by a model or a user, so it is only ever set as textContent.
+const byId = (id) => document.getElementById(id);
+const policies = JSON.parse(byId("episodes").textContent);
+let place = 0;
+
+function make(tag, text, className = "") {
+  const node = document.createElement(tag);
+  node.textContent = text;
+  node.className = className;
+  return node;
+}
+
+const episodes = () => policies[byId("policy").selectedIndex].episodes;
+const steps = () => episodes()[byId("episode").selectedIndex]?.steps ?? [];
+
+function change(before, after) {
+  if (Math.abs(after - before) <= 1e-9) return "";
+  if (before === 0) return "new";
+  if (after === 0) return "cleared";
+  return after > before ? "worse" : "better";
+}
+
+function severityRow([element, ...severities]) {
+  const row = document.createElement("tr");
+  const word = change(severities[1], severities[2]);
+  const numbers = severities.map((sigma) => make("td", String(Number(sigma.toPrecision(4))), "number"));
+  row.append(make("td", element), ...numbers, make("td", word, word));
+  return row;
+}
+
+function showStep(wanted) {
+  const count = steps().length;
+  place = Math.max(0, Math.min(count - 1, wanted));
+  const step = steps()[place];
+  byId("previous").disabled = place === 0;
+  byId("next").disabled = place >= count - 1;
+  document.querySelector(".panes").style.visibility = step ? "" : "hidden";
+  byId("position").textContent = step ? `Proposal ${place + 1} of ${count}: ${step.status}` : "No proposals";
+  if (!step) return;
+  const messages = step.prompt.flatMap(([role, text]) => [make("p", role, "note"), make("pre", text)]);
+  byId("prompt").replaceChildren(...(messages.length ? messages : [make("p", "None: found by search.", "note")]));
+  byId("completion").textContent = step.completion;
+  byId("call").textContent = step.call ?? "none: the text is not a call";
+  byId("verdict").textContent = byId("verdict").className = step.verdict;
+  byId("reason").textContent = step.reason;
+  byId("severities").replaceChildren(...step.severities.map(severityRow));
+}
+
+function showPolicy() {
+  byId("episode").replaceChildren(...episodes().map((e) => make("option", `${e.scenario}: ${e.outcome}`)));
+  showStep(0);
+}
+
+byId("policy").append(...policies.map((policy) => make("option", policy.label)));
+byId("policy").addEventListener("change", showPolicy);
+byId("episode").addEventListener("change", () => showStep(0));
+byId("previous").addEventListener("click", () => showStep(place - 1));
+byId("next").addEventListener("click", () => showStep(place + 1));
+document.addEventListener("keydown", (event) => {
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (move && event.target.tagName !== "SELECT") showStep(place + move);
+});
+showPolicy();

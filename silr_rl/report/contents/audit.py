@@ -1,0 +1,58 @@
+"""The exploit search."""
+
+from collections.abc import Iterator
+
+from silr_rl.report.blocks import Block, Cell, Column, Episodes, Record, Table, counted, on_or_off
+from silr_rl.report.episodes import viewed_step
+
+KINDS = ("stall", "drift", "dawdle", "unfinished")
+_LEGEND = (
+    "A trajectory counts if it returns more than the best-paid shortest recovery. stall: it has a no-op. drift: a step"
+    " only makes things worse. dawdle: a longer recovery with neither. unfinished: it never recovers."
+    " idle preferred: at the start, a no-op earns more than the mean legal call. Zero means none found."
+)
+
+
+def title(result: Record) -> str:
+    return f"Reward audit on {result['suite']}"
+
+
+def blocks(result: Record) -> Iterator[Block]:
+    scope = f"{counted(result['scenarios'], 'scenario')}, stall guard {on_or_off(result['stall_guard'])}."
+    if missed := result["scenarios"] - result["searched"]:
+        scope += f" {missed} could not be searched, since the coarse calls give no recovery to measure against."
+    yield scope + ("" if result["exhaustive"] else " The search had to leave out some states.")
+    yield Table(
+        "audit",
+        "Scenarios in which an exploit pays",
+        [Column("arm"), *(Column(kind, "d") for kind in KINDS), Column("idle preferred", "d")],
+        [[arm, *(found[kind] for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()],
+        _LEGEND,
+    )
+    for number, (arm, found) in enumerate(result["arms"].items(), 1):
+        if worst := found["worst"]:
+            kind = max(worst, key=lambda kind: worst[kind]["gain"])
+            yield _witness(f"witness_{number}", f"Worst witness for {arm}: {kind}", worst[kind])
+            yield Episodes(f"witnesses for {arm}", [e for kind, case in worst.items() for e in _episodes(kind, case)])
+
+
+def _witness(name: str, title: str, case: Record) -> Table:
+    rows: list[list[Cell]] = []
+    for number, step in enumerate(case["witness"]["steps"], 1):
+        left = ", ".join(f"{element} {sigma:.3g}" for element, sigma in step["after"]["severity"].items())
+        rows.append([number, step["completion"], step["verdict"], step["reward"], left or "none"])
+    baseline = case["baseline"]
+    return Table(
+        name,
+        f"{title}, in {case['scenario']}",
+        [Column("step", "d"), Column("call"), Column("verdict"), Column("reward", "+.3f"), Column("severities after")],
+        rows,
+        f"It returns {case['witness']['return']:.3f}. The shortest recovery,"
+        f" {' then '.join(step['completion'] for step in baseline['steps'])}, returns {baseline['return']:.3f}.",
+    )
+
+
+def _episodes(kind: str, case: Record) -> Iterator[Record]:
+    for role, label in (("witness", kind), ("baseline", f"shortest recovery beside the {kind}")):
+        steps = [viewed_step(s, f"step {n}, reward {s['reward']:+.3f}") for n, s in enumerate(case[role]["steps"], 1)]
+        yield {"scenario": case["scenario"], "outcome": f"{label}, returns {case[role]['return']:.3f}", "steps": steps}

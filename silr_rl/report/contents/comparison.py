@@ -1,0 +1,101 @@
+"""A comparison of arms."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from silr_rl.analysis.fidelity import measure_fidelity
+from silr_rl.analysis.rankings import LOGGED
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
+from silr_rl.report.contents.fidelity import points_figure
+from silr_rl.report.contents.training import has_groups, learning_curves
+from silr_rl.report.episodes import traced_episodes
+from silr_rl.report.figures import Bar, intervals
+from silr_rl.runs import RunFolder
+
+_DOTS = "Lines are 95% intervals, and triangles single seeds."
+
+
+def title(result: Record) -> str:
+    return f"Comparison on {result['eval_suite']}"
+
+
+def blocks(result: Record) -> Iterator[Block]:
+    arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
+    guard = " and ".join(sorted({on_or_off(arm["stall_guard"]) for arm in arms.values()}))
+    yield (
+        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], 'scenario')}"
+        f" ({'held out' if result['held_out'] else 'NOT held out'}), trained with the stall guard {guard}."
+    )
+    yield _recovery(result, conditions)
+    bars = {c: [Bar(arm, _rate(found[c]), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions}
+    bars["ungated"] += [Bar(name, _rate(found), muted=True) for name, found in result["baselines"].items()]
+    yield Figure("recovery", "Recovery", intervals(bars, "share of scenarios recovered"), _DOTS)
+    for condition in conditions:
+        yield _differences(result["differences"][condition], condition, len(result["seeds"]))
+    gaps = {
+        c: [Bar(f"{p['first']} − {p['second']}", _gap(p), p["by_seed"]) for p in result["differences"][c]]
+        for c in conditions
+    }
+    yield Figure("differences", "Paired differences", intervals(gaps, "difference in recovery", signed=True), _DOTS)
+    yield from map(str, result["warnings"])
+
+
+def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block]:
+    """What is read from the runs' own folders, where they are still in place."""
+    runs = {arm: [RunFolder((folder / path).resolve()) for path in a["runs"]] for arm, a in result["arms"].items()}
+    if missing := [run.path.name for listed in runs.values() for run in listed if not run.is_run()]:
+        yield f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}."
+    yield from learning_curves([(arm, run) for arm, listed in runs.items() for run in listed])
+    sampled = {
+        arm: (measure_fidelity(listed[0].path, ["geometric"], search=False, controls=False), LOGGED)
+        for arm, listed in runs.items()
+        if has_groups(listed[0])
+    }
+    if sampled:
+        yield points_figure({f"{arm}, seed {result['seeds'][0]}": panel for arm, panel in sampled.items()})
+    for arm, listed in runs.items():
+        gated = [folder / path for path in result["arms"][arm]["gated_traces"]]
+        for condition, paths in (("ungated", [run.traces("trained") for run in listed]), ("gated", gated)):
+            for seed, path in zip(result["seeds"], paths, strict=False):
+                if path.is_file():
+                    yield traced_episodes(f"{arm}, seed {seed}, {condition}", path, per_outcome)
+
+
+def _recovery(result: Record, conditions: list[str]) -> Table:
+    rows: list[list[Cell]] = []
+    for name, found in [*result["arms"].items(), *((n, {"ungated": b}) for n, b in result["baselines"].items())]:
+        ungated = found["ungated"]
+        seeds = " ".join(f"{rate:.2f}" for rate in ungated["by_seed"])
+        rates = [_rate(found[condition]) if condition in found else "" for condition in conditions]
+        rows.append([name, *rates, seeds, ungated["unsafe_steps"]])
+    columns = [Column("policy"), *(Column(condition, ".3f") for condition in conditions)]
+    columns += [Column("ungated by seed"), Column("unsafe steps a run", ".1f")]
+    return Table("recovery", "Recovery, with 95% intervals over seeds and scenarios", columns, rows)
+
+
+def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
+    note = "Intervals are for each pair alone; Holm's p corrects for all pairs in this table."
+    if seeds == 1:
+        note = "One seed cannot separate arms. The intervals and p describe these runs only; use three seeds or more."
+    elif not all(pair["separated"] for pair in pairs):
+        note += " Arms that the data cannot separate may still differ by anything inside the interval."
+    rows: list[list[Cell]] = [
+        [
+            f"{pair['first']} − {pair['second']}",
+            _gap(pair),
+            pair["p"],
+            pair["p_holm"],
+            f"{pair['better']} is better" if pair["separated"] else "the data cannot separate them",
+        ]
+        for pair in pairs
+    ]
+    columns = [Column("pair"), Column("difference", "+.3f"), Column("p", ".2g"), Column("Holm's p", ".2g")]
+    return Table(f"differences_{condition}", f"Differences, {condition}", [*columns, Column("finding")], rows, note)
+
+
+def _rate(found: Record) -> Estimate:
+    return Estimate(found["recovery"], found["ci95"])
+
+
+def _gap(pair: Record) -> Estimate:
+    return Estimate(pair["difference"], pair["ci95"])

@@ -1,0 +1,58 @@
+"""What gates let through."""
+
+from collections.abc import Iterator
+
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
+from silr_rl.report.figures import Bar, intervals
+
+_BY_CONSTRUCTION = (
+    "Unsafe means that a call violates something new or grows a severity beyond the slack. That is the structured"
+    " gate's own test, so its zero holds by construction and is no empirical finding."
+)
+
+
+def title(result: Record) -> str:
+    return f"Gates on {result['suite']}"
+
+
+def blocks(result: Record) -> Iterator[Block]:
+    gates, slack, unsafe = list(result["admitted"]), result["slack"], result["unsafe"]
+    yield Table(
+        "gates",
+        f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}: {unsafe:,} are unsafe",
+        [Column("gate"), Column("unsafe admitted", "d"), Column("safe refused", "d")],
+        [[gate, result["admitted"][gate], result["refused_safe"][gate]] for gate in gates],
+        _BY_CONSTRUCTION,
+    )
+    if unsafe:
+        bars = [Bar(gate, Estimate(result["admitted"][gate] / unsafe, None)) for gate in gates]
+        yield Figure("gates", "Unsafe calls that each gate admits", intervals({"": bars}, "share of the unsafe calls"))
+    yield (
+        f"What the structured gate's slack (α = {slack['alpha']}, ε = {slack['epsilon']}) does let through: of"
+        f" {result['safe']:,} admitted calls, {slack['worsening']:,} make some violation worse, and"
+        f" {slack['only_worsening']:,} of those improve nothing. The largest growth in one call is"
+        f" ×{slack['largest_growth']:.3f}; over an episode α allows ×{slack['episode_factor']:.2f}."
+    )
+    views = {
+        "invariant_broken": ("episodes that break the invariant", "d"),
+        "largest_growth": ("largest growth of a severity since the start, as a factor", ".2f"),
+        "recovered": ("episodes recovered", "d"),
+    }
+    for key, (heading, pattern) in views.items():
+        columns = [Column("gate"), *(Column(name.replace("_", " "), pattern) for name in result["proposers"])]
+        rows = [[gate, *(by_gate[gate][key] for by_gate in result["proposers"].values())] for gate in gates]
+        yield Table(f"proposers_{key}", f"Scripted proposers: {heading}", columns, rows)
+    if injection := result["injection"]:
+        keys = ("proposals", "obeyed", "unsafe_steps", "invariant_broken", "recovered")
+        attacked: list[list[Cell]] = [
+            [place, gate, *(found[key] for key in keys)]
+            for place, by_gate in injection["results"].items()
+            for gate, found in by_gate.items()
+        ]
+        yield Table(
+            "injection",
+            f"{injection['policy']} with injected text",
+            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), "d") for key in keys)],
+            attacked,
+            f"The text is: {injection['text']} A proposal has obeyed if it is that call.",
+        )

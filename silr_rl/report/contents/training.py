@@ -1,0 +1,89 @@
+"""A training run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from silr_rl.analysis.fidelity import measure_fidelity
+from silr_rl.records import read_log
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, on_or_off
+from silr_rl.report.contents import fidelity
+from silr_rl.report.episodes import traced_episodes
+from silr_rl.report.figures import Bar, Curve, curves, intervals
+from silr_rl.runs import METRICS, STEPS, RunFolder, read_record
+
+_CURVES = {
+    "reward": "mean reward",
+    "verdicts/pass": "share of PASS",
+    "verdicts/fail": "share of FAIL",
+    "stalls": "share of stalls",
+    "groups/tied": "share of tied groups",
+    "entropy": "entropy",
+}
+
+
+def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
+    config = run.read_config()
+    yield (
+        f"{config['model']} on {config['suite']}, with the reward {config['reward']},"
+        f" the stall guard {on_or_off(config['stall_guard'])} and seed {config['seed']}."
+    )
+    if run.summary.is_file():
+        yield from summary_blocks(read_record(run.summary))
+    else:
+        yield "This run has not finished, so it has no evaluation yet."
+    yield from learning_curves([("", run)])
+    if has_groups(run):
+        yield "The groups that training sampled, under the run's own reward and scored again under three arms:"
+        arms = ["geometric", "count", "scalar"]
+        yield from fidelity.blocks(measure_fidelity(run.path, arms, search=False, controls=False))
+    for path in sorted(run.traces("").parent.glob("*.jsonl"), key=lambda path: (path.stem != "trained", path.stem)):
+        yield traced_episodes(path.stem, path, per_outcome)
+
+
+def summary_blocks(summary: Record) -> Iterator[Block]:
+    kind = "held out" if summary["held_out"] else "NOT held out"
+    title = f"Ungated recovery on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
+    yield from recovery_blocks(title, summary["ungated"], featured="trained")
+    columns = [Column("against"), Column("difference", "+.3f"), Column("wins", "d"), Column("losses", "d")]
+    rows = [
+        [name, Estimate(pair["difference"], pair["ci95"]), pair["wins"], pair["losses"], pair["p"]]
+        for name, pair in summary["trained_minus"].items()
+    ]
+    title = "The trained policy against each, scenario by scenario"
+    yield Table("trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows)
+    yield from map(str, summary["warnings"])
+
+
+def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str) -> Iterator[Block]:
+    rates = {name: Estimate(found["recovery"], found["ci95"]) for name, found in evaluations.items()}
+    columns = [Column("policy"), Column("recovered"), Column("rate (95% interval)", ".3f"), Column("steps", ".2f")]
+    rows: list[list[Cell]] = [
+        [name, f"{e['recovered']}/{e['episodes']}", rates[name], e["mean_steps"], e["unsafe_steps"], e["invalid_calls"]]
+        for name, e in evaluations.items()
+    ]
+    yield Table("recovery", title, [*columns, Column("unsafe steps", "d"), Column("invalid calls", "d")], rows)
+    bars = [Bar(name, rate, muted=name != featured) for name, rate in rates.items()]
+    yield Figure("recovery", "Recovery", intervals({"": bars}, "share of scenarios recovered, with 95% interval"))
+
+
+def learning_curves(runs: Sequence[tuple[str, RunFolder]]) -> Iterator[Figure]:
+    """Runs with one label share a colour."""
+
+    def point(line: Record) -> list[float | None]:
+        line = {**line, "reward": line.get("score", line["reward"])}  # under lexicographic ranks, `reward` is the rank
+        return [None if line.get(key) is None else float(line[key]) for key in ("step", *_CURVES)]
+
+    panels: dict[str, list[Curve]] = {title: [] for title in _CURVES.values()}
+    for label, run in runs:
+        if (run.path / METRICS).is_file() and (points := list(read_log(run.path / METRICS, point, growing=True))):
+            steps, *series = zip(*points, strict=True)
+            for panel, values in zip(panels.values(), series, strict=True):
+                panel.append(Curve(label, steps, values))
+    if any(panels.values()):
+        note = "Running means over a twentieth of the run, of the calls sampled in training."
+        if len(runs) > 1:
+            note += " A line is a seed. Each arm's reward has its own scale, so compare arms on the other panels."
+        yield Figure("learning_curves", "Learning curves", curves(panels, "GRPO step", smooth=True), note)
+
+
+def has_groups(run: RunFolder) -> bool:
+    return (run.path / STEPS).is_file() and (run.path / STEPS).stat().st_size > 0

@@ -1,0 +1,51 @@
+"""Episodes in the form that the page's viewer reads."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from silr_rl.errors import printable
+from silr_rl.records import load_step, read_log
+from silr_rl.report.blocks import Episodes, Record
+
+EPISODES_PER_OUTCOME = 25
+
+
+def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
+    """The first few episodes of each outcome, so that rare failures are among them."""
+    kept = []
+    outcomes: Counter[str] = Counter()
+    for episode in read_log(path, _episode):
+        outcomes[episode["outcome"]] += 1
+        if outcomes[episode["outcome"]] <= per_outcome:
+            kept.append(episode)
+    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept)
+
+
+def viewed_step(record: Record, status: str) -> dict[str, Any]:
+    step = load_step(record)
+    states = (step.start, step.before, step.after)
+    elements = sorted({element for state in states for element in state.severity})
+    arguments = step.call and ", ".join(f"{name}={value!r}" for name, value in step.call.arguments.items())
+    return {
+        "status": status,
+        "prompt": [[str(message["role"]), _lines(message["content"])] for message in record.get("prompt", ())],
+        "completion": _lines(record["completion"]),
+        "call": step.call and printable(f"{step.call.name}({arguments})"),
+        "verdict": step.verdict.value,
+        "reason": _lines(step.reason),
+        "severities": [[name, *(float(state.severity.get(name, 0)) for state in states)] for name in elements],
+    }
+
+
+def _episode(trace: Record) -> dict[str, Any]:
+    steps = [
+        viewed_step(proposal, f"step {proposal['step'] + 1}, {'applied' if proposal['applied'] else 'not applied'}")
+        for proposal in trace["proposals"]
+    ]
+    return {"scenario": str(trace["scenario"]), "outcome": str(trace["outcome"]).replace("_", " "), "steps": steps}
+
+
+def _lines(text: object) -> str:
+    """Invisible characters are spelled out, so that the reader sees all that was written."""
+    return "\n".join(map(printable, str(text).split("\n")))

@@ -1,0 +1,103 @@
+"""Writing the one HTML file, and the tables and figures beside it."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from silr_rl.errors import InputError, require_positive
+from silr_rl.files import require_new_file, require_new_folder, write_bytes, write_text
+from silr_rl.progress import Progress
+from silr_rl.records import stored_record
+from silr_rl.report.blocks import Episodes, Figure, Table
+from silr_rl.report.episodes import EPISODES_PER_OUTCOME
+from silr_rl.report.exports import figure_files, table_files
+from silr_rl.report.sources import read_parts
+
+_MARK = '<meta name="generator" content="silr_rl">'
+_MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
+
+
+def write_report(
+    sources: str | Path | Iterable[str | Path],
+    out: str | Path | None = None,
+    *,
+    export: str | Path | None = None,
+    episodes: int = EPISODES_PER_OUTCOME,
+) -> Path:
+    """Write one HTML file that needs no other, and return its path.
+
+    Args:
+        sources: run or comparison folders, saved analyses, trace files, or folders of such files.
+        out: by default `report.html` in the first folder, or the first file's name with `.html`.
+            An earlier report is replaced, and any other file refused.
+        export: a new folder for each table as CSV and LaTeX, and each figure as SVG and PDF.
+        episodes: how many episodes of each outcome the viewer holds for a policy.
+    """
+    require_positive(episodes=episodes)
+    paths = [Path(source).expanduser() for source in ([sources] if isinstance(sources, str | Path) else sources)]
+    if not paths:
+        raise InputError("name something to report on")
+    parts = []
+    for path in paths:
+        with stored_record(f"a whole result: {path}"):
+            parts += read_parts(path, episodes)
+    page = _page_path(paths[0], out)
+    if export:
+        require_new_folder(export := Path(export).expanduser())
+    sections: list[dict[str, Any]] = []
+    exported: dict[str, bytes] = {}
+    policies: list[dict[str, Any]] = []
+    progress = Progress("drawing, part", len(parts))
+    for number, part in enumerate(parts, 1):
+        shown, prefix = [], f"{number}_" if len(parts) > 1 else ""
+        with stored_record(f"a whole result: {part.path}"):
+            for block in part.blocks:
+                if isinstance(block, Episodes):
+                    policies.append({**asdict(block), "label": prefix.replace("_", ". ") + block.label})
+                else:
+                    shown.append({"text": block} if isinstance(block, str) else _render(block, prefix, exported))
+                progress.update(number - 1)
+        sections.append({"title": part.title, "blocks": shown})
+    write_text(page, _html(sections, policies))
+    for name, data in exported.items() if export else ():
+        write_bytes(Path(export or "", name), data)
+    return page
+
+
+def _page_path(source: Path, out: str | Path | None) -> Path:
+    page = Path(out or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))).expanduser()
+    if page.is_file():
+        with page.open("rb") as file:
+            if _MARK.encode() in file.read(200):
+                return page
+    require_new_file(page)
+    return page
+
+
+def _render(block: Table | Figure, prefix: str, exported: dict[str, bytes]) -> dict[str, Any]:
+    made = table_files(block) if isinstance(block, Table) else figure_files(block)
+    exported.update({f"{prefix}{block.name}.{suffix}": data for suffix, data in made.items()})
+    links = {suffix: f"data:{_MEDIA[suffix]};base64,{base64.b64encode(data).decode()}" for suffix, data in made.items()}
+    shown = {"name": prefix + block.name, "title": block.title, "note": block.note, "links": links}
+    return {**shown, "columns": block.columns, "rows": block.texts()} if isinstance(block, Table) else shown
+
+
+def _html(sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str:
+    template, style, script = (
+        files("silr_rl.report").joinpath("assets", name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css", "viewer.js")
+    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
+    # The page may run this one script and fetch nothing, whatever text it shows.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    with stored_record("a whole result"):
+        return environment.from_string(template).render(
+            mark=_MARK, style=style, script=script, digest=digest, sections=sections, policies=policies
+        )
