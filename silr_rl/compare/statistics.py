@@ -35,7 +35,8 @@ def difference(first: Outcomes, second: Outcomes) -> dict[str, Any]:
     if gaps.shape[1] < 2:
         return {"difference": mean, "ci95": None, "bootstrap_ci95": None, "p": None, "by_seed": by_seed}
     if len(gaps) == 1:
-        pair = paired_comparison(*({str(i): won for i, won in enumerate(runs[0])} for runs in (first, second)))
+        one, other = ({str(place): won for place, won in enumerate(runs[0])} for runs in (first, second))
+        pair = paired_comparison(one, other)
         bounds = pair["ci95"]
         return {"difference": mean, "ci95": bounds, "bootstrap_ci95": bounds, "p": pair["p"], "by_seed": by_seed}
     error, reach = _standard_error(gaps), _reach(gaps)

@@ -50,8 +50,8 @@ def curves(panels: Mapping[str, Sequence[Curve]], x_label: str, *, smooth: bool 
                     [handles[label]] = axes.plot(x, y, marker="o" if len(x) < 12 else "", markersize=3, **style)
             axes.set(title=_label(title), xlabel=x_label)
         if len(labels) > 1:
-            names = list(map(_label, handles))
-            canvas.legend(list(handles.values()), names, loc="outside lower center", ncols=min(5, len(names)))
+            canvas.set_figwidth(min(WIDTH, canvas.get_figwidth() + 2))
+            canvas.legend(list(handles.values()), list(map(_label, handles)), loc="outside right upper")
 
     return draw
 

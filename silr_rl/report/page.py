@@ -17,7 +17,7 @@ from silr_rl.records import stored_record
 from silr_rl.report.blocks import Episodes, Figure, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
-from silr_rl.report.sources import read_parts
+from silr_rl.report.sources import Part, read_parts
 
 _MARK = '<meta name="generator" content="silr_rl">'
 _MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
@@ -43,7 +43,7 @@ def write_report(
     paths = [Path(source).expanduser() for source in ([sources] if isinstance(sources, str | Path) else sources)]
     if not paths:
         raise InputError("name something to report on")
-    parts = []
+    parts: list[Part] = []
     for path in paths:
         with stored_record(f"a whole result: {path}"):
             parts += read_parts(path, episodes)

@@ -29,8 +29,9 @@ def standardize(rewards: ArrayLike) -> Floats:
     values = np.asarray(rewards, dtype=float)
     if values.shape[-1] < 2:
         return np.zeros_like(values)
-    centred: Floats = values - values.mean(axis=-1, keepdims=True)
-    return centred / (values.std(axis=-1, ddof=1, keepdims=True) + 1e-4)
+    spread = values.std(axis=-1, ddof=1, keepdims=True) + 1e-4
+    advantages: Floats = (values - values.mean(axis=-1, keepdims=True)) / spread
+    return advantages
 
 
 def ranks(values: ArrayLike) -> Floats:

@@ -64,7 +64,7 @@ def _measures(name: str, title: str, summary: Record, note: str = "") -> Table:
 def _tests(name: str, summary: Record) -> Iterator[Table]:
     columns = [Column("arm")]
     for measure in MEASURES.values():
-        columns += [Column(measure, "+.3f"), Column("p", ".1g")]
+        columns += [Column(measure, "+.3f"), Column(f"{measure} p", ".2g")]
     rows: list[list[Cell]] = [
         [arm, *(by_measure[key][field] for key in MEASURES for field in ("difference", "p_holm"))]
         for arm, by_measure in summary["minus_reference"].items()
