@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
-from silr_rl import main
+from silr_rl import compare_rewards, load_config, main
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -37,6 +37,19 @@ def quick(tiny_model):
         "suite": "paper24",
         "eval.limit": 3,
     }
+
+
+@pytest.fixture(scope="session")
+def comparison(quick, tmp_path_factory):
+    """Two arms with two seeds each. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("comparison")
+    compare_rewards(load_config(overrides=quick), ["geometric", "count"], seeds=2, out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_run(comparison):
+    return comparison / "geometric-seed0"
 
 
 @pytest.fixture

@@ -54,3 +54,12 @@ def write_lines(path, rows):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def edit_json(path, dotted_key, value):
+    document = inner = json.loads(path.read_text())
+    *outer, last = dotted_key.split(".")
+    for key in outer:
+        inner = inner[key]
+    inner[last] = value
+    path.write_text(json.dumps(document))

@@ -22,6 +22,14 @@ def run(*arguments, cwd, **environment):
     return result.stdout
 
 
+def launcher(processes):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    config = ROOT / "configs" / "accelerate" / ("single.yaml" if processes == 1 else "two_processes.yaml")
+    return "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", port
+
+
 def test_the_plain_trainer_script(tiny_model, tmp_path):
     output = run(ROOT / "rewards" / "plain_grpo.py", tiny_model, 2, cwd=tmp_path)
     assert "rewards/geometric/mean" in output
@@ -41,21 +49,11 @@ def test_the_custom_reward_script(silr):
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_training_through_accelerate_launch(quick, tmp_path, processes):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
     # Three groups of eight on two processes, so the middle group straddles them.
     settings = {**quick, "grpo.per_device_train_batch_size": 24 // processes, "grpo.use_cpu": True}
     output = run(
-        *("-m", "accelerate.commands.launch", "--config_file", ROOT / "configs" / "accelerate" / "single.yaml")
-        if processes == 1
-        else (
-            "-m",
-            "accelerate.commands.launch",
-            "--config_file",
-            ROOT / "configs" / "accelerate" / "two_processes.yaml",
-        ),
-        *("--main_process_port", port, ROOT / "train" / "train.py", "--out", "run", "--json"),
+        *launcher(processes),
+        *(ROOT / "train" / "train.py", "--out", "run", "--json"),
         *(word for key, value in settings.items() for word in ("--set", f"{key}={value}")),
         cwd=tmp_path,
         OMP_NUM_THREADS="1",
@@ -66,6 +64,29 @@ def test_training_through_accelerate_launch(quick, tmp_path, processes):
     steps = read_lines(tmp_path / "run" / "steps.jsonl")
     assert len(steps) == 6 * 24
     assert len({(row["step"], row["group"], json.dumps(row["before"])) for row in steps}) == 6 * 3
+
+
+def test_lexicographic_ranks_of_a_group_that_straddles_two_processes(tmp_path):
+    (tmp_path / "rank.py").write_text(
+        """
+from pathlib import Path
+from accelerate import PartialState
+from silr_rl import build_dataset, reward_func
+rank = PartialState(cpu=True).process_index
+texts = [["wind(30)", "?"], ["wind(0)", "solar(99)"]][rank]
+callback = reward_func(advantage="lexicographic", num_generations=4)
+Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper24")["state"][0]] * 2)))
+"""
+    )
+    run(*launcher(2), "rank.py", cwd=tmp_path, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    ranks = [value for rank in (0, 1) for value in json.loads((tmp_path / f"{rank}.json").read_text())]
+    assert ranks == pytest.approx([2 / 3, 1 / 6, 1, 1 / 6])
+
+
+def test_the_analyses_script_gives_the_published_figures(tmp_path):
+    measured = json.loads(run(ROOT / "eval" / "analyses.py", "saved", "gates-paper24", cwd=tmp_path))
+    published = json.loads((ROOT / "eval" / "results" / "analyses.json").read_text())
+    assert measured["gates-paper24"] == published["gates-paper24"]
 
 
 def test_the_baselines_script_gives_the_published_figures(tmp_path):

@@ -140,6 +140,37 @@ def test_bad_input_fails_before_anything_is_written(quick, tmp_path, change, mes
     assert not list(tmp_path.glob("run/*"))
 
 
+def test_a_run_stored_without_the_optional_keys_resumes(run, tmp_path):
+    older = shutil.copytree(run, tmp_path / "older", ignore=shutil.ignore_patterns("summary.json", "adapter", "*-6"))
+    config = json.loads((older / "run_config.json").read_text())
+    del config["advantage"], config["warm_start"]["adapter"]
+    (older / "run_config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="advantage was 'reward'"):
+        run_training(load_config(older / "run_config.json", {"advantage": "lexicographic"}), older, resume=True)
+    run_training(None, older, resume=True)
+    torch.testing.assert_close(weights(older / "adapter"), weights(run / "adapter"))
+
+
+@pytest.mark.parametrize("change", [{"lora.r": 4}, {"lora.lora_alpha": 1}, {"adapted_layers": 1, "lora.r": 8}])
+def test_a_warm_start_that_does_not_fit_is_refused(run, quick, tmp_path, change):
+    with pytest.raises(InputError, match=r"warm_start\.adapter: .* was made with another"):
+        run_training(load_config(overrides={**quick, **change, "warm_start.adapter": run / "warm"}), tmp_path / "new")
+
+
+def test_lexicographic_training_sees_only_the_order_within_a_verdict(quick, tmp_path):
+    def bribed(step):
+        return 7 * get_reward("geometric")(step) + (0 if step.safe else 1000)
+
+    settings = {**quick, "advantage": "lexicographic", "stall_guard": False}
+    for name, reward in {"plain": "geometric", "bribed": bribed}.items():
+        run_training(load_config(overrides={**settings, "reward": reward}), tmp_path / name)
+    torch.testing.assert_close(weights(tmp_path / "plain" / "adapter"), weights(tmp_path / "bribed" / "adapter"))
+    rewards = [row["reward"] for row in read_lines(tmp_path / "bribed" / "steps.jsonl")]
+    assert max(rewards) > 900
+    scores = [line["score"] for line in read_lines(tmp_path / "bribed" / "metrics.jsonl")]
+    assert fmean(scores) == pytest.approx(fmean(rewards), rel=1e-5)
+
+
 def test_divergence_is_named(quick, tmp_path):
     with pytest.raises(InputError, match="lower the learning rates"):
         run_training(load_config(overrides={**quick, "warm_start.learning_rate": 1e30}), tmp_path)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from scipy.stats import binomtest, ttest_1samp
+
+from silr_rl.compare.statistics import difference, recovery
+
+
+def simulate(rng, seeds, spread, lead=0.0, scenarios=100):
+    """Two arms on scenarios of varying difficulty. Each run has its own luck, of this spread in logits."""
+    ease = rng.normal(1, 1.5, scenarios)
+    return [
+        rng.random((seeds, scenarios)) < expit(ease + shift + rng.normal(0, spread, (seeds, 1))) for shift in (lead, 0)
+    ]
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(2, 0.7), (3, 0.0), (3, 0.7), (5, 0.7)])
+def test_equal_arms_are_told_apart_at_most_about_once_in_twenty(seeds, spread):
+    rng = np.random.default_rng(0)
+    results = [difference(*simulate(rng, seeds, spread, scenarios=40)) for _ in range(300)]
+    assert np.mean([result["p"] < 0.05 for result in results]) < 0.07
+
+
+def test_a_real_lead_is_found():
+    rng = np.random.default_rng(0)
+    results = [difference(*simulate(rng, 5, 0.2, lead=1.5)) for _ in range(50)]
+    assert np.mean([result["p"] < 0.05 and result["ci95"][0] > 0 for result in results]) > 0.9
+
+
+def test_when_only_seeds_vary_it_is_the_paired_t_test():
+    wins = [10, 20, 27]  # on different scenarios in each seed, so that scenarios add no variance of their own
+    first = [
+        [start <= place < start + won for place in range(60)] for start, won in zip((0, 10, 30), wins, strict=True)
+    ]
+    result, expected = difference(first, [[False] * 60] * 3), ttest_1samp(np.array(wins) / 60, 0)
+    assert result["p"] == pytest.approx(expected.pvalue)
+    assert result["ci95"] == pytest.approx(list(expected.confidence_interval()))
+
+
+def test_the_edges():
+    won, lost = [[True] * 3] * 3, [[False] * 3] * 3
+    assert difference(won, won)["p"] == 1
+    assert difference(won, lost)["p"] == binomtest(3, 3).pvalue  # three scenarios prove little, in any number of seeds
+    assert difference([[True] * 17 + [False] * 3], [[False] * 17 + [True] * 3])["p"] == pytest.approx(0.0026, abs=1e-4)
+    assert difference([[True], [True]], [[False], [True]])["ci95"] is None
+    assert recovery(won)["ci95"] == pytest.approx(list(binomtest(3, 3).proportion_ci(method="wilson")))

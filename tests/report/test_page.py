@@ -1,0 +1,92 @@
+"""The page in headless Chromium."""
+
+import json
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from silr_rl import audit_rewards, evaluate, measure_fidelity, stress_gates, write_report
+from tests.support import WINDY, read_lines, scripted, write_lines
+
+MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'><b>{{ 7*7 }}</b>&amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not found:
+        (pytest.fail if os.environ.get("SILR_REQUIRE_CHROMIUM") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report, and afterwards checks that it raised no error and fetched nothing."""
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", trouble.append)
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+
+    def go(path):
+        page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+        return page
+
+    yield go
+    page.close()
+    assert trouble == []
+
+
+def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_path):
+    suite = write_lines(tmp_path / "suite.jsonl", [{**WINDY, "id": MARKUP}])
+    [trace] = evaluate(scripted(MARKUP + "\u202e", "wind(0)", "solar(0)"), suite, gate="structured").traces()
+    page = visit(write_report(write_lines(tmp_path / "<i>traces.jsonl", [trace])))
+    assert page.text_content("#completion") == MARKUP + "\\u202e"
+    assert page.text_content("#episode") == f"{MARKUP}: recovered"
+    assert (page.text_content("#verdict"), page.is_disabled("#previous")) == ("ERROR", True)
+
+    page.click("#next")
+    second = trace["proposals"][1]
+    assert page.locator("#prompt pre").all_text_contents() == [message["content"] for message in second["prompt"]]
+    assert page.text_content("#call") == "set_power(device=4, p_mw=0)"
+    assert page.text_content("#verdict") == "SAFE_PROGRESS"
+    rows = [row.locator("td").all_text_contents() for row in page.locator("#severities tr").all()]
+    for column, moment in ((2, "before"), (3, "after")):
+        shown = {row[0]: float(row[column]) for row in rows if float(row[column])}
+        assert shown == pytest.approx(second[moment]["severity"], rel=1e-3)
+
+    page.keyboard.press("ArrowRight")
+    assert (page.text_content("#verdict"), page.is_disabled("#next")) == ("PASS", True)
+    assert page.evaluate("window.ran") is None
+    assert page.locator("b, i, img").count() == 0
+
+
+def test_a_comparison(visit, comparison, tmp_path):
+    page = visit(write_report(comparison, tmp_path / "page.html"))
+    figures = {"Recovery", "Paired differences", "Learning curves", "Advantage against value"}
+    assert {image.get_attribute("alt") for image in page.locator("img").all()} == figures
+    assert page.locator("#policy option").count() == 2 * 2 * 2
+    page.select_option("#policy", label="count, seed 1, ungated (3 of 3 episodes)")
+    page.select_option("#episode", index=2)
+    trace = read_lines(comparison / "count-seed1" / "traces" / "trained.jsonl")[2]
+    assert page.text_content("#completion") == trace["proposals"][0]["completion"]
+    with page.expect_download() as download:
+        page.click("a[download='differences_ungated.csv']")
+    assert "geometric − count" in download.value.path().read_text()
+
+
+def test_analyses_with_markup_in_a_rewards_name(visit, finished_run, tmp_path):
+    def mine(step):
+        return 0.5
+
+    mine.__name__ = MARKUP
+    for analyse in (measure_fidelity, audit_rewards):
+        (tmp_path / f"{analyse.__name__}.json").write_text(json.dumps(analyse("paper24", ["count", mine], limit=2)))
+    (tmp_path / "gates.json").write_text(json.dumps(stress_gates(limit=1)))
+    page = visit(write_report([tmp_path, finished_run]))
+    assert page.locator("h1").count() == 5
+    assert MARKUP in page.locator("td").all_text_contents()
+    assert (page.evaluate("window.ran"), page.locator("b").count()) == (None, 0)
