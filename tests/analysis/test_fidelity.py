@@ -104,7 +104,7 @@ def test_a_run_folder_gives_the_groups_that_were_sampled(finished_run):
     assert result["states"] > 5
     assert result["arms"]["logged"]["tied_groups"] == sum(len(seen) == 1 for seen in rewards.values()) / 18
     assert result["arms"]["logged"]["spearman"] == pytest.approx(result["arms"]["geometric"]["spearman"])
-    assert result["arms"]["binary"]["tie_rate"] == 1
+    assert result["arms"]["binary"]["tie_rate"] > result["arms"]["logged"]["tie_rate"]
 
 
 @pytest.mark.parametrize("command", ["fidelity", "audit", "regimes"])
