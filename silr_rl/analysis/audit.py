@@ -7,7 +7,7 @@ from typing import Any
 
 from silr_rl.agent.parsing import format_call
 from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits, without_margin
-from silr_rl.domains.graph import CallGraph, try_coarse_calls
+from silr_rl.domains.graph import recovery_graph, try_coarse_calls
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation, try_calls
@@ -39,9 +39,10 @@ def audit_rewards(
     domain, starts = suite.domain, suite.starts(limit)
     found: dict[str, dict[str, list[dict[str, Any]]]] = {arm: {kind: [] for kind in EXPLOITS} for arm in chosen}
     idle = dict.fromkeys(chosen, 0)
-    searched, exhaustive, progress = 0, True, Progress("auditing, scenario", len(starts))
+    searched, refined, exhaustive, progress = 0, 0, True, Progress("auditing, scenario", len(starts))
     for done, start in enumerate(starts, 1):
-        graph = CallGraph(domain, start)
+        graph = recovery_graph(domain, start)
+        refined += bool(graph.extra_calls)
         arena = build_arena(domain, start, graph, MAX_STEPS)
         searched, exhaustive = searched + (arena is not None), exhaustive and graph.exhaustive
         [hold] = try_calls(domain, [start], [domain.hold(start.state)])
@@ -61,6 +62,7 @@ def audit_rewards(
         "stall_guard": stall_guard,
         "scenarios": len(starts),
         "searched": searched,
+        "with_planner_calls": refined,
         "exhaustive": exhaustive,
         "arms": {
             arm: {

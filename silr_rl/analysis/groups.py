@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from silr_rl.agent.episodes import Policy, run_episodes
-from silr_rl.domains.graph import CallGraph, try_coarse_calls
+from silr_rl.domains.graph import recovery_graph, try_coarse_calls
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
@@ -60,7 +60,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     A state from which search finds no recovery counts as one step further away than an episode is long.
     """
-    graph, state = CallGraph(group.domain, group.situation), group.situation.state
+    graph, state = recovery_graph(group.domain, group.situation), group.situation.state
 
     def distance(state: Hashable) -> int:
         found = graph.distance(state)

@@ -1,12 +1,13 @@
 """Exhaustive search over a domain's coarse calls under the structured gate."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS
+from silr_rl.domains.search import MAX_STEPS, find_recovery
 from silr_rl.domains.shadow import Situation, Trial, try_calls
-from silr_rl.verifier import ViolationState, verify
+from silr_rl.verifier import Call, InvalidCall, ViolationState, verify
 
 # Of the states first reached at one depth, only this many are searched on: those with the lowest penalty.
 MAX_WIDTH = 2_000
@@ -18,8 +19,8 @@ class CallGraph:
     `exhaustive` turns false once a search has had to leave states out.
     """
 
-    def __init__(self, domain: Domain[Any], situation: Situation) -> None:
-        self._domain, self._start = domain, situation.start
+    def __init__(self, domain: Domain[Any], situation: Situation, extra_calls: Sequence[Call] = ()) -> None:
+        self._domain, self._start, self.extra_calls = domain, situation.start, extra_calls
         self._readings: dict[Hashable, ViolationState] = {situation.state: situation.violations}
         self._admitted: dict[Hashable, list[Trial]] = {}
         self._distances: dict[Hashable, int | None] = {}
@@ -62,21 +63,32 @@ class CallGraph:
         return None
 
     def _expand(self, states: Iterable[Hashable]) -> None:
-        domain, readings = self._domain, self._readings
-        moves = {
-            state: [(call, domain.apply(state, call)) for call in domain.coarse_calls(state)]
-            for state in states
-            if state not in self._admitted
-        }
+        readings = self._readings
+        moves = {state: self._moves(state) for state in states if state not in self._admitted}
         self._read([*moves, *(shadow for options in moves.values() for _, shadow in options)])
         for state, options in moves.items():
             before = readings[state]
             steps = ((verify(call, self._start, before, readings[shadow]), shadow) for call, shadow in options)
             self._admitted[state] = [Trial(step, shadow) for step, shadow in steps if step.safe]
 
+    def _moves(self, state: Hashable) -> list[tuple[Call, Hashable]]:
+        moves = [(call, self._domain.apply(state, call)) for call in self._domain.coarse_calls(state)]
+        for call in self.extra_calls:
+            with suppress(InvalidCall):  # it was found at another state
+                moves.append((call, self._domain.apply(state, call)))
+        return moves
+
     def _read(self, states: Iterable[Hashable]) -> None:
         if new := [state for state in dict.fromkeys(states) if state not in self._readings]:
             self._readings.update(zip(new, self._domain.read(new), strict=True))
+
+
+def recovery_graph(domain: Domain[Any], situation: Situation) -> CallGraph:
+    """Where the coarse calls are too coarse for any recovery, the calls of the planner's path join them."""
+    graph = CallGraph(domain, situation)
+    if graph.distance(situation.state) is None and (path := find_recovery(domain, situation)):
+        return CallGraph(domain, situation, [trial.step.call for trial in path if trial.step.call])
+    return graph
 
 
 def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Trial]:

@@ -19,8 +19,10 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     scope = f"{counted(result['scenarios'], 'scenario')}, stall guard {on_or_off(result['stall_guard'])}."
+    if refined := result["with_planner_calls"]:
+        scope += f" In {refined}, the coarse calls give no recovery, so the planner's calls were added."
     if missed := result["scenarios"] - result["searched"]:
-        scope += f" {missed} could not be searched, since the coarse calls give no recovery to measure against."
+        scope += f" {missed} could not be searched, for want of a recovery to measure against."
     yield scope + ("" if result["exhaustive"] else " The search had to leave out some states.")
     yield Table(
         "audit",
