@@ -67,6 +67,10 @@ def run_regimes(
         "seeds": seeds,
         "policy": policy,
         **{name: means(regime) for name, regime in REGIMES.items()},
+        "untrained": {
+            name: fmean(trained_recovery(replace(regime, iterations=0), None, seed, False) for seed in range(seeds))
+            for name, regime in REGIMES.items()
+        },
         "ci95": {
             name: {arm: cluster_interval(by_seed, clusters) for arm, by_seed in rates[regime].items()}
             for name, regime in REGIMES.items()

@@ -24,7 +24,7 @@ class Rollout(NamedTuple):
     recovered: Floats
 
 
-def trained_recovery(regime: Regime, reward: RewardFunction, seed: int, mlp: bool) -> float:
+def trained_recovery(regime: Regime, reward: RewardFunction | None, seed: int, mlp: bool) -> float:
     """Every reward meets the same scenarios and the same random numbers under one seed."""
     rng = np.random.default_rng(seed)
     scales = np.array([regime.large_range[1], 1.0][: 1 + regime.sees_family])

@@ -15,6 +15,7 @@ from silr_rl.progress import log
 app = typer.Typer(
     help="Train and evaluate LLM tool agents on simulator-verified rewards.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

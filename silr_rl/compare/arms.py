@@ -40,7 +40,7 @@ def read_runs(paths: Iterable[str | Path]) -> list[FinishedRun]:
     folders: dict[Path, RunFolder] = {}
     for path in (Path(path).expanduser() for path in paths):
         if not path.is_dir():
-            raise InputError(f"{path}: no such folder")
+            raise InputError(f"{path}: {'a file, not a run folder' if path.exists() else 'no such folder'}")
         candidates = [path] if RunFolder(path).is_run() else sorted(path.iterdir())
         if not (found := [run for run in map(RunFolder, candidates) if run.is_run()]):
             raise InputError(f"{path}: neither a run folder nor a folder of runs")

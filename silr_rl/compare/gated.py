@@ -24,13 +24,14 @@ def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Pa
     stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     traces = stored.with_suffix(".jsonl")
     if not stored.is_file():
-        with located(f"the gated evaluation of {run.folder.path}"):
+        with located(f"the gated evaluation of {run.folder.path} (run it where training was run, or pass --no-gated)"):
             config = load_config(run.folder.config, {"reward": "geometric"})  # a user's reward need not be at hand
             _, suite = load_suites(config)
             if not suite_digest(suite).startswith(run.settings["eval.suite"]):
-                raise InputError(f"{suite.name} has changed since the run; restore it, or pass --no-gated")
+                raise InputError(f"{suite.name} has changed since the run")
             log.info("Evaluating %s on %s, gated", run.folder.path, suite.name)
             evaluation = evaluate(run.folder.path.absolute(), suite, gate=GATE, limit=config.eval.limit, seed=run.seed)
         write_text(traces, json_lines(evaluation.traces()))
         write_json(stored, evaluation.summary)
-    return read_record(stored), traces
+    with located("remove this file to evaluate again"):
+        return read_record(stored), traces

@@ -37,19 +37,17 @@ def difference(first: Outcomes, second: Outcomes) -> dict[str, Any]:
     if len(gaps) == 1:
         one, other = ({str(place): won for place, won in enumerate(runs[0])} for runs in (first, second))
         pair = paired_comparison(one, other)
-        bounds = pair["ci95"]
-        return {"difference": mean, "ci95": bounds, "bootstrap_ci95": bounds, "p": pair["p"], "by_seed": by_seed}
-    error, reach = _standard_error(gaps), _reach(gaps)
-    p = 2 * float(student.sf(abs(mean) / error, min(gaps.shape) - 1)) if error else float(mean == 0)
-    # However alike the seeds, a few scenarios can say no more than a sign test on them does.
-    floor = min(1.0, 2.0 ** (1 - np.count_nonzero(gaps.any(axis=0))))
-    return {
-        "difference": mean,
-        "ci95": [max(-1.0, mean - reach), min(1.0, mean + reach)],
-        "bootstrap_ci95": _bootstrap(gaps),
-        "p": float(max(p, floor)),
-        "by_seed": by_seed,
-    }
+        p, bootstrap, (low, high) = pair["p"], pair["ci95"], pair["ci95"]
+    else:
+        error, reach, bootstrap = _standard_error(gaps), _reach(gaps), _bootstrap(gaps)
+        low, high = mean - reach, mean + reach
+        p = 2 * float(student.sf(abs(mean) / error, min(gaps.shape) - 1)) if error else float(mean == 0)
+        # However alike the seeds, a few scenarios can say no more than a sign test on them does.
+        p = max(p, min(1.0, 2.0 ** (1 - int(np.count_nonzero(gaps.any(axis=0))))))
+    # Even with no spread at all, a kind of scenario as common as this may have been missed (Clopper and Pearson).
+    unseen = 1 - 0.025 ** (1 / gaps.shape[1])
+    bounds = [max(-1.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen))]
+    return {"difference": mean, "ci95": bounds, "bootstrap_ci95": bootstrap, "p": p, "by_seed": by_seed}
 
 
 def _standard_error(table: Floats) -> float:

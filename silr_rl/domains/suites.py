@@ -59,7 +59,8 @@ class Suite:
         scenarios = self.scenarios[:limit]
         starts = [start for start in begin(scenarios) if not start.violations.recovered]
         if not starts:
-            raise InputError(f"{self.name}: no scenario starts with a violation, so there is nothing to recover")
+            among = f" among the first {limit}" if len(scenarios) < len(self.scenarios) else ""
+            raise InputError(f"{self.name}: no scenario{among} starts with a violation, so there is nothing to recover")
         if trivial := len(scenarios) - len(starts):
             log.warning("%s: left out %d scenarios that start with no violation", self.name, trivial)
         return starts

@@ -17,7 +17,7 @@ from silr_rl.records import stored_record
 from silr_rl.report.blocks import Episodes, Figure, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
-from silr_rl.report.sources import Part, read_parts
+from silr_rl.report.sources import read_parts
 
 _MARK = '<meta name="generator" content="silr_rl">'
 _MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
@@ -43,10 +43,7 @@ def write_report(
     paths = [Path(source).expanduser() for source in ([sources] if isinstance(sources, str | Path) else sources)]
     if not paths:
         raise InputError("name something to report on")
-    parts: list[Part] = []
-    for path in paths:
-        with stored_record(f"a whole result: {path}"):
-            parts += read_parts(path, episodes)
+    parts = [part for path in paths for part in read_parts(path, episodes)]
     page = _page_path(paths[0], out)
     if export:
         require_new_folder(export := Path(export).expanduser())
@@ -62,8 +59,9 @@ def write_report(
                     policies.append({**asdict(block), "label": prefix.replace("_", ". ") + block.label})
                 else:
                     shown.append({"text": block} if isinstance(block, str) else _render(block, prefix, exported))
-                progress.update(number - 1)
-        sections.append({"title": part.title, "blocks": shown})
+                progress.update(number, f"{len(shown)} tables, figures and texts so far")
+        twins = sum(other.title == part.title for other in parts) > 1
+        sections.append({"title": f"{part.title} ({part.path})" if twins else part.title, "blocks": shown})
     write_text(page, _html(sections, policies))
     for name, data in exported.items() if export else ():
         write_bytes(Path(export or "", name), data)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from silr_rl.errors import InputError, located
 from silr_rl.files import read_objects
-from silr_rl.records import check_format
+from silr_rl.records import check_format, stored_record
 from silr_rl.report.blocks import Block, Record
 from silr_rl.report.contents import audit, comparison, fidelity, gates, regimes, training
 from silr_rl.report.episodes import traced_episodes
@@ -50,6 +50,11 @@ def _read_file(path: Path, per_outcome: int) -> Part | None:
         return None
     with located(path):
         check_format(record["format"])
+    with stored_record(f"a whole result: {path}"):
+        return _part(record, path, per_outcome)
+
+
+def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
     if content := CONTENTS.get(str(record.get("kind"))):
         more = comparison.run_blocks(record, path.parent, per_outcome) if content is comparison else ()
         return Part(path, content.title(record), chain(content.blocks(record), more))

@@ -5,13 +5,18 @@ import importlib.util
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 
+import numpy as np
+
 from silr_rl.errors import InputError, brief, first_line, unknown
 from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall
-from silr_rl.verifier import Verdict, VerifiedStep
+from silr_rl.verifier import Call, Verdict, VerifiedStep
+
+# The trainer squares rewards in float32, which would overflow a little above this.
+MAX_REWARD = 1e18
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,13 @@ class Reward:
 
     def _checked(self, step: VerifiedStep) -> float:
         try:
-            score = self.function(step)
+            score = self.function(step if self.function in ARMS.values() else _private_copy(step))
         except Exception as error:  # a user's function may raise anything
             raise self._failure(f"raised {type(error).__name__}: {first_line(error)}", step) from error
-        if not isinstance(score, Real) or not math.isfinite(score):
+        if not isinstance(score, Real | np.bool_) or not abs(score) < math.inf:
             raise self._failure(f"returned {brief(score)}, not a finite number", step)
+        if abs(score) > MAX_REWARD:
+            raise self._failure(f"returned {brief(score)}, beyond the limit of ±{MAX_REWARD:g}", step)
         return float(score)
 
     def _failure(self, what: str, step: VerifiedStep) -> InputError:
@@ -42,6 +49,16 @@ class Reward:
             f"the reward {self.name!r} {what}, on a step with the verdict {step.verdict}"
             f" and the call {brief(step.call, 200)}, from {dict(step.before.severity)} to {dict(step.after.severity)}"
         )
+
+
+def _private_copy(step: VerifiedStep) -> VerifiedStep:
+    """Steps share their states with other arms and with the episode, so a user's function must not edit those."""
+    start, before, after = (
+        replace(state, severity=dict(state.severity), margins=dict(state.margins))
+        for state in (step.start, step.before, step.after)
+    )
+    call = step.call and Call(step.call.name, dict(step.call.arguments))
+    return VerifiedStep(call, step.verdict, step.reason, start, before, before if step.after is step.before else after)
 
 
 def get_reward(
@@ -78,21 +95,26 @@ def get_rewards(
     given = [rewards] if isinstance(rewards, str) or callable(rewards) else list(rewards or default)
     chosen = [get_reward(reward, stall_guard=stall_guard) for reward in split_names(given)]
     by_name = {reward.name: reward for reward in chosen}
-    if len(by_name) < len(chosen):
-        raise InputError("two rewards have the same name, so their results could not be told apart")
+    if twins := [reward.name for reward in chosen if by_name[reward.name] is not reward]:
+        raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")
     return by_name
 
 
 def split_names(rewards: Iterable[str | RewardFunction]) -> list[str | RewardFunction]:
     split: list[str | RewardFunction] = []
     for reward in rewards:
-        if callable(reward) or Path(reward.rpartition(":")[0]).is_file():  # a file's name may hold a comma
+        if callable(reward) or _is_one_function(reward):
             split.append(reward)
         else:
             split += [name.strip() for name in reward.split(",") if name.strip()]
     if not split:
         raise InputError(f"name at least one reward: {', '.join(ARMS)}, or file.py:function")
     return split
+
+
+def _is_one_function(text: str) -> bool:
+    source, _, name = text.rpartition(":")
+    return "," not in name and Path(source).is_file()  # a file's name may hold a comma
 
 
 def _import_function(source: str, name: str) -> RewardFunction:

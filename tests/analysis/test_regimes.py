@@ -19,6 +19,7 @@ def test_the_published_table(silr):
     for regime, rates in PUBLISHED.items():
         assert {arm: result[regime][arm] for arm in rates} == pytest.approx(rates, abs=0.08)
         assert "geometric_potential" in result[regime]
+    assert result["untrained"]["heterogeneity"] == pytest.approx(4 / 5, abs=0.02)  # four blind picks of five
 
 
 def test_a_users_reward_trains_the_policy():

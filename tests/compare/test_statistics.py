@@ -40,6 +40,7 @@ def test_when_only_seeds_vary_it_is_the_paired_t_test():
 def test_the_edges():
     won, lost = [[True] * 3] * 3, [[False] * 3] * 3
     assert difference(won, won)["p"] == 1
+    assert difference(won, won)["ci95"][1] == pytest.approx(binomtest(0, 3).proportion_ci().high)
     assert difference(won, lost)["p"] == binomtest(3, 3).pvalue  # three scenarios prove little, in any number of seeds
     assert difference([[True] * 17 + [False] * 3], [[False] * 17 + [True] * 3])["p"] == pytest.approx(0.0026, abs=1e-4)
     assert difference([[True], [True]], [[False], [True]])["ci95"] is None

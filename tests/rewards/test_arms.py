@@ -1,11 +1,13 @@
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from silr_rl import InputError, get_reward
 from silr_rl.rewards.arms import ARMS
+from silr_rl.rewards.lookup import get_rewards
 from silr_rl.verifier import reject
 from tests.support import ELEMENTS, state_of, step_between
 
@@ -122,3 +124,27 @@ def test_a_broken_function_is_reported_with_its_step(function):
 def test_bad_reward_names(name, message):
     with pytest.raises(InputError, match=message):
         get_reward(name)
+
+
+def test_a_users_function_cannot_edit_the_step_that_others_see():
+    def vandal(step):
+        for held in (step.after.severity, step.before.severity, step.start.margins, step.call.arguments):
+            held.clear()
+        return np.True_
+
+    step = step_between({"big/a": 4}, {"big/a": 2})
+    assert get_reward(vandal)(step) == 1
+    assert step == step_between({"big/a": 4}, {"big/a": 2})
+
+
+@pytest.mark.parametrize("score", [-3.4e38, 1e200, 10**400])
+def test_a_reward_that_would_overflow_in_training_is_refused(score):
+    with pytest.raises(InputError, match="beyond the limit"):
+        get_reward(lambda _: score)(step_between({"big/a": 4}, {}))
+
+
+def test_lists_of_rewards_in_any_order(tmp_path):
+    for name in ("r.py", "a,b.py"):
+        (tmp_path / name).write_text("def mine(step):\n    return 0\n")
+    assert list(get_rewards(f"{tmp_path}/r.py:mine,count")) == ["mine", "count"]
+    assert list(get_rewards(["count, scalar", f"{tmp_path}/a,b.py:mine"])) == ["count", "scalar", "mine"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.rankings import LOGGED
+from silr_rl.progress import log
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
 from silr_rl.report.contents.fidelity import points_figure
 from silr_rl.report.contents.training import has_groups, learning_curves
@@ -44,7 +45,8 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
     """What is read from the runs' own folders, where they are still in place."""
     runs = {arm: [RunFolder((folder / path).resolve()) for path in a["runs"]] for arm, a in result["arms"].items()}
     if missing := [run.path.name for listed in runs.values() for run in listed if not run.is_run()]:
-        yield f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}."
+        yield (notice := f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}.")
+        log.warning("%s", notice)
     yield from learning_curves([(arm, run) for arm, listed in runs.items() for run in listed])
     sampled = {
         arm: (measure_fidelity(listed[0].path, ["geometric"], search=False, controls=False), LOGGED)

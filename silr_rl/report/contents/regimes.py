@@ -13,17 +13,20 @@ def title(result: Record) -> str:
 
 
 def blocks(result: Record) -> Iterator[Block]:
-    arms = list(result[REGIMES[0]])
+    arms, untrained = list(result[REGIMES[0]]), result["untrained"]
     rates = {name: {arm: Estimate(result[name][arm], result["ci95"][name][arm]) for arm in arms} for name in REGIMES}
     rows: list[list[Cell]] = [[arm, *(rates[name][arm] for name in REGIMES)] for arm in arms]
     yield Table(
         "regimes",
         f"Recovery after training, over {counted(result['seeds'], 'seed')} with 95% intervals",
         [Column("arm"), *(Column(name, ".3f") for name in REGIMES)],
-        rows,
-        "These are synthetic worlds built to show why a reward can fail. They do not predict a real task.",
+        [*rows, ["(untrained)", *(untrained[name] for name in REGIMES)]],
+        "Read each arm against the untrained policy: matching it shows only that a reward does no harm. These are"
+        " synthetic worlds built to show why a reward can fail, and do not predict a real task.",
     )
     bars = {name: [Bar(arm, estimate) for arm, estimate in by_arm.items()] for name, by_arm in rates.items()}
+    for name in REGIMES:
+        bars[name].append(Bar("(untrained)", Estimate(untrained[name], None), muted=True))
     yield Figure("regimes", "Recovery after training", intervals(bars, "recovery"))
     if result["sweeps"]:
         yield from _sweeps(result["sweeps"]["size_ratio"], result["sweeps"]["coupling"], arms)
