@@ -11,12 +11,12 @@ import numpy as np
 
 from silr_rl.analysis.controls import run_controls
 from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, steps_saved
-from silr_rl.analysis.rankings import LOGGED, Ranking, ScoredGroup, score, summarize
+from silr_rl.analysis.rankings import LOGGED, ScoredGroup, score, summarize
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import InputError, require_positive
 from silr_rl.progress import Progress
 from silr_rl.records import FORMAT
-from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage
+from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage, standardize
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
 from silr_rl.runs import RunFolder
@@ -69,7 +69,7 @@ def measure_fidelity(
         **summary,
         "steps_to_recovery": _against_search(scored, arms) if search else None,
         "controls": run_controls(scored, scorer) if controls else None,
-        "points": _points(admitted, arms),
+        "points": _points(scored, arms),
     }
 
 
@@ -99,13 +99,15 @@ def _against_search(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[
     return {**summarize(rankings, arms, paired=True), "exhaustive": exhaustive}
 
 
-def _points(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:
-    """A sample of the admitted calls, for the plot of advantage against value."""
-    values = np.concatenate([ranking.values for ranking in rankings])
-    kept = np.sort(np.random.default_rng(0).permutation(len(values))[:MAX_POINTS])
-    return {
-        "value": values[kept].round(6).tolist(),
-        "advantage": {
-            arm: np.concatenate([r.advantages[arm] for r in rankings])[kept].round(4).tolist() for arm in arms
-        },
-    }
+def _points(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:
+    """A sample of the admitted calls. Values are standardised within a group as rewards are, so that states overlay."""
+    points = []
+    for scored in groups:
+        steps = scored.group.steps
+        valued = [place for place, step in enumerate(steps) if step.value is not None]
+        values = standardize([steps[place].value or 0.0 for place in valued])
+        advantages = np.array([standardize(scored.rewards[arm]) for arm in arms])
+        points += [(v, *advantages[:, place]) for place, v in zip(valued, values, strict=True) if steps[place].safe]
+    kept = np.sort(np.random.default_rng(0).permutation(len(points))[:MAX_POINTS])
+    value, *columns = np.reshape(points, (-1, 1 + len(arms)))[kept].round(4).T.tolist()
+    return {"value": value, "advantage": dict(zip(arms, columns, strict=True))}

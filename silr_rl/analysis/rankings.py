@@ -11,7 +11,7 @@ from silr_rl.analysis.agreement import Agreement, agreement, is_informative
 from silr_rl.analysis.groups import Group
 from silr_rl.errors import brief, located
 from silr_rl.eval.statistics import add_holm, cluster_interval, signed_rank_p
-from silr_rl.rewards.advantages import Advantage, Floats, lexicographic_ranks, standardize
+from silr_rl.rewards.advantages import Advantage, Floats, lexicographic_ranks
 from silr_rl.rewards.arms import RewardFunction
 
 LOGGED = "logged"
@@ -19,12 +19,11 @@ LOGGED = "logged"
 
 @dataclass(frozen=True)
 class Ranking:
-    """Some of a group's calls, with their values and with their rewards and advantages by arm."""
+    """Some of a group's calls, with their values and with their rewards by arm."""
 
     scenario: str
     values: Floats
     rewards: Mapping[str, Floats]
-    advantages: Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,12 @@ class ScoredGroup:
     rewards: Mapping[str, Floats]
 
     def ranking(self, values: Sequence[float | None]) -> Ranking:
-        """The calls that have a value, each once however often it was sampled. Advantages are over the whole group."""
+        """The calls that have a value, each once however often it was sampled."""
         kept = list({repr(self.group.steps[i].call): i for i, v in enumerate(values) if v is not None}.values())
         return Ranking(
             self.group.situation.scenario,
             np.array([values[index] for index in kept], dtype=float),
             {arm: rewards[kept] for arm, rewards in self.rewards.items()},
-            {arm: standardize(rewards)[kept] for arm, rewards in self.rewards.items()},
         )
 
     def admitted(self) -> Ranking:

@@ -90,7 +90,7 @@ def advantage_against_value(panels: Mapping[str, tuple[Sequence[float], Sequence
             axes.scatter(values, advantages, s=12, alpha=0.45, linewidths=0, color=COLOURS[place % len(COLOURS)])
             axes.set_title(_label(title), pad=16)
             axes.text(0.5, 1.02, caption, transform=axes.transAxes, ha="center", va="bottom", fontsize=8, color=GREY)
-        canvas.supxlabel("one-step value of the call (fall in the simulator's penalty)", fontsize=9)
+        canvas.supxlabel("the call's one-step value, standardised within its group", fontsize=9)
         canvas.supylabel("GRPO advantage", fontsize=9)
 
     return draw

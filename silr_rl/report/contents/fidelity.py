@@ -7,7 +7,7 @@ from silr_rl.report.figures import Curve, advantage_against_value, curves
 
 MEASURES = {"tie_rate": "tie rate", "inversion_rate": "inversion rate", "spearman": "Spearman", "regret": "regret"}
 _COLUMNS = [Column("arm"), *(Column(name, ".3f") for name in MEASURES.values())]
-_POINTS_NOTE = "A point is an admitted call. Advantages are relative to the call's own group, so states form strands."
+_POINTS_NOTE = "A point is an admitted call. A flat row is a set of calls that the reward cannot tell apart."
 
 
 def title(result: Record) -> str:
@@ -15,13 +15,10 @@ def title(result: Record) -> str:
 
 
 def blocks(result: Record) -> Iterator[Block]:
-    yield (
-        f"{_scope(result)} Stall guard {on_or_off(result['stall_guard'])}; advantages from"
-        f" {'lexicographic ranks' if result['advantage'] == 'lexicographic' else 'rewards'}."
-        " Brackets are 95% intervals over scenarios."
-    )
-    if "run" in result:
-        yield "`logged` is the reward that the run gave, with its own stall guard, step cost and bonus."
+    yield f"{_scope(result)} Brackets are 95% intervals over scenarios."
+    scored = "`logged` is the reward that the run gave. The others are" if "run" in result else "Arms are"
+    ranked = " All are turned into lexicographic ranks." if result["advantage"] == "lexicographic" else ""
+    yield f"{scored} scored with the stall guard {on_or_off(result['stall_guard'])}.{ranked}"
     if "suite" in result and result["distinct_starts"] < result["scenarios"]:
         yield (
             f"These scenarios have only {counted(result['distinct_starts'], 'distinct start')}. Intervals and tests"
