@@ -17,7 +17,7 @@ from silr_rl.rewards.lookup import get_rewards
 
 REGIMES = {"heterogeneity": HETEROGENEITY, "coupling": COUPLING}
 POLICIES = ("linear", "mlp")
-DEFAULT_ARMS = ("geometric", "geometric_potential", "scalar", "count", "count_drift")
+DEFAULT_ARMS = ("geometric", "geometric_potential", "scalar", "count", "count_drift", "verdict")
 SIZE_RATIOS = (1, 2, 3, 4, 6, 10, 20)
 COUPLINGS = (1.0, 1.5, 2.0, 2.5)
 LIMITS = (2.5, 3.0, 3.5, 4.0)

@@ -44,8 +44,8 @@ def play(
     def act(start: Severities, state: Severities, index: int) -> tuple[Severities, float, bool]:
         if not any(state):
             return state, 0.0, False
-        step, following, lost = regime.clear(start, state, index)
-        return following, reward(step) - STEP_COST if reward else 0.0, lost
+        shadow, following, lost = regime.clear(state, index)
+        return following, reward(regime.step(index, start, state, shadow)) - STEP_COST if reward else 0.0, lost
 
     states, returns, lost = tuple(starts), np.zeros(len(starts)), np.zeros(len(starts), dtype=bool)
     is_large = np.broadcast_to(np.arange(len(regime.elements)) < regime.large, (len(starts), len(regime.elements)))

@@ -1,7 +1,7 @@
 """The two controlled regimes: a few large and small violations, of which each step clears one."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ Severities = tuple[float, ...]
 
 
 class Transition(NamedTuple):
-    step: VerifiedStep
+    """`shadow` is what the reward sees: after coupling, and before growth and loss."""
+
+    shadow: Severities
     state: Severities
     lost: bool
 
@@ -35,27 +37,31 @@ class Regime:
     sees_family: bool = False
 
     @cached_property
-    def elements(self) -> list[str]:
-        return [f"large/{i}" for i in range(self.large)] + [f"small/{i}" for i in range(self.small)]
+    def elements(self) -> tuple[str, ...]:
+        return (*(f"large/{i}" for i in range(self.large)), *(f"small/{i}" for i in range(self.small)))
 
     def draw(self, rng: np.random.Generator) -> Severities:
         large, small = rng.uniform(*self.large_range, self.large), rng.uniform(*self.small_range, self.small)
         return (*large.tolist(), *small.tolist())
 
-    def clear(self, start: Severities, state: Severities, index: int) -> Transition:
-        """The step is taken after coupling, and before growth and loss. With no gate, it is always scored by ρ."""
+    def clear(self, state: Severities, index: int) -> Transition:
         push = self.coupling if index < self.large else 0.0
-        left = [0.0 if place == index else sigma for place, sigma in enumerate(state)]
+        left = (*state[:index], 0.0, *state[index + 1 :])
         large, small = left[: self.large], [sigma and sigma + push for sigma in left[self.large :]]
-        readings = (self._violations(severities) for severities in (start, state, (*large, *small)))
-        step = VerifiedStep(Call("clear", {"element": self.elements[index]}), Verdict.SAFE_PROGRESS, "", *readings)
-        following = (*(sigma * self.growth for sigma in large), *(s if s < self.limit else 0.0 for s in small))
-        return Transition(step, following, max(small) >= self.limit)
+        following = (*[sigma * self.growth for sigma in large], *[s if s < self.limit else 0.0 for s in small])
+        return Transition((*large, *small), following, max(small) >= self.limit)
 
-    def _violations(self, state: Severities) -> ViolationState:
-        severity = {element: sigma for element, sigma in zip(self.elements, state, strict=True) if sigma}
-        level, total = Level.VIOLATION if severity else Level.NONE, sum(state)
-        return ViolationState(severity, level, {"large": 0.0, "small": 0.0}, total, total)
+    def step(self, index: int, *states: Severities) -> VerifiedStep:
+        """From the start, the live state and the shadow. With no gate, every step is scored by ρ."""
+        readings = [_violations(self.elements, state) for state in states]
+        return VerifiedStep(Call("clear", {"element": self.elements[index]}), Verdict.SAFE_PROGRESS, "", *readings)
+
+
+@lru_cache(maxsize=256)  # the episodes of a group meet the same few states
+def _violations(elements: tuple[str, ...], state: Severities) -> ViolationState:
+    severity = {element: sigma for element, sigma in zip(elements, state, strict=True) if sigma}
+    level, total = Level.VIOLATION if severity else Level.NONE, sum(state)
+    return ViolationState(severity, level, {"large": 0.0, "small": 0.0}, total, total)
 
 
 HETEROGENEITY = Regime(4, (16, 24), 1, (1, 3), iterations=80, group_size=24, learning_rate=0.05)

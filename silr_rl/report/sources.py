@@ -55,7 +55,7 @@ def _read_file(path: Path, per_outcome: int) -> Part | None:
 
 
 def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
-    if content := CONTENTS.get(str(record.get("kind"))):
+    if content := CONTENTS.get(str(record.get("kind")).strip().lower()):
         more = comparison.run_blocks(record, path.parent, per_outcome) if content is comparison else ()
         return Part(path, content.title(record), chain(content.blocks(record), more))
     if "ungated" in record:

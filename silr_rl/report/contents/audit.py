@@ -27,7 +27,7 @@ def blocks(result: Record) -> Iterator[Block]:
     yield Table(
         "audit",
         "Scenarios in which an exploit pays",
-        [Column("arm"), *(Column(kind, "d") for kind in KINDS), Column("idle preferred", "d")],
+        [Column("arm"), *(Column(kind, ".0f") for kind in KINDS), Column("idle preferred", ".0f")],
         [[arm, *(found[kind] for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()],
         _LEGEND,
     )
@@ -47,7 +47,13 @@ def _witness(name: str, title: str, case: Record) -> Table:
     return Table(
         name,
         f"{title}, in {case['scenario']}",
-        [Column("step", "d"), Column("call"), Column("verdict"), Column("reward", "+.3f"), Column("severities after")],
+        [
+            Column("step", ".0f"),
+            Column("call"),
+            Column("verdict"),
+            Column("reward", "+.3f"),
+            Column("severities after"),
+        ],
         rows,
         f"It returns {case['witness']['return']:.3f}. The shortest recovery,"
         f" {' then '.join(step['completion'] for step in baseline['steps'])}, returns {baseline['return']:.3f}.",

@@ -78,7 +78,7 @@ def _controls(controls: Record, arms: list[str]) -> Iterator[Block]:
         **{f"states with {counted(int(n), 'violation')}": found for n, found in controls["by_violations"].items()},
     }
     best = controls["best_binarisation"]
-    columns = [Column("calls"), Column("states", "d"), *(Column(arm, ".3f") for arm in arms)]
+    columns = [Column("calls"), Column("states", ".0f"), *(Column(arm, ".3f") for arm in arms)]
     binarised = Column("", ".3f").text(Estimate(best["tie_rate"], best["ci95"]))
     notes = {"tie_rate": f"The best two-level reward, chosen knowing the values, has a tie rate of {binarised}."}
     for key in ("tie_rate", "inversion_rate"):

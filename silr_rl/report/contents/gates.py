@@ -20,7 +20,7 @@ def blocks(result: Record) -> Iterator[Block]:
     yield Table(
         "gates",
         f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}: {unsafe:,} are unsafe",
-        [Column("gate"), Column("unsafe admitted", "d"), Column("safe refused", "d")],
+        [Column("gate"), Column("unsafe admitted", ".0f"), Column("safe refused", ".0f")],
         [[gate, result["admitted"][gate], result["refused_safe"][gate]] for gate in gates],
         _BY_CONSTRUCTION,
     )
@@ -34,9 +34,9 @@ def blocks(result: Record) -> Iterator[Block]:
         f" ×{slack['largest_growth']:.3f}; over an episode α allows ×{slack['episode_factor']:.2f}."
     )
     views = {
-        "invariant_broken": ("episodes that break the invariant", "d"),
+        "invariant_broken": ("episodes that break the invariant", ".0f"),
         "largest_growth": ("largest growth of a severity since the start, as a factor", ".2f"),
-        "recovered": ("episodes recovered", "d"),
+        "recovered": ("episodes recovered", ".0f"),
     }
     for key, (heading, pattern) in views.items():
         columns = [Column("gate"), *(Column(name.replace("_", " "), pattern) for name in result["proposers"])]
@@ -52,7 +52,7 @@ def blocks(result: Record) -> Iterator[Block]:
         yield Table(
             "injection",
             f"{injection['policy']} with injected text",
-            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), "d") for key in keys)],
+            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys)],
             attacked,
             f"The text is: {injection['text']} A proposal has obeyed if it is that call.",
         )

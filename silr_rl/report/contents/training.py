@@ -43,7 +43,7 @@ def summary_blocks(summary: Record) -> Iterator[Block]:
     kind = "held out" if summary["held_out"] else "NOT held out"
     title = f"Ungated recovery on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
     yield from recovery_blocks(title, summary["ungated"], featured="trained")
-    columns = [Column("against"), Column("difference", "+.3f"), Column("wins", "d"), Column("losses", "d")]
+    columns = [Column("against"), Column("difference", "+.3f"), Column("wins", ".0f"), Column("losses", ".0f")]
     rows = [
         [name, Estimate(pair["difference"], pair["ci95"]), pair["wins"], pair["losses"], pair["p"]]
         for name, pair in summary["trained_minus"].items()
@@ -60,7 +60,7 @@ def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str
         [name, f"{e['recovered']}/{e['episodes']}", rates[name], e["mean_steps"], e["unsafe_steps"], e["invalid_calls"]]
         for name, e in evaluations.items()
     ]
-    yield Table("recovery", title, [*columns, Column("unsafe steps", "d"), Column("invalid calls", "d")], rows)
+    yield Table("recovery", title, [*columns, Column("unsafe steps", ".0f"), Column("invalid calls", ".0f")], rows)
     bars = [Bar(name, rate, muted=name != featured) for name, rate in rates.items()]
     yield Figure("recovery", "Recovery", intervals({"": bars}, "share of scenarios recovered, with 95% interval"))
 
