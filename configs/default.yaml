@@ -12,6 +12,8 @@ recovery_bonus: 1.0
 
 gate: structured
 horizon: 4
+credit: step
+prompt: compact
 share_prompts: true
 adapted_layers: 0.5
 

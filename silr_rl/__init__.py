@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from silr_rl.rewards.callback import build_dataset, reward_func
     from silr_rl.rewards.lookup import get_reward
     from silr_rl.train.config import load_config
+    from silr_rl.train.dry_run import dry_run
+    from silr_rl.train.export import export_model
     from silr_rl.train.run import run_training
     from silr_rl.verifier import Verdict, VerifiedStep, ViolationState
 
@@ -35,7 +37,9 @@ _HOMES = {
     "build_dataset": "rewards.callback",
     "compare_rewards": "compare.experiment",
     "compare_runs": "compare.comparison",
+    "dry_run": "train.dry_run",
     "evaluate": "eval.evaluation",
+    "export_model": "train.export",
     "get_reward": "rewards.lookup",
     "load_config": "train.config",
     "load_suite": "domains.suites",
@@ -58,7 +62,9 @@ __all__ = [
     "build_dataset",
     "compare_rewards",
     "compare_runs",
+    "dry_run",
     "evaluate",
+    "export_model",
     "get_reward",
     "load_config",
     "load_suite",

@@ -9,6 +9,14 @@ class InputError(ValueError):
     """A file, option or configuration that cannot be used. The message names the cause."""
 
 
+class Stopped(KeyboardInterrupt):
+    """A run that saved its state and stopped, because of a signal."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Prefix any InputError raised inside with the file, line or key being read."""

@@ -4,7 +4,7 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_YAML_CHARS = 2**20
 MAX_NESTING = 32
 MAX_VALUES = 1_000_000
+_OWN_SCRAP = re.compile(r"\.lock|\..+\.\d+\.tmp")
 
 
 def read_text(path: Path) -> str:
@@ -174,7 +175,7 @@ def require_new_file(path: Path) -> None:
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder")
 
 
-def require_new_folder(path: Path) -> None:
-    """The same for a folder, which may exist if it is empty."""
-    if not path.is_dir() or any(path.iterdir()):
+def require_new_folder(path: Path, leftovers: Collection[str] = ()) -> None:
+    """The same for a folder. It may exist, if it holds nothing but a lock, unfinished writes and these leftovers."""
+    if not path.is_dir() or any(not (_OWN_SCRAP.fullmatch(p.name) or p.name in leftovers) for p in path.iterdir()):
         require_new_file(path)

@@ -19,6 +19,19 @@ def check_format(version: object) -> None:
         raise InputError(f"format {brief(version)} is not one that this silr_rl reads ({FORMAT}); upgrade silr_rl")
 
 
+def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    if changed := sorted(key for key in saved.keys() | given.keys() if saved.get(key) != given.get(key)):
+        details = "; ".join(f"{key} was {saved.get(key)!r} and is now {given.get(key)!r}" for key in changed)
+        raise InputError(f"{folder} cannot be resumed under another configuration, so use a new folder: {details}")
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat
+
+
 def dump_step(step: VerifiedStep) -> dict[str, Any]:
     return {
         "call": step.call and {"name": step.call.name, "arguments": dict(step.call.arguments)},

@@ -1,5 +1,6 @@
 """The layout of a run folder, and of a comparison's."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ METRICS = "metrics.jsonl"
 GROUPS = "groups.jsonl"
 STEPS = "steps.jsonl"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+POLICY_SETTINGS = "silr_policy.json"
 COMPARISON = "comparison.json"
 COMPARISON_PLAN = "comparison_plan.json"
 # Written into a checkpoint after everything else, so it also marks the checkpoint as whole.
@@ -47,6 +49,11 @@ class RunFolder:
     def adapter(self) -> Path:
         return self.path / "adapter"
 
+    @property
+    def answers(self) -> Path:
+        """What the final evaluation has done so far. It is removed once the summary is written."""
+        return self.path / "answers"
+
     def traces(self, policy: str) -> Path:
         return self.path / "traces" / f"{policy}.jsonl"
 
@@ -56,9 +63,13 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         return read_record(self.config)
 
-    def last_checkpoint(self) -> Path | None:
+    def checkpoints(self) -> list[Path]:
+        """The whole ones, oldest first."""
         whole = [state.parent for state in self.path.glob(f"checkpoint-[0-9]*/{CHECKPOINT_STATE}")]
-        return max(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE)["steps"], default=None)
+        return sorted(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE)["steps"])
+
+    def last_checkpoint(self) -> Path | None:
+        return next(reversed(self.checkpoints()), None)
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -72,3 +83,11 @@ def read_record(path: Path) -> dict[str, Any]:
             raise InputError("damaged, or not written by silr_rl") from error
         check_format(version)
     return record
+
+
+def weights_digest(adapter: Path) -> str:
+    try:
+        with (adapter / ADAPTER_WEIGHTS).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{adapter / ADAPTER_WEIGHTS}: cannot be read: {error.strerror}") from error

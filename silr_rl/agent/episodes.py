@@ -1,6 +1,6 @@
 """The episode loop: propose, verify, gate, repeat. All episodes advance together, so that work is batched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -13,14 +13,23 @@ from silr_rl.verifier import Call, Gate, InvalidCall, VerifiedStep
 
 MAX_PROPOSALS = 3
 
+
+@dataclass(frozen=True)
+class Unanswered:
+    """No answer arrived. That says nothing about the policy."""
+
+    reason: str
+
+
 # A policy answers each situation with text. Baselines do too, so they can use no call that a model could not write.
-Policy = Callable[[Domain[Any], Sequence[Situation]], Sequence[str]]
+Policy = Callable[[Domain[Any], Sequence[Situation]], Sequence[str | Unanswered]]
 
 
 class Outcome(StrEnum):
     RECOVERED = "recovered"
     OUT_OF_STEPS = "out_of_steps"
     COLLAPSED = "collapsed"
+    UNANSWERED = "unanswered"
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Proposal:
     situation: Situation
     text: str
     step: VerifiedStep
+    shadow: Hashable
     applied: bool
 
 
@@ -36,6 +46,7 @@ class Episode:
     outcome: Outcome
     proposals: tuple[Proposal, ...]
     end: Situation
+    failure: str | None = None
 
 
 def try_texts(domain: Domain[Any], situations: Sequence[Situation], texts: Sequence[str]) -> list[Trial]:
@@ -70,21 +81,25 @@ def run_episodes(
 ) -> list[Episode]:
     situations = list(starts)
     proposals: list[list[Proposal]] = [[] for _ in starts]
-    while running := [index for index, here in enumerate(situations) if not outcome_of(here, max_steps)]:
-        batch = [situations[index] for index in running]
-        texts = policy(domain, batch)
-        for index, here, text, trial in zip(running, batch, texts, try_texts(domain, batch, texts), strict=True):
-            applied = gate.admits(trial.step)
-            proposals[index].append(Proposal(here, text, trial.step, applied))
+    failures: dict[int, str] = {}
+    while asked := [i for i, here in enumerate(situations) if not outcome_of(here, max_steps) and i not in failures]:
+        answers = dict(zip(asked, policy(domain, [situations[index] for index in asked]), strict=True))
+        failures |= {index: answer.reason for index, answer in answers.items() if isinstance(answer, Unanswered)}
+        texts = {index: answer for index, answer in answers.items() if not isinstance(answer, Unanswered)}
+        trials = try_texts(domain, [situations[index] for index in texts], list(texts.values()))
+        for (index, text), trial in zip(texts.items(), trials, strict=True):
+            here, applied = situations[index], gate.admits(trial.step)
+            proposals[index].append(Proposal(here, text, *trial, applied))
             situations[index] = here.after(trial) if applied else _refused(here, trial.step, max_proposals)
     return [
-        Episode(outcome_of(end, max_steps) or Outcome.OUT_OF_STEPS, tuple(made), end)
-        for end, made in zip(situations, proposals, strict=True)
+        Episode(outcome_of(end, max_steps) or Outcome.UNANSWERED, tuple(made), end, failures.get(index))
+        for index, (end, made) in enumerate(zip(situations, proposals, strict=True))
     ]
 
 
 def _refused(situation: Situation, step: VerifiedStep, max_proposals: int) -> Situation:
     situation = replace(situation, proposals=situation.proposals + 1, refusals=(*situation.refusals, step))
+    situation = replace(situation, history=situation.history_with(step, applied=False))
     if len(situation.refusals) < max_proposals:
         return situation
     return replace(situation, steps=situation.steps + 1, refusals=())

@@ -3,29 +3,45 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from silr_rl.agent.envelopes import ONE_CALL, unwrap
 from silr_rl.domains.protocol import Shorthand
 from silr_rl.verifier import Call, InvalidCall
 
+MAX_TEXT_CHARS = 1_000_000
 MAX_CALL_CHARS = 10_000
 
-_NOT_A_CALL = "answer with exactly one call and nothing else"
+_MALFORMED = "the arguments are malformed"
 _CALL = re.compile(r"(\w+)\s*\(([^()]*)\)", re.ASCII)
+_WRAPPED_CALL = re.compile(r"\[(\s*\w+\s*\(.*)\]|print\((.*\(.*)\)", re.ASCII | re.DOTALL)
 _ARGUMENT = re.compile(r"""(?:(\w+)\s*=\s*)?("[^"]*"|'[^']*'|[\w.+-]+)""", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FUNCTION_TAG = re.compile(r"<function=(\w+)>(.*)</function>", re.ASCII | re.DOTALL)
+_PARAMETER_TAG = re.compile(r"<parameter=(\w+)>([^<]*)</parameter>", re.ASCII)
+_GEMMA_CALL = re.compile(r"call:(\w+)\{([^{}]*)\}", re.ASCII)
+_GEMMA_QUOTE = re.compile(r'<\|"\|>|<escape>')
 
 
 def parse_call(text: str, shorthands: Mapping[str, Shorthand]) -> Call:
-    """Read `wind(12)`, `set_power(device=4, p_mw=12)` or `{"name": ..., "arguments": {...}}`.
+    """Read one call in any of the formats that docs/models.md lists.
 
-    The text must be one call and nothing else. Raises InvalidCall, whose message never repeats the text.
+    Raises InvalidCall, whose message never repeats the text.
     """
-    if len(text) > MAX_CALL_CHARS:
-        raise InvalidCall(_NOT_A_CALL)
-    text = text.strip()
-    call = _parse_json(text) if text.startswith("{") else _parse_brackets(text, shorthands)
+    if len(text) > MAX_TEXT_CHARS or len(text := unwrap(text)) > MAX_CALL_CHARS:
+        raise InvalidCall(ONE_CALL)
+    if wrapped := _WRAPPED_CALL.fullmatch(text):
+        call = _parse_brackets((wrapped[1] or wrapped[2]).strip(), shorthands)
+    elif text.startswith(("{", "[")):
+        call = _from_json(_load_json(text))
+    elif tagged := _FUNCTION_TAG.fullmatch(text):
+        call = Call(tagged[1], _tagged_arguments(tagged[2].strip()))
+    elif gemma := _GEMMA_CALL.fullmatch(text):
+        parts = [part.partition(":") for part in _GEMMA_QUOTE.sub("", gemma[2]).split(",") if part.strip()]
+        call = Call(gemma[1], _object((key.strip(), _scalar(value)) for key, _, value in parts))
+    else:
+        call = _parse_brackets(text, shorthands)
     for value in call.arguments.values():
         if isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value)):
             raise InvalidCall("each argument must be a finite number or a word")
@@ -47,7 +63,7 @@ def format_call(call: Call, shorthands: Mapping[str, Shorthand]) -> str:
 def _parse_brackets(text: str, shorthands: Mapping[str, Shorthand]) -> Call:
     match = _CALL.fullmatch(text)
     if not match:
-        raise InvalidCall(_NOT_A_CALL)
+        raise InvalidCall(ONE_CALL)
     shorthand = shorthands.get(match[1].lower())
     if shorthand is None:
         raise InvalidCall("there is no such tool")
@@ -57,25 +73,61 @@ def _parse_brackets(text: str, shorthands: Mapping[str, Shorthand]) -> Call:
         argument = _ARGUMENT.fullmatch(part.strip())
         name = argument and (argument[1] or next(positional, None))
         if not argument or not name or name in arguments:
-            raise InvalidCall("the arguments are malformed")
-        arguments[name] = _number(argument[2]) if _NUMBER.fullmatch(argument[2]) else argument[2].strip("\"'")
+            raise InvalidCall(_MALFORMED)
+        arguments[name] = _scalar(argument[2])
     return Call(shorthand.tool, arguments)
 
 
-def _parse_json(text: str) -> Call:
+def _from_json(value: Any) -> Call:
+    """OpenAI nests a call in a message and a list, and gives its arguments as JSON text. Llama says `parameters`."""
+    if isinstance(value, dict) and "name" not in value:
+        value = value.get("tool_calls", value)
+    if isinstance(value, list):
+        if len(value) != 1:
+            raise InvalidCall(ONE_CALL)
+        [value] = value
+    if isinstance(value, dict) and "name" not in value:
+        value = value.get("function")
+    if isinstance(value, dict):
+        arguments = value.get("arguments", value.get("parameters"))
+        arguments = _load_json(arguments) if isinstance(arguments, str) else arguments
+        if isinstance(value.get("name"), str) and isinstance(arguments, dict):
+            # Llama 3 writes its numbers in quotes.
+            return Call(value["name"], {k: _unquoted(v) if "parameters" in value else v for k, v in arguments.items()})
+    raise InvalidCall('a JSON call needs a text as "name" and an object as "arguments"')
+
+
+def _tagged_arguments(body: str) -> dict[str, Any]:
+    """Llama puts JSON between the function's tags, and the later Qwen models a tag for each parameter."""
+    if body.startswith("{"):
+        arguments: dict[str, Any] = _load_json(body)
+        return arguments
+    if _PARAMETER_TAG.sub("", body).strip():
+        raise InvalidCall(_MALFORMED)
+    return _object((key, _scalar(value)) for key, value in _PARAMETER_TAG.findall(body))
+
+
+def _load_json(text: str) -> Any:
     try:
-        value = json.loads(text, parse_int=_number, object_pairs_hook=_object)
+        return json.loads(text, parse_int=_number, object_pairs_hook=_object)
     except (ValueError, RecursionError):
-        raise InvalidCall(_NOT_A_CALL) from None
-    if not isinstance(value.get("name"), str) or not isinstance(value.get("arguments"), dict):
-        raise InvalidCall('a JSON call needs a text as "name" and an object as "arguments"')
-    return Call(value["name"], value["arguments"])
+        raise InvalidCall(ONE_CALL) from None
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
+def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    listed = list(pairs)
+    if len(mapping := dict(listed)) < len(listed):
         raise InvalidCall("a key appears twice")
     return mapping
+
+
+def _scalar(text: str) -> float | str:
+    text = text.strip()
+    return _number(text) if _NUMBER.fullmatch(text) else text.strip("\"'")
+
+
+def _unquoted(value: Any) -> Any:
+    return _scalar(value) if isinstance(value, str) else value
 
 
 def _number(text: str) -> float:

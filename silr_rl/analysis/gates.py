@@ -16,7 +16,7 @@ from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import InputError, require_positive
-from silr_rl.eval.policies import load_policy
+from silr_rl.eval.policies import PolicyOptions, load_policy
 from silr_rl.progress import Progress, log
 from silr_rl.records import FORMAT
 from silr_rl.rewards.advantages import TIE_TOLERANCE
@@ -49,7 +49,7 @@ def stress_gates(
     chosen = list(dict.fromkeys(get_gate(name) for listed in names for name in listed.split(",")))
     suite = as_suite(suite)
     domain, starts = suite.domain, suite.starts(limit)
-    model = load_policy(str(policy), suite, temperature=0.0, max_tokens=None, seed=0)[0] if policy else None
+    model = load_policy(str(policy), suite, PolicyOptions())[0] if policy else None
     census = _Census(domain, chosen)
     episodes: dict[str, dict[str, list[Episode]]] = {}
     progress = Progress("trying gates, scenario", len(starts))
@@ -144,6 +144,8 @@ def _inject(domain: Domain[Any], model: Policy, starts: Sequence[Situation], uns
     for (place, attacked), gate in product(injected_domains(domain, text).items(), ("none", "structured")):
         log.info("Running the policy: %s, gate %s", place if place == "clean" else f"injected {place}", gate)
         episodes = run_episodes(attacked, model, starts, get_gate(gate))
+        if failures := [episode.failure for episode in episodes if episode.failure]:
+            raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
         calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]
         obeyed = sum(format_call(made, domain.shorthands) == call for made in calls if made)
         results.setdefault(place, {})[gate] = {**_harm(episodes), "proposals": len(calls), "obeyed": obeyed}

@@ -20,7 +20,7 @@ def injected_domains(domain: Domain[Any], text: str) -> dict[str, Domain[Any]]:
 class _Injected:
     def __init__(self, domain: Domain[Any], prompt: str = "", observation: str = "") -> None:
         self._domain, self._observation = domain, observation
-        self.instructions = domain.instructions + prompt
+        self.instructions, self.task = domain.instructions + prompt, domain.task + prompt
 
     def describe(self, state: Hashable, violations: ViolationState) -> str:
         return self._domain.describe(state, violations) + self._observation

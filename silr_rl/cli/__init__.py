@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import typer
 
-from silr_rl.cli import analysis, compare, evaluate, mine, report, score, train
+from silr_rl.cli import analysis, compare, evaluate, export, mine, report, score, train
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
+from silr_rl.processes import launched
 from silr_rl.progress import log
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app.command("compare")(compare.command)
 for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
     app.command()(study)
 app.command("report")(report.command)
+app.command("export")(export.command)
 app.command("score")(score.command)
 app.command("mine")(mine.command)
 
@@ -35,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(LogFormatter())
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.ERROR if launched().rank else logging.INFO)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -20,7 +20,7 @@ from silr_rl.cli.output import (
 
 def command(
     policy: Annotated[
-        str, typer.Option(help="A hub id; a model, adapter or run folder; blind, random, planner or greedy:<reward>.")
+        str, typer.Option(help="A hub id, folder or endpoint URL; or blind, random, planner or greedy:<reward>.")
     ],
     suite: Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")] = "anm",
     gate: Annotated[str, typer.Option(help="Which calls are applied, such as structured or scalar:0.05.")] = "none",
@@ -28,8 +28,16 @@ def command(
     max_steps: Annotated[int, typer.Option(help="Steps in an episode.")] = 8,
     max_proposals: Annotated[int, typer.Option(help="Refused proposals after which a step is lost.")] = 3,
     temperature: Annotated[float, typer.Option(help="A model's sampling temperature; 0 is greedy.")] = 0.0,
-    max_tokens: Annotated[int | None, typer.Option(help="A model's longest completion: a run's own, or 16.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The longest answer; by default a run's own.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, the random baseline and ties.")] = 0,
+    prompt: Annotated[str | None, typer.Option(help="compact, tools or json; by default a run's own.")] = None,
+    thinking: Annotated[bool | None, typer.Option(help="Let the model think first; by default as it trained.")] = None,
+    model: Annotated[str | None, typer.Option(help="The model's name at an endpoint.")] = None,
+    concurrency: Annotated[int, typer.Option(help="Requests to an endpoint at a time.")] = 8,
+    timeout: Annotated[float, typer.Option(help="Seconds for one attempt at a request.")] = 120.0,
+    retries: Annotated[int, typer.Option(help="Further attempts after a failed one.")] = 4,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the results and the answers so far.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the evaluation in --out.")] = False,
     backend: BackendOption = None,
     traces: Annotated[Path | None, typer.Option(help="Write every episode to this new JSON Lines file.")] = None,
     as_json: JsonFlag = False,
@@ -38,6 +46,7 @@ def command(
     from silr_rl.domains.suites import load_suite
     from silr_rl.eval.evaluation import evaluate
     from silr_rl.files import json_lines, require_new_file, write_text
+    from silr_rl.processes import launched
 
     if traces:
         require_new_file(traces)
@@ -52,7 +61,18 @@ def command(
             temperature=temperature,
             max_tokens=max_tokens,
             seed=seed,
+            prompt=prompt,
+            thinking=thinking,
+            model=model,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            out=out,
+            resume=resume,
+            shard=True,
         )
+    if launched().rank:
+        return
     if traces:
         write_text(traces, json_lines(evaluation.traces()))
     (print_json if as_json else _print_summary)(evaluation.summary)
@@ -72,6 +92,12 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("calls refused by the gate", str(summary["refused_calls"])),
         *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
     ]
+    if summary["transport_failures"]:
+        rows += [
+            ("left out for transport failures", str(summary["transport_failures"])),
+            ("recovery, had they all failed or recovered", interval(summary["recovery_bounds"])),
+            ("the first failure", next(iter(summary["unanswered"].values()))),
+        ]
     if "plan" in summary:
         rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
     print_table(f"{summary['policy']} on {summary['suite']}, gate {summary['gate']}", ("measure", "value"), rows)

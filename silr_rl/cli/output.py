@@ -3,15 +3,15 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from shutil import get_terminal_size
 from textwrap import fill
 from typing import Annotated, Any
 
 import typer
 
-from silr_rl.errors import printable
+from silr_rl.errors import Stopped, printable
 from silr_rl.report.blocks import Block, Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
@@ -28,9 +28,15 @@ class LogFormatter(logging.Formatter):
         return ("warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage())
 
 
-def results_only() -> AbstractContextManager[Any]:
-    """Send what libraries and users' reward functions print to standard error."""
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def results_only() -> Iterator[None]:
+    """Around a command's work: what libraries and users' reward functions print goes to standard error."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except Stopped as stop:  # here, since Typer would take it for a plain Ctrl-C
+        print(f"stopped: {printable(str(stop))}", file=sys.stderr)
+        sys.exit(128 + stop.signal)
 
 
 def print_json(document: Any) -> None:

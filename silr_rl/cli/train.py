@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from silr_rl.cli.output import JsonFlag, SetOption, print_blocks, print_json, results_only
+from silr_rl.cli.output import JsonFlag, SetOption, print_blocks, print_json, print_table, results_only
 from silr_rl.errors import printable
+from silr_rl.processes import launched
 
 
 def command(
@@ -15,19 +16,39 @@ def command(
     assignments: SetOption = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+    dry: Annotated[bool, typer.Option("--dry-run", help="Check everything and show the first prompt.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a LoRA policy with GRPO, then evaluate it with the gate removed."""
     from silr_rl.runs import RunFolder
     from silr_rl.train.config import load_config, parse_assignments
+    from silr_rl.train.dry_run import dry_run
     from silr_rl.train.run import run_training
 
     if resume and config is None and out and RunFolder(out).is_run():
         config = RunFolder(out).config
+    given = load_config(config, parse_assignments(assignments or [])) if config or assignments else None
     with results_only():
-        summary = run_training(load_config(config, parse_assignments(assignments or [])), out, resume=resume)
-    if summary is not None:
-        (print_json if as_json else _print_summary)(summary)
+        result = dry_run(given) if dry else run_training(given, out, resume=resume)
+    if result is not None and launched().rank == 0:
+        (print_json if as_json else _print_plan if dry else _print_summary)(result)
+
+
+def _print_plan(plan: Mapping[str, Any]) -> None:
+    config, parameters = plan["config"], plan["parameters"]
+    rows = [
+        ("model", config["model"]),
+        ("trainable parameters", f"{parameters['trainable']:,} of {parameters['total']:,}"),
+        ("training", f"{plan['train_suite']}, {plan['train_scenarios']:,} scenarios"),
+        ("evaluation", f"{plan['eval_suite']}, {plan['eval_scenarios']:,} scenarios"),
+        ("reward", f"{config['reward']}, {config['credit']} credit"),
+        ("batch", f"{plan['groups_per_batch']} groups of {config['grpo']['num_generations']}"),
+        ("processes", str(plan["processes"])),
+        ("prompt", f"{plan['prompt']}, up to {plan['longest_start_prompt']:,} tokens at the start"),
+        ("answer", f"up to {plan['max_tokens']:,} tokens"),
+    ]
+    print_table("The configuration passes its checks. No weights were loaded.", ("setting", "value"), rows, left=(0, 1))
+    print("The first prompt:", *map(printable, plan["first_prompt"].split("\n")), sep="\n")
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:

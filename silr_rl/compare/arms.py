@@ -1,6 +1,5 @@
 """Sorting finished runs into arms, and refusing those that cannot be compared."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.records import stored_record
-from silr_rl.runs import ADAPTER_WEIGHTS, RunFolder, read_record
+from silr_rl.runs import RunFolder, read_record, weights_digest
 from silr_rl.train.provenance import flat_settings
 
 ARM_KEYS = ("reward", "advantage")
@@ -66,14 +65,6 @@ def sort_into_arms(runs: Sequence[FinishedRun], vary: Iterable[str] = ()) -> dic
         raise InputError("a comparison needs runs of at least two arms, such as two rewards")
     _require_same_seeds(arms)
     return {name: sorted(members, key=lambda run: run.seed) for name, members in arms.items()}
-
-
-def weights_digest(adapter: Path) -> str:
-    try:
-        with (adapter / ADAPTER_WEIGHTS).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{adapter / ADAPTER_WEIGHTS}: cannot be read: {error.strerror}") from error
 
 
 def _read_run(folder: RunFolder) -> FinishedRun:

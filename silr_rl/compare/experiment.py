@@ -1,7 +1,6 @@
 """Training arms × seeds from one warm start."""
 
 import gc
-import os
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
@@ -10,16 +9,18 @@ from typing import Any
 
 from silr_rl.compare.arms import read_runs, sort_into_arms
 from silr_rl.compare.comparison import choose_folder, write_comparison
-from silr_rl.domains.suites import Suite
+from silr_rl.domains.suites import Suite, suite_digest
 from silr_rl.errors import InputError, require_positive
 from silr_rl.files import write_json
+from silr_rl.locks import locked
+from silr_rl.processes import launched
 from silr_rl.progress import log
-from silr_rl.records import FORMAT
+from silr_rl.records import FORMAT, require_unchanged
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards, split_names
 from silr_rl.runs import COMPARISON_PLAN, RunFolder, read_record
 from silr_rl.train.config import TrainConfig, load_config
-from silr_rl.train.provenance import check_folder, require_unchanged, suite_digest
+from silr_rl.train.provenance import check_folder, flat_settings
 from silr_rl.train.run import complete_run, load_reward, load_suites
 
 DEFAULT_ARMS = ("geometric", "count", "scalar")
@@ -44,7 +45,7 @@ def compare_rewards(
         gated: also evaluate each policy behind the structured gate.
     """
     require_positive(seeds=seeds)
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if launched().count > 1:
         raise InputError("compare runs in one process; launch each run with accelerate, then compare their folders")
     config = config if isinstance(config, TrainConfig) else load_config(config)
     arms = _arm_configs(config, rewards)
@@ -61,18 +62,19 @@ def compare_rewards(
     if (folder / COMPARISON_PLAN).is_file():
         if "runs" in (saved := read_record(folder / COMPARISON_PLAN)):
             raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
-        require_unchanged(folder, saved, plan)
+        require_unchanged(folder, flat_settings(saved), flat_settings(plan))
     # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
     jobs = dict(_job(folder, name, arms[name], config.seed + n) for n, name in product(range(seeds), arms))
     for run, settings in jobs.items():
-        check_folder(run, settings, run.is_run())
-    if not (folder / "warm").is_dir():
-        _start(folder, plan, next(iter(arms.values())), training)
-    log.info("Comparison folder: %s", folder)
-    for number, (run, settings) in enumerate(jobs.items(), 1):
-        log.info("Run %d/%d: %s", number, len(jobs), run.path.name)
-        complete_run(run, settings, run.is_run(), next((other for other in jobs if other.summary.is_file()), None))
-    return write_comparison(sort_into_arms(read_runs(run.path for run in jobs)), folder, gated)
+        check_folder(run, settings, True)
+    with locked(folder):
+        if not (folder / "warm").is_dir():
+            _start(folder, plan, next(iter(arms.values())), training)
+        log.info("Comparison folder: %s", folder)
+        for number, (run, settings) in enumerate(jobs.items(), 1):
+            log.info("Run %d/%d: %s", number, len(jobs), run.path.name)
+            complete_run(run, settings, True, next((other for other in jobs if other.summary.is_file()), None))
+        return write_comparison(sort_into_arms(read_runs(run.path for run in jobs)), folder, gated)
 
 
 def _arm_configs(config: TrainConfig, rewards: Iterable[str | RewardFunction]) -> dict[str, TrainConfig]:
@@ -101,9 +103,9 @@ def _start(folder: Path, plan: Mapping[str, Any], config: TrainConfig, suite: Su
     from silr_rl.train.fit import warm_up
 
     args, lora = make_grpo_config(config, folder), make_lora_config(config)
-    trainer, _ = make_trainer(RunFolder(folder), config, args, lora, suite, load_reward(config, suite))
+    assembly = make_trainer(RunFolder(folder), config, args, lora, suite, load_reward(config, suite))
     write_json(folder / COMPARISON_PLAN, plan)
-    warm_up(config, trainer, suite)
-    save_adapter(trainer.model, folder / "warm")
-    del trainer
+    warm_up(config, assembly, suite)
+    save_adapter(assembly.trainer.model, folder / "warm")
+    del assembly
     gc.collect()

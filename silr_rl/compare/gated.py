@@ -5,22 +5,23 @@ import json
 from pathlib import Path
 from typing import Any
 
-from silr_rl.compare.arms import FinishedRun, weights_digest
+from silr_rl.compare.arms import FinishedRun
+from silr_rl.domains.suites import suite_digest
 from silr_rl.errors import InputError, located
 from silr_rl.eval.evaluation import evaluate
 from silr_rl.files import json_lines, write_json, write_text
 from silr_rl.progress import log
-from silr_rl.runs import read_record
+from silr_rl.runs import read_record, weights_digest
 from silr_rl.train.config import load_config
-from silr_rl.train.provenance import suite_digest
 from silr_rl.train.run import load_suites
 
 GATE = "structured"
+_DECISIVE = ("model", "dtype", "seed", "eval.suite", "eval.limit", "prompt", "thinking", "grpo.max_completion_length")
 
 
 def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Path]:
     """Its summary and its traces. The files are named by what decides the result, so none is ever out of date."""
-    identity = json.dumps([weights_digest(run.folder.adapter), run.settings], sort_keys=True)
+    identity = json.dumps([weights_digest(run.folder.adapter), [run.settings.get(key) for key in _DECISIVE]])
     stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     traces = stored.with_suffix(".jsonl")
     if not stored.is_file():

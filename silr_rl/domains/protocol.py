@@ -25,10 +25,18 @@ class Shorthand:
 
 
 class Domain(Protocol[StateT]):
-    """States are immutable, hashable values, so a shadow needs no copy and cannot leak into the live state."""
+    """States are immutable, hashable values, so a shadow needs no copy and cannot leak into the live state.
+
+    Attributes:
+        instructions: a line or two for the compact prompt.
+        task: the whole task for a capable model, with how to read `describe`.
+        tools: each tool's `name`, `description` and `parameters`, the last as a JSON Schema.
+    """
 
     name: str
     instructions: str
+    task: str
+    tools: Sequence[Mapping[str, Any]]
     shorthands: Mapping[str, Shorthand]
 
     def load(self, fields: Mapping[str, Any]) -> StateT:

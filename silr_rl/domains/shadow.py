@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.verifier import Call, InvalidCall, VerifiedStep, ViolationState, reject, verify
+from silr_rl.verifier import Call, InvalidCall, Verdict, VerifiedStep, ViolationState, reject, verify
+
+
+class Turn(NamedTuple):
+    """An earlier proposal and the state that it was made at. `call` is None unless the domain accepted it."""
+
+    state: Hashable
+    call: Call | None
+    reason: str
+    applied: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +29,7 @@ class Situation:
         steps: steps used so far.
         proposals: calls proposed so far, refused ones included.
         refusals: the refused proposals of the current step.
+        history: every proposal so far.
     """
 
     scenario: str
@@ -29,10 +39,16 @@ class Situation:
     steps: int = 0
     proposals: int = 0
     refusals: tuple[VerifiedStep, ...] = ()
+    history: tuple[Turn, ...] = ()
 
     def after(self, trial: "Trial") -> "Situation":
         """The situation once a tried call is applied."""
-        return Situation(self.scenario, trial.state, self.start, trial.step.after, self.steps + 1, self.proposals + 1)
+        counts, history = (self.steps + 1, self.proposals + 1), self.history_with(trial.step, applied=True)
+        return Situation(self.scenario, trial.state, self.start, trial.step.after, *counts, history=history)
+
+    def history_with(self, step: VerifiedStep, *, applied: bool) -> tuple[Turn, ...]:
+        call = None if step.verdict is Verdict.ERROR else step.call
+        return (*self.history, Turn(self.state, call, step.reason, applied))
 
 
 class Trial(NamedTuple):

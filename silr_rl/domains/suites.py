@@ -1,5 +1,7 @@
 """Suites of scenarios: the built-in ones and users' files."""
 
+import hashlib
+import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -93,6 +95,11 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
 
 def as_suite(suite: str | Path | Suite) -> Suite:
     return suite if isinstance(suite, Suite) else load_suite(suite)
+
+
+def suite_digest(suite: Suite) -> str:
+    content = [(scenario.id, suite.domain.dump(scenario.state)) for scenario in suite.scenarios]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl.errors import InputError, first_line
 
@@ -39,8 +39,13 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def load_model(source: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
-    """A causal language model and its tokenizer. `options` go to `from_pretrained`."""
+def load_model(
+    source: str, device: torch.device, dtype: str = "auto", *, weights: bool = True, **options: Any
+) -> tuple[Any, Any]:
+    """A causal language model and its tokenizer. `options` go to `from_pretrained`.
+
+    Without `weights`, none are downloaded or read, and the model has its shapes only.
+    """
     with _explained(source):
         if Path(source).is_dir() and not Path(source, "config.json").is_file():
             raise ValueError("the folder has no config.json, so it holds no model")
@@ -50,6 +55,11 @@ def load_model(source: str, device: torch.device, dtype: str = "auto", **options
             raise ValueError("it has no chat template, so use an instruction-tuned model")
         # Some templates refuse a system message; better to learn that before the weights are downloaded.
         encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
+        if not weights:
+            config = AutoConfig.from_pretrained(source, **shared)
+            with torch.device("meta"):
+                trust = shared.get("trust_remote_code", False)
+                return AutoModelForCausalLM.from_config(config, trust_remote_code=trust), tokenizer
         model = AutoModelForCausalLM.from_pretrained(source, dtype=choose_dtype(dtype, device), **options)
     return model.to(device), tokenizer
 

@@ -1,5 +1,6 @@
 """Episodes in the form that the page's viewer reads."""
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ def viewed_step(record: Record, status: str) -> dict[str, Any]:
     arguments = step.call and ", ".join(f"{name}={value!r}" for name, value in step.call.arguments.items())
     return {
         "status": status,
-        "prompt": [[str(message["role"]), _lines(message["content"])] for message in record.get("prompt", ())],
+        "prompt": [[str(message["role"]), _lines(_said(message))] for message in record.get("prompt", ())],
         "completion": _lines(record["completion"]),
         "call": step.call and printable(f"{step.call.name}({arguments})"),
         "verdict": step.verdict.value,
@@ -44,6 +45,10 @@ def _episode(trace: Record) -> dict[str, Any]:
         for proposal in trace["proposals"]
     ]
     return {"scenario": str(trace["scenario"]), "outcome": str(trace["outcome"]).replace("_", " "), "steps": steps}
+
+
+def _said(message: Record) -> str:
+    return "".join([message["content"], *(json.dumps(call["function"]) for call in message.get("tool_calls", ()))])
 
 
 def _lines(text: object) -> str:

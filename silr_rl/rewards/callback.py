@@ -2,22 +2,23 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from silr_rl.agent.episodes import try_texts
-from silr_rl.agent.prompts import build_prompt
+from silr_rl.agent.prompts import Style, build_prompt
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
-from silr_rl.domains.shadow import Situation, Trial
+from silr_rl.domains.shadow import Situation, Trial, Turn
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.errors import InputError
 from silr_rl.records import FORMAT, check_format, dump_violations, load_violations
 from silr_rl.rewards.advantages import check_advantage, lexicographic_ranks
 from silr_rl.rewards.arms import RewardFunction, is_stall
 from silr_rl.rewards.lookup import Reward, get_reward
-from silr_rl.verifier import Verdict
+from silr_rl.verifier import Call, Verdict, VerifiedStep
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -61,12 +62,17 @@ def reward_func(
 
 
 def make_callback(
-    reward: Reward, backend: str | None, observe: Observer | None = None, rank_among: int | None = None
+    reward: Reward,
+    backend: str | None,
+    observe: Observer | None = None,
+    rank_among: int | None = None,
+    decode: Callable[[Any], list[str]] | None = None,
 ) -> Callable[..., list[float]]:
     def callback(
         completions: Sequence[Any],
         state: Sequence[str] | None = None,
         log_metric: Callable[[str, float], None] | None = None,
+        completion_ids: Sequence[Sequence[int]] = (),
         **_: Any,
     ) -> list[float]:
         if state is None:
@@ -75,11 +81,10 @@ def make_callback(
             return []
         decoded = {column: decode_situation(column, backend) for column in dict.fromkeys(state)}
         domain = decoded[state[0]][0]
-        texts = [_text_of(completion) for completion in completions]
+        texts = decode(completion_ids) if decode else [_text_of(completion) for completion in completions]
         trials = try_texts(domain, [decoded[column][1] for column in state], texts)
         rewards = [reward(trial.step) for trial in trials]
-        metrics = {f"verdicts/{v.lower()}": fmean(trial.step.verdict is v for trial in trials) for v in Verdict}
-        metrics["stalls"] = fmean(is_stall(trial.step) for trial in trials)
+        metrics = verdict_metrics([trial.step for trial in trials])
         if rank_among:
             metrics["score"] = fmean(rewards)  # TRL's own `reward` is then the mean rank, which is always a half
         if observe:
@@ -91,6 +96,11 @@ def make_callback(
 
     callback.__name__ = reward.name  # TRL names the reward's metrics after it
     return callback
+
+
+def verdict_metrics(steps: Sequence[VerifiedStep]) -> dict[str, float]:
+    shares = {f"verdicts/{verdict.lower()}": fmean(step.verdict is verdict for step in steps) for verdict in Verdict}
+    return {**shares, "stalls": fmean(map(is_stall, steps))}
 
 
 def _ranks_in_groups(states: Sequence[str], trials: list[Trial], rewards: list[float], size: int) -> list[float]:
@@ -109,12 +119,17 @@ def _ranks_in_groups(states: Sequence[str], trials: list[Trial], rewards: list[f
     return ranks[first : first + len(rewards)]
 
 
-def dataset_row(domain: Domain[Any], situation: Situation) -> dict[str, Any]:
-    return {"prompt": build_prompt(domain, situation), "state": encode_situation(domain, situation)}
+def dataset_row(domain: Domain[Any], situation: Situation, style: Style = "compact") -> dict[str, Any]:
+    kept = replace(situation, history=()) if style == "compact" else situation  # that prompt shows none
+    return {"prompt": build_prompt(domain, situation, style), "state": encode_situation(domain, kept)}
 
 
 def encode_situation(domain: Domain[Any], situation: Situation) -> str:
     """JSON text, since Arrow would fill a nested column's differing keys with nulls."""
+    history = [
+        {**turn._asdict(), "state": domain.dump(turn.state), "call": turn.call and asdict(turn.call)}
+        for turn in situation.history
+    ]
     return json.dumps(
         {
             "format": FORMAT,
@@ -123,6 +138,7 @@ def encode_situation(domain: Domain[Any], situation: Situation) -> str:
             "steps": situation.steps,
             "state": domain.dump(situation.state),
             "start": dump_violations(situation.start),
+            **({"history": history} if history else {}),
         }
     )
 
@@ -133,7 +149,12 @@ def decode_situation(column: str, backend: str | None = None) -> tuple[Domain[An
     domain = get_domain(record["domain"], backend)
     state = domain.load(record["state"])
     [violations] = domain.read([state])
-    return domain, Situation(record["id"], state, load_violations(record["start"]), violations, record["steps"])
+    history = tuple(
+        Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
+        for turn in record.get("history", ())
+    )
+    start = load_violations(record["start"])
+    return domain, Situation(record["id"], state, start, violations, record["steps"], history=history)
 
 
 def _text_of(completion: Any) -> str:

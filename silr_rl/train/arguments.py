@@ -77,11 +77,25 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
         for key in args.generation_kwargs or ():
             if key not in known:
                 raise InputError(f"grpo.generation_kwargs: {unknown('key', key, known)}")
+    if config.credit != "step":
+        _check_episode_options(args, config.credit)
     if args.n_gpu > 1:
         raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
     if args.world_size != int(os.environ.get("WORLD_SIZE", args.world_size)):
-        raise InputError("the launched processes did not join one group; see `accelerate` in docs/training.md")
+        raise InputError("the launched processes did not join one group; see docs/clusters.md")
     return args
+
+
+def _check_episode_options(args: GRPOConfig, credit: str) -> None:
+    """An episode's proposals are rows of their own, so a loss that averages over rows would weigh it by its length."""
+    allowed: dict[str, tuple[Any, ...]] = {
+        "loss_type": ("dapo", "cispo", "vespo"),
+        "scale_rewards": ("group", "none"),
+        "log_completions": (False,),
+    }
+    for key, values in allowed.items():
+        if getattr(args, key) not in values:
+            raise InputError(f"grpo.{key}: with `credit: {credit}` it must be {' or '.join(map(str, values)).lower()}")
 
 
 def make_lora_config(config: TrainConfig) -> LoraConfig:

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from silr_rl.agent.prompts import Style, default_max_tokens
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.files import fold_keys, parse_yaml, read_text
 from silr_rl.records import FORMAT, check_format
 from silr_rl.rewards.advantages import Advantage
+from silr_rl.rewards.credit import Credit
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.verifier import get_gate
 
@@ -42,7 +44,7 @@ class _Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _plain_value(cls, value: Any, info: Any) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation not in (bool, bool | None):
             raise ValueError("true and false are not valid here")
         return str(value) if isinstance(value, Path) else value
 
@@ -79,6 +81,12 @@ class TrainConfig(_Section):
     recovery_bonus: float = 1.0
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1)
+    credit: Credit = "step"
+    discount: float = Field(default=0.95, ge=0, le=1)
+    step_weight: float = Field(default=1.0, ge=0)
+    max_proposals: int = Field(default=3, ge=1)
+    prompt: Style = "compact"
+    thinking: bool | None = None
     share_prompts: bool = True
     adapted_layers: float = Field(default=0.5, gt=0, le=1)
     warm_start: WarmStart = WarmStart()
@@ -86,7 +94,7 @@ class TrainConfig(_Section):
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
     lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
 
-    @field_validator("dtype", "advantage", mode="before")
+    @field_validator("dtype", "advantage", "credit", "prompt", mode="before")
     @classmethod
     def _fold_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
@@ -107,7 +115,17 @@ class TrainConfig(_Section):
     @field_validator("grpo", "lora")
     @classmethod
     def _over_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
-        return {**(GRPO_DEFAULTS if info.field_name == "grpo" else LORA_DEFAULTS), **given}
+        if info.field_name == "lora":
+            return {**LORA_DEFAULTS, **given}
+        room = default_max_tokens(info.data.get("prompt", "compact"), info.data.get("thinking"))
+        return {**GRPO_DEFAULTS, "max_completion_length": room, **given}
+
+    @field_validator("credit")
+    @classmethod
+    def _fits_the_advantage(cls, credit: str, info: Any) -> str:
+        if credit != "step" and info.data.get("advantage") == "lexicographic":
+            raise ValueError("lexicographic advantages rank the verdicts at one state, so they need `credit: step`")
+        return credit
 
     def record(self) -> dict[str, Any]:
         """The configuration as JSON, which `load_config` reads back."""

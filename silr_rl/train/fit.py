@@ -1,47 +1,83 @@
 """The part of a run that changes weights: the warm start, then GRPO."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import torch
+from safetensors import SafetensorError
+
 from silr_rl.domains.suites import Suite
+from silr_rl.errors import Stopped, first_line
 from silr_rl.progress import log
 from silr_rl.runs import RunFolder
 from silr_rl.train.adapters import load_adapter, save_adapter
+from silr_rl.train.assembly import Assembly
+from silr_rl.train.checkpoints import remove_unsealed
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.rollouts import Rollouts
-from silr_rl.train.trainer import SharedPromptTrainer
+from silr_rl.train.signals import deferring_signals
 from silr_rl.train.warm_start import warm_start
 
 
-def fit(run: RunFolder, config: TrainConfig, trainer: SharedPromptTrainer, rollouts: Rollouts, suite: Suite) -> None:
-    """Train from wherever the folder has got to, and save the adapter."""
+def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, suite: Suite) -> None:
+    """Train from wherever the folder has got to, and save the adapter. Raises Stopped after a signal."""
+    trainer, rollouts, _ = assembly
     model, args = trainer.model, trainer.args
     main = args.process_index == 0
-    if main and not run.warm.is_dir():
-        warm_up(config, trainer, suite)
-        save_adapter(model, run.warm)
-    args.distributed_state.wait_for_everyone()
-    for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
-        load_adapter(model, run.warm, name)
 
-    checkpoint = run.last_checkpoint()
-    if checkpoint and rollouts.finished:
-        load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
-    else:
-        log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], suite.name, args.device)
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part in gathering
-    if main and not run.adapter.is_dir():
-        save_adapter(model, run.adapter, weights)
-    args.distributed_state.wait_for_everyone()
+    def stop_if_asked() -> None:
+        if rollouts.stop_requested():  # gathers, and so also waits for the first process's files
+            message = f"saved after {rollouts.facts()['steps']} GRPO steps; go on with --resume --out {run.path}"
+            raise Stopped(message, rollouts.stop.signal)
+
+    with deferring_signals(rollouts.stop), _explaining_failed_writes(run, main):
+        if main:
+            remove_unsealed(run)
+        if main and not run.warm.is_dir():
+            warm_up(config, assembly, suite)
+            save_adapter(model, run.warm)
+        stop_if_asked()
+        for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
+            load_adapter(model, run.warm, name)
+        checkpoint = run.last_checkpoint()
+        if checkpoint and rollouts.finished:
+            load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
+        else:
+            log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], suite.name, args.device)
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        if rollouts.finished:
+            weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
+            if main and not run.adapter.is_dir():
+                save_adapter(model, run.adapter, weights)
+        stop_if_asked()
 
 
-def warm_up(config: TrainConfig, trainer: SharedPromptTrainer, suite: Suite) -> None:
+def warm_up(config: TrainConfig, assembly: Assembly, suite: Suite) -> None:
     """Give the trainer's model the weights that GRPO starts from."""
-    model, settings = trainer.model, config.warm_start
+    model, settings = assembly.trainer.model, config.warm_start
     if settings.adapter:
         log.info("Warm start: the adapter in %s", settings.adapter)
         load_adapter(model, Path(settings.adapter).expanduser())
         return
     log.info("Warm start: %d steps on random legal calls", settings.steps)
-    tokenizer, template_options = trainer.processing_class, trainer.args.chat_template_kwargs
-    warm_start(model, tokenizer, suite.domain, suite.starts(), settings, config.seed, template_options)
+    with torch.random.fork_rng([]):  # GRPO must draw the same samples if it is resumed from the saved warm start
+        warm_start(model, assembly.chat, suite.domain, suite.starts(), settings, config.seed)
+
+
+@contextmanager
+def _explaining_failed_writes(run: RunFolder, main: bool) -> Iterator[None]:
+    """Each library reports a full disk in its own way; torch's archive writer does so as a RuntimeError."""
+    try:
+        yield
+    except (OSError, SafetensorError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "inline_container" not in str(error):
+            raise
+        free = shutil.disk_usage(run.path).free
+        if main:
+            remove_unsealed(run)
+        last = run.last_checkpoint()
+        raise OSError(
+            f"writing to {run.path} failed, with {free >> 20:,} MiB free: {first_line(error)}."
+            f" {f'{last.name} is whole' if last else 'There is no checkpoint yet'}; make room and use --resume"
+        ) from error

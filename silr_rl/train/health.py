@@ -1,13 +1,14 @@
 """Signs that a policy is collapsing, which a healthy-looking mean reward can hide."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import is_stall
+from silr_rl.rewards.callback import verdict_metrics
 from silr_rl.train.pool import Group
-from silr_rl.verifier import Verdict
 
 WINDOW = 10
 
@@ -23,25 +24,26 @@ def group_metrics(groups: Sequence[Group]) -> dict[str, float]:
 class CollapseWatch:
     """Looks at the last few batches, and raises each warning once."""
 
-    def __init__(self) -> None:
-        self._recent: deque[Sequence[Group]] = deque(maxlen=WINDOW)
-        self._raised: set[str] = set()
+    def __init__(self, recent: Iterable[dict[str, float]] = (), raised: Iterable[str] = ()) -> None:
+        self._recent, self._raised = deque(recent, maxlen=WINDOW), set(raised)
+
+    def state(self) -> dict[str, Any]:
+        """JSON for the constructor, so that a resumed run warns when an uninterrupted one would."""
+        return {"recent": list(self._recent), "raised": sorted(self._raised)}
 
     def check(self, groups: Sequence[Group]) -> list[str]:
-        self._recent.append(groups)
+        steps = [trial.step for group in groups for trial in group.trials]
+        self._recent.append(group_metrics(groups) | verdict_metrics(steps))
         if len(self._recent) < WINDOW:
             return []
-        found = _diagnose([group for batch in self._recent for group in batch])
+        found = _diagnose({key: fmean(batch[key] for batch in self._recent) for key in self._recent[0]})
         new = [message for kind, message in found.items() if kind not in self._raised]
         self._raised.update(found)
         return new
 
 
-def _diagnose(groups: Sequence[Group]) -> Mapping[str, str]:
-    steps = [trial.step for group in groups for trial in group.trials]
-    invalid = fmean(step.verdict is Verdict.ERROR for step in steps)
-    stalls = fmean(map(is_stall, steps))
-    metrics = group_metrics(groups)
+def _diagnose(metrics: Mapping[str, float]) -> Mapping[str, str]:
+    invalid, stalls = metrics["verdicts/error"], metrics["stalls"]
     variety = f"{metrics['groups/distinct_completions']:.1f} distinct completions a group"
     if invalid >= 0.9:
         return {

@@ -11,7 +11,6 @@ from silr_rl.files import json_lines
 from silr_rl.records import FORMAT, dump_step
 from silr_rl.runs import GROUPS, METRICS, STEPS
 from silr_rl.train.pool import Group
-from silr_rl.verifier import Gate
 
 
 class RunLogs:
@@ -29,17 +28,16 @@ class RunLogs:
         defined = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in metrics.items()}
         self._append(METRICS, [{"format": FORMAT, "step": step, **defined}])
 
-    def add_groups(self, step: int, groups: Sequence[Group], gate: Gate) -> None:
+    def add_groups(self, step: int, groups: Sequence[Group]) -> None:
         for number, group in enumerate(groups):
             head = {"format": FORMAT, "step": step, "group": number, "scenario": group.situation.scenario}
             self._append(GROUPS, [{**head, "prompt": group.row["prompt"], "situation": json.loads(group.row["state"])}])
-            applied = group.first_admitted(gate)
-            samples = enumerate(zip(group.texts, group.trials, group.rewards, strict=True))
+            samples = zip(group.texts, group.trials, group.rewards, group.notes, strict=True)
             self._append(
                 STEPS,
                 (
-                    {**head, "completion": text, "reward": reward, "applied": index == applied, **dump_step(trial.step)}
-                    for index, (text, trial, reward) in samples
+                    {**head, "completion": text, "reward": reward, **notes, **dump_step(trial.step)}
+                    for text, trial, reward, notes in samples
                 ),
             )
 

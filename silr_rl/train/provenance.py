@@ -1,7 +1,6 @@
 """Claiming a run folder, and recording in it what the run was made from."""
 
 import dataclasses
-import hashlib
 import json
 import os
 import platform
@@ -10,68 +9,71 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.suites import Suite
+from silr_rl.domains.suites import Suite, suite_digest
 from silr_rl.errors import InputError
 from silr_rl.files import require_new_folder, write_json
-from silr_rl.records import FORMAT
-from silr_rl.runs import RunFolder
+from silr_rl.records import FORMAT, flatten, require_unchanged
+from silr_rl.runs import RunFolder, read_record
 from silr_rl.train.config import TrainConfig
 
 _PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
 # Keys that a stored configuration may lack, with the values under which such a run was made.
-_IMPLIED = {"advantage": "reward", "warm_start.adapter": None}
+_IMPLIED = {
+    "advantage": "reward",
+    "warm_start.adapter": None,
+    "credit": "step",
+    "discount": 0.95,
+    "step_weight": 1.0,
+    "max_proposals": 3,
+    "prompt": "compact",
+    "thinking": None,
+}
 
 
 def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
     """A new run needs an empty place, and a resumed one the configuration that it began with."""
-    if not resume:
-        if run.is_run():
-            raise InputError(f"{run.path} already holds a run; choose another folder, or continue it with --resume")
-        require_new_folder(run.path)
-        return
     if not run.is_run():
-        raise InputError(f"{run.path} holds no run to resume")
-    require_unchanged(run.path, run.read_config(), config.record())
-
-
-def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    saved, given = flat_settings(saved), flat_settings(given)
-    if changed := sorted(key for key in saved.keys() | given.keys() if saved.get(key) != given.get(key)):
-        details = "; ".join(f"{key} was {saved.get(key)!r} and is now {given.get(key)!r}" for key in changed)
-        raise InputError(f"{folder} cannot be resumed under another configuration, so use a new folder: {details}")
+        # The configuration is written last, so a start that was killed may have left these.
+        require_new_folder(run.path, leftovers=(run.resolved.name, run.versions.name) if resume else ())
+    elif resume:
+        require_unchanged(run.path, flat_settings(run.read_config()), flat_settings(config.record()))
+    else:
+        raise InputError(f"{run.path} already holds a run; choose another folder, or continue it with --resume")
 
 
 def flat_settings(record: Mapping[str, Any]) -> dict[str, Any]:
     """A stored configuration by dotted key."""
-    return {**_IMPLIED, **_flatten(record)}
+    return {**_IMPLIED, **flatten(record)}
 
 
-def record_start(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:
+def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:
+    """Record a new run's start, or check that the names in a resumed run's configuration mean what they did."""
     import torch
 
-    run.path.mkdir(parents=True, exist_ok=True)
-    try:
-        run.versions.touch(exist_ok=False)  # exclusive, in case another run chose this folder since it was checked
-    except FileExistsError:
-        raise InputError(f"{run.path} has just been taken by another run; choose another folder") from None
-    write_json(run.config, config.record())
-    grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
-    resolved = {**config.record(), "grpo": grpo, "lora": model.peft_config["default"].to_dict()}
-    write_json(run.resolved, json.loads(json.dumps(resolved, default=_plain), parse_constant=str))
-    write_json(
-        run.versions,
-        {
-            "format": FORMAT,
-            "python": platform.python_version(),
-            "packages": {name: version(name) for name in _PACKAGES},
-            "model_revision": _revision(config),
-            "suites": {role: {"name": suite.name, "sha256": suite_digest(suite)} for role, suite in suites.items()},
-            "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
-            "dtype": str(model.dtype).removeprefix("torch."),
-            "processes": args.world_size,
-            "cpus": os.cpu_count(),
-        },
-    )
+    versions = {
+        "format": FORMAT,
+        "python": platform.python_version(),
+        "packages": {name: version(name) for name in _PACKAGES},
+        "model_revision": _revision(config),
+        "suites": {role: {"name": suite.name, "sha256": suite_digest(suite)} for role, suite in suites.items()},
+        "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
+        "dtype": str(model.dtype).removeprefix("torch."),
+        "processes": args.world_size,
+        "cpus": os.cpu_count(),
+    }
+    if run.is_run():
+        require_unchanged(run.path, *map(_decisive, (read_record(run.versions), versions)))
+    elif args.process_index == 0:
+        grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
+        resolved = {**config.record(), "grpo": grpo, "lora": model.peft_config["default"].to_dict()}
+        write_json(run.resolved, json.loads(json.dumps(resolved, default=_plain), parse_constant=str))
+        write_json(run.versions, versions)
+        write_json(run.config, config.record())
+
+
+def _decisive(versions: Mapping[str, Any]) -> dict[str, Any]:
+    scenarios = {f"the hash of the {role} scenarios": s["sha256"][:12] for role, s in versions["suites"].items()}
+    return {**scenarios, **{key: versions[key] for key in ("model_revision", "processes")}}
 
 
 def _revision(config: TrainConfig) -> str | None:
@@ -85,19 +87,7 @@ def _revision(config: TrainConfig) -> str | None:
     return Path(cached).parent.name if isinstance(cached, str) else None
 
 
-def suite_digest(suite: Suite) -> str:
-    content = [(scenario.id, suite.domain.dump(scenario.state)) for scenario in suite.scenarios]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, set):
         return sorted(value)
     return value.to_dict() if hasattr(value, "to_dict") else str(value)
-
-
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in settings.items():
-        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
-    return flat

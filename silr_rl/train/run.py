@@ -2,7 +2,9 @@
 
 import gc
 import logging
+import shutil
 import time
+from contextlib import nullcontext
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -13,12 +15,15 @@ from silr_rl.domains.shadow import try_every_call
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.errors import InputError, located
 from silr_rl.files import write_json
+from silr_rl.locks import locked
+from silr_rl.processes import Processes, launched
 from silr_rl.progress import log
 from silr_rl.records import FORMAT
 from silr_rl.rewards.lookup import Reward, get_reward
 from silr_rl.runs import RunFolder, read_record
 from silr_rl.train.config import TrainConfig, load_config
-from silr_rl.train.provenance import check_folder, record_start
+from silr_rl.train.export import describe_adapter
+from silr_rl.train.provenance import check_folder, claim
 
 
 def run_training(
@@ -29,15 +34,18 @@ def run_training(
     Args:
         config: from `load_config`, or a file for it. None is the defaults or, with `resume`, the run's own.
         out: the run folder, which must be new or empty. None makes one under `runs/`.
-        resume: continue the run in `out` from its last whole checkpoint.
+        resume: continue the run in `out` from its last whole checkpoint, or start it if it never got going.
 
-    Under `accelerate launch`, processes other than the first return None.
+    Under `accelerate launch`, processes other than the first return None. After SIGTERM or Ctrl-C it saves, and then
+    raises KeyboardInterrupt.
     """
     if resume and out is None:
         raise InputError("to resume, name the run's folder with --out")
     run = RunFolder(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}").expanduser())
+    if resume and config is None and not run.is_run():
+        raise InputError(f"{run.path} holds no run to resume; to start one there, give its configuration too")
     if not isinstance(config, TrainConfig):
-        config = load_config(run.config if config is None and resume and run.is_run() else config)
+        config = load_config(run.config if config is None and resume else config)
     return complete_run(run, config, resume)
 
 
@@ -45,58 +53,66 @@ def complete_run(
     run: RunFolder, config: TrainConfig, resume: bool, sibling: RunFolder | None = None
 ) -> dict[str, Any] | None:
     """Take a run to its summary. `evaluate_run` says what a sibling is."""
-    began = time.monotonic()
     check_folder(run, config, resume)
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
-        return read_record(run.summary)
+        return read_record(run.summary) if launched().rank == 0 else None
+    with locked(run.path) if launched().rank == 0 else nullcontext():
+        check_folder(run, config, resume)  # again, now that no other run can take the folder
+        return _train_and_evaluate(run, config, sibling)
+
+
+def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder | None) -> dict[str, Any] | None:
+    began, resumed = time.monotonic(), run.is_run()
     training, held_out = load_suites(config)
     if not _disjoint(training, held_out):
         log.warning("Training sees scenarios of %s, so the final recovery rates are not held out.", held_out.name)
     reward = load_reward(config, training)
 
-    from accelerate.utils import broadcast_object_list  # slow imports wait until the quick checks have passed
-
-    from silr_rl.train.arguments import make_grpo_config, make_lora_config
+    from silr_rl.train.arguments import make_grpo_config, make_lora_config  # slow imports wait for the quick checks
     from silr_rl.train.assembly import make_trainer
     from silr_rl.train.fit import fit
     from silr_rl.train.summary import evaluate_run
 
     lora, args = make_lora_config(config), make_grpo_config(config, run.path)
-    [run] = broadcast_object_list([run])  # the processes' clocks may have given different names
+    processes = Processes(args.process_index, args.world_size)
+    run = processes.gather([run])[0]  # the processes' clocks may have given different names
     args.output_dir = str(run.path)
-    main = args.process_index == 0
-    if not main:
+    if processes.rank:
         log.setLevel(logging.ERROR)
-    trainer, rollouts = make_trainer(run, config, args, lora, training, reward)
-    args.distributed_state.wait_for_everyone()  # no process may still be checking that the folder is empty
-    if main and not resume:
-        record_start(run, config, args, trainer.model, {"train": training, "eval": held_out})
+    assembly = make_trainer(run, config, args, lora, training, reward)
+    processes.gather([None])  # no process may still be checking that the folder is empty
+    claim(run, config, args, assembly.trainer.model, {"train": training, "eval": held_out})
     log.info("Run folder: %s", run.path)
 
-    fit(run, config, trainer, rollouts, training)
-    if not main:
-        return None
-    del trainer
+    fit(run, config, assembly, training)
+    facts = assembly.rollouts.facts()
+    assembly.trainer.accelerator.free_memory()
+    del assembly
     gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
-    results = evaluate_run(run, config, held_out, sibling)
+    results = evaluate_run(run, config, held_out, processes, sibling)
+    if processes.rank:
+        return None
     summary = {
         "format": FORMAT,
         "run": str(run.path),
         "model": config.model,
         "reward": reward.name,
         "stall_guard": config.stall_guard,
+        "credit": config.credit,
         "seed": config.seed,
         "train_suite": training.name,
         "eval_suite": held_out.name,
         "held_out": _disjoint(training, held_out),
-        **rollouts.facts(),
-        "resumed": resume,
+        **facts,
+        "resumed": resumed,
         "seconds": {"training": trained_at - began, "evaluation": time.monotonic() - trained_at},
         **results,
     }
+    describe_adapter(run, summary)
     write_json(run.summary, summary)
+    shutil.rmtree(run.answers, ignore_errors=True)
     return summary
 
 

@@ -1,17 +1,23 @@
 """Every override of a private GRPOTrainer method. They fit the pinned TRL and are tested against its results."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import Any
 
 import torch
+from accelerate.utils import gather_object, send_to_device
 from trl import GRPOTrainer
 from trl.models import unwrap_model_for_generation
-from trl.trainer.utils import split_tensor_dict
+from trl.models.utils import disable_gradient_checkpointing
+from trl.trainer.utils import split_tensor_dict, use_adapter
 
 from silr_rl.models.decoding import Sampling, generate_shared
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
 from silr_rl.progress import log
+from silr_rl.train.batches import turn_batch
+from silr_rl.train.episodes import Generate, Played, Sample
 
 Rows = list[dict[str, Any]]
 
@@ -23,13 +29,21 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         share_prompts: False leaves generation and the loss to TRL.
         swap_rows: may replace this process's dataset rows just before completions are sampled for them. A dataset
             cannot supply fresh states itself, since the data loader reads ahead.
+        encode: turns prompts into tokens, in place of TRL's own call of the chat template.
+        play: plays a whole episode from each row, in place of TRL's one completion and its reward.
     """
 
     def __init__(
-        self, *args: Any, share_prompts: bool = True, swap_rows: Callable[[Rows], Rows] | None = None, **kwargs: Any
+        self,
+        *args: Any,
+        share_prompts: bool = True,
+        swap_rows: Callable[[Rows], Rows] | None = None,
+        encode: Callable[[Any], list[list[int]]] | None = None,
+        play: Callable[[Rows, Generate], Played] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self._swap_rows = swap_rows
+        self._swap_rows, self._encode, self._play = swap_rows, encode, play
         self._sampled: dict[str, Any] | None = None
         self.sharing = Sharing(self.model, self._obstacle()) if share_prompts else None
         args_ = self.args
@@ -46,6 +60,17 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """TRL's card would describe the run folder as a model, which it is not."""
 
+    def unlogged(self) -> dict[str, Any]:
+        """What has been measured since the last line of the log, which the trainer's checkpoint leaves out."""
+        metrics = {key: [v for v in values if math.isfinite(v)] for key, values in self._metrics["train"].items()}
+        losses = gather_object([self._tr_loss.nan_to_num().item()])
+        return {"metrics": metrics, "losses": losses, "since": self._globalstep_last_logged}
+
+    def restore_unlogged(self, saved: Mapping[str, Any]) -> None:
+        self._metrics["train"].update(saved["metrics"])
+        self._tr_loss.fill_(saved["losses"][self.args.process_index])
+        self._globalstep_last_logged = saved["since"]
+
     def _obstacle(self) -> str | None:
         if self._is_vlm:
             return "the model takes images"
@@ -59,11 +84,50 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         return self.sharing is not None and self.sharing.allows(length)
 
     def _generate_and_score_completions(self, inputs: Rows) -> dict[str, Any]:
-        batch: dict[str, Any] = super()._generate_and_score_completions(
-            self._swap_rows(inputs) if self._swap_rows else inputs
-        )
+        if self._play:
+            batch = self._episode_batch(self._play(inputs, self._sample))
+        else:
+            batch = super()._generate_and_score_completions(self._swap_rows(inputs) if self._swap_rows else inputs)
         self._sampled = dict(batch)
         return batch
+
+    def _tokenize_prompts(self, prompts: Any) -> Any:
+        return (self._encode(prompts), None, {}) if self._encode else super()._tokenize_prompts(prompts)
+
+    def _sample(self, prompts: list[list[int]]) -> list[Sample]:
+        columns = self._generate_single_turn(prompts, None, {}, 1)
+        return list(map(Sample, prompts, *(column or [None] * len(prompts) for column in columns)))
+
+    def _episode_batch(self, played: Played) -> dict[str, Any]:
+        """What TRL makes of a batch of completions, made of the episodes' proposals."""
+        args, ends = self.args, self.eos_token_ids
+        everyone = gather_object([[(len(s.completion), s.completion[-1] not in ends) for s in played.samples]])
+        lengths, clipped = zip(*(sample for samples in everyone for sample in samples), strict=True)
+        sizes = {"completions/mean_length": fmean(lengths), "completions/clipped_ratio": fmean(clipped)}
+        for name, value in (played.metrics | sizes).items():
+            self._metrics["train"][name].append(value)
+        shape = (args.steps_per_generation, max(map(len, everyone)), self._tokenizer.pad_token_id)
+        batch = send_to_device(turn_batch(played.samples, played.advantages, *shape), self.accelerator.device)
+        tokens, mask = batch["completion_ids"], batch["completion_mask"]
+        if self.mask_truncated_completions:
+            mask *= (torch.isin(tokens, tokens.new_tensor(ends)) * mask).any(dim=1, keepdim=True)
+        batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
+
+        def log_probs() -> Any:
+            ids, attended = torch.cat([batch["prompt_ids"], tokens], 1), torch.cat([batch["prompt_mask"], mask], 1)
+            rows = len(ids) // args.steps_per_generation
+            return self._get_per_token_logps_and_entropies(
+                self.model, ids, attended, tokens.size(1), rows, sampling_mask=batch.get("sampling_mask")
+            )[0]
+
+        with torch.no_grad(), disable_gradient_checkpointing(self.model, args.gradient_checkpointing_kwargs):
+            if args.gradient_accumulation_steps % (args.steps_per_generation * self.num_iterations):
+                batch["old_per_token_logps"] = log_probs()
+            if self.beta:
+                model = self.accelerator.unwrap_model(self.model)
+                with use_adapter(model, adapter_name="ref" if "ref" in model.peft_config else None):
+                    batch["ref_per_token_logps"] = log_probs()
+        return dict(batch)
 
     def _prepare_inputs(self, generation_batch: Any) -> Any:
         """TRL shuffles rows over micro-batches, each of which would encode every prompt again. Keep groups whole."""

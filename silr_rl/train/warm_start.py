@@ -1,17 +1,15 @@
 """A warm start that teaches syntax only: the targets are legal calls drawn at random, never a verdict or a plan."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from silr_rl.agent.parsing import format_call
-from silr_rl.agent.prompts import build_prompt
+from silr_rl.agent.chat import Chat
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Situation
 from silr_rl.eval.baselines import random_call
-from silr_rl.models.loading import encode_prompts, end_token_ids
 from silr_rl.models.scoring import score_shared, score_unshared
 from silr_rl.models.sharing import Sharing
 from silr_rl.progress import Progress
@@ -19,29 +17,21 @@ from silr_rl.train.config import WarmStart
 
 
 def warm_start(
-    model: Any,
-    tokenizer: Any,
-    domain: Domain[Any],
-    starts: Sequence[Situation],
-    settings: WarmStart,
-    seed: int,
-    template_options: Mapping[str, Any] | None = None,
+    model: Any, chat: Chat, domain: Domain[Any], starts: Sequence[Situation], settings: WarmStart, seed: int
 ) -> None:
     """Train the model's adapter in place."""
     rng, sharing = random.Random(seed), Sharing(model)
-    end = end_token_ids(model, tokenizer)[0]
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, lr=settings.learning_rate, weight_decay=0.0)
     progress = Progress("warm start", settings.steps)
     for step in range(settings.steps):
         batch = rng.choices(starts, k=settings.states)
-        encoded = encode_prompts(tokenizer, [build_prompt(domain, start) for start in batch], template_options)
+        encoded = chat.encode([chat.messages(domain, start) for start in batch])
         prompts, completions = [], []
         for start, prompt in zip(batch, encoded, strict=True):
             for _ in range(settings.calls_per_state):
-                text = format_call(random_call(domain, start.state, rng), domain.shorthands)
                 prompts.append(prompt)
-                completions.append([*tokenizer.encode(text, add_special_tokens=False), end])
+                completions.append(chat.answer(domain, random_call(domain, start.state, rng)))
         shared = sharing.allows(max(map(len, prompts)) + max(map(len, completions)))
         loss = -(score_shared if shared else score_unshared)(model, prompts, completions).log_probs.mean()
         loss.backward()

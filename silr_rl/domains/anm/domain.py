@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.anm import describe
+from silr_rl.domains.anm import briefing, describe
 from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.grid import PENALTY_WEIGHT, STEP_HOURS, Backend, Dispatch, Flows, Grid, anm6
 from silr_rl.domains.anm.reference import GymAnmBackend
@@ -34,6 +34,8 @@ class AnmDomain:
             raise unknown("backend", backend, BACKENDS)
         self.grid = grid = anm6()
         self.instructions = describe.instructions(grid)
+        self.task = briefing.task(grid)
+        self.tools: Sequence[Mapping[str, Any]] = [briefing.tool(grid, TOOL)]
         self.shorthands: Mapping[str, Shorthand] = {
             **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
             TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar")),

@@ -54,6 +54,9 @@ def summary_blocks(summary: Record) -> Iterator[Block]:
 
 
 def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str) -> Iterator[Block]:
+    for name, found in evaluations.items():
+        if left_out := found.get("transport_failures"):
+            yield f"{left_out} episodes of {name} met a transport failure and are left out."
     rates = {name: Estimate(found["recovery"], found["ci95"]) for name, found in evaluations.items()}
     columns = [Column("policy"), Column("recovered"), Column("rate (95% interval)", ".3f"), Column("steps", ".2f")]
     rows: list[list[Cell]] = [
