@@ -54,8 +54,12 @@ def test_any_yaml_text_gives_a_value_or_a_plain_error(text):
     assert value is None or isinstance(value, str | int | float | list | dict)
 
 
-def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
     files.write_text(tmp_path / "kept", "old")
-    with pytest.raises(UnicodeEncodeError):
-        files.write_text(tmp_path / "kept", "new \ud800")
+    monkeypatch.setattr(files.os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        files.write_text(tmp_path / "kept", "new")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("kept", "old")]

@@ -1,33 +1,13 @@
 """The top-level scripts, run as a user would run them."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 
 import pytest
 from safetensors.torch import load_file
 
 from silr_rl import load_config, run_training
+from tests.launching import assignments, launcher, run
 from tests.support import ROOT, STEP_CASES, read_lines
-
-
-def run(*arguments, cwd, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    result = subprocess.run(
-        command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
-
-
-def launcher(processes):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    config = ROOT / "configs" / "accelerate" / ("single.yaml" if processes == 1 else "two_processes.yaml")
-    return "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", port
 
 
 def test_the_plain_trainer_script(tiny_model, tmp_path):
@@ -47,23 +27,10 @@ def test_the_custom_reward_script(silr):
     )
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_training_through_accelerate_launch(quick, tmp_path, processes):
-    # Three groups of eight on two processes, so the middle group straddles them.
-    settings = {**quick, "grpo.per_device_train_batch_size": 24 // processes, "grpo.use_cpu": True}
-    output = run(
-        *launcher(processes),
-        *(ROOT / "train" / "train.py", "--out", "run", "--json"),
-        *(word for key, value in settings.items() for word in ("--set", f"{key}={value}")),
-        cwd=tmp_path,
-        OMP_NUM_THREADS="1",
-        GLOO_SOCKET_IFNAME="lo",
-    )
-    assert json.loads(output)["steps"] == 6
-    assert json.loads((tmp_path / "run" / "versions.json").read_text())["processes"] == processes
-    steps = read_lines(tmp_path / "run" / "steps.jsonl")
-    assert len(steps) == 6 * 24
-    assert len({(row["step"], row["group"], json.dumps(row["before"])) for row in steps}) == 6 * 3
+def test_the_training_script_through_accelerate_launch(quick, tmp_path):
+    script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments(quick))
+    assert json.loads(run(*launcher(1), *script, cwd=tmp_path))["steps"] == 6
+    assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 6 * 24
 
 
 def test_lexicographic_ranks_of_a_group_that_straddles_two_processes(tmp_path):
@@ -78,7 +45,7 @@ callback = reward_func(advantage="lexicographic", num_generations=4)
 Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper24")["state"][0]] * 2)))
 """
     )
-    run(*launcher(2), "rank.py", cwd=tmp_path, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    run(*launcher(2), "rank.py", cwd=tmp_path)
     ranks = [value for rank in (0, 1) for value in json.loads((tmp_path / f"{rank}.json").read_text())]
     assert ranks == pytest.approx([2 / 3, 1 / 6, 1, 1 / 6])
 

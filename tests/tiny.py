@@ -1,6 +1,7 @@
 """Tiny random models with a word-level tokenizer, so that most tests need no download."""
 
 import string
+from importlib.resources import files
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
@@ -27,6 +28,25 @@ def make_tokenizer():
         pad_token="<end>",
         extra_special_tokens=["<start>"],
         chat_template=TEMPLATE,
+    )
+
+
+def make_templated_tokenizer(family):
+    """Reads every character, and has a real model's chat template, from TRL's collection, with its end of turn."""
+    end = {"llama": "<|eot_id|>", "gemma3": "<end_of_turn>", "gemma4": "<turn|>"}
+    end = next((token for prefix, token in end.items() if family.startswith(prefix)), "<|im_end|>")
+    marks = ["<|tool_call>", "<tool_call|>", "<|tool_response>"] if family == "gemma4" else []
+    words = ["<unk>", "<start>", end, *marks, *string.printable]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"[\s\S]"), "isolated")
+    tokenizer.decoder = decoders.Fuse()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token="<start>",
+        eos_token=end,
+        pad_token=end,
+        extra_special_tokens=marks,
+        chat_template=files("trl").joinpath("chat_templates", f"{family}.jinja").read_text(),
     )
 
 

@@ -1,7 +1,7 @@
 """The prompt styles. The warm start, GRPO and evaluation all build their messages here."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Any, Literal, get_args
 
@@ -95,6 +95,9 @@ def _result(domain: Domain[Any], turn: Turn, reached: Hashable) -> str:
     return f"Refused: {turn.reason or 'it does not improve enough'}. The state is unchanged."
 
 
-@lru_cache(maxsize=4096)  # every turn repeats the states before it
-def _seen(domain: Any, state: Hashable) -> str:
-    return str(domain.describe(state, domain.read([state])[0]))
+def _describe(domain: Domain[Any], state: Hashable) -> str:
+    return domain.describe(state, domain.read([state])[0])
+
+
+# Every turn repeats the states before it.
+_seen: Callable[..., str] = lru_cache(maxsize=4096)(_describe)

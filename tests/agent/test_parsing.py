@@ -14,6 +14,8 @@ from silr_rl.verifier import Call
 from tests.support import WINDY, start_of
 
 domain, start = start_of(WINDY)
+ARGUMENTS = '{"device": 4, "p_mw": 12.5, "q_mvar": -3}'
+JSON = f'{{"name": "set_power", "arguments": {ARGUMENTS}}}'
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,19 @@ domain, start = start_of(WINDY)
         "set_power(4, 12.5, -3)",
         "set_power(device=4, p_mw=+12.5, q_mvar=-3.)",
         '{"name": "set_power", "arguments": {"device": 4, "p_mw": 12.5, "q_mvar": -3}}',
+        f"I will curtail the wind.\n<tool_call>\n{JSON}\n</tool_call>",
+        f"<think>\n<tool_call>wind(1)</tool_call> or ```solar(2)```?\n</think>\n\n<tool_call>{JSON}",
+        "the template opened this thought</think>wind(12.5,-3)",
+        "<tool_call>\n<function=set_power>\n<parameter=device>\n4\n</parameter>\n<parameter=p_mw>\n12.5\n</parameter>"
+        "\n<parameter=q_mvar>\n-3\n</parameter>\n</function>\n</tool_call>",
+        '<|python_tag|>{"name": "set_power", "parameters": {"device": "4", "p_mw": "12.5", "q_mvar": -3}}<|eom_id|>',
+        f"<function=set_power>{ARGUMENTS}</function>",
+        "[set_power(device=4, p_mw=12.5, q_mvar=-3)]",
+        "```tool_code\nprint(set_power(device=4, p_mw=12.5, q_mvar=-3))\n```",
+        "<|channel>thought\nhm<channel|><|tool_call>call:set_power{device:4,p_mw:12.5,q_mvar:-3}<tool_call|>",
+        "<start_function_call>call:set_power{device:<escape>4<escape>,p_mw:12.5,q_mvar:-3}<end_function_call>",
+        json.dumps({"role": "assistant", "tool_calls": [{"function": {"name": "set_power", "arguments": ARGUMENTS}}]}),
+        f"Here it is:\r\n```JSON\r\n{JSON}\r\n```\r\nThat should help.",
     ],
 )
 def test_spellings_of_one_call(text):
@@ -37,6 +52,16 @@ BAD_TEXTS = {
     "cut-off JSON": '{"name": "set_power", "arguments": {"dev',
     "two calls": "wind(12) solar(10)",
     "two JSON calls": '{"name": "set_power", "arguments": {"device": 4, "p_mw": 1}}' * 2,
+    "two marked calls": f"<tool_call>{JSON}</tool_call>" * 2,
+    "two fences": f"```{JSON}``` or ```{JSON}```",
+    "a list of two": f"[{JSON}, {JSON}]",
+    "an empty list": "[]",
+    "unfinished thought": f"<think><tool_call>{JSON}</tool_call>",
+    "a call only thought of": f"<think>{JSON}</think>",
+    "cut-off arguments": '{"function": {"name": "set_power", "arguments": "{\\"device"}}',
+    "many markers": "<tool_call>" * 50_000,
+    "many tags": "<function=a>" + "<parameter=a>" * 700 + "</function>",
+    "many brackets": "print(" + "(" * 9000,
     "NaN": "wind(nan)",
     "JSON NaN": '{"name": "set_power", "arguments": {"device": 4, "p_mw": NaN}}',
     "overflow": "wind(1e999)",
@@ -73,9 +98,21 @@ json_calls = st.builds(
     st.dictionaries(st.sampled_from(["device", "p_mw", "q_mvar", "x"]), values),
 )
 
+markup = st.sampled_from(
+    [
+        *("<think>", "</think>", "<tool_call>", "</tool_call>", "```", "<function=set_power>", "</function>", "call:a"),
+        *("[", "]", "{", "}", ":", ",", '"function"', '"tool_calls"', "null", "print(", ")", JSON, ARGUMENTS),
+    ]
+)
 
-@settings(max_examples=500)
-@given(st.text() | st.lists(fragments).map(lambda parts: f"wind({''.join(parts)})") | json_calls)
+
+@settings(max_examples=800)
+@given(
+    st.text()
+    | st.lists(markup, max_size=6).map("".join)
+    | st.lists(fragments).map(lambda parts: f"wind({''.join(parts)})")
+    | json_calls
+)
 def test_any_text_gets_a_verdict_finite_rewards_and_a_record(text):
     [(step, _)] = try_texts(domain, [start], [text])
     assert all(-1 <= get_reward(arm)(step) <= 2.1 for arm in ARMS)

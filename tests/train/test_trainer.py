@@ -62,6 +62,11 @@ def assert_same_gradients(source, folder, **options):
     return trainer
 
 
+@pytest.mark.parametrize("kind", ["qwen3", "gemma3_text"])
+def test_other_families_share_prompts_with_the_same_gradients(kind, tmp_path):
+    assert not assert_same_gradients(save_model(tmp_path / "model", kind), tmp_path / "out").sharing.obstacle
+
+
 @pytest.mark.parametrize(
     "options",
     [
