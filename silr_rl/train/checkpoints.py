@@ -1,11 +1,15 @@
 """Checkpoints that are whole or ignored. An old one goes only once its successor is safely on the disk."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
+from silr_rl.errors import first_line
 from silr_rl.files import write_json
 from silr_rl.records import FORMAT
 from silr_rl.runs import CHECKPOINT_STATE, GROUPS, METRICS, STEPS, RunFolder
@@ -30,3 +34,28 @@ def flush_to_disk(paths: Iterable[Path]) -> None:
     for path in filter(Path.is_file, paths):
         with path.open("ab") as file:
             os.fsync(file.fileno())
+
+
+@contextmanager
+def explaining_failed_writes(run: RunFolder, main: bool) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not _is_failed_write(error):
+            raise
+        free = shutil.disk_usage(run.path).free
+        if main:
+            remove_unsealed(run)
+        last = run.last_checkpoint()
+        raise OSError(
+            f"writing to {run.path} failed, with {free >> 20:,} MiB free: {first_line(error)}."
+            f" {f'{last.name} is whole' if last else 'There is no checkpoint yet'}; make room and use --resume"
+        ) from error
+
+
+def _is_failed_write(error: Exception) -> bool:
+    """PyTorch and safetensors report a full disk in types and words of their own, so go by where it was raised."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    places = {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in walk_tb(error.__traceback__)}
+    return bool(places & {("torch.serialization", "save"), ("safetensors.torch", "save_file")})

@@ -1,20 +1,19 @@
 """The part of a run that changes weights: the warm start, then GRPO."""
 
-import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 
 from silr_rl.domains.suites import Suite
-from silr_rl.errors import Stopped, first_line
+from silr_rl.errors import Stopped
 from silr_rl.progress import log
 from silr_rl.runs import RunFolder
 from silr_rl.train.adapters import load_adapter, save_adapter
 from silr_rl.train.assembly import Assembly
-from silr_rl.train.checkpoints import remove_unsealed
+from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.signals import deferring_signals
 from silr_rl.train.warm_start import warm_start
@@ -31,7 +30,7 @@ def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, suite: Suite) -
             message = f"saved after {rollouts.facts()['steps']} GRPO steps; go on with --resume --out {run.path}"
             raise Stopped(message, rollouts.stop.signal)
 
-    with deferring_signals(rollouts.stop), _explaining_failed_writes(run, main):
+    with deferring_signals(rollouts.stop), explaining_failed_writes(run, main):
         if main:
             remove_unsealed(run)
         if main and not run.warm.is_dir():
@@ -45,7 +44,8 @@ def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, suite: Suite) -
             load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
         else:
             log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], suite.name, args.device)
-            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+            with _own_wandb_run():
+                trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         if rollouts.finished:
             weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
             if main and not run.adapter.is_dir():
@@ -66,18 +66,9 @@ def warm_up(config: TrainConfig, assembly: Assembly, suite: Suite) -> None:
 
 
 @contextmanager
-def _explaining_failed_writes(run: RunFolder, main: bool) -> Iterator[None]:
-    """Each library reports a full disk in its own way; torch's archive writer does so as a RuntimeError."""
-    try:
-        yield
-    except (OSError, SafetensorError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "inline_container" not in str(error):
-            raise
-        free = shutil.disk_usage(run.path).free
-        if main:
-            remove_unsealed(run)
-        last = run.last_checkpoint()
-        raise OSError(
-            f"writing to {run.path} failed, with {free >> 20:,} MiB free: {first_line(error)}."
-            f" {f'{last.name} is whole' if last else 'There is no checkpoint yet'}; make room and use --resume"
-        ) from error
+def _own_wandb_run() -> Iterator[None]:
+    """The trainer leaves its Weights & Biases run open, so the next run of a comparison would log into it."""
+    before = getattr(sys.modules.get("wandb"), "run", None)
+    yield
+    if (run := getattr(sys.modules.get("wandb"), "run", None)) and run is not before:
+        run.finish()

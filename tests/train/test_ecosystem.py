@@ -74,6 +74,6 @@ def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_
 
 
 def test_the_launch_files_can_be_read():
-    kinds = {path.stem: load_config_from_file(path) for path in (ROOT / "configs" / "accelerate").glob("*.yaml")}
+    kinds = {path.stem: load_config_from_file(str(path)) for path in (ROOT / "configs" / "accelerate").glob("*.yaml")}
     assert [kinds[name].distributed_type for name in ("ddp", "fsdp", "deepspeed")] == ["MULTI_GPU", "FSDP", "DEEPSPEED"]
     subprocess.run(["bash", "-n", ROOT / "train" / "slurm.sbatch"], check=True)

@@ -103,11 +103,11 @@ def test_signals_save_first_and_a_full_disk_spares_the_last_checkpoint(variant, 
     assert "--resume" in errors.splitlines()[-1]
 
     before = {path: path.read_bytes() for path in saved.rglob("*") if path.is_file()}
-    room = (saved / "optimizer.pt").stat().st_size - 1
-    code, errors = launch(settings, run, largest_file=room)
-    assert (code, "Traceback" in errors) == (1, False)
-    assert f"{saved.name} is whole" in errors
-    assert {path: path.read_bytes() for path in run.glob("checkpoint-*/**/*") if path.is_file()} == before
+    for too_large in ("optimizer.pt", "adapter_model.safetensors"):
+        code, errors = launch(settings, run, largest_file=(saved / too_large).stat().st_size - 1)
+        assert (code, "Traceback" in errors) == (1, False)
+        assert f"{saved.name} is whole" in errors
+        assert {path: path.read_bytes() for path in run.glob("checkpoint-*/**/*") if path.is_file()} == before
 
     assert launch(settings, run, (signal.SIGINT, "steps.jsonl", 12))[0] == 130
     assert not saved.exists()

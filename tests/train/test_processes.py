@@ -28,7 +28,7 @@ def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_r
     rewards = [line["reward"] for line in read_lines(tmp_path / "run" / "steps.jsonl")]
     expected = [value for first in range(0, 6 * 24, 8) for value in standardized(rewards[first : first + 8])]
     used = [value for step in range(6) for rank in ranks for value in rank["advantages"][step]]
-    assert used == pytest.approx(expected, abs=1e-3)
+    assert used == pytest.approx(expected, abs=5e-3)  # in a tied group, TRL divides float32 rounding by 1e-4
     assert {path.name for path in (tmp_path / "run").iterdir()} == {path.name for path in finished_run.iterdir()}
     assert len(read_lines(tmp_path / "run" / "metrics.jsonl")) == 6
     alone = evaluate(tmp_path / "run", "anm:dev", limit=40)
