@@ -8,7 +8,7 @@ demo: install ## Train the default run and print its ungated recovery. Pass opti
 	$(BIN)/silr train $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

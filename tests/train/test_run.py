@@ -143,7 +143,12 @@ def test_bad_input_fails_before_anything_is_written(quick, tmp_path, change, mes
 def test_a_run_stored_without_the_optional_keys_resumes(run, tmp_path):
     older = shutil.copytree(run, tmp_path / "older", ignore=shutil.ignore_patterns("summary.json", "adapter", "*-6"))
     config = json.loads((older / "run_config.json").read_text())
-    del config["advantage"], config["warm_start"]["adapter"]
+    for key in ("advantage", "credit", "discount", "step_weight", "max_proposals", "prompt", "thinking"):
+        del config[key]
+    del config["warm_start"]["adapter"]
+    state = json.loads((older / "checkpoint-3" / "silr_state.json").read_text())
+    del state["watch"], state["unlogged"]
+    (older / "checkpoint-3" / "silr_state.json").write_text(json.dumps(state))
     (older / "run_config.json").write_text(json.dumps(config))
     with pytest.raises(InputError, match="advantage was 'reward'"):
         run_training(load_config(older / "run_config.json", {"advantage": "lexicographic"}), older, resume=True)
