@@ -1,12 +1,13 @@
 """Every override of a private GRPOTrainer method. They fit the pinned TRL and are tested against its results."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
 import torch
 from accelerate.utils import gather_object, send_to_device
+from torch.utils.data import Sampler
 from trl import GRPOTrainer
 from trl.models import unwrap_model_for_generation
 from trl.models.utils import disable_gradient_checkpointing
@@ -20,6 +21,22 @@ from silr_rl.train.batches import turn_batch
 from silr_rl.train.episodes import Generate, Played, Sample
 
 Rows = list[dict[str, Any]]
+
+
+class _ResumableOrder(Sampler[int]):
+    """TRL's sampler shuffles anew for each epoch, but after a resume begins again with the first epoch's order."""
+
+    def __init__(self, repeating: Any, epoch: Callable[[], int]) -> None:
+        self._repeating, self._epoch, self._shuffles = repeating, epoch, 0
+
+    def __iter__(self) -> Iterator[int]:
+        for _ in range(self._shuffles, self._epoch()):
+            next(iter(self._repeating))
+        self._shuffles = self._epoch() + 1
+        yield from self._repeating
+
+    def __len__(self) -> int:
+        return len(self._repeating)
 
 
 class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
@@ -70,6 +87,9 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         self._metrics["train"].update(saved["metrics"])
         self._tr_loss.fill_(saved["losses"][self.args.process_index])
         self._globalstep_last_logged = saved["since"]
+
+    def _get_train_sampler(self, dataset: Any = None) -> Sampler[int]:
+        return _ResumableOrder(super()._get_train_sampler(dataset), lambda: int(self.state.epoch or 0))
 
     def _obstacle(self) -> str | None:
         if self._is_vlm:

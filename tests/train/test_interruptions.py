@@ -12,6 +12,7 @@ import pytest
 
 from silr_rl import InputError, load_config, load_suite, main, run_training
 from silr_rl.agent.model_policy import ModelPolicy
+from silr_rl.domains.suites import DATA
 from silr_rl.locks import locked
 from tests.launching import assignments
 from tests.support import WINDY, read_lines, write_lines
@@ -19,7 +20,7 @@ from tests.support import WINDY, read_lines, write_lines
 forks = multiprocessing.get_context("forkserver")
 forks.set_forkserver_preload(["silr_rl.train.fit", "silr_rl.train.summary", "silr_rl.train.arguments", __name__])
 
-# Ten steps pass the end of an epoch, and checkpoints fall between the lines of the log.
+# Ten steps on nine scenarios take several epochs, and checkpoints fall between the lines of the log.
 SETTINGS = {"grpo.max_steps": 10, "grpo.save_steps": 4, "grpo.save_total_limit": 1, "grpo.logging_steps": 3}
 VARIANTS = {
     "steps": {"lora.lora_dropout": 0.1, "grpo.disable_dropout": False, "grpo.beta": 0.05},
@@ -71,7 +72,9 @@ def results(folder):
 
 @pytest.fixture(scope="module", params=VARIANTS)
 def variant(request, quick, tmp_path_factory):
-    settings, folder = {**quick, **SETTINGS, **VARIANTS[request.param]}, tmp_path_factory.mktemp("whole") / "run"
+    folder = tmp_path_factory.mktemp("whole") / "run"
+    suite = write_lines(folder.with_name("nine.jsonl"), read_lines(DATA / "paper24.jsonl")[:9])
+    settings = {**quick, **SETTINGS, **VARIANTS[request.param], "suite": suite}
     assert launch(settings, folder)[0] == 0
     return settings, results(folder)
 
