@@ -25,7 +25,6 @@ grpo: # any field of TRL's GRPOConfig
   max_steps: 160
   num_generations: 16
   per_device_train_batch_size: 64 # so four states a step
-  max_completion_length: 16
   learning_rate: 3e-4
   warmup_steps: 5
   entropy_coef: 0.06

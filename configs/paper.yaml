@@ -5,6 +5,7 @@
 # From the paper: the model, LoRA, no thinking, the rewards and their terms, no stall guard, the arms and the seeds.
 # The rest is our choice and untuned. The paper's training result is on nine scenarios; this uses all 24 of its
 # operating points, for training and evaluation alike, so the rates are not held out.
+# Under episode credit all three arms pay for dawdling; `silr audit` shows how.
 model: Qwen/Qwen3-8B
 suite: paper24
 prompt: tools

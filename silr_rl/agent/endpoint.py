@@ -24,7 +24,7 @@ FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
 MAX_FAILURES_IN_A_ROW = 30
 _WORTH_RETRYING = (408, 409, 425, 429)
-_ADVICE = {401: "set OPENAI_API_KEY", 403: "check OPENAI_API_KEY", 404: "check --model, and that the URL ends in /v1"}
+_ADVICE = {401: "check OPENAI_API_KEY", 403: "check OPENAI_API_KEY", 404: "check --model, and that the URL ends in /v1"}
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,8 @@ class Endpoint:
                 reason = f"no whole reply within {self._connection.timeout:g} s"
                 continue
             except APIStatusError as error:
-                reason = f"HTTP {error.status_code}: {self._quoted(error.body)}"
+                said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+                reason = f"HTTP {error.status_code}: {self._quoted(said)}"
                 if advice := _ADVICE.get(error.status_code):
                     raise InputError(f"{self._url} answered {reason}; {advice}") from None
                 if error.status_code < 500 and error.status_code not in _WORTH_RETRYING:

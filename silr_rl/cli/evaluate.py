@@ -1,5 +1,6 @@
 """`silr eval`."""
 
+import filecmp
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -45,10 +46,12 @@ def command(
     """Measure how often a policy recovers, ungated unless a gate is given."""
     from silr_rl.domains.suites import load_suite
     from silr_rl.eval.evaluation import evaluate
+    from silr_rl.eval.folders import EvaluationFolder
     from silr_rl.files import json_lines, require_new_file, write_text
     from silr_rl.processes import launched
 
-    if traces:
+    earlier = EvaluationFolder(out).traces if out and resume else None
+    if traces and not (earlier and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)):
         require_new_file(traces)
     with results_only():
         evaluation = evaluate(

@@ -37,6 +37,9 @@ def results_only() -> Iterator[None]:
     except Stopped as stop:  # here, since Typer would take it for a plain Ctrl-C
         print(f"stopped: {printable(str(stop))}", file=sys.stderr)
         sys.exit(128 + stop.signal)
+    except KeyboardInterrupt:
+        print("interrupted; a run, or an evaluation with --out, goes on with --resume", file=sys.stderr)
+        raise
 
 
 def print_json(document: Any) -> None:

@@ -23,11 +23,14 @@ def command(
     from silr_rl.runs import RunFolder
     from silr_rl.train.config import load_config, parse_assignments
     from silr_rl.train.dry_run import dry_run
+    from silr_rl.train.provenance import check_folder
     from silr_rl.train.run import run_training
 
     if resume and config is None and out and RunFolder(out).is_run():
         config = RunFolder(out).config
     given = load_config(config, parse_assignments(assignments or [])) if config or assignments else None
+    if dry and out:
+        check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
     with results_only():
         result = dry_run(given) if dry else run_training(given, out, resume=resume)
     if result is not None and launched().rank == 0:

@@ -1,5 +1,6 @@
 """From the text after `--policy` to a policy."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -90,6 +91,8 @@ def locate_model(spec: str) -> tuple[str, Mapping[str, Any]]:
     """Where the weights are, and the settings of the run that they belong to."""
     path = Path(spec).expanduser()
     if not path.is_dir():
+        if re.match(r"[\w.-]+:\d+(/|$)", spec):
+            raise InputError("an endpoint's URL begins with http:// or https://")
         if "/" not in spec:
             raise InputError(
                 f"{unknown('policy', spec, BASELINES)} (or give a folder, a hub id such as org/model, or a URL)"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from silr_rl.errors import InputError, located
+from silr_rl.eval.folders import EvaluationFolder
 from silr_rl.files import read_objects
 from silr_rl.records import check_format, stored_record
 from silr_rl.report.blocks import Block, Record
@@ -32,6 +33,8 @@ def read_parts(path: Path, per_outcome: int) -> Iterator[Part]:
         yield from read_parts(path / COMPARISON, per_outcome)
     elif (path / COMPARISON_PLAN).is_file():
         raise InputError(f"{path}: this comparison has not finished; run it again, or report on one of its runs")
+    elif EvaluationFolder(path).settings.is_file() and not EvaluationFolder(path).summary.is_file():
+        raise InputError(f"{path}: this evaluation has not finished; repeat its command with --resume")
     elif path.is_dir():
         files = sorted(file for file in path.iterdir() if file.suffix.lower() in (".json", ".jsonl") and file.is_file())
         if not (parts := [part for file in files if (part := _read_file(file, per_outcome))]):
@@ -61,7 +64,9 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
     if "ungated" in record:
         return Part(path, f"Run {record['run']}", training.summary_blocks(record))
     if "outcomes" in record:
-        name, title = str(record["policy"]), f"Recovery on {record['suite']}, gate {record['gate']}"
+        name = f"{record['model']} at {record['policy']}" if "model" in record else str(record["policy"])
+        settings = [f"{key} {record[key]}" for key in ("gate", "prompt", "thinking") if record.get(key) is not None]
+        title = f"Recovery on {record['suite']}, {', '.join(settings)}"
         return Part(path, f"Evaluation of {name}", training.recovery_blocks(title, {name: record}, featured=name))
     if "proposals" in record:
         episodes = traced_episodes(path.stem, path, per_outcome)

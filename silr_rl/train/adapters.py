@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model_state_dict, load_peft_weights, set_p
 
 from silr_rl.errors import InputError, first_line
 from silr_rl.runs import ADAPTER_WEIGHTS
-from silr_rl.train.checkpoints import flush_to_disk
+from silr_rl.train.checkpoints import flush_to_disk, open_weights_to_readers
 
 
 def load_adapter(model: Any, folder: Path, name: str = "default") -> None:
@@ -20,6 +20,7 @@ def save_adapter(model: Any, folder: Path, weights: Any = None) -> None:
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     model.save_pretrained(str(partial), state_dict=weights, selected_adapters=["default"])
+    open_weights_to_readers(partial)
     flush_to_disk(partial.iterdir())
     partial.rename(folder)
 

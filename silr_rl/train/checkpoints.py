@@ -59,3 +59,9 @@ def _is_failed_write(error: Exception) -> bool:
         return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     places = {(frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in walk_tb(error.__traceback__)}
     return bool(places & {("torch.serialization", "save"), ("safetensors.torch", "save_file")})
+
+
+def open_weights_to_readers(folder: Path) -> None:
+    """safetensors writes files that only their owner can read. Give them the mode of the configuration beside them."""
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(next(folder.glob("*config.json")), weights)

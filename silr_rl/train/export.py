@@ -12,6 +12,7 @@ from silr_rl.progress import log
 from silr_rl.records import FORMAT, stored_record
 from silr_rl.runs import POLICY_SETTINGS, RunFolder, read_record
 from silr_rl.train.card import model_card
+from silr_rl.train.checkpoints import open_weights_to_readers
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -43,6 +44,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
     partial = out.with_name(f".{out.name}.{os.getpid()}.tmp")
     try:
         model.to(getattr(torch, dtype)).save_pretrained(partial)
+        open_weights_to_readers(partial)
         tokenizer.save_pretrained(partial)
         write_text(partial / "README.md", card)
         write_json(partial / POLICY_SETTINGS, {**_policy_settings(config), "dtype": dtype})

@@ -108,6 +108,7 @@ def test_a_transport_failure_is_reported_apart_and_retried_on_resume(server, sui
     healthy, out = server.behave, suite.parent / "out"
     server.behave = lambda h, r: fault(h) if "max 41" in r["messages"][-1]["content"] else healthy(h, r)
     command = ("eval", "--policy", server.url, "--suite", suite, "--retries", 1, "--timeout", 1, "--out", out, "--json")
+    command += ("--traces", suite.parent / "traces.jsonl")
     result = silr(*command)
     summary = json.loads(result.out)
     assert (summary["episodes"], summary["recovery"], summary["invalid_calls"]) == (3, 1, 0)
@@ -159,7 +160,9 @@ def test_hopeless_cases_end_with_their_cause(server, suite, silr):
     ]:
         assert [(found, words in errors) for found, errors in [attempt(url, *more)]] == [(code, True)]
     server.behave = lambda handler, _: handler.reply(401, f"{KEY} is wrong")
-    assert "set OPENAI_API_KEY" in attempt(server.url)[1]
+    for model in ("a", "b"):  # an evaluation without an answer does not keep its folder
+        assert "check OPENAI_API_KEY" in attempt(server.url, "--model", model, "--out", suite.parent / "out")[1]
+    assert "http://" in attempt(server.url.removeprefix("http://"))[1]
     server.behave = lambda handler, _: handler.reply(500, "")
     assert "30 requests in a row" in attempt(server.url, "--suite", "anm")[1]
     server.models = ["a", "b"]

@@ -20,6 +20,7 @@ def test_the_merged_model_is_the_trained_one(finished_run, quick, tmp_path):
     merged, base = (AutoModelForCausalLM.from_pretrained(source)(tokens).logits for source in (out, quick["model"]))
     adapted = AutoPeftModelForCausalLM.from_pretrained(finished_run / "adapter")(tokens).logits
     torch.testing.assert_close(merged, adapted, atol=1e-3, rtol=0)
+    assert len({path.stat().st_mode for folder in (out, finished_run / "adapter") for path in folder.iterdir()}) == 1
     assert not torch.allclose(merged, base, atol=0.1)
     assert list(evaluate(out, "paper24", limit=3).traces()) == read_lines(finished_run / "traces" / "trained.jsonl")
     with pytest.raises(InputError, match="already exists"):
@@ -71,6 +72,11 @@ def test_a_dry_run_needs_no_weights_and_writes_nothing(quick, silr, tmp_path, mo
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_model):
     assert dry_run(load_config(path, {"model": tiny_model}))["parameters"]["trainable"] > 0
+
+
+def test_a_dry_run_checks_the_folder_and_a_copied_default_leaves_room_to_answer(finished_run, silr):
+    assert "seed was 0" in silr("train", "--dry-run", "--out", finished_run, "--resume", "--set", "seed=3").err
+    assert load_config(ROOT / "configs" / "default.yaml", {"prompt": "tools"}).grpo["max_completion_length"] == 96
 
 
 def test_the_launch_files_can_be_read():

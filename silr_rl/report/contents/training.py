@@ -24,6 +24,7 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
     config = run.read_config()
     yield (
         f"{config['model']} on {config['suite']}, with the reward {config['reward']},"
+        f" {config.get('credit', 'step')} credit, the {config.get('prompt', 'compact')} prompt,"
         f" the stall guard {on_or_off(config['stall_guard'])} and seed {config['seed']}."
     )
     if run.summary.is_file():
@@ -56,7 +57,11 @@ def summary_blocks(summary: Record) -> Iterator[Block]:
 def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str) -> Iterator[Block]:
     for name, found in evaluations.items():
         if left_out := found.get("transport_failures"):
-            yield f"{left_out} episodes of {name} met a transport failure and are left out."
+            low, high = found["recovery_bounds"]
+            yield (
+                f"{left_out} episodes of {name} met a transport failure and are left out. With them, its rate would be"
+                f" from {low:.3f} to {high:.3f}."
+            )
     rates = {name: Estimate(found["recovery"], found["ci95"]) for name, found in evaluations.items()}
     columns = [Column("policy"), Column("recovered"), Column("rate (95% interval)", ".3f"), Column("steps", ".2f")]
     rows: list[list[Cell]] = [
