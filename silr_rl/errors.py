@@ -1,8 +1,11 @@
 """The error that bad input raises, and the wording that such errors share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+Name = TypeVar("Name", bound=str)
 
 
 class InputError(ValueError):
@@ -39,6 +42,15 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {brief(name)}; did you mean {close[0]!r}?")
     listing = f"; choose from {', '.join(options)}" if 0 < len(options) <= 25 else ""
     return InputError(f"unknown {kind} {brief(name)}{listing}")
+
+
+def one_of(kind: str, name: object, known: Collection[Name]) -> Name:
+    """The known name that was meant, whatever its letter case and the spaces around it."""
+    typed = str(name).strip().lower()
+    for option in known:
+        if option == typed:
+            return option
+    raise unknown(kind, typed, known)
 
 
 def require_positive(**counts: int | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from silr_rl.agent.parsing import format_call
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Situation, Turn
-from silr_rl.errors import unknown
+from silr_rl.errors import one_of
 from silr_rl.verifier import Call, Verdict, VerifiedStep
 
 Messages = list[dict[str, Any]]
@@ -24,10 +24,7 @@ _RULES = (
 
 def check_style(name: str) -> Style:
     known: tuple[Style, ...] = get_args(Style)
-    for style in known:
-        if style == str(name).strip().lower():
-            return style
-    raise unknown("prompt", name, known)
+    return one_of("prompt", name, known)
 
 
 def default_max_tokens(style: Style, thinking: bool | None) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from silr_rl.analysis.toy_training import trained_recovery
 from silr_rl.analysis.toy_worlds import COUPLING, HETEROGENEITY, Regime
-from silr_rl.errors import require_positive, unknown
+from silr_rl.errors import one_of, require_positive
 from silr_rl.eval.statistics import cluster_interval
 from silr_rl.progress import Progress
 from silr_rl.records import FORMAT
@@ -38,8 +38,7 @@ def run_regimes(
         sweeps: also vary the families' size ratio, and the coupling and the limit.
     """
     require_positive(seeds=seeds)
-    if (policy := policy.strip().lower()) not in POLICIES:
-        raise unknown("policy", policy, POLICIES)
+    policy = one_of("policy", policy, POLICIES)
     chosen = get_rewards(rewards, default=DEFAULT_ARMS)
     ratios = {ratio: _with_size_ratio(ratio) for ratio in SIZE_RATIOS if sweeps}
     cells = {

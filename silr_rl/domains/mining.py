@@ -10,7 +10,7 @@ from silr_rl.domains.anm.domain import AnmDomain
 from silr_rl.domains.anm.sampling import operating_point, sample_scenario
 from silr_rl.domains.search import ScenarioClass, classify
 from silr_rl.domains.shadow import Situation
-from silr_rl.errors import InputError, unknown
+from silr_rl.errors import InputError, one_of
 from silr_rl.progress import Progress
 from silr_rl.records import FORMAT
 from silr_rl.verifier import by_family
@@ -44,11 +44,8 @@ class Mined:
 
 def mine(name: str, sizes: Mapping[str, int], seed: int = 0, keep: str = ScenarioClass.MULTI_ACTION) -> Mined:
     """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one."""
-    name, keep = name.strip().lower(), keep.strip().lower()
-    if name not in RECIPES:
-        raise unknown("recipe", name, RECIPES)
-    if keep not in (classes := [kind.value for kind in ScenarioClass]):
-        raise unknown("class", keep, classes)
+    name = one_of("recipe", name, RECIPES)
+    keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
     if not any(sizes.values()):
         raise InputError("every split is empty; ask for at least one scenario")
     recipe, domain, mined = RECIPES[name], AnmDomain(), Mined()

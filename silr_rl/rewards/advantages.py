@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from silr_rl.errors import unknown
+from silr_rl.errors import one_of
 from silr_rl.verifier import Verdict
 
 Floats = NDArray[np.float64]
@@ -18,10 +18,7 @@ _WORST_FIRST = (Verdict.ERROR, Verdict.FAIL, Verdict.SAFE_PROGRESS, Verdict.PASS
 
 def check_advantage(name: str) -> Advantage:
     known: tuple[Advantage, ...] = get_args(Advantage)
-    for advantage in known:
-        if advantage == str(name).strip().lower():
-            return advantage
-    raise unknown("advantage", name, known)
+    return one_of("advantage", name, known)
 
 
 def standardize(rewards: ArrayLike) -> Floats:

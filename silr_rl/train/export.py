@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from silr_rl.errors import InputError, first_line, located, unknown
+from silr_rl.errors import InputError, first_line, located, one_of
 from silr_rl.files import require_new_file, write_json, write_text
 from silr_rl.progress import log
 from silr_rl.records import FORMAT, stored_record
@@ -25,8 +25,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
         dtype: of the saved weights. The merge is done in float32; half precision rounds a small update.
     """
     folder, out = RunFolder(Path(run).expanduser()), Path(out).expanduser()
-    if (dtype := dtype.strip().lower()) not in DTYPES:
-        raise unknown("dtype", dtype, DTYPES)
+    dtype = one_of("dtype", dtype, DTYPES)
     if not (folder.is_run() and folder.summary.is_file()):
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)

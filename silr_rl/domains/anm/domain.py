@@ -13,7 +13,7 @@ from silr_rl.domains.anm.grid import PENALTY_WEIGHT, STEP_HOURS, Backend, Dispat
 from silr_rl.domains.anm.reference import GymAnmBackend
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
 from silr_rl.domains.protocol import Shorthand
-from silr_rl.errors import unknown
+from silr_rl.errors import one_of
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 TOOL = "set_power"
@@ -29,9 +29,7 @@ class AnmDomain:
     name = "anm"
 
     def __init__(self, backend: str | None = None) -> None:
-        backend = (backend or "power-grid-model").strip().lower()
-        if backend not in BACKENDS:
-            raise unknown("backend", backend, BACKENDS)
+        backend = one_of("backend", backend or "power-grid-model", BACKENDS)
         self.grid = grid = anm6()
         self.instructions = describe.instructions(grid)
         self.task = briefing.task(grid)
