@@ -37,14 +37,14 @@ def headlines(value: Any) -> Any:
     return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
-def main(folder: Path, names: list[str]) -> None:
+def publish(analyses: dict[str, Callable[[], dict[str, Any]]], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     lines = []
-    for name in names or ANALYSES:
+    for name, analyse in analyses.items():
         if not (saved := folder / f"{name}.json").is_file():
             logging.info("%s", name)
             unfinished = saved.with_suffix(".partial")
-            unfinished.write_text(json.dumps(ANALYSES[name]()))
+            unfinished.write_text(json.dumps(analyse()))
             unfinished.rename(saved)
         lines.append(f'"{name}": {json.dumps(headlines(json.loads(saved.read_text())))}')
     print("{\n" + ",\n".join(lines) + "\n}")
@@ -54,4 +54,4 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), sys.argv[2:])
+    publish({name: ANALYSES[name] for name in sys.argv[2:] or ANALYSES}, Path(sys.argv[1]))

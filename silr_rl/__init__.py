@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from silr_rl.analysis.audit import audit_rewards
+    from silr_rl.analysis.domain_checks import check_domain
     from silr_rl.analysis.fidelity import measure_fidelity
     from silr_rl.analysis.gates import stress_gates
     from silr_rl.analysis.regimes import run_regimes
     from silr_rl.cli import main
     from silr_rl.compare.comparison import compare_runs
     from silr_rl.compare.experiment import compare_rewards
+    from silr_rl.domains.protocol import Domain, Shorthand
     from silr_rl.domains.suites import load_suite
     from silr_rl.errors import InputError
     from silr_rl.eval.evaluation import evaluate
@@ -25,16 +27,21 @@ if TYPE_CHECKING:
     from silr_rl.train.dry_run import dry_run
     from silr_rl.train.export import export_model
     from silr_rl.train.run import run_training
-    from silr_rl.verifier import Verdict, VerifiedStep, ViolationState
+    from silr_rl.verifier import Call, InvalidCall, Verdict, VerifiedStep, ViolationState, measure
 
 # Imported on first use, so that `silr --help` answers at once.
 _HOMES = {
+    "Call": "verifier",
+    "Domain": "domains.protocol",
     "InputError": "errors",
+    "InvalidCall": "verifier",
+    "Shorthand": "domains.protocol",
     "Verdict": "verifier",
     "VerifiedStep": "verifier",
     "ViolationState": "verifier",
     "audit_rewards": "analysis.audit",
     "build_dataset": "rewards.callback",
+    "check_domain": "analysis.domain_checks",
     "compare_rewards": "compare.experiment",
     "compare_runs": "compare.comparison",
     "dry_run": "train.dry_run",
@@ -44,6 +51,7 @@ _HOMES = {
     "load_config": "train.config",
     "load_suite": "domains.suites",
     "main": "cli",
+    "measure": "verifier",
     "measure_fidelity": "analysis.fidelity",
     "read_steps": "records",
     "reward_func": "rewards.callback",
@@ -54,12 +62,17 @@ _HOMES = {
 }
 
 __all__ = [
+    "Call",
+    "Domain",
     "InputError",
+    "InvalidCall",
+    "Shorthand",
     "Verdict",
     "VerifiedStep",
     "ViolationState",
     "audit_rewards",
     "build_dataset",
+    "check_domain",
     "compare_rewards",
     "compare_runs",
     "dry_run",
@@ -69,6 +82,7 @@ __all__ = [
     "load_config",
     "load_suite",
     "main",
+    "measure",
     "measure_fidelity",
     "read_steps",
     "reward_func",

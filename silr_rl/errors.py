@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import islice
 from typing import TypeVar
 
 Name = TypeVar("Name", bound=str)
@@ -40,8 +41,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     options = sorted(known)
     if close := get_close_matches(str(name)[:200], options, n=1):
         return InputError(f"unknown {kind} {brief(name)}; did you mean {close[0]!r}?")
-    listing = f"; choose from {', '.join(options)}" if 0 < len(options) <= 25 else ""
-    return InputError(f"unknown {kind} {brief(name)}{listing}")
+    choices = f"; choose from {', '.join(options)}" if 0 < len(options) <= 25 else ""
+    return InputError(f"unknown {kind} {brief(name)}{choices}")
 
 
 def one_of(kind: str, name: object, known: Collection[Name]) -> Name:
@@ -63,6 +64,16 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's exception, for a one-line message."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def gist(error: BaseException) -> str:
+    """The same with its type, for an exception from a user's code."""
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+def listing(names: Collection[object], most: int = 12) -> str:
+    shown = ", ".join(map(str, islice(names, most)))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def printable(text: str) -> str:

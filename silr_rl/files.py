@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,18 @@ def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                     raise InputError(f"expected a JSON object, found {brief(item)}")
                 _check_size(item)
             yield place, item
+
+
+def read_document(path: Path) -> Any:
+    """The one value of a YAML file, or the one object of a JSON file."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        text = read_text(path)
+        with located(path):
+            return parse_yaml(text)
+    objects = [value for _, value in islice(read_objects(path), 2)]
+    if len(objects) != 1:
+        raise InputError(f"{path}: expected one JSON object")
+    return objects[0]
 
 
 def fold_keys(mapping: dict[Any, Any]) -> dict[str, Any]:

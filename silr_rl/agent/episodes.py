@@ -62,6 +62,18 @@ def try_texts(domain: Domain[Any], situations: Sequence[Situation], texts: Seque
     return [trials[index] for index in range(len(texts))]
 
 
+def try_mixed_texts(placed: Sequence[tuple[Domain[Any], Situation]], texts: Sequence[str]) -> list[Trial]:
+    """The same where each situation brings its own domain."""
+    places: dict[Domain[Any], list[int]] = {}
+    for index, (domain, _) in enumerate(placed):
+        places.setdefault(domain, []).append(index)
+    trials: dict[int, Trial] = {}
+    for domain, indices in places.items():
+        tried = try_texts(domain, [placed[index][1] for index in indices], [texts[index] for index in indices])
+        trials.update(zip(indices, tried, strict=True))
+    return [trials[index] for index in range(len(texts))]
+
+
 def outcome_of(situation: Situation, max_steps: int) -> Outcome | None:
     """Why the episode ends here, if it does. Only the live state counts, never the policy's word."""
     if situation.violations.recovered:
@@ -90,14 +102,18 @@ def run_episodes(
         for (index, text), trial in zip(texts.items(), trials, strict=True):
             here, applied = situations[index], gate.admits(trial.step)
             proposals[index].append(Proposal(here, text, *trial, applied))
-            situations[index] = here.after(trial) if applied else _refused(here, trial.step, max_proposals)
+            situations[index] = advance(here, trial, applied, max_proposals)
     return [
         Episode(outcome_of(end, max_steps) or Outcome.UNANSWERED, tuple(made), end, failures.get(index))
         for index, (end, made) in enumerate(zip(situations, proposals, strict=True))
     ]
 
 
-def _refused(situation: Situation, step: VerifiedStep, max_proposals: int) -> Situation:
+def advance(situation: Situation, trial: Trial, applied: bool, max_proposals: int) -> Situation:
+    """The situation after a proposal. A step is lost once too many of its proposals have been refused."""
+    if applied:
+        return situation.after(trial)
+    step = trial.step
     situation = replace(situation, proposals=situation.proposals + 1, refusals=(*situation.refusals, step))
     situation = replace(situation, history=situation.history_with(step, applied=False))
     if len(situation.refusals) < max_proposals:

@@ -18,6 +18,7 @@ _CALL = re.compile(r"(\w+)\s*\(([^()]*)\)", re.ASCII)
 _WRAPPED_CALL = re.compile(r"\[(\s*\w+\s*\(.*)\]|print\((.*\(.*)\)", re.ASCII | re.DOTALL)
 _ARGUMENT = re.compile(r"""(?:(\w+)\s*=\s*)?("[^"]*"|'[^']*'|[\w.+-]+)""", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_WORD = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _FUNCTION_TAG = re.compile(r"<function=(\w+)>(.*)</function>", re.ASCII | re.DOTALL)
 _PARAMETER_TAG = re.compile(r"<parameter=(\w+)>([^<]*)</parameter>", re.ASCII)
 _GEMMA_CALL = re.compile(r"call:(\w+)\{([^{}]*)\}", re.ASCII)
@@ -55,9 +56,13 @@ def format_call(call: Call, shorthands: Mapping[str, Shorthand]) -> str:
             continue
         rest = {key: value for key, value in call.arguments.items() if key not in shorthand.fixed}
         order = shorthand.positional[: len(rest)]
-        if set(order) == rest.keys() and all(type(value) in (int, float) for value in rest.values()):
-            return f"{name}({','.join(repr(rest[key]).removesuffix('.0') for key in order)})"
+        if set(order) == rest.keys() and all(map(_is_bare, rest.values())):
+            return f"{name}({','.join(str(rest[key]).removesuffix('.0') for key in order)})"
     return json.dumps({"name": call.name, "arguments": dict(call.arguments)})
+
+
+def _is_bare(value: Any) -> bool:
+    return type(value) in (int, float) or (isinstance(value, str) and bool(_WORD.fullmatch(value)))
 
 
 def _parse_brackets(text: str, shorthands: Mapping[str, Shorthand]) -> Call:

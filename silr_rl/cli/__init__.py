@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from silr_rl.cli import analysis, compare, evaluate, export, mine, report, score, train
+from silr_rl.cli import analysis, check_domain, compare, evaluate, export, mine, play, report, score, train
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.processes import launched
@@ -30,6 +30,8 @@ app.command("report")(report.command)
 app.command("export")(export.command)
 app.command("score")(score.command)
 app.command("mine")(mine.command)
+app.command("play")(play.command)
+app.command("check-domain")(check_domain.command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

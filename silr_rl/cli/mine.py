@@ -5,11 +5,17 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli.output import JsonFlag, print_json, print_table
+from silr_rl.cli.output import JsonFlag, print_json, print_table, results_only
 
 
 def command(
-    recipe: Annotated[str, typer.Argument(help="What to sample: anm, anm-hard or anm-dual.")] = "anm",
+    recipe: Annotated[
+        str,
+        typer.Argument(
+            help="anm, anm-hard, anm-dual or anm-nominal, with an optional :GRID; city, with an optional :DATASET;"
+            " or your own domain."
+        ),
+    ] = "anm",
     *,
     out: Annotated[Path, typer.Option(help="The new JSON Lines file.")],
     seed: Annotated[int, typer.Option(help="The same seed gives the same file; 0 gives the built-in suite.")] = 0,
@@ -19,6 +25,7 @@ def command(
     keep: Annotated[
         str, typer.Option(help="The class to keep: trivial, single-action, multi-action or unrecovered.")
     ] = "multi-action",
+    families: Annotated[int | None, typer.Option(help="Keep only scenarios that violate this many families.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Sample scenarios, classify them by search, and write a suite of one class."""
@@ -27,7 +34,8 @@ def command(
 
     require_new_file(out)
     sizes = {"train": train, "dev": dev, "test": test}
-    mined = mine(recipe, sizes, seed, keep)
+    with results_only():
+        mined = mine(recipe, sizes, seed, keep, families, out.parent)
     write_text(out, json_lines(mined.scenarios))
     if as_json:
         print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})

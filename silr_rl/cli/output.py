@@ -19,7 +19,7 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in grpo.max_steps=50.")
 ]
 BackendOption = Annotated[
-    str | None, typer.Option(help="Simulator back end: power-grid-model (the default) or gym-anm.", show_default=False)
+    str | None, typer.Option(help="For a grid: power-grid-model (the default) or gym-anm.", show_default=False)
 ]
 
 

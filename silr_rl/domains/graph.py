@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS, find_recovery
+from silr_rl.domains.search import BEAM_WIDTH, MAX_STEPS, find_recovery
 from silr_rl.domains.shadow import Situation, Trial, try_calls
 from silr_rl.verifier import Call, InvalidCall, ViolationState, verify
 
 # Of the states first reached at one depth, only this many are searched on: those with the lowest penalty.
 MAX_WIDTH = 2_000
+# A large system gets fewer, so that one depth takes at most this many readings of an element.
+MAX_READINGS = 700_000
 
 
 class CallGraph:
@@ -25,6 +27,8 @@ class CallGraph:
         self._admitted: dict[Hashable, list[Trial]] = {}
         self._distances: dict[Hashable, int | None] = {}
         self.exhaustive = True
+        per_state = len(domain.coarse_calls(situation.state)) * len(situation.violations.measured)
+        self._width = min(MAX_WIDTH, max(BEAM_WIDTH, MAX_READINGS // max(1, per_state)))
 
     def admitted(self, state: Hashable) -> list[Trial]:
         self._expand([state])
@@ -39,8 +43,8 @@ class CallGraph:
             reached = {t.state: t.step.after for s in layer for t in self._admitted[s] if t.state not in seen}
             seen.update(reached)
             layer = [state for state, violations in reached.items() if not violations.recovered]
-            if len(layer) > MAX_WIDTH:
-                layer, self.exhaustive = sorted(layer, key=lambda s: reached[s].penalty or 0.0)[:MAX_WIDTH], False
+            if len(layer) > self._width:
+                layer, self.exhaustive = sorted(layer, key=lambda s: reached[s].penalty or 0.0)[: self._width], False
             if not layer:
                 return
 

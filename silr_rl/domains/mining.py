@@ -2,15 +2,15 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.anm.domain import AnmDomain
-from silr_rl.domains.anm.sampling import operating_point, sample_scenario
+from silr_rl.domains.registry import get_domain, installed_domains, name_seen_from
 from silr_rl.domains.search import ScenarioClass, classify
 from silr_rl.domains.shadow import Situation
-from silr_rl.errors import InputError, one_of
+from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.progress import Progress
 from silr_rl.records import FORMAT
 from silr_rl.verifier import by_family
@@ -21,16 +21,35 @@ MAX_MISSES = 5_000
 
 @dataclass(frozen=True)
 class Recipe:
-    """Arguments of `sample_scenario`, and how many families a kept scenario violates at least."""
+    """How a suite is drawn from a domain.
 
-    sampling: Mapping[str, tuple[float, float]]
+    Attributes:
+        families: how many a kept scenario violates at least.
+        identity: what must differ between any two kept states.
+    """
+
+    domain: str
+    sample: Callable[[Any, random.Random, str], dict[str, Any]] = lambda domain, rng, split: domain.sample(rng, split)
     families: int = 1
+    identity: Callable[[Any], Hashable] = lambda state: state
+
+
+def _derated(families: int = 1, **limits: tuple[float, float]) -> Recipe:
+    def sample(domain: Any, rng: random.Random, _: str) -> dict[str, Any]:
+        from silr_rl.domains.anm.sampling import sample_scenario  # gym-anm takes a second to import
+
+        return sample_scenario(domain.grid, rng, **limits)
+
+    # A new charge or rating alone is not a new scenario.
+    return Recipe("anm", sample, families, lambda state: (state.load_mw, state.potential_mw))
 
 
 RECIPES = {
-    "anm": Recipe({"device_lines": (0.4, 1.0)}),
-    "anm-hard": Recipe({"device_lines": (0.2, 0.6), "other_lines": (0.2, 0.6)}),
-    "anm-dual": Recipe({"device_lines": (0.5, 1.0), "other_lines": (0.5, 1.0), "voltage_band": (0.98, 1.02)}, 2),
+    "anm": _derated(device_lines=(0.4, 1.0)),
+    "anm-hard": _derated(device_lines=(0.2, 0.6), other_lines=(0.2, 0.6)),
+    "anm-dual": _derated(2, device_lines=(0.5, 1.0), other_lines=(0.5, 1.0), voltage_band=(0.98, 1.02)),
+    "anm-nominal": _derated(),
+    "city": Recipe("citylearn", families=2),
 }
 
 
@@ -42,41 +61,69 @@ class Mined:
     sampled: Counter[str] = field(default_factory=Counter)
 
 
-def mine(name: str, sizes: Mapping[str, int], seed: int = 0, keep: str = ScenarioClass.MULTI_ACTION) -> Mined:
-    """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one."""
-    name = one_of("recipe", name, RECIPES)
+def mine(
+    spec: str,
+    sizes: Mapping[str, int],
+    seed: int = 0,
+    keep: str = ScenarioClass.MULTI_ACTION,
+    families: int | None = None,
+    folder: Path = Path(),
+) -> Mined:
+    """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one.
+
+    `spec` is a recipe, with a user's grid or dataset after a colon, or a domain. The file will lie in `folder`.
+    """
     keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
+    require_positive(families=families)
     if not any(sizes.values()):
         raise InputError("every split is empty; ask for at least one scenario")
-    recipe, domain, mined = RECIPES[name], AnmDomain(), Mined()
-    taken: set[tuple[float, ...]] = set()
+    name, recipe, domain = _find_recipe(spec)
+    mined, domain_name = Mined(), name_seen_from(folder, domain)
+    taken: set[Hashable] = set()
     progress = Progress(f"mining {name}", sum(sizes.values()))
 
-    def grade(fields: dict[str, Any]) -> str:
-        if operating_point(fields) in taken:
+    def grade(state: Hashable) -> str:
+        if recipe.identity(state) in taken:
             return "repeated"
-        state = domain.load(fields)
         [violations] = domain.read([state])
         if not violations.complete:
             return "unsolved"
-        if 0 < len(by_family(violations.severity)) < recipe.families:
+        if 0 < len(by_family(violations.severity)) < (families or recipe.families):
             return "too-few-families"
         return classify(domain, Situation("", state, violations, violations)).value
 
-    def next_scenario(rng: random.Random) -> dict[str, Any]:
+    def next_scenario(rng: random.Random, split: str) -> dict[str, Any]:
         for _ in range(MAX_MISSES):
-            fields = sample_scenario(domain.grid, rng, **recipe.sampling)
-            outcome = grade(fields)
-            mined.sampled[outcome] += 1
-            progress.update(len(mined.scenarios))
+            fields = recipe.sample(domain, rng, split)
+            with located("a sampled scenario"):
+                state = domain.load(fields)
+            mined.sampled[outcome := grade(state)] += 1
+            progress.update(len(mined.scenarios), _tally(mined.sampled))
             if outcome == keep:
-                taken.add(operating_point(fields))
+                taken.add(recipe.identity(state))
                 return fields
-        raise InputError(f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class")
+        raise InputError(
+            f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class."
+            f" So far: {_tally(mined.sampled)}"
+        )
 
     for split, size in sizes.items():
         rng = random.Random(f"{name}/{split}/{seed}")
         for number in range(size):
-            head = {"format": FORMAT, "id": f"{name}-{seed}-{split}-{number}", "domain": domain.name, "split": split}
-            mined.scenarios.append({**head, "class": keep, **next_scenario(rng)})
+            head = {"format": FORMAT, "id": f"{name}-{seed}-{split}-{number}", "domain": domain_name, "split": split}
+            mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
     return mined
+
+
+def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
+    """The name holds no path, so that a seed gives the same scenarios on any machine."""
+    head, colon, source = spec.strip().partition(":")
+    if (name := {"citylearn": "city"}.get(head.lower(), head.lower())) in RECIPES:
+        return name, RECIPES[name], get_domain(RECIPES[name].domain + colon + source)
+    if not colon and not spec.endswith(".py") and name not in installed_domains():
+        raise InputError(f"{unknown('recipe', name, (*RECIPES, *installed_domains()))} (or give file.py:Class)")
+    return spec.strip().rpartition(":")[2].lower(), Recipe(spec), get_domain(spec)
+
+
+def _tally(sampled: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in sampled.most_common())

@@ -1,9 +1,18 @@
-"""What a simulated system must offer to be trained and evaluated on."""
+"""What a simulated system must offer to be trained and evaluated on. docs/own-simulator.md is the tutorial."""
 
+import json
+import random
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from silr_rl.domains.set_points import coarse_count
+from silr_rl.errors import InputError
 from silr_rl.verifier import Call, ViolationState
 
 StateT = TypeVar("StateT", bound=Hashable)
@@ -24,52 +33,74 @@ class Shorthand:
     positional: tuple[str, ...]
 
 
-class Domain(Protocol[StateT]):
+class Domain(ABC, Generic[StateT]):
     """States are immutable, hashable values, so a shadow needs no copy and cannot leak into the live state.
 
     Attributes:
+        name: what a scenario's `domain` says to get this domain. The package sets it.
         instructions: a line or two for the compact prompt.
-        task: the whole task for a capable model, with how to read `describe`.
         tools: each tool's `name`, `description` and `parameters`, the last as a JSON Schema.
     """
 
     name: str
     instructions: str
-    task: str
     tools: Sequence[Mapping[str, Any]]
-    shorthands: Mapping[str, Shorthand]
 
+    @cached_property
+    def task(self) -> str:
+        """The whole task for a capable model, with how to read `describe`."""
+        return self.instructions
+
+    @cached_property
+    def shorthands(self) -> Mapping[str, Shorthand]:
+        """By lower-case name. By default each tool's own, with its arguments in the order of its schema."""
+        return {
+            tool["name"].lower(): Shorthand(tool["name"], {}, tuple(tool["parameters"].get("properties", ())))
+            for tool in self.tools
+            if re.fullmatch(r"\w+", tool["name"], re.ASCII)
+        }
+
+    @abstractmethod
     def load(self, fields: Mapping[str, Any]) -> StateT:
         """The state that a scenario's fields describe. Raises InputError."""
-        ...
 
+    @abstractmethod
     def dump(self, state: StateT) -> dict[str, Any]:
         """JSON fields from which `load` gives the same state back."""
-        ...
 
+    @abstractmethod
     def apply(self, state: StateT, call: Call) -> StateT:
         """The state after a call. Raises InvalidCall where ψ1 fails."""
-        ...
 
+    @abstractmethod
     def read(self, states: Sequence[StateT]) -> list[ViolationState]:
         """Simulate a batch of states. One that fails must not affect the others."""
-        ...
 
+    @abstractmethod
     def calls(self, state: StateT) -> Mapping[str, Sequence[Call]]:
         """The legal calls that search and the baselines draw on, for each actuator.
 
         A position in an actuator's list means the same call in every state; only the list's length may differ.
         """
-        ...
+
+    @abstractmethod
+    def hold(self, state: StateT) -> Call:
+        """A legal call that leaves the state as it is."""
 
     def coarse_calls(self, state: StateT) -> Sequence[Call]:
         """A few dozen legal calls that span the actuators' ranges, for the analyses that try every sequence of them."""
-        ...
-
-    def hold(self, state: StateT) -> Call:
-        """A legal call that leaves the state as it is."""
-        ...
+        listed = [calls for calls in self.calls(state).values() if calls]
+        return [
+            calls[round(place)]
+            for calls in listed
+            for place in np.linspace(0, len(calls) - 1, min(len(calls), coarse_count(len(listed))))
+        ]
 
     def describe(self, state: StateT, violations: ViolationState) -> str:
         """The state as a policy reads it, with every violated element and its severity."""
-        ...
+        fields = [f"{key} {json.dumps(value)}" for key, value in self.dump(state).items()]
+        return "\n".join([*fields, "Violations:", *(f"{name} by {s:.3g}" for name, s in violations.severity.items())])
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        """The fields of a random scenario for `train`, `dev` or `test`. Only mining needs it."""
+        raise InputError("this domain has no `sample` method to draw scenarios with; add one, or write a scenario file")

@@ -4,20 +4,23 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
+from silr_rl.domains.scenario_files import read_records
 from silr_rl.domains.shadow import Situation
-from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.files import fold_keys, read_objects
+from silr_rl.errors import InputError, brief, listing, located, unknown
+from silr_rl.files import fold_keys
 from silr_rl.progress import log
 from silr_rl.records import FORMAT, check_format
 from silr_rl.verifier import ViolationState
 
-BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual")
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city")
 SPLITS = ("train", "dev", "test")
+OWN_KEYS = ("format", "id", "domain", "split", "class", "scenarios")
 DATA = Path(__file__).parent / "data"
 
 
@@ -59,12 +62,14 @@ class Suite:
     def starts(self, limit: int | None = None) -> list[Situation]:
         """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
         scenarios = self.scenarios[:limit]
-        starts = [start for start in begin(scenarios) if not start.violations.recovered]
+        begun = begin(scenarios)
+        starts = [start for start in begun if not start.violations.recovered]
         if not starts:
             among = f" among the first {limit}" if len(scenarios) < len(self.scenarios) else ""
             raise InputError(f"{self.name}: no scenario{among} starts with a violation, so there is nothing to recover")
-        if trivial := len(scenarios) - len(starts):
-            log.warning("%s: left out %d scenarios that start with no violation", self.name, trivial)
+        if trivial := [brief(start.scenario) for start in begun if start.violations.recovered]:
+            message = "%s: left out %d scenarios that start with no violation: %s"
+            log.warning(message, self.name, len(trivial), listing(trivial))
         return starts
 
 
@@ -79,7 +84,7 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
         path = DATA / f"{source}.jsonl"
     elif not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown("suite", source, BUILT_IN)
-    scenarios = tuple(read_scenario(fields, place, backend) for place, fields in read_objects(path))
+    scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
     if not scenarios:
         raise InputError(f"{source}: holds no scenario")
     _check_consistent(scenarios)
@@ -110,7 +115,8 @@ def split_spec(spec: str) -> tuple[str, str | None]:
     return source.lower() if source.lower() in BUILT_IN else source, split.lower() or None
 
 
-def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None) -> Scenario:
+def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None, folder: Path = Path()) -> Scenario:
+    """A path in the domain's name is taken from `folder`."""
     with located(place):
         fields = fold_keys(dict(record))
         check_format(fields.pop("format", FORMAT))
@@ -123,24 +129,26 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
         split = str(split).strip().lower() if split else None
         if split and split not in SPLITS:
             raise unknown("split", split, SPLITS)
-    domain = _domain_at(place, domain_name.strip().lower(), backend)
+    domain = _domain_at(place, domain_name, backend, folder)
     with located(place):
         return Scenario(str(name).strip(), domain, domain.load(fields), split, place)
 
 
 def begin(scenarios: list[Scenario]) -> list[Situation]:
-    """Solve the start states, which must share a domain."""
-    readings: list[ViolationState] = scenarios[0].domain.read([scenario.state for scenario in scenarios])
+    """Solve the start states, in a batch for each run of scenarios that share a domain."""
+    readings: list[ViolationState] = []
+    for domain, run in groupby(scenarios, lambda scenario: scenario.domain):
+        readings += domain.read([scenario.state for scenario in run])
     for scenario, violations in zip(scenarios, readings, strict=True):
         if not violations.complete:
             raise InputError(f"{scenario.place}: the simulator finds no solution for the start of {brief(scenario.id)}")
     return [Situation(s.id, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
 
 
-def _domain_at(place: str, name: str, backend: str | None) -> Domain[Any]:
+def _domain_at(place: str, name: str, backend: str | None, folder: Path) -> Domain[Any]:
     with located(place):
-        get_domain(name, None)
-    return get_domain(name, backend)  # a wrong back end is the option's fault, not the file's
+        get_domain(name, None, folder)
+    return get_domain(name, backend, folder)  # a wrong back end is the option's fault, not the file's
 
 
 def _check_consistent(scenarios: Iterable[Scenario]) -> None:
@@ -151,5 +159,7 @@ def _check_consistent(scenarios: Iterable[Scenario]) -> None:
             first = next(iter(by_id.values()))
             if earlier is not scenario:
                 raise InputError(f"the id {brief(scenario.id)} is already used at {earlier.place}")
+            if scenario.domain is not first.domain:
+                raise InputError(f"a suite has one domain, and {first.place} has {brief(first.domain.name, 200)}")
             if (scenario.split is None) != (first.split is None):
                 raise InputError('give every scenario a "split", or none')

@@ -8,6 +8,7 @@ from typing import Any
 from silr_rl.agent.episodes import Policy
 from silr_rl.agent.parsing import format_call
 from silr_rl.domains.protocol import Domain
+from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
 from silr_rl.progress import Progress
 from silr_rl.verifier import Call
@@ -16,6 +17,7 @@ from silr_rl.verifier import Call
 Plan = tuple[tuple[str, int], ...]
 
 MAX_FIT_SCENARIOS = 1_000
+MIN_FIT_SCENARIOS = 50
 # The climb starts from these shares of the way along each actuator's list, and goes on from the best.
 _START_SHARES = (0.2, 0.4, 0.6)
 _STRIDES = (16, 8, 4, 2, 1)
@@ -33,7 +35,9 @@ def blind_policy(plan: Plan) -> Policy:
 
 def fit_blind(domain: Domain[Any], starts: Sequence[Situation]) -> Plan:
     """The plan that recovers most of the scenarios ungated, by hill climbing over its calls and their order."""
-    states = [start.state for start in starts[:MAX_FIT_SCENARIOS]]
+    # The climb's work grows with the square of the actuators, so beyond five it sees fewer scenarios.
+    count = max(MIN_FIT_SCENARIOS, int(MAX_FIT_SCENARIOS * min(1, 5 / len(domain.calls(starts[0].state))) ** 2))
+    states = [start.state for start in starts[:count]]
     sizes: dict[str, int] = {}
     for state in states:
         for actuator, calls in domain.calls(state).items():
@@ -51,7 +55,7 @@ def fit_blind(domain: Domain[Any], starts: Sequence[Situation]) -> Plan:
         return running, recovered + sum(v.recovered for v in readings), sum(v.penalty or 0.0 for v in readings)
 
     def merit(plan: Plan) -> tuple[int, float]:
-        _, recovered, penalty = still_open(plan)
+        _, recovered, penalty = still_open(plan[:MAX_STEPS])  # an episode never reaches the rest
         return recovered, -penalty  # the penalty leads the way across plans that recover equally many
 
     seeds = [tuple((actuator, int(share * size)) for actuator, size in sizes.items()) for share in _START_SHARES]
@@ -60,14 +64,14 @@ def fit_blind(domain: Domain[Any], starts: Sequence[Situation]) -> Plan:
         while merit(better := max(_neighbours(plan, stride, sizes), key=merit, default=plan)) > merit(plan):
             plan = better
             progress.update(done)
-    return plan
+    return plan[:MAX_STEPS]
 
 
 def describe_plan(domain: Domain[Any], starts: Sequence[Situation], plan: Plan) -> list[str]:
     """The plan's calls as text, each from the state in which its actuator has most room."""
     texts = []
     for actuator, position in plan:
-        state = max((start.state for start in starts), key=lambda state: len(domain.calls(state)[actuator]))
+        state = max((start.state for start in starts), key=lambda state: len(domain.calls(state).get(actuator, ())))
         texts.append(format_call(_call(domain, state, actuator, position), domain.shorthands))
     return texts
 
@@ -84,5 +88,5 @@ def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan
 
 def _call(domain: Domain[Any], state: Hashable, actuator: str, position: int) -> Call:
     """Where the state does not allow the call, as with a generator short of wind, the nearest that it does."""
-    calls = domain.calls(state)[actuator]
-    return calls[min(position, len(calls) - 1)]
+    calls = domain.calls(state).get(actuator)
+    return calls[min(position, len(calls) - 1)] if calls else domain.hold(state)

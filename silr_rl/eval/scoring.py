@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.episodes import try_texts
+from silr_rl.agent.episodes import try_mixed_texts
 from silr_rl.domains.suites import begin, read_scenario
 from silr_rl.errors import InputError, located
 from silr_rl.files import fold_keys, read_objects
 from silr_rl.rewards.arms import RewardFunction
+from silr_rl.verifier import VerifiedStep
 
 
 def score_file(path: Path, rewards: Mapping[str, RewardFunction], backend: str | None = None) -> list[dict[str, Any]]:
@@ -20,24 +21,25 @@ def score_file(path: Path, rewards: Mapping[str, RewardFunction], backend: str |
             fields = fold_keys(record)
             if not isinstance(fields.get("scenario"), dict) or "action" not in fields:
                 raise InputError('needs a "scenario" object, and an "action": a call as an object or as text')
-        scenarios.append(read_scenario(fields["scenario"], place, backend))
+        scenarios.append(read_scenario(fields["scenario"], place, backend, path.parent))
         action = fields["action"]
         texts.append(action if isinstance(action, str) else json.dumps(action))
     if not scenarios:
         raise InputError(f"{path}: holds nothing to score")
-    trials = try_texts(scenarios[0].domain, begin(scenarios), texts)
+    starts = [(scenario.domain, start) for scenario, start in zip(scenarios, begin(scenarios), strict=True)]
     results = []
-    for scenario, (step, _) in zip(scenarios, trials, strict=True):
+    for scenario, (step, _) in zip(scenarios, try_mixed_texts(starts, texts), strict=True):
         with located(scenario.place):
-            results.append(
-                {
-                    "id": scenario.id,
-                    "verdict": step.verdict.value,
-                    "reason": step.reason,
-                    "before": dict(step.before.severity),
-                    "after": dict(step.after.severity),
-                    "rewards": {name: reward(step) for name, reward in rewards.items()},
-                    "value": step.value,
-                }
-            )
+            results.append({"id": scenario.id, **scored_step(step, rewards)})
     return results
+
+
+def scored_step(step: VerifiedStep, rewards: Mapping[str, RewardFunction]) -> dict[str, Any]:
+    return {
+        "verdict": step.verdict.value,
+        "reason": step.reason,
+        "before": dict(step.before.severity),
+        "after": dict(step.after.severity),
+        "rewards": {name: reward(step) for name, reward in rewards.items()},
+        "value": step.value,
+    }

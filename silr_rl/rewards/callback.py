@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from silr_rl.agent.episodes import try_texts
+from silr_rl.agent.episodes import try_mixed_texts
 from silr_rl.agent.prompts import Style, build_prompt
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
@@ -80,9 +80,8 @@ def make_callback(
         if not state:
             return []
         decoded = {column: decode_situation(column, backend) for column in dict.fromkeys(state)}
-        domain = decoded[state[0]][0]
         texts = decode(completion_ids) if decode else [_text_of(completion) for completion in completions]
-        trials = try_texts(domain, [decoded[column][1] for column in state], texts)
+        trials = try_mixed_texts([decoded[column] for column in state], texts)
         rewards = [reward(trial.step) for trial in trials]
         metrics = verdict_metrics([trial.step for trial in trials])
         if rank_among:

@@ -1,9 +1,6 @@
 """From an arm's name, or a user's own function, to the reward that training and analysis call."""
 
-import importlib
-import importlib.util
 import math
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -11,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from silr_rl.errors import InputError, brief, first_line, unknown
+from silr_rl.errors import InputError, brief, gist, unknown
+from silr_rl.imports import import_named
 from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall
 from silr_rl.verifier import Call, Verdict, VerifiedStep
 
@@ -37,7 +35,7 @@ class Reward:
         try:
             score = self.function(step if self.function in ARMS.values() else _private_copy(step))
         except Exception as error:  # a user's function may raise anything
-            raise self._failure(f"raised {type(error).__name__}: {first_line(error)}", step) from error
+            raise self._failure(f"raised {gist(error)}", step) from error
         if not isinstance(score, Real | np.bool_) or not abs(score) < math.inf:
             raise self._failure(f"returned {brief(score)}, not a finite number", step)
         if abs(score) > MAX_REWARD:
@@ -78,7 +76,7 @@ def get_reward(
         name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
     elif ":" in reward:
         source, _, name = reward.strip().rpartition(":")
-        function = _import_function(source, name)
+        function = import_named("a reward", source, name, "function", callable)
     elif (name := reward.strip().lower().replace("-", "_")) in ARMS:
         function = ARMS[name]
     elif name.endswith(".py"):
@@ -115,23 +113,3 @@ def split_names(rewards: Iterable[str | RewardFunction]) -> list[str | RewardFun
 def _is_one_function(text: str) -> bool:
     source, _, name = text.rpartition(":")
     return "," not in name and Path(source).is_file()  # a file's name may hold a comma
-
-
-def _import_function(source: str, name: str) -> RewardFunction:
-    try:
-        if source.endswith(".py"):
-            spec = importlib.util.spec_from_file_location(f"silr_user_{Path(source).stem}", Path(source).expanduser())
-            assert spec is not None
-            assert spec.loader is not None
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-        else:
-            module = importlib.import_module(source)
-    except Exception as error:  # importing runs the user's code
-        raise InputError(
-            f"cannot import a reward from {source}: {type(error).__name__}: {first_line(error)}"
-        ) from error
-    functions: dict[str, RewardFunction] = {key: value for key, value in vars(module).items() if callable(value)}
-    if name not in functions:
-        raise InputError(f"{source}: {unknown('function', name, functions)}")
-    return functions[name]

@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Ma
     versions = {
         "format": FORMAT,
         "python": platform.python_version(),
-        "packages": {name: version(name) for name in _PACKAGES},
+        "packages": {name: version(name) for name in (*_PACKAGES, *filter(find_spec, ["citylearn"]))},
         "model_revision": _revision(config),
         "suites": {role: {"name": suite.name, "sha256": suite_digest(suite)} for role, suite in suites.items()},
         "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from power_grid_model import ComponentType, DatasetType, LoadGenType, PowerGridModel, initialize_array
 
-from silr_rl.domains.anm.grid import Dispatch, Flows, Grid
+from silr_rl.domains.anm.grid import Array, Dispatch, Flows, Grid
 from silr_rl.domains.anm.injections import injections
 
 # gym-anm works in p.u. throughout, so any one voltage can stand for every bus.
@@ -24,7 +24,10 @@ class BatchedBackend:
         self._model = _build_model(grid)
 
     def solve(self, dispatch: Dispatch) -> Flows:
-        watts = injections(self._grid, dispatch) * _MEGA
+        return self.solve_injections(injections(self._grid, dispatch))
+
+    def solve_injections(self, injected: Array) -> Flows:
+        watts = injected * _MEGA
         update: Any = {
             ComponentType.sym_gen: {"p_specified": watts[..., 0].copy(), "q_specified": watts[..., 1].copy()}
         }

@@ -1,57 +1,60 @@
 """The ANM domain: one tool, `set_power`, and two families of limits, line loading and bus voltage."""
 
-import math
+import random
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.anm import briefing, describe
+from silr_rl.domains.anm import briefing, describe, focus
 from silr_rl.domains.anm.batched import BatchedBackend
-from silr_rl.domains.anm.grid import PENALTY_WEIGHT, STEP_HOURS, Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.grid import Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
+from silr_rl.domains.anm.sampling import sample_scenario
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
-from silr_rl.domains.protocol import Shorthand
+from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.domains.set_points import coarse_count, round_set_points, with_set_point
 from silr_rl.errors import one_of
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 TOOL = "set_power"
 CRITICAL_LOADING_PERCENT = 20.0
 CRITICAL_VOLTAGE_PU = 0.05
-COARSE_SET_POINTS = 9
 
 BACKENDS: dict[str, Callable[[Grid], Backend]] = {"power-grid-model": BatchedBackend, "gym-anm": GymAnmBackend}
 _ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
 
 
-class AnmDomain:
-    name = "anm"
-
-    def __init__(self, backend: str | None = None) -> None:
+class AnmDomain(Domain[AnmState]):
+    def __init__(self, backend: str | None = None, source: str | None = None) -> None:
         backend = one_of("backend", backend or "power-grid-model", BACKENDS)
-        self.grid = grid = anm6()
-        self.instructions = describe.instructions(grid)
-        self.task = briefing.task(grid)
-        self.tools: Sequence[Mapping[str, Any]] = [briefing.tool(grid, TOOL)]
-        self.shorthands: Mapping[str, Shorthand] = {
+        self.grid = grid = load_grid(source) if source else anm6()
+        # ANM6's own prompt relies on its shape: a tree, with a line to each controlled device.
+        self.instructions = (focus if source else describe).instructions(grid)
+        self.task = briefing.task(grid, (focus if source else describe).LEGEND)
+        self._describe = partial(focus.describe, focus.find_influences(grid)) if source else describe.describe
+        self.tools = [briefing.tool(grid, TOOL)]
+        self.shorthands = {
             **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
             TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar")),
         }
         self._backend = BACKENDS[backend](grid)
-        self._elements = [f"loading/{line.id}" for line in grid.lines] + [f"voltage/{bus}" for bus in grid.buses]
         self._index: dict[object, int] = {
             key: index
             for index, device in enumerate(grid.controlled)
             for key in (device.id, str(device.id), device.name)
         }
-        self._whole_mw_calls = [
-            [
-                Call(TOOL, {"device": device.id, "p_mw": p})
-                for p in range(math.ceil(device.p_range[0]), math.floor(device.p_range[1]) + 1)
-            ]
-            for device in grid.controlled
+        self._set_points = [round_set_points(*device.p_range, device.places) for device in grid.controlled]
+        self._calls = [
+            [Call(TOOL, {"device": device.id, "p_mw": p}) for p in set_points]
+            for device, set_points in zip(grid.controlled, self._set_points, strict=True)
         ]
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        return sample_scenario(self.grid, rng)
 
     def load(self, fields: Mapping[str, Any]) -> AnmState:
         return load_state(self.grid, fields)
@@ -73,10 +76,10 @@ class AnmDomain:
         low, high = device.p_range
         if index < len(state.potential_mw):
             high = min(high, state.potential_mw[index])
-        p_mw = _with_set_point(state.p_mw, index, arguments.get("p_mw"), low, high, "MW")
+        p_mw = with_set_point(state.p_mw, index, arguments.get("p_mw"), low, high, "MW")
         q_mvar = state.q_mvar
         if (q := arguments.get("q_mvar")) is not None:
-            q_mvar = _with_set_point(q_mvar, index, q, *device.q_range, "MVAr")
+            q_mvar = with_set_point(q_mvar, index, q, *device.q_range, "MVAr")
         return AnmState(*state[:-2], p_mw, q_mvar)
 
     def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
@@ -91,20 +94,20 @@ class AnmDomain:
         power_excess = (flows.apparent_mva - rating).clip(min=0) / grid.base_mva
         voltage_excess = np.maximum(flows.voltage_pu - high[:, lines:], low[:, lines:] - flows.voltage_pu).clip(min=0)
         return measure(
-            self._elements,
+            grid.elements,
             np.hstack([100 * flows.apparent_mva / rating, flows.voltage_pu]),
             low=low,
             high=high,
             critical=[CRITICAL_LOADING_PERCENT] * lines + [CRITICAL_VOLTAGE_PU] * buses,
-            penalty=STEP_HOURS * PENALTY_WEIGHT * (power_excess.sum(axis=1) + voltage_excess.sum(axis=1)),
+            penalty=grid.step_hours * grid.penalty_weight * (power_excess.sum(axis=1) + voltage_excess.sum(axis=1)),
         )
 
     def calls(self, state: AnmState) -> Mapping[str, Sequence[Call]]:
-        """Every active set-point in whole MW: as fine as a policy can write in a few tokens."""
-        ranges = p_ranges(self.grid, state.potential_mw)
+        """Every round active set-point, which on ANM6 is a whole MW: as fine as a policy can write in a few tokens."""
+        columns = (self.grid.controlled, self._calls, self._set_points, p_ranges(self.grid, state.potential_mw))
         return {
-            device.name: calls[: math.floor(high) - math.ceil(low) + 1]
-            for device, calls, (low, high) in zip(self.grid.controlled, self._whole_mw_calls, ranges, strict=True)
+            device.name: calls[: bisect_right(set_points, high)]
+            for device, calls, set_points, (_, high) in zip(*columns, strict=True)
         }
 
     def coarse_calls(self, state: AnmState) -> Sequence[Call]:
@@ -114,7 +117,7 @@ class AnmDomain:
         return Call(TOOL, {"device": self.grid.controlled[0].id, "p_mw": state.p_mw[0]})
 
     def describe(self, state: AnmState, violations: ViolationState) -> str:
-        return describe.describe(self.grid, state, violations, self._solve([state]))
+        return self._describe(self.grid, state, violations, self._solve([state]))
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
         load, potential, soc, _, _, p, q = zip(*states, strict=True)
@@ -126,13 +129,5 @@ def _evenly_spaced_calls(devices: tuple[int, ...], *ranges: tuple[float, float])
     return tuple(
         Call(TOOL, {"device": device, "p_mw": p})
         for device, (low, high) in zip(devices, ranges, strict=True)
-        for p in dict.fromkeys(np.linspace(low, high, COARSE_SET_POINTS).tolist())
+        for p in dict.fromkeys(np.linspace(low, high, coarse_count(len(devices))).tolist())
     )
-
-
-def _with_set_point(
-    values: tuple[float, ...], index: int, value: object, low: float, high: float, unit: str
-) -> tuple[float, ...]:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-        raise InvalidCall(f"{unit} must be a number from {low:g} to {high:g}")
-    return (*values[:index], float(value), *values[index + 1 :])

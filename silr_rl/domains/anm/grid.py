@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +11,15 @@ from gym_anm.simulator import Simulator
 from gym_anm.simulator.components import Generator, Load, StorageUnit
 from numpy.typing import NDArray
 
+from silr_rl.domains.set_points import decimals
+
 Array = NDArray[np.float64]
 
-# ANM6Easy's settings. gym-anm's penalty is their product times the summed excess in p.u.
+# ANM6Easy's settings, which a network without an environment gets too.
+# gym-anm's penalty is their product times the summed excess in p.u.
 STEP_HOURS = 0.25
 PENALTY_WEIGHT = 100
+SET_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,15 @@ class Device:
     soc_range: tuple[float, float] = (0.0, 0.0)
     efficiency: float = 1.0
 
+    @property
+    def places(self) -> int:
+        """The decimal places of the set-points that are listed for it."""
+        return decimals(*self.p_range, SET_POINTS)
+
 
 @dataclass(frozen=True)
 class Line:
-    """A branch, with its impedance in p.u."""
+    """A branch, with its impedance in p.u. and its phase shift in radians. Without a rating, that is infinite."""
 
     from_bus: int
     to_bus: int
@@ -58,7 +68,9 @@ class Line:
 class Grid:
     """`buses` and `voltage_bands` leave the slack bus out, since its voltage is fixed."""
 
-    network: Mapping[str, Any]
+    simulator: Any
+    step_hours: float
+    penalty_weight: float
     base_mva: float
     slack_bus: int
     buses: tuple[int, ...]
@@ -71,6 +83,10 @@ class Grid:
     @property
     def controlled(self) -> tuple[Device, ...]:
         return self.generators + self.batteries
+
+    @cached_property
+    def elements(self) -> list[str]:
+        return [f"loading/{line.id}" for line in self.lines] + [f"voltage/{bus}" for bus in self.buses]
 
 
 class Dispatch(NamedTuple):
@@ -99,21 +115,22 @@ def make_simulator(network: Mapping[str, Any]) -> Any:
     return Simulator(network, STEP_HOURS, PENALTY_WEIGHT)
 
 
-def read_grid(network: Mapping[str, Any], names: Mapping[int, str]) -> Grid:
+def read_grid(simulator: Any, names: Mapping[int, str] | None = None) -> Grid:
     """Let gym-anm interpret the network, so that both back ends share its defaults and checks."""
-    simulator = make_simulator(network)
     base = float(simulator.baseMVA)
     buses = [bus for bus in simulator.buses.values() if not bus.is_slack]
 
-    def devices(kind: Any) -> tuple[Device, ...]:
+    def devices(kind: Any, word: str) -> tuple[Device, ...]:
         return tuple(
-            _read_device(device, names.get(device.dev_id, f"device{device.dev_id}"), base)
+            _read_device(device, (names or {}).get(device.dev_id, f"{word}{device.dev_id}"), base)
             for device in simulator.devices.values()
             if isinstance(device, kind) and not device.is_slack
         )
 
     return Grid(
-        network=network,
+        simulator=simulator,
+        step_hours=float(simulator.delta_t),
+        penalty_weight=float(simulator.lamb),
         base_mva=base,
         slack_bus=next(bus.id for bus in simulator.buses.values() if bus.is_slack),
         buses=tuple(bus.id for bus in buses),
@@ -122,14 +139,14 @@ def read_grid(network: Mapping[str, Any], names: Mapping[int, str]) -> Grid:
             Line(b.f_bus, b.t_bus, b.r, b.x, b.b, b.tap_magn, b.shift, *_physical(base, b.rate))
             for b in simulator.branches.values()
         ),
-        loads=devices(Load),
-        generators=devices(Generator),
-        batteries=devices(StorageUnit),
+        loads=devices(Load, "load"),
+        generators=devices(Generator, "gen"),
+        batteries=devices(StorageUnit, "battery"),
     )
 
 
 def anm6() -> Grid:
-    return read_grid(anm6_network, {2: "solar", 4: "wind", 6: "battery"})
+    return read_grid(make_simulator(anm6_network), {2: "solar", 4: "wind", 6: "battery"})
 
 
 def _physical(base: float, *per_unit: float) -> tuple[Any, ...]:

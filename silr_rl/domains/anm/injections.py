@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from silr_rl.domains.anm.grid import STEP_HOURS, Array, Device, Dispatch, Grid
+from silr_rl.domains.anm.grid import Array, Device, Dispatch, Grid
 
 _TOLERANCE = 1e-9
 
@@ -21,7 +21,8 @@ def injections(grid: Grid, dispatch: Dispatch) -> Array:
         (np.full_like(potential, generator.p_range[0]), potential.clip(*generator.p_range))
         for generator, potential in zip(grid.generators, dispatch.potential_mw.T, strict=True)
     ]
-    p_bounds += [battery_reach(battery, soc) for battery, soc in zip(grid.batteries, dispatch.soc_mwh.T, strict=True)]
+    charges = zip(grid.batteries, dispatch.soc_mwh.T, strict=True)
+    p_bounds += [battery_reach(battery, soc, grid.step_hours) for battery, soc in charges]
 
     asked = np.stack([dispatch.p_mw, dispatch.q_mvar], axis=2)
     for index, (device, bounds) in enumerate(zip(grid.controlled, p_bounds, strict=True)):
@@ -29,11 +30,11 @@ def injections(grid: Grid, dispatch: Dispatch) -> Array:
     return np.stack(columns, axis=1)
 
 
-def battery_reach(battery: Device, soc_mwh: ArrayLike) -> tuple[Array, Array]:
+def battery_reach(battery: Device, soc_mwh: ArrayLike, hours: float) -> tuple[Array, Array]:
     """The lowest and highest active power that a battery can hold for one step at this charge."""
     soc, (empty, full) = np.asarray(soc_mwh, dtype=float), battery.soc_range
-    most_in = (soc - full) / (STEP_HOURS * battery.efficiency)
-    most_out = (soc - empty) * battery.efficiency / STEP_HOURS
+    most_in = (soc - full) / (hours * battery.efficiency)
+    most_out = (soc - empty) * battery.efficiency / hours
     return most_in.clip(*battery.p_range), most_out.clip(*battery.p_range)
 
 
@@ -47,7 +48,8 @@ def _project(points: Array, device: Device, p_low: Array, p_high: Array) -> Arra
         normals = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), *cuts[:, :2]], dtype=float)
         shared = np.tile([-device.q_range[0], device.q_range[1], *cuts[:, 2]], (outside.sum(), 1))
         offsets = np.column_stack([-p_low[outside], p_high[outside], shared])
-        nearest[outside] = _nearest_in_polygon(points[outside], normals, offsets)
+        bounded = np.isfinite(offsets[0])  # reactive power may be unlimited on one side
+        nearest[outside] = _nearest_in_polygon(points[outside], normals[bounded], offsets[:, bounded])
     return nearest
 
 

@@ -1,17 +1,18 @@
 """The reference back end: gym-anm's own simulator, one operating point at a time."""
 
 import warnings
+from copy import deepcopy
 
 import numpy as np
 
-from silr_rl.domains.anm.grid import Array, Device, Dispatch, Flows, Grid, make_simulator
+from silr_rl.domains.anm.grid import Array, Device, Dispatch, Flows, Grid
 from silr_rl.progress import Progress
 
 
 class GymAnmBackend:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._simulator = make_simulator(grid.network)
+        self._simulator = deepcopy(grid.simulator)
 
     def solve(self, dispatch: Dispatch) -> Flows:
         grid, simulator, count = self._grid, self._simulator, len(dispatch.p_mw)

@@ -1,9 +1,12 @@
 """Random operating points of the grid."""
 
+import math
 import random
 from typing import Any
 
 from silr_rl.domains.anm.grid import Grid
+from silr_rl.domains.set_points import decimals
+from silr_rl.errors import InputError
 
 
 def sample_scenario(
@@ -21,23 +24,24 @@ def sample_scenario(
     """
 
     def draw(low: float, high: float) -> float:
-        return round(rng.uniform(low, high), 1) + 0.0  # adding 0.0 turns -0.0 into 0.0
+        if not math.isfinite(high - low):
+            raise InputError("loads are drawn from their ranges, so each load needs a PMIN")
+        drawn = round(rng.uniform(low, high), max(1, decimals(0, max(-low, high), 100)))
+        return drawn + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+    def within(low: float, high: float) -> float:
+        return min(max(draw(low, high), low), high)  # rounding may step over a bound that is not round
 
     fields: dict[str, Any] = {
         "load_mw": {str(load.id): draw(*load.p_range) for load in grid.loads},
-        "potential_mw": {str(generator.id): draw(*generator.p_range) for generator in grid.generators},
-        "soc_mwh": {str(battery.id): draw(*battery.soc_range) for battery in grid.batteries},
+        "potential_mw": {str(generator.id): within(*generator.p_range) for generator in grid.generators},
+        "soc_mwh": {str(battery.id): within(*battery.soc_range) for battery in grid.batteries},
         "rating_mva": {},
     }
     device_buses = {device.bus for device in grid.controlled}
     for line in grid.lines:
-        if shares := device_lines if line.to_bus in device_buses else other_lines:
+        if (shares := device_lines if line.to_bus in device_buses else other_lines) and line.rating_mva < math.inf:
             fields["rating_mva"][line.id] = draw(shares[0] * line.rating_mva, shares[1] * line.rating_mva)
     if voltage_band:
         fields["voltage_band"] = list(voltage_band)
     return fields
-
-
-def operating_point(fields: dict[str, Any]) -> tuple[float, ...]:
-    """What must differ between any two mined scenarios: a new charge or rating alone is not enough."""
-    return (*fields["load_mw"].values(), *fields["potential_mw"].values())

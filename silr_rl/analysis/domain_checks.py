@@ -1,0 +1,201 @@
+"""Checks of the rules that the package relies on in a domain, on random walks from its start states."""
+
+import json
+import random
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from silr_rl.agent.parsing import format_call, parse_call
+from silr_rl.domains.guard import Guarded
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import get_domain
+from silr_rl.domains.suites import OWN_KEYS, load_suite
+from silr_rl.errors import InputError, brief, gist, listing, require_positive
+from silr_rl.files import fold_keys
+from silr_rl.progress import Progress
+from silr_rl.records import FORMAT
+from silr_rl.verifier import Call, InvalidCall, ViolationState
+
+CHECKS = ("deterministic", "immutable", "json", "readings", "calls")
+WALK_STEPS = 3
+SHADOWS = 6
+
+# A check's name, and what is wrong.
+Finding = tuple[str, str]
+
+
+def check_domain(
+    domain: str | None = None, suite: str | Path | None = None, *, states: int = 20, seed: int = 0
+) -> dict[str, Any]:
+    """What `silr check-domain --json` prints: for each check, None or the first problem found.
+
+    Args:
+        domain: a built-in name, an entry point, `file.py:Class` or `module:Class`; by default the suite's.
+        suite: scenarios to start from; by default the domain's `sample` draws them.
+        states: how many start states to walk from.
+    """
+    require_positive(states=states)
+    loaded = None if suite is None else load_suite(suite)
+    target = get_domain(domain) if domain else loaded.domain if loaded else None
+    if target is None:
+        raise InputError("name a domain, as in file.py:Class, or give --suite")
+    if loaded and loaded.domain is not target:
+        raise InputError(f"{suite} holds scenarios of {loaded.domain.name}, not of {target.name}")
+    checker, rng = _Checker(target), random.Random(seed)
+    starts = [s.state for s in loaded.scenarios[:states]] if loaded else checker.sample(states, seed)
+    progress = Progress("checking, state", len(starts))
+    for done, start in enumerate(starts, 1):
+        checker.walk(start, rng)
+        progress.update(done)
+    return {
+        "format": FORMAT,
+        "domain": target.name,
+        "states": checker.visited,
+        "ok": not checker.problems,
+        "problems": {check: checker.problems.get(check) for check in CHECKS},
+    }
+
+
+class _Checker:
+    """Calls the user's own methods, since the guard would turn what they raise into verdicts."""
+
+    def __init__(self, domain: Domain[Any]) -> None:
+        self._guard = domain if isinstance(domain, Guarded) else None
+        self._domain = self._guard.inner if self._guard else domain
+        self.problems: dict[str, str] = {}
+        self.visited = 0
+
+    def sample(self, count: int, seed: int) -> list[Hashable]:
+        starts = []
+        for number in range(count):
+            try:
+                fields, again = (self._domain.sample(random.Random(f"{seed}/{number}"), "train") for _ in range(2))
+                starts.append(self._domain.load(fields))
+            except InputError:
+                raise
+            except Exception as error:  # the user's code
+                raise InputError(f"no start state: `sample` or `load` raised {gist(error)}") from error
+            if fields != again:
+                self.problems.setdefault("deterministic", "`sample` differs under one seed; draw only from `rng`")
+        return starts
+
+    def walk(self, state: Hashable, rng: random.Random) -> None:
+        for _ in range(WALK_STEPS):
+            self.visited += 1
+            calls: list[Call] = []
+            shadows: list[Hashable] = []
+            self._run("calls", state, self._list_calls, rng, calls)
+            self._run("json", state, self._survives_json)
+            self._run("readings", state, self._repeats)
+            self._run("calls", state, self._shadows, calls, shadows)
+            self._run("readings", state, self._readings, calls, shadows)
+            if not shadows:
+                return
+            state = rng.choice(shadows)
+
+    def _run(self, check: str, state: Hashable, look: Callable[..., Iterator[Finding]], *arguments: Any) -> None:
+        """An exception counts against the check that met it. No method may change the state, whatever it is asked."""
+        before, place = _snapshot(state), f" (at {brief(state, 200)})"
+        try:
+            for name, problem in look(state, *arguments):
+                self.problems.setdefault(name, problem + place)
+        except Exception as error:  # the user's code
+            self.problems.setdefault(check, f"raised {gist(error)}{place}")
+        if _snapshot(state) != before:
+            self.problems.setdefault("immutable", f"a method changed the state that it was given{place}")
+
+    def _list_calls(self, state: Hashable, rng: random.Random, chosen: list[Call]) -> Iterator[Finding]:
+        domain = self._domain
+        listed = [call for calls in domain.calls(state).values() for call in calls]
+        if listed != [call for calls in domain.calls(state).values() for call in calls]:
+            yield "deterministic", "`calls` differs when asked again"
+        if not listed:
+            yield "calls", "`calls` lists no call"
+        chosen += [*rng.sample(listed, min(SHADOWS, len(listed))), domain.hold(state)]
+        for call in [*listed, *domain.coarse_calls(state), domain.hold(state)]:
+            for text in (format_call(call, domain.shorthands), format_call(call, {})):
+                try:
+                    if (parsed := parse_call(text, domain.shorthands)) != call:
+                        yield "calls", f"{brief(call, 200)} is written as {text} and read back as {brief(parsed, 200)}"
+                    if self._guard:
+                        self._guard.check_call(parsed)
+                except InvalidCall as error:
+                    yield "calls", f"the listed call {text} is refused: {error}"
+
+    def _survives_json(self, state: Hashable) -> Iterator[Finding]:
+        try:
+            hash(state)
+        except TypeError:
+            yield "immutable", "a state must be hashable, so build it from tuples and not from lists or dictionaries"
+        fields = fold_keys(json.loads(json.dumps(self._domain.dump(state), allow_nan=False)))
+        if taken := fields.keys() & set(OWN_KEYS):
+            yield "json", f"`dump` uses the key {min(taken)!r}, which belongs to the scenario file"
+        if (loaded := self._domain.load(fields)) != state:
+            yield "json", f"`dump`, JSON and `load` give another state: {brief(loaded, 200)}"
+
+    def _repeats(self, state: Hashable) -> Iterator[Finding]:
+        first, second = (self._read(state) for _ in range(2))
+        if first != second:
+            yield "deterministic", "`read` differs when asked again"
+        if self._domain.describe(state, first) != self._domain.describe(state, first):
+            yield "deterministic", "`describe` differs when asked again"
+
+    def _shadows(self, state: Hashable, calls: Sequence[Call], shadows: list[Hashable]) -> Iterator[Finding]:
+        """The last call is `hold`. A change that shows only in the live state's readings is one to hidden state."""
+        live = self._read(state)
+        steady = live == self._read(state)
+        for call in calls:
+            text, before = format_call(call, self._domain.shorthands), _snapshot(state)
+            shadows.append(self._domain.apply(state, deepcopy(call)))
+            self._read(shadows[-1])
+            if _snapshot(state) != before or (steady and self._read(state) != live):
+                yield "immutable", f"trying {text} changed the live state or its readings"
+            elif _snapshot(self._domain.apply(state, deepcopy(call))) != _snapshot(shadows[-1]):
+                yield "deterministic", f"`apply` gives another state when {text} is tried again"
+        if shadows and _snapshot(shadows[-1]) != _snapshot(state):
+            yield "calls", "the call from `hold` changes the state"
+
+    def _readings(self, state: Hashable, calls: Sequence[Call], shadows: Sequence[Hashable]) -> Iterator[Finding]:
+        states = [state, *shadows]
+        alone = [self._read(each) for each in states]
+        if not all(map(_alike, alone, self._domain.read(states))):
+            yield "deterministic", "`read` gives a state other readings in a batch than alone"
+        moments = ["at the start", *(f"after {format_call(call, self._domain.shorthands)}" for call in calls)]
+        for moment, reading in zip(moments, alone, strict=False):
+            if not reading.complete:
+                lost = sorted(alone[0].measured - reading.measured)
+                yield "readings", f"a reading is NaN or infinite {moment}" + (f": {listing(lost)}" if lost else "")
+            elif changed := sorted(alone[0].measured ^ reading.measured):
+                yield "readings", f"the reading of {listing(changed)} vanishes or appears {moment}"
+            if not reading.measured and reading.complete:
+                yield "readings", "`read` must build its result with silr_rl.measure"
+            if unnamed := sorted(element for element in reading.measured if "/" not in element):
+                yield "readings", f"the element {brief(unnamed[0])} needs a name of the form family/id"
+
+    def _read(self, state: Hashable) -> ViolationState:
+        [reading] = self._domain.read([state])
+        return reading
+
+
+def _snapshot(value: Any, depth: int = 0) -> Any:
+    """The value as plain data, so that a change shows even in an object that compares by identity."""
+    if isinstance(value, str | bytes | int | float | None) or depth > 8:
+        return value if value == value else "nan"
+    if hasattr(value, "tolist"):
+        return _snapshot(value.tolist(), depth + 1)
+    if isinstance(value, dict):
+        return {key: _snapshot(inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_snapshot(inner, depth + 1) for inner in (*value, *getattr(value, "__dict__", {}).values())]
+    fields = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    fields |= getattr(value, "__dict__", {})
+    return _snapshot(fields, depth + 1) if fields else repr(value)
+
+
+def _alike(one: ViolationState, other: ViolationState) -> bool:
+    """A batched solver may differ in its last digits."""
+    elements = one.severity.keys() | other.severity.keys()
+    pairs = [(one.severity.get(element, 0.0), other.severity.get(element, 0.0)) for element in elements]
+    return one.complete == other.complete and all(abs(a - b) <= 1e-6 * max(1.0, a) for a, b in pairs)

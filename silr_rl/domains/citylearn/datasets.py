@@ -1,0 +1,112 @@
+"""From a dataset's name or schema to a CityLearn environment in which only the batteries act."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from silr_rl.domains.citylearn.package import contained, require_citylearn
+from silr_rl.domains.citylearn.synthetic import write_district
+from silr_rl.domains.fields import read_number
+from silr_rl.errors import InputError, brief, first_line, gist, located
+from silr_rl.files import read_document
+from silr_rl.progress import log
+from silr_rl.records import stored_record
+from silr_rl.tables import read_table
+
+_NEEDED = (
+    *("month", "hour", "day_type", "non_shiftable_load"),
+    *("dhw_demand", "cooling_demand", "heating_demand", "solar_generation"),
+)
+
+
+def open_environment(source: str | None) -> Any:
+    """`source` is a schema.json or its folder, one of CityLearn's names, or None for the synthetic district."""
+    require_citylearn()
+    if source is None:
+        log.info("CityLearn: using the package's synthetic district")
+        with TemporaryDirectory() as folder:
+            return _open_schema(write_district(Path(folder)), offline=True)
+    if (path := Path(source).expanduser()).exists():
+        return _open_schema(path / "schema.json" if path.is_dir() else path, offline=True)
+    if not re.fullmatch(r"[\w-]+", source):
+        raise InputError(f"{source}: no such file or folder")
+    return _open_schema(_fetch(source), offline=None)
+
+
+def _fetch(name: str) -> Path:
+    """CityLearn looks in its cache and under CITYLEARN_LOCAL_DATASETS_PATH, and otherwise downloads."""
+    log.info("Asking CityLearn for the dataset %s", name)
+    with contained():
+        from citylearn.data import DataSet
+
+        try:
+            return Path(DataSet().get_dataset(name))
+        except Exception as error:  # it raises plain exceptions
+            cause = first_line(error)[:200]
+            raise InputError(
+                f"{brief(name)} is no folder, and CityLearn has no such dataset at hand: {cause}"
+            ) from error
+
+
+def _open_schema(path: Path, offline: bool | None) -> Any:
+    schema = read_document(path)
+    with located(path), stored_record("a CityLearn schema"):
+        schema["root_directory"] = str(path.parent / Path(schema.get("root_directory") or "").expanduser())
+        schema["random_seed"] = schema.get("random_seed") or 0  # the batteries' efficiency curves are drawn from it
+        included = {name: home for name, home in schema["buildings"].items() if home.get("include", True)}
+        _check_supported(schema, included)
+        # What the dataset asks of an agent plays no part here.
+        schema["actions"]["electrical_storage"] = {"active": True}
+        schema["observations"]["net_electricity_consumption"] = {"active": True, "shared_in_central_agent": False}
+        schema["reward_function"] = {"type": "citylearn.reward_function.RewardFunction", "attributes": None}
+        rows = schema["simulation_end_time_step"] + 1
+        tables = [Path(schema["root_directory"], home["energy_simulation"]) for home in included.values()]
+    for table in tables:
+        if table.suffix.lower() == ".csv":
+            _check_table(table, rows)
+    with contained():
+        from citylearn.citylearn import CityLearnEnv
+
+        try:
+            return CityLearnEnv(
+                schema,
+                offline=offline,
+                central_agent=True,
+                interface="flat",
+                active_observations=["net_electricity_consumption"],
+                active_actions=[
+                    ["electrical_storage"] if h.get("electrical_storage") else [""] for h in included.values()
+                ],
+                simulate_power_outage=False,
+                rolling_episode_split=False,
+                random_episode_split=False,
+            )
+        except Exception as error:  # it raises whatever a wrong schema happens to cause
+            raise InputError(f"{path}: CityLearn cannot load it: {gist(error)}") from error
+
+
+def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> None:
+    """The shadow is a battery alone, so anything else that would change its power is refused."""
+    if schema.get("topology_mode", "static") != "static":
+        raise InputError("topology_mode: only a static district is supported")
+    for name, home in included.items():
+        if home.get("electrical_service"):
+            raise InputError(f"{name}: electrical_service would clip the battery's power; remove the key")
+    if not any(home.get("electrical_storage") for home in included.values()):
+        raise InputError("no building has an electrical_storage, so there is nothing to control")
+
+
+def _check_table(path: Path, needed_rows: int) -> None:
+    """CityLearn would take an empty cell or a negative load without a word."""
+    rows = 0
+    for place, row in read_table(path):
+        rows += 1
+        for column in _NEEDED:
+            try:  # `located` on each of a year's cells would take a second
+                read_number(row.get(column), 0)
+            except InputError as error:
+                raise InputError(f"{place}: the column {column}: {error}") from error
+    if rows < needed_rows:
+        raise InputError(f"{path}: has {rows:,} rows, and the schema's simulation_end_time_step needs {needed_rows:,}")

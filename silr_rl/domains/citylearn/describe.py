@@ -1,0 +1,66 @@
+"""What a policy is told of the district and its state. None of it is advice on a call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from silr_rl.domains.citylearn.district import District
+from silr_rl.domains.citylearn.state import CityState
+from silr_rl.domains.set_points import shown_severity
+from silr_rl.verifier import ViolationState
+
+_LEGEND = """\
+Positive power charges a battery and adds to the feeder's load. A set-point holds for one time step, and a battery \
+stops when it is full or empty. Its charge after that step must lie within the band, and the feeder's net load within \
+its limits.
+The state has a row for each battery: `has` is its charge in kWh before the step, with the band in brackets, and `now` \
+its set-point in kW. The feeder's row has its net load and limits in kW. Then come the violations: `b2 low 0.5` is a \
+charge that ends 0.5 kWh below the band, and `feeder import +3` a net load 3 kW beyond the limit."""
+
+
+def instructions(district: District) -> str:
+    names = [f"b{battery.building}(kW)" for battery in district.batteries]
+    calls = ", ".join(names) if len(names) <= 8 else f"{names[0]} to {names[-1]}"
+    return f"Clear the violations. Make one call: {calls}. Positive charges."
+
+
+def task(district: District, synthetic: bool) -> str:
+    batteries = "\n".join(
+        f"- building {b.building}, b{b.building}: {b.capacity_kwh:g} kWh, {-b.power_kw:g} to {b.power_kw:g} kW"
+        for b in district.batteries
+    )
+    return (
+        f"You operate the batteries of a {'synthetic ' * synthetic}district of buildings on one feeder. A time step is"
+        f" {60 * district.step_hours:g} minutes. You control:\n{batteries}\n{_LEGEND}"
+    )
+
+
+def tool(district: District, name: str) -> dict[str, Any]:
+    numbers = [battery.building for battery in district.batteries]
+    return {
+        "name": name,
+        "description": "Set the power of one building's battery. The others keep their set-points.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "building": {"type": "integer", "description": "The building.", "enum": numbers},
+                "power_kw": {"type": "number", "description": "Power in kW; positive charges."},
+            },
+            "required": ["building", "power_kw"],
+        },
+    }
+
+
+def describe(
+    district: District, state: CityState, violations: ViolationState, soc_after: Sequence[float], net_kw: float
+) -> str:
+    rows, violated = [], []
+    for battery, soc, after, power in zip(district.batteries, state.soc_kwh, soc_after, state.power_kw, strict=True):
+        low, high = (edge * battery.capacity_kwh for edge in state.soc_band)
+        rows.append(f"b{battery.building} has {soc:.1f} ({low:.1f}-{high:.1f}) now {power:g}")
+        if sigma := violations.severity.get(f"soc/{battery.building}"):
+            violated.append(f"b{battery.building} {'low' if after < low else 'high'} {shown_severity(sigma)}")
+    rows.append(f"feeder {net_kw:.1f} ({-state.export_limit_kw:g} to {state.import_limit_kw:g})")
+    for direction in ("import", "export"):
+        if sigma := violations.severity.get(f"feeder/{direction}"):
+            violated.append(f"feeder {direction} +{shown_severity(sigma)}")
+    return "\n".join([*rows, "Violations:", *violated])

@@ -1,0 +1,98 @@
+"""The CityLearn domain: one tool, `set_battery`, and two families of limits, charge in kWh and the feeder in kW."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.citylearn import describe
+from silr_rl.domains.citylearn.datasets import open_environment
+from silr_rl.domains.citylearn.district import District
+from silr_rl.domains.citylearn.sampling import SET_POINTS, sample_scenario
+from silr_rl.domains.citylearn.state import CityState, dump_state, load_state
+from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.domains.set_points import decimals, round_set_points, with_set_point
+from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
+
+TOOL = "set_battery"
+CRITICAL_SHARE = 0.2
+# CityLearn keeps float32, whose rounding must not put a charge of exactly 10% outside the band.
+_DIGITS = 5
+
+
+class CityDomain(Domain[CityState]):
+    def __init__(self, source: str | None = None) -> None:
+        self.district = district = District(open_environment(source))
+        numbers = [battery.building for battery in district.batteries]
+        self.instructions = describe.instructions(district)
+        self.task = describe.task(district, synthetic=source is None)
+        self.tools = [describe.tool(district, TOOL)]
+        self.shorthands = {
+            **{f"b{number}": Shorthand(TOOL, {"building": number}, ("power_kw",)) for number in numbers},
+            TOOL: Shorthand(TOOL, {}, ("building", "power_kw")),
+        }
+        self._elements = [*(f"soc/{number}" for number in numbers), "feeder/import", "feeder/export"]
+        self._index: dict[object, int] = {key: i for i, n in enumerate(numbers) for key in (n, str(n), f"b{n}")}
+        self._capacities = np.array([battery.capacity_kwh for battery in district.batteries])
+        self._calls = {
+            f"b{battery.building}": [
+                Call(TOOL, {"building": battery.building, "power_kw": power})
+                for power in round_set_points(-top, top, decimals(-top, top, SET_POINTS))
+            ]
+            for battery in district.batteries
+            for top in [battery.power_kw]
+        }
+
+    def load(self, fields: Mapping[str, Any]) -> CityState:
+        return load_state(self.district, fields)
+
+    def dump(self, state: CityState) -> dict[str, Any]:
+        return dump_state(self.district, state)
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        return sample_scenario(self.district, rng, split)
+
+    def apply(self, state: CityState, call: Call) -> CityState:
+        if call.name != TOOL:
+            raise InvalidCall("there is no such tool")
+        if call.arguments.keys() != {"building", "power_kw"}:
+            raise InvalidCall("the arguments are building and power_kw")
+        key = call.arguments["building"]
+        index = self._index.get(key) if type(key) in (int, float, str) else None
+        if index is None:
+            raise InvalidCall("there is no such battery")
+        top = self.district.batteries[index].power_kw
+        return CityState(
+            *state[:-1], with_set_point(state.power_kw, index, call.arguments["power_kw"], -top, top, "kW")
+        )
+
+    def read(self, states: Sequence[CityState]) -> list[ViolationState]:
+        soc, net = self.simulate(states)
+        bands = np.array([state.soc_band for state in states])
+        floor, ceiling = ((bands[:, [edge]] * self._capacities).round(_DIGITS) for edge in (0, 1))
+        limits = np.array([(state.import_limit_kw, state.export_limit_kw) for state in states])
+        return measure(
+            self._elements,
+            np.column_stack([soc, net, -net]),
+            low=np.hstack([floor, np.full_like(limits, -np.inf)]),
+            high=np.hstack([ceiling, limits]),
+            critical=CRITICAL_SHARE * np.hstack([ceiling - floor, limits]),
+        )
+
+    def simulate(self, states: Sequence[CityState]) -> tuple[Any, Any]:
+        """Each battery's charge in kWh after the step, and the district's net load in kW during it."""
+        run, places = self.district.run_battery, range(len(self._capacities))
+        results = np.array([list(map(run, places, state.soc_kwh, state.power_kw)) for state in states])
+        net = np.array([state.idle_load_kw for state in states]) + results[..., 1].sum(axis=1)
+        return results[..., 0].round(_DIGITS), net.round(_DIGITS)
+
+    def calls(self, state: CityState) -> Mapping[str, Sequence[Call]]:
+        return self._calls
+
+    def hold(self, state: CityState) -> Call:
+        return Call(TOOL, {"building": self.district.batteries[0].building, "power_kw": state.power_kw[0]})
+
+    def describe(self, state: CityState, violations: ViolationState) -> str:
+        [soc], [net] = self.simulate([state])
+        return describe.describe(self.district, state, violations, soc, net)

@@ -1,0 +1,66 @@
+"""Reading the numbers of a scenario."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from silr_rl.errors import InputError, brief, listing, located, unknown
+
+Numbers = tuple[float, ...]
+
+
+def require_known(fields: Mapping[str, Any], keys: Collection[str]) -> None:
+    for key in fields:
+        if key not in keys:
+            raise unknown("key", key, (*keys, "id", "domain", "split"))
+
+
+def read_numbers(
+    fields: Mapping[str, Any], key: str, ids: Sequence[str], ranges: Sequence[Numbers], defaults: Sequence[float] = ()
+) -> Numbers:
+    """The object under `key`, which has a number for each of the ids, in their order."""
+    given = {} if fields.get(key) is None else fields[key]
+    bounds, values = dict(zip(ids, ranges, strict=True)), dict(zip(ids, defaults, strict=False))
+    with located(key):
+        if not isinstance(given, Mapping):
+            raise InputError(f"expected an object with the keys {listing(ids)}, found {brief(given)}")
+        for name, value in ((str(name).strip(), value) for name, value in given.items()):
+            if name not in bounds:
+                raise InputError(f"{brief(name)} does not belong here; the keys are {listing(ids)}")
+            with located(name):
+                values[name] = read_number(value, *bounds[name])
+        if missing := [name for name in ids if name not in values]:
+            raise InputError(f"needs a value for {listing(missing)} (in a table, the column {key}.{missing[0]})")
+    return tuple(values[name] for name in ids)
+
+
+def read_number(value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if value is None:
+        raise InputError("needs a value")
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"expected a finite number, found {brief(value)}")
+    if number > high and low == -math.inf:
+        raise InputError(f"{number:g} has the wrong sign; a load draws power, so write {-number:g}")
+    if not low <= number <= high:
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"must be {bounds}, not {number:g}")
+    return number
+
+
+def read_band(fields: Mapping[str, Any], key: str, most: float, example: str) -> Numbers | None:
+    """`[low, high]`, or an object with those keys, which is what two columns of a table give."""
+    if (given := fields.get(key)) is None:
+        return None
+    if isinstance(given, Mapping) and set(edges := {str(k).lower(): v for k, v in given.items()}) == {"low", "high"}:
+        given = [edges["low"], edges["high"]]
+    with located(key):
+        if not isinstance(given, list | tuple) or len(given) != 2:
+            raise InputError(f"expected [low, high] {example}, found {brief(given)}")
+        low, high = (read_number(edge, 0, most) for edge in given)
+        if low >= high:
+            raise InputError(f"the low edge {low:g} must be below the high edge {high:g}")
+    return low, high

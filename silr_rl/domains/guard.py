@@ -1,0 +1,121 @@
+"""Stands between a model's calls and a user's domain, so that no call can crash a run."""
+
+import random
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from referencing import Registry
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.errors import InputError, brief, first_line, gist
+from silr_rl.progress import log
+from silr_rl.records import stored_record
+from silr_rl.verifier import Call, InvalidCall, Level, ViolationState
+
+_UNSOLVED = ViolationState({}, Level.CRITICAL, {}, None, 0.0)
+
+
+class Guarded(Domain[Hashable]):
+    """A call reaches `inner` only if it meets its tool's schema. What `apply` or `read` raises becomes a verdict."""
+
+    def __init__(self, inner: Domain[Any]) -> None:
+        for attribute in ("instructions", "tools"):
+            if not getattr(inner, attribute, None):
+                raise InputError(f"{type(inner).__name__} needs the attribute `{attribute}`")
+        with stored_record("a list of tools, each with a name, a description and parameters"):
+            self._validators = {tool["name"]: _validator(tool) for tool in inner.tools}
+        self.inner, self.instructions, self.tools = inner, inner.instructions, inner.tools
+        self.task, self.shorthands = inner.task, inner.shorthands
+        self._objection = lru_cache(maxsize=4096)(self._find_objection)  # search repeats the same calls
+        self._warned: set[tuple[str, type]] = set()
+
+    def check_call(self, call: Call) -> None:
+        # With the types, since True and 1 would share a place in the cache.
+        typed: Any = tuple((key, type(value), value) for key, value in call.arguments.items())
+        if objection := self._objection(call.name, typed):
+            raise InvalidCall(objection)
+
+    def apply(self, state: Hashable, call: Call) -> Hashable:
+        self.check_call(call)
+        try:
+            shadow = self.inner.apply(state, Call(call.name, dict(call.arguments)))
+        except InvalidCall:
+            raise
+        except Exception as error:  # the user's code
+            self._warn("apply", error, "an invalid call")
+            raise InvalidCall("the call cannot be carried out") from error
+        return _hashable(shadow, "apply")
+
+    def read(self, states: Sequence[Hashable]) -> list[ViolationState]:
+        try:
+            readings = list(self.inner.read(states))
+        except Exception as error:  # the user's code
+            if len(states) != 1:
+                return [reading for state in states for reading in self.read([state])]
+            self._warn("read", error, "a failed solve")
+            return [_UNSOLVED]
+        if len(readings) != len(states) or not all(isinstance(reading, ViolationState) for reading in readings):
+            raise InputError(f"`read` must return silr_rl.measure(...) of a row for each state, not {brief(readings)}")
+        return readings
+
+    def load(self, fields: Mapping[str, Any]) -> Hashable:
+        with stored_record("a scenario of this domain"):
+            return _hashable(self.inner.load(fields), "load")
+
+    def dump(self, state: Hashable) -> dict[str, Any]:
+        return self.inner.dump(state)
+
+    def calls(self, state: Hashable) -> Mapping[str, Sequence[Call]]:
+        return self.inner.calls(state)
+
+    def coarse_calls(self, state: Hashable) -> Sequence[Call]:
+        return self.inner.coarse_calls(state)
+
+    def hold(self, state: Hashable) -> Call:
+        return self.inner.hold(state)
+
+    def describe(self, state: Hashable, violations: ViolationState) -> str:
+        return self.inner.describe(state, violations)
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        return self.inner.sample(rng, split)
+
+    def _find_objection(self, tool: str, typed: tuple[tuple[str, type, Any], ...]) -> str | None:
+        """Made of the schema's words alone, since the policy is shown it."""
+        if tool not in self._validators:
+            return "there is no such tool"
+        validator = self._validators[tool]
+        error = next(validator.iter_errors({key: value for key, _, value in typed}), None)
+        if error is None:
+            return None
+        names = validator.schema.get("properties", {})
+        if error.path and error.path[0] in names:
+            return f"{error.path[0]} must meet {error.validator}: {brief(error.validator_value)}"
+        return f"the arguments are {', '.join(names) or 'none'}"
+
+    def _warn(self, method: str, error: Exception, meaning: str) -> None:
+        if (key := (method, type(error))) not in self._warned:
+            self._warned.add(key)
+            log.warning("The domain's `%s` raised %s. Each such error counts as %s.", method, gist(error), meaning)
+
+
+def _validator(tool: Mapping[str, Any]) -> Any:
+    schema = {"additionalProperties": False, **tool["parameters"]}
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise InputError(f"the parameters of {brief(tool['name'])} are no JSON Schema: {first_line(error)}") from error
+    return Draft202012Validator(schema, registry=Registry())  # an empty registry fetches nothing
+
+
+def _hashable(state: Any, method: str) -> Hashable:
+    try:
+        hash(state)
+    except TypeError as error:
+        raise InputError(f"`{method}` must return a hashable state, such as nested tuples ({error})") from error
+    if state is None:
+        raise InputError(f"`{method}` must return a state, not None")
+    hashable: Hashable = state
+    return hashable

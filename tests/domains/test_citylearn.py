@@ -1,0 +1,208 @@
+import csv
+import json
+import logging
+import random
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from silr_rl import InputError, check_domain, evaluate, load_suite
+from silr_rl.domains.citylearn.domain import CityDomain
+from silr_rl.domains.citylearn.package import VERSION, contained
+from silr_rl.domains.citylearn.synthetic import write_district
+from silr_rl.domains.mining import mine
+from silr_rl.domains.registry import get_domain
+from silr_rl.domains.shadow import try_every_call
+from silr_rl.domains.suites import begin, read_scenario
+from silr_rl.verifier import Call, InvalidCall, Level, by_family
+from tests.support import ROOT, edit_json
+
+REAL = ROOT.parent / "shared" / "data" / "citylearn_2022_phase_1" / "schema.json"
+CALM = {"idle_load_kw": 0, "import_limit_kw": 10, "export_limit_kw": 5, "soc_kwh": dict.fromkeys("12345", 3)}
+
+
+def edit_table(path, edit):
+    rows = [edit(number, row) for number, row in enumerate(csv.DictReader(path.read_text().splitlines()))]
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def varied_district(folder):
+    """Quarter-hour steps, a building without a battery, a limited depth of discharge, self-discharge and cooling."""
+    schema = write_district(folder, buildings=3, days=16, seed=3)
+    for number in (1, 2, 3):
+        quarters = lambda n, row: {**row, "hour": n // 4 % 24 + 1, "minutes": n % 4 * 15}  # noqa: E731
+        edit_table(folder / f"Building_{number}.csv", quarters)
+    edit_table(folder / "Building_1.csv", lambda n, row: {**row, "cooling_demand": n % 3 / 4})
+    edit_json(schema, "seconds_per_time_step", 900)
+    pump = {"type": "citylearn.energy_model.HeatPump", "attributes": {"nominal_power": 9}}
+    edit_json(schema, "buildings.Building_1.cooling_device", pump)
+    edit_json(schema, "buildings.Building_2.electrical_storage", None)
+    edit_json(schema, "buildings.Building_2.inactive_actions", ["electrical_storage"])
+    edit_json(schema, "buildings.Building_3.electrical_storage.attributes.depth_of_discharge", 0.8)
+    edit_json(schema, "buildings.Building_3.electrical_storage.attributes.loss_coefficient", 0.01)
+    return schema
+
+
+@pytest.fixture(params=["synthetic", "varied", "real"])
+def schema(request, tmp_path):
+    if request.param == "real" and not REAL.is_file():
+        pytest.skip("the CityLearn 2022 phase 1 data is not beside the repository")
+    makers = {"synthetic": lambda: write_district(tmp_path, days=16), "varied": lambda: varied_district(tmp_path)}
+    return makers.get(request.param, lambda: REAL)()
+
+
+def test_the_shadow_predicts_the_environments_step_and_leaves_it_untouched(schema):
+    domain, rng = CityDomain(str(schema)), random.Random(0)
+    with contained():
+        from citylearn.citylearn import CityLearnEnv
+
+        live = CityLearnEnv(str(schema), offline=True, central_agent=True)
+    live.reset()
+    batteries, hours = domain.district.batteries, live.seconds_per_time_step / 3600
+    storages = [live.buildings[battery.building - 1].electrical_storage for battery in batteries]
+    own = [building.electrical_storage for building in domain.district.environment.buildings]
+
+    def record():
+        return [(s.soc.tobytes(), s.energy_balance.tobytes(), list(s.efficiency_history)) for s in storages + own]
+
+    for step in range(300):
+        soc = [
+            rng.choice([b.floor_kwh, b.capacity_kwh, *[rng.uniform(b.floor_kwh, b.capacity_kwh)] * 4])
+            for b in batteries
+        ]
+        power = [rng.uniform(-battery.power_kw, battery.power_kw) for battery in batteries]
+        ids = [battery.building for battery in batteries]
+        drawn = {"soc_kwh": dict(zip(ids, soc, strict=True)), "power_kw": dict(zip(ids, power, strict=True))}
+        state = domain.load({**CALM, "idle_load_kw": None, "time_step": step, **drawn})
+        for storage, charge in zip(storages, soc, strict=True):
+            storage.capacity = storage.capacity  # forgets the wear of earlier steps, as a frozen step does
+            storage.force_set_soc(charge / storage.capacity)
+        before = record()
+        [soc_after], [net] = domain.simulate([state])
+        assert record() == before
+        live.step([[kw / storage.nominal_power for kw, storage in zip(power, storages, strict=True)]])
+        assert soc_after == pytest.approx([s.soc[step] * s.capacity for s in storages], abs=2e-5)
+        assert net == pytest.approx(live.net_electricity_consumption[step] / hours, abs=2e-4)
+
+
+def test_a_shadow_does_not_depend_on_the_shadows_before_it():
+    domain = get_domain("citylearn")
+    start = begin([read_scenario({**CALM, "id": "x", "domain": "citylearn"}, "test")])[0]
+    fresh = domain.district._run_battery(0, 3.0, 2.0)
+    try_every_call(domain, start)
+    assert domain.district._run_battery(0, 3.0, 2.0) == fresh
+    assert check_domain("citylearn", states=3)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "severity", "level"),
+    [
+        ({}, {}, Level.NONE),
+        ({"idle_load_kw": 11.5}, {"feeder/import": 1.5}, Level.VIOLATION),
+        ({"idle_load_kw": -6.5}, {"feeder/export": 1.5}, Level.CRITICAL),
+        ({"soc_kwh": {**CALM["soc_kwh"], "1": 0.8}}, {}, Level.NONE),  # building 1 holds 8 kWh
+        ({"power_kw": {"1": -5}}, {"soc/1": 0.8}, Level.VIOLATION),
+        ({"power_kw": {"1": -5}, "soc_band": [0.3, 0.6]}, {"soc/1": 2.4}, Level.CRITICAL),
+    ],
+)
+def test_severities_by_hand(changes, severity, level):
+    domain = get_domain("citylearn")
+    [reading] = domain.read([domain.load({**CALM, **changes})])
+    assert (reading.severity, reading.level) == (pytest.approx(severity), level)
+    assert reading.penalty == pytest.approx(sum(severity.values()))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"building": 6, "power_kw": 1},
+        {"building": True, "power_kw": 1},
+        {"building": 1, "power_kw": 5.1},
+        {"building": 1},
+    ],
+)
+def test_calls_out_of_range_are_invalid(arguments):
+    domain = get_domain("citylearn")
+    with pytest.raises(InvalidCall):
+        domain.apply(domain.load(CALM), Call("set_battery", arguments))
+
+
+def test_the_built_in_suite_is_split_by_day_has_two_families_and_needs_the_state():
+    suite, splits = load_suite("city"), defaultdict(set)
+    for scenario in suite.everything:
+        splits[scenario.state.time_step // 24].add(scenario.split)
+    assert {len(names) for names in splits.values()} == {1}
+    assert all(by_family(s.violations.severity).keys() == {"soc", "feeder"} for s in begin(list(suite.everything)))
+    assert evaluate("blind", suite).summary["recovery"] <= 0.4
+
+
+def test_any_number_of_buildings_loads_and_mines_without_the_network(tmp_path, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(socket.socket, "connect", lambda *arguments: attempts.append(arguments))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *arguments: attempts.append(arguments))
+    handlers, level = logging.root.handlers[:], logging.root.level
+    for buildings, keep in ((1, "single-action"), (17, "multi-action")):
+        write_district(tmp_path / str(buildings), buildings, days=4)
+        mined = mine(f"city:{tmp_path / str(buildings)}", {"test": 2}, keep=keep)
+        assert [len(scenario["soc_kwh"]) for scenario in mined.scenarios] == [buildings] * 2
+    assert (attempts, logging.root.handlers, logging.root.level) == ([], handlers, level)
+
+
+def test_a_dataset_is_found_by_citylearns_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("CITYLEARN_LOCAL_DATASETS_PATH", str(tmp_path))
+    write_district(tmp_path / "my_district", buildings=2, days=2)
+    assert len(CityDomain("my_district").district.batteries) == 2
+    monkeypatch.setattr("citylearn.data.DataSet.OFFLINE", True)
+    with pytest.raises(InputError, match="CityLearn has no such dataset at hand"):
+        CityDomain("no_district")
+
+
+def test_a_dataset_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
+    clean = write_district(tmp_path / "clean", buildings=2, days=2)
+    shutil.copytree(clean.parent, tmp_path / "saved")
+    for path in (tmp_path / "saved").iterdir():
+        path.write_text("\ufeff" + path.read_text() + "\n", newline="\r\n")
+    assert np.array_equal(*(CityDomain(str(tmp_path / name)).district.idle_day(1) for name in ("clean", "saved")))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda n, row: {k: v for k, v in row.items() if k != "hour"}, "row 2: the column hour: needs a value"),
+        (
+            lambda n, row: {**row, "non_shiftable_load": 1 - n / 4},
+            "row 7: the column non_shiftable_load: must be at least 0",
+        ),
+        (lambda n, row: {**row, "solar_generation": "n/a"}, "row 2: the column solar_generation: expected a finite"),
+    ],
+)
+def test_a_bad_table_is_named_with_its_row(tmp_path, edit, message):
+    write_district(tmp_path, buildings=2, days=2)
+    edit_table(tmp_path / "Building_2.csv", edit)
+    with pytest.raises(InputError, match=re.escape(f"Building_2.csv, {message}")):
+        CityDomain(str(tmp_path))
+
+
+WITHOUT_CITYLEARN = "import sys; sys.modules['citylearn'] = None; from silr_rl import main; main(sys.argv[1:])"
+
+
+def test_without_citylearn_the_grid_works_and_the_district_says_what_to_install():
+    def run(suite):
+        options = ["eval", "--policy", "planner", "--suite", suite, "--limit", "1", "--json"]
+        return subprocess.run([sys.executable, "-c", WITHOUT_CITYLEARN, *options], capture_output=True, text=True)
+
+    assert json.loads(run("anm").stdout)["recovered"] == 1
+    refused, command = run("city"), f"pip install --no-deps citylearn=={VERSION}"
+    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+    assert refused.stderr.strip().endswith(f"{sys.executable} -m {command}")
+    assert command in (ROOT / "Makefile").read_text()
