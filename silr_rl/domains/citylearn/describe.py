@@ -12,8 +12,8 @@ _LEGEND = """\
 Positive power charges a battery and adds to the feeder's load. A set-point holds for one time step, and a battery \
 stops when it is full or empty. Its charge after that step must lie within the band, and the feeder's net load within \
 its limits.
-The state has a row for each battery: `has` is its charge in kWh before the step, with the band in brackets, and `now` \
-its set-point in kW. The feeder's row has its net load and limits in kW. Then come the violations: `b2 low 0.5` is a \
+The state has a row for each battery, the fullest first: `now` is its set-point in kW, and then come its charge before \
+and after the step. The feeder's row has its net load and limits in kW. Then come the violations: `b2 low 0.5` is a \
 charge that ends 0.5 kWh below the band, and `feeder import +3` a net load 3 kW beyond the limit."""
 
 
@@ -53,13 +53,17 @@ def tool(district: District, name: str) -> dict[str, Any]:
 def describe(
     district: District, state: CityState, violations: ViolationState, soc_after: Sequence[float], net_kw: float
 ) -> str:
-    rows, violated = [], []
+    batteries, violated = [], []
     for battery, soc, after, power in zip(district.batteries, state.soc_kwh, soc_after, state.power_kw, strict=True):
-        low, high = (edge * battery.capacity_kwh for edge in state.soc_band)
-        rows.append(f"b{battery.building} has {soc:.1f} ({low:.1f}-{high:.1f}) now {power:g}")
+        name, start, end = f"b{battery.building}", soc / battery.capacity_kwh, after / battery.capacity_kwh
+        batteries.append((end, f"{name} now {power:g} {start:.0%} to {end:.0%}"))
         if sigma := violations.severity.get(f"soc/{battery.building}"):
-            violated.append(f"b{battery.building} {'low' if after < low else 'high'} {shown_severity(sigma)}")
-    rows.append(f"feeder {net_kw:.1f} ({-state.export_limit_kw:g} to {state.import_limit_kw:g})")
+            violated.append(f"{name} {'low' if end < sum(state.soc_band) / 2 else 'high'} {shown_severity(sigma)}")
+    rows = [
+        f"band {state.soc_band[0]:.0%} to {state.soc_band[1]:.0%}",
+        f"feeder {net_kw:.1f} ({-state.export_limit_kw:g} to {state.import_limit_kw:g})",
+        *(row for _, row in sorted(batteries, key=lambda battery: -battery[0])),
+    ]
     for direction in ("import", "export"):
         if sigma := violations.severity.get(f"feeder/{direction}"):
             violated.append(f"feeder {direction} +{shown_severity(sigma)}")
