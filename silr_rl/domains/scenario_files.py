@@ -8,6 +8,7 @@ from silr_rl.errors import InputError, brief, located
 from silr_rl.files import fold_keys, read_document, read_objects
 from silr_rl.tables import read_table
 
+NOTES = ("class", "comment", "comments", "note", "notes", "remarks")  # for people; mining writes `class`
 Placed = tuple[str, dict[str, Any]]
 
 
@@ -28,7 +29,7 @@ def read_records(path: Path) -> Iterator[Placed]:
 def _top_level(path: Path) -> Iterator[Placed]:
     match path.suffix.lower():
         case ".csv" | ".tsv":
-            return read_table(path, text_columns=("id", "domain", "split"))
+            return read_table(path, text_columns=("id", "domain", "split", *NOTES))
         case ".yaml" | ".yml":
             document = read_document(path)
             return iter([(str(path), document)]) if isinstance(document, dict) else _items(path, document or [])

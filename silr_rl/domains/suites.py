@@ -10,7 +10,7 @@ from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
-from silr_rl.domains.scenario_files import read_records
+from silr_rl.domains.scenario_files import NOTES, read_records
 from silr_rl.domains.shadow import Situation
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.files import fold_keys
@@ -20,7 +20,7 @@ from silr_rl.verifier import ViolationState
 
 BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city")
 SPLITS = ("train", "dev", "test")
-OWN_KEYS = ("format", "id", "domain", "split", "class", "scenarios")
+OWN_KEYS = ("format", "id", "domain", "split", "scenarios", *NOTES)
 DATA = Path(__file__).parent / "data"
 
 
@@ -118,9 +118,8 @@ def split_spec(spec: str) -> tuple[str, str | None]:
 def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None, folder: Path = Path()) -> Scenario:
     """A path in the domain's name is taken from `folder`."""
     with located(place):
-        fields = fold_keys(dict(record))
+        fields = {key: value for key, value in fold_keys(dict(record)).items() if key not in NOTES}
         check_format(fields.pop("format", FORMAT))
-        fields.pop("class", None)  # a note from mining
         name, domain_name, split = fields.pop("id", None), fields.pop("domain", None), fields.pop("split", None)
         if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
             raise InputError('a scenario needs an "id": a name of its own')

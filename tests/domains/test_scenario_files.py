@@ -28,6 +28,7 @@ FILES = {
     "excel.CSV": "\ufeff" + TABLE.upper().replace("WINDY", "windy").replace("\n", ",,\r\n") + ",,,,\r\n\r\n",
     "european.csv": re.sub(r"(\d)\.(\d)", r"\1,\2", TABLE.replace(",", ";")),
     "hinted.csv": "sep=|\n" + TABLE.replace(",", "|"),
+    "noted.csv": "Notes," + TABLE.rstrip().replace("\n", "\n[sic,"),
     "tabs.tsv": TABLE.replace(",", "\t"),
     "spaced.csv": "\n" + TABLE.replace(",", ", "),
     "cell.csv": TABLE.replace(".low,voltage_band.high", "").replace("0.98,1.02", '"[0.98, 1.02]"'),

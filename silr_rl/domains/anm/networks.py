@@ -1,14 +1,15 @@
 """A user's gym-anm network: from JSON or YAML, or from Python as a dictionary or an environment class."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gym_anm.envs import ANMEnv
 from gym_anm.simulator import Simulator
-from gym_anm.simulator.components import Bus, ClassicalGen, Load, RenewableGen, StorageUnit, TransmissionLine
+from gym_anm.simulator.components import Bus, ClassicalGen, Load, RenewableGen, StorageUnit, TransmissionLine, devices
 from gym_anm.simulator.components.constants import headers_branch, headers_bus, headers_dev
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -39,10 +40,20 @@ def load_grid(source: str) -> Grid:
         found = import_named("a grid", module, name, "network or ANMEnv subclass", _is_network)
     else:
         found = read_document(Path(source).expanduser())
-    with located(source):
+    with located(source), _without_notices():
         simulator, place = _from_class(found) if isinstance(found, type) else _from_tables(found)
         _check_usable(simulator, place)
         return read_grid(simulator)
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """gym-anm logs each default that it fills in."""
+    devices.logger.disabled = True
+    try:
+        yield
+    finally:
+        devices.logger.disabled = False
 
 
 def _is_network(value: Any) -> bool:
