@@ -91,6 +91,10 @@ def fold_keys(mapping: dict[Any, Any]) -> dict[str, Any]:
 class _YamlLoader(yaml.SafeLoader):
     """Reads `1e-4` as a number and `no` as a word, as YAML 1.2 does, and refuses a repeated key."""
 
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        """YAML 1.1 would make 8 of `010` and 750 of `12:30`. As text, an id is itself and a number still converts."""
+        return node.value if re.fullmatch(r"[-+]?0\d+|.*:.*", node.value) else super().construct_yaml_int(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -106,6 +110,7 @@ _YamlLoader.yaml_implicit_resolvers = {
     first: [(tag, pattern) for tag, pattern in resolvers if tag not in (_TAG + "bool", _TAG + "timestamp")]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
+_YamlLoader.add_constructor(_TAG + "int", _YamlLoader.construct_yaml_int)
 _YamlLoader.add_implicit_resolver(_TAG + "bool", re.compile(r"(?i:true|false)$"), list("tTfF"))
 _YamlLoader.add_implicit_resolver(
     _TAG + "float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,14 @@ def read_table(path: Path, text_columns: Collection[str] = ()) -> Iterator[tuple
             if not header:
                 header = _read_header(cells)
                 continue
-            if any(cells[len(header) :]) or any(cell for name, cell in zip(header, cells, strict=False) if not name):
-                raise InputError("a cell stands under no column name; quote a value that holds the separator")
+            # A first column without a name is the index that pandas and R write.
+            if any(cell for name, cell in zip_longest(header[1:], cells[1:]) if not name):
+                raise InputError(
+                    "a cell stands under no column name; name it, or quote a value that holds the separator"
+                )
             record: dict[str, Any] = {}
             for name, cell in zip(header, cells, strict=False):
-                if cell:
+                if name and cell:
                     with located(name):
                         _put(record, name, cell if name in text_columns else _value(cell, delimiter))
         yield place, record

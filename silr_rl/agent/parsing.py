@@ -62,7 +62,8 @@ def format_call(call: Call, shorthands: Mapping[str, Shorthand]) -> str:
 
 
 def _is_bare(value: Any) -> bool:
-    return type(value) in (int, float) or (isinstance(value, str) and bool(_WORD.fullmatch(value)))
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return is_number or (isinstance(value, str) and bool(_WORD.fullmatch(value)))
 
 
 def _parse_brackets(text: str, shorthands: Mapping[str, Shorthand]) -> Call:

@@ -2,9 +2,11 @@
 
 import json
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 from silr_rl.agent.parsing import format_call, parse_call
@@ -45,10 +47,13 @@ def check_domain(
         raise InputError(f"{suite} holds scenarios of {loaded.domain.name}, not of {target.name}")
     checker, rng = _Checker(target), random.Random(seed)
     starts = [s.state for s in loaded.scenarios[:states]] if loaded else checker.sample(states, seed)
+    checker.across(starts)
     progress = Progress("checking, state", len(starts))
     for done, start in enumerate(starts, 1):
         checker.walk(start, rng)
         progress.update(done)
+    if not (checker.moved or checker.problems):
+        checker.problems["calls"] = "no call that was tried changes the state; `apply` must return the new one"
     return {
         "format": FORMAT,
         "domain": target.name,
@@ -65,7 +70,8 @@ class _Checker:
         self._guard = domain if isinstance(domain, Guarded) else None
         self._domain = self._guard.inner if self._guard else domain
         self.problems: dict[str, str] = {}
-        self.visited = 0
+        self.visited, self.moved = 0, False
+        self._sampled: list[dict[str, Any]] = []
 
     def sample(self, count: int, seed: int) -> list[Hashable]:
         starts = []
@@ -77,9 +83,14 @@ class _Checker:
                 raise
             except Exception as error:  # the user's code
                 raise InputError(f"no start state: `sample` or `load` raised {gist(error)}") from error
+            self._sampled.append(fields)
             if fields != again:
                 self.problems.setdefault("deterministic", "`sample` differs under one seed; draw only from `rng`")
         return starts
+
+    def across(self, starts: Sequence[Hashable]) -> None:
+        self._run("readings", starts[0], self._independent, starts)
+        self._run("calls", starts[0], self._same_order, starts)
 
     def walk(self, state: Hashable, rng: random.Random) -> None:
         for _ in range(WALK_STEPS):
@@ -102,13 +113,42 @@ class _Checker:
             for name, problem in look(state, *arguments):
                 self.problems.setdefault(name, problem + place)
         except Exception as error:  # the user's code
-            self.problems.setdefault(check, f"raised {gist(error)}{place}")
+            self.problems.setdefault(check, f"{_origin(error)} raised {gist(error)}{place}")
         if _snapshot(state) != before:
             self.problems.setdefault("immutable", f"a method changed the state that it was given{place}")
 
+    def _independent(self, _: Hashable, starts: Sequence[Hashable]) -> Iterator[Finding]:
+        """A scenario must read the same after others were loaded, and in a batch with them."""
+        if not self._is_steady(starts[0]):
+            return
+        fresh = [self._read(self._domain.load(fields)) for fields in self._sampled]
+        alone = [self._read(state) for state in starts]
+        if not all(map(_alike, fresh, alone)):
+            yield "immutable", "loading one scenario changes another's readings; keep its values in the state"
+        yield from self._in_a_batch(starts, alone)
+
+    def _in_a_batch(self, states: Sequence[Hashable], alone: Sequence[ViolationState]) -> Iterator[Finding]:
+        if len(together := self._domain.read(states)) != len(states):
+            yield "readings", f"`read` gives {len(together)} results for {len(states)} states"
+        elif not all(map(_alike, alone, together)):
+            yield "deterministic", "`read` gives a state other readings in a batch than alone"
+
+    def _same_order(self, _: Hashable, starts: Sequence[Hashable]) -> Iterator[Finding]:
+        seen: dict[tuple[str, int], Call] = {}
+        for state in starts:
+            for actuator, calls in self._listed(state).items():
+                if any(seen.setdefault((actuator, place), call) != call for place, call in enumerate(calls)):
+                    yield "calls", f"the calls of {actuator} change places between states; a list may only end sooner"
+
+    def _listed(self, state: Hashable) -> Mapping[str, Sequence[Call]]:
+        return (self._guard or self._domain).calls(state)
+
+    def _is_steady(self, state: Hashable) -> bool:
+        return self._read(state) == self._read(state)
+
     def _list_calls(self, state: Hashable, rng: random.Random, chosen: list[Call]) -> Iterator[Finding]:
         domain = self._domain
-        listed = [call for calls in domain.calls(state).values() for call in calls]
+        listed = [call for calls in self._listed(state).values() for call in calls]
         if listed != [call for calls in domain.calls(state).values() for call in calls]:
             yield "deterministic", "`calls` differs when asked again"
         if not listed:
@@ -139,16 +179,21 @@ class _Checker:
         first, second = (self._read(state) for _ in range(2))
         if first != second:
             yield "deterministic", "`read` differs when asked again"
-        if self._domain.describe(state, first) != self._domain.describe(state, first):
+        if not isinstance(text := self._domain.describe(state, first), str):
+            yield "readings", f"`describe` must return text, not {brief(text)}"
+        if text != self._domain.describe(state, first):
             yield "deterministic", "`describe` differs when asked again"
 
     def _shadows(self, state: Hashable, calls: Sequence[Call], shadows: list[Hashable]) -> Iterator[Finding]:
         """The last call is `hold`. A change that shows only in the live state's readings is one to hidden state."""
-        live = self._read(state)
-        steady = live == self._read(state)
+        live, steady = self._read(state), self._is_steady(state)
         for call in calls:
             text, before = format_call(call, self._domain.shorthands), _snapshot(state)
             shadows.append(self._domain.apply(state, deepcopy(call)))
+            if shadows[-1] is None:
+                yield "calls", f"`apply` returns None for {text}, and not a state"
+                shadows.clear()
+                return
             self._read(shadows[-1])
             if _snapshot(state) != before or (steady and self._read(state) != live):
                 yield "immutable", f"trying {text} changed the live state or its readings"
@@ -156,12 +201,12 @@ class _Checker:
                 yield "deterministic", f"`apply` gives another state when {text} is tried again"
         if shadows and _snapshot(shadows[-1]) != _snapshot(state):
             yield "calls", "the call from `hold` changes the state"
+        self.moved |= any(_snapshot(shadow) != _snapshot(state) for shadow in shadows)
 
     def _readings(self, state: Hashable, calls: Sequence[Call], shadows: Sequence[Hashable]) -> Iterator[Finding]:
         states = [state, *shadows]
         alone = [self._read(each) for each in states]
-        if not all(map(_alike, alone, self._domain.read(states))):
-            yield "deterministic", "`read` gives a state other readings in a batch than alone"
+        yield from self._in_a_batch(states, alone)
         moments = ["at the start", *(f"after {format_call(call, self._domain.shorthands)}" for call in calls)]
         for moment, reading in zip(moments, alone, strict=False):
             if not reading.complete:
@@ -177,6 +222,13 @@ class _Checker:
     def _read(self, state: Hashable) -> ViolationState:
         [reading] = self._domain.read([state])
         return reading
+
+
+def _origin(error: Exception) -> str:
+    """The last place in the user's own code that an exception passed through."""
+    ours, frames = str(Path(__file__).parents[1]), extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith((ours, sys.prefix, sys.base_prefix, "<"))]
+    return f"`{theirs[-1].name}` ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else "a check"
 
 
 def _snapshot(value: Any, depth: int = 0) -> Any:
@@ -198,4 +250,5 @@ def _alike(one: ViolationState, other: ViolationState) -> bool:
     """A batched solver may differ in its last digits."""
     elements = one.severity.keys() | other.severity.keys()
     pairs = [(one.severity.get(element, 0.0), other.severity.get(element, 0.0)) for element in elements]
+    pairs += [(margin, other.margins.get(family, 0.0)) for family, margin in one.margins.items()]
     return one.complete == other.complete and all(abs(a - b) <= 1e-6 * max(1.0, a) for a, b in pairs)

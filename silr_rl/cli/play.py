@@ -14,7 +14,7 @@ from silr_rl.errors import printable
 if TYPE_CHECKING:
     from silr_rl.eval.playing import Game
 
-_HELP = "Type a call, or: hint (the planner's next call), undo, help, quit."
+_HELP = "Type a call, or: hint (the planner's next call), undo (the last call, applied or not), help, quit."
 
 
 def command(
@@ -63,7 +63,7 @@ def _respond(game: "Game", line: str) -> None:
         case "":
             pass
         case "help" | "?":
-            _say(game.domain.task, game.domain.instructions, _HELP)
+            _say(*dict.fromkeys((game.domain.task, game.domain.instructions)), _HELP)
         case "hint":
             _say(f"The planner would call {game.hint()}")
         case "undo":

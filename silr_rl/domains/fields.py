@@ -26,7 +26,7 @@ def read_numbers(
             raise InputError(f"expected an object with the keys {listing(ids)}, found {brief(given)}")
         for name, value in ((str(name).strip(), value) for name, value in given.items()):
             if name not in bounds:
-                raise InputError(f"{brief(name)} does not belong here; the keys are {listing(ids)}")
+                raise InputError(f"{brief(name)} does not belong here; the ids here are: {listing(ids)}")
             with located(name):
                 values[name] = read_number(value, *bounds[name])
         if missing := [name for name in ids if name not in values]:

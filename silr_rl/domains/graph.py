@@ -1,7 +1,6 @@
 """Exhaustive search over a domain's coarse calls under the structured gate."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
@@ -76,10 +75,12 @@ class CallGraph:
             self._admitted[state] = [Trial(step, shadow) for step, shadow in steps if step.safe]
 
     def _moves(self, state: Hashable) -> list[tuple[Call, Hashable]]:
-        moves = [(call, self._domain.apply(state, call)) for call in self._domain.coarse_calls(state)]
-        for call in self.extra_calls:
-            with suppress(InvalidCall):  # it was found at another state
+        moves = []
+        for call in (*self._domain.coarse_calls(state), *self.extra_calls):
+            try:
                 moves.append((call, self._domain.apply(state, call)))
+            except InvalidCall:  # found at another state, or listed by a user's domain that then refuses it
+                continue
         return moves
 
     def _read(self, states: Iterable[Hashable]) -> None:

@@ -9,9 +9,9 @@ from jsonschema import Draft202012Validator, SchemaError
 from referencing import Registry
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.errors import InputError, brief, first_line, gist
+from silr_rl.errors import InputError, brief, first_line, gist, located, unknown
 from silr_rl.progress import log
-from silr_rl.records import stored_record
+from silr_rl.records import flatten, stored_record
 from silr_rl.verifier import Call, InvalidCall, Level, ViolationState
 
 _UNSOLVED = ViolationState({}, Level.CRITICAL, {}, None, 0.0)
@@ -24,7 +24,8 @@ class Guarded(Domain[Hashable]):
         for attribute in ("instructions", "tools"):
             if not getattr(inner, attribute, None):
                 raise InputError(f"{type(inner).__name__} needs the attribute `{attribute}`")
-        with stored_record("a list of tools, each with a name, a description and parameters"):
+        wanted = 'a list of tools, each as {"name": ..., "description": ..., "parameters": ...}'
+        with located(f"{type(inner).__name__}.tools"), stored_record(wanted):
             self._validators = {tool["name"]: _validator(tool) for tool in inner.tools}
         self.inner, self.instructions, self.tools = inner, inner.instructions, inner.tools
         self.task, self.shorthands = inner.task, inner.shorthands
@@ -62,13 +63,20 @@ class Guarded(Domain[Hashable]):
 
     def load(self, fields: Mapping[str, Any]) -> Hashable:
         with stored_record("a scenario of this domain"):
-            return _hashable(self.inner.load(fields), "load")
+            state = _hashable(self.inner.load(watched := _Watched(fields)), "load")
+        if unread := watched.unread():
+            kept = flatten(self.dump(state))  # `load` may have gone through them without asking by name
+            for key in (key for key in unread if not any(f"{name}.".startswith(f"{key}.") for name in kept)):
+                raise unknown("key", key, kept)
+        return state
 
     def dump(self, state: Hashable) -> dict[str, Any]:
         return self.inner.dump(state)
 
     def calls(self, state: Hashable) -> Mapping[str, Sequence[Call]]:
-        return self.inner.calls(state)
+        if not isinstance(calls := self.inner.calls(state), Mapping):
+            raise InputError(f"`calls` must return a dictionary of lists, by actuator, not {brief(calls)}")
+        return calls
 
     def coarse_calls(self, state: Hashable) -> Sequence[Call]:
         return self.inner.coarse_calls(state)
@@ -77,7 +85,9 @@ class Guarded(Domain[Hashable]):
         return self.inner.hold(state)
 
     def describe(self, state: Hashable, violations: ViolationState) -> str:
-        return self.inner.describe(state, violations)
+        if not isinstance(text := self.inner.describe(state, violations), str):
+            raise InputError(f"`describe` must return text, not {brief(text)}")
+        return text
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return self.inner.sample(rng, split)
@@ -99,6 +109,30 @@ class Guarded(Domain[Hashable]):
         if (key := (method, type(error))) not in self._warned:
             self._warned.add(key)
             log.warning("The domain's `%s` raised %s. Each such error counts as %s.", method, gist(error), meaning)
+
+
+class _Watched(dict[str, Any]):
+    """A scenario's fields. It notes which keys `load` reads, since one that it never reads is likely a typo."""
+
+    def __init__(self, fields: Mapping[str, Any], path: str = "") -> None:
+        super().__init__({str(k): _Watched(v, f"{path}{k}.") if isinstance(v, dict) else v for k, v in fields.items()})
+        self._path, self._read = path, set[str]()
+
+    def __getitem__(self, key: str) -> Any:
+        self._read.add(key)
+        return super().__getitem__(key)
+
+    def __missing__(self, key: str) -> Any:
+        raise KeyError(f"{self._path}{key}")
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._read.add(key)
+        return super().get(key, default)
+
+    def unread(self) -> list[str]:
+        """Dotted keys. Where `load` asked for none, it took the object whole, as with `State(**fields)`."""
+        own = [self._path + key for key in self if self._read and key not in self._read]
+        return own + [key for inner in self.values() if isinstance(inner, _Watched) for key in inner.unread()]
 
 
 def _validator(tool: Mapping[str, Any]) -> Any:

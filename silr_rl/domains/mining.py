@@ -11,7 +11,7 @@ from silr_rl.domains.registry import get_domain, installed_domains, name_seen_fr
 from silr_rl.domains.search import ScenarioClass, classify
 from silr_rl.domains.shadow import Situation
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
-from silr_rl.progress import Progress
+from silr_rl.progress import Progress, log
 from silr_rl.records import FORMAT
 from silr_rl.verifier import by_family
 
@@ -103,7 +103,8 @@ def mine(
                 taken.add(recipe.identity(state))
                 return fields
         raise InputError(
-            f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class."
+            f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class, or run"
+            " `silr check-domain`."
             f" So far: {_tally(mined.sampled)}"
         )
 
@@ -112,6 +113,8 @@ def mine(
         for number in range(size):
             head = {"format": FORMAT, "id": f"{name}-{seed}-{split}-{number}", "domain": domain_name, "split": split}
             mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
+    if mined.sampled["unsolved"] > mined.sampled.total() / 2:
+        log.warning("The simulator found no solution for most samples. Check the model's units.")
     return mined
 
 
@@ -120,7 +123,7 @@ def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
     head, colon, source = spec.strip().partition(":")
     if (name := {"citylearn": "city"}.get(head.lower(), head.lower())) in RECIPES:
         return name, RECIPES[name], get_domain(RECIPES[name].domain + colon + source)
-    if not colon and not spec.endswith(".py") and name not in installed_domains():
+    if not colon and not Path(spec).suffix and name not in installed_domains():
         raise InputError(f"{unknown('recipe', name, (*RECIPES, *installed_domains()))} (or give file.py:Class)")
     return spec.strip().rpartition(":")[2].lower(), Recipe(spec), get_domain(spec)
 

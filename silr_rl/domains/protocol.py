@@ -98,7 +98,8 @@ class Domain(ABC, Generic[StateT]):
 
     def describe(self, state: StateT, violations: ViolationState) -> str:
         """The state as a policy reads it, with every violated element and its severity."""
-        fields = [f"{key} {json.dumps(value)}" for key, value in self.dump(state).items()]
+        rounded = json.loads(json.dumps(self.dump(state)), parse_float=lambda text: float(f"{float(text):.4g}"))
+        fields = [f"{key} {json.dumps(value)}" for key, value in rounded.items()]
         return "\n".join([*fields, "Violations:", *(f"{name} by {s:.3g}" for name, s in violations.severity.items())])
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:

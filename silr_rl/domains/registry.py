@@ -69,6 +69,8 @@ def _users_domain(name: str) -> Domain[Any]:
         source, attribute = installed[name.lower()].module, installed[name.lower()].attr
     elif name.endswith(".py"):
         raise InputError(f"name the class in the file too, as in {name}:MyDomain")
+    elif name.lower().endswith((".json", ".yaml", ".yml")):
+        raise InputError(f"unknown domain {brief(name)}; write anm:FILE for a grid, or citylearn:FILE for a district")
     elif not colon:
         raise InputError(f"{unknown('domain', name, (*BUILT_IN, *installed))} (or give file.py:Class)")
     # A scenario file chooses the name, so nothing but a domain is ever called.

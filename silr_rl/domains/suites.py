@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ class Suite:
     source: str
     split: str | None
     everything: tuple[Scenario, ...]
+    _told: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -69,7 +70,9 @@ class Suite:
             raise InputError(f"{self.name}: no scenario{among} starts with a violation, so there is nothing to recover")
         if trivial := [brief(start.scenario) for start in begun if start.violations.recovered]:
             message = "%s: left out %d scenarios that start with no violation: %s"
-            log.warning(message, self.name, len(trivial), listing(trivial))
+            if (told := message % (self.name, len(trivial), listing(trivial))) not in self._told:
+                self._told.add(told)
+                log.warning("%s", told)
         return starts
 
 

@@ -11,7 +11,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
 from silr_rl.progress import Progress
-from silr_rl.verifier import Call
+from silr_rl.verifier import Call, InvalidCall
 
 # Each actuator with a position in its list of calls, in the order in which the calls are made.
 Plan = tuple[tuple[str, int], ...]
@@ -49,7 +49,7 @@ def fit_blind(domain: Domain[Any], starts: Sequence[Situation]) -> Plan:
         if not plan:
             return states, 0, 0.0
         before, recovered, _ = still_open(plan[:-1])
-        after = [domain.apply(state, _call(domain, state, *plan[-1])) for state in before]
+        after = [_after(domain, state, _call(domain, state, *plan[-1])) for state in before]
         readings = domain.read(after) if after else []
         running = [state for state, v in zip(after, readings, strict=True) if v.complete and v.severity]
         return running, recovered + sum(v.recovered for v in readings), sum(v.penalty or 0.0 for v in readings)
@@ -84,6 +84,13 @@ def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan
     for source, target in product(range(len(plan)), repeat=2):
         rest = plan[:source] + plan[source + 1 :]
         yield (*rest[:target], plan[source], *rest[target:])
+
+
+def _after(domain: Domain[Any], state: Hashable, call: Call) -> Any:
+    try:
+        return domain.apply(state, call)
+    except InvalidCall:  # a user's domain may refuse a call that it lists
+        return state
 
 
 def _call(domain: Domain[Any], state: Hashable, actuator: str, position: int) -> Call:

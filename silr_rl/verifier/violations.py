@@ -75,7 +75,13 @@ def measure(
     Mark a failed solve or a lost reading with NaN.
     """
     values = np.asarray(values, dtype=float).reshape(-1, len(elements))
+    if any(np.asarray(limits).dtype == object for limits in (low, high)):
+        raise ValueError("limits must be numbers; for none write -math.inf or math.inf")
     low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
+    if len(everything := frozenset(elements)) < len(elements):
+        raise ValueError("each element needs a name of its own")
+    if (low > high).any():
+        raise ValueError("`low` must not exceed `high`")
     finite = np.isfinite(values)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         above, below = values - high, low - values
@@ -98,7 +104,7 @@ def measure(
     element_families = np.array([family_of(element) for element in elements])
     families = list(dict.fromkeys(element_families.tolist()))
     margins = np.stack([margin[:, element_families == family].min(axis=1) for family in families], axis=1)
-    levels, everything = list(Level), frozenset(elements)
+    levels = list(Level)
     columns = (sigma, ranks, margins, penalties, (sigma / limit).sum(axis=1), complete)
     return [
         ViolationState(

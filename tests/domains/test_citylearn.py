@@ -157,6 +157,13 @@ def test_any_number_of_buildings_loads_and_mines_without_the_network(tmp_path, m
     assert (attempts, logging.root.handlers, logging.root.level) == ([], handlers, level)
 
 
+def test_a_battery_that_the_schema_makes_inactive_cannot_be_called(tmp_path):
+    edit_json(
+        write_district(tmp_path, buildings=3, days=2), "buildings.Building_2.inactive_actions", ["electrical_storage"]
+    )
+    assert [battery.building for battery in CityDomain(str(tmp_path)).district.batteries] == [1, 3]
+
+
 def test_a_dataset_is_found_by_citylearns_name(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CITYLEARN_LOCAL_DATASETS_PATH", str(tmp_path))

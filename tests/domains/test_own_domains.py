@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from silr_rl import InputError, Verdict, check_domain, load_suite, reward_func
+from silr_rl import InputError, Verdict, audit_rewards, check_domain, evaluate, load_suite, measure, reward_func
 from silr_rl.agent.episodes import try_texts
 from silr_rl.domains.registry import get_domain
 from silr_rl.rewards.callback import dataset_row
@@ -130,6 +130,22 @@ FAULTS = {
         "calls",
         "def calls(self, state):\n    return {'web': [Call('scale', {'service': 'web', 'replicas': 10})]}",
     ),
+    "a limit kept on the domain": (
+        "immutable",
+        "def load(self, fields):\n    self.gb = fields['memory_gb']\n    return super().load(fields)\n"
+        "def read(self, states):\n    return super().read([s._replace(memory_gb=self.gb / 9) for s in states])",
+    ),
+    "the first state's limit for a whole batch": (
+        "deterministic",
+        "def read(self, states):\n    return super().read([s._replace(memory_gb=states[0].memory_gb) for s in states])",
+    ),
+    "one reading for any batch": ("readings", "def read(self, states):\n    return super().read(states[:1])"),
+    "a describe without a return": ("readings", "def describe(self, state, violations):\n    pass"),
+    "calls that change places": (
+        "calls",
+        "def calls(self, state):\n    return {'web': super().calls(state)['web'][state.replicas[0] - 1 :]}",
+    ),
+    "an apply that does nothing": ("calls", "def apply(self, state, call):\n    return state"),
     "a hold that moves": (
         "calls",
         "def hold(self, state):\n    return Call('scale', {'service': 'web', 'replicas': 1})",
@@ -150,6 +166,29 @@ def test_the_checker_passes_sound_domains(silr):
     assert check_domain(suite="paper24", states=3)["ok"]
 
 
+def test_a_listed_call_that_the_domain_refuses_stops_no_analysis(tmp_path):
+    refusing = "def apply(self, state, call):\n    assert call.arguments['replicas'] != 4\n"
+    refusing += "    return super().apply(state, call)"
+    suite = write_lines(tmp_path / "s.jsonl", [{**TIGHT, "domain": variant(tmp_path, refusing)}])
+    assert evaluate("blind", suite).summary["recovered"] == 1
+    assert audit_rewards(suite, ["verdict"])["arms"]["verdict"]["stall"] == 1
+
+
+def test_the_checker_says_where_the_domain_raised(tmp_path):
+    name = variant(tmp_path, "def hold(self, state):\n    import beside\n    return beside.NOTHING[0]")
+    (tmp_path / "beside.py").write_text("NOTHING = []")
+    line = len((tmp_path / "variant.py").read_text().splitlines())
+    assert check_domain(name, states=1)["problems"]["calls"].startswith(
+        f"`hold` (variant.py, line {line}) raised Index"
+    )
+
+
+@pytest.mark.parametrize("limits", [{"low": 3}, {"low": [0, None]}, {"elements": ["a/x", "a/x"]}])
+def test_limits_that_cannot_be_meant_are_refused(limits):
+    with pytest.raises(ValueError, match=r"must not exceed|must be numbers|name of its own"):
+        measure(**{"elements": ["a/x", "a/y"], "values": [[1, 1]], "high": 2, "critical": 1, **limits})
+
+
 def test_an_entry_point_and_a_module_name_a_domain(tmp_path, monkeypatch):
     (tmp_path / "installed_services.py").write_text(EXAMPLE.read_text())
     (info := tmp_path / "services-1.0.dist-info").mkdir()
@@ -167,7 +206,10 @@ def test_an_entry_point_and_a_module_name_a_domain(tmp_path, monkeypatch):
     [
         ({"domain": "os:abort"}, "unknown subclass of silr_rl.Domain 'abort'"),
         ({"domain": "missing.py:Thing"}, "cannot import a domain from missing.py"),
-        ({"domain": f"{EXAMPLE}:Services", "replicas": {"web": 1}}, "'api' is missing"),
+        ({"domain": f"{EXAMPLE}:Services", "replicas": {"web": 1}}, "'replicas.api' is missing"),
+        ({"domain": f"{EXAMPLE}:Services", "memory_gbs": 3}, "unknown key 'memory_gbs'; did you mean 'memory_gb'"),
+        ({"domain": f"{EXAMPLE}:Services", "replicas": {**TIGHT["replicas"], "db": 1}}, "unknown key 'replicas.db'"),
+        ({"domain": "grid.yaml"}, "write anm:FILE for a grid"),
     ],
 )
 def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fields, message):

@@ -29,6 +29,8 @@ FILES = {
     "european.csv": re.sub(r"(\d)\.(\d)", r"\1,\2", TABLE.replace(",", ";")),
     "hinted.csv": "sep=|\n" + TABLE.replace(",", "|"),
     "noted.csv": "Notes," + TABLE.rstrip().replace("\n", "\n[sic,"),
+    "pandas.csv": "," + TABLE.rstrip().replace("\n", "\n0,"),
+    "unquoted.yaml": yaml.safe_dump([WINDY, TIGHT]).replace("'007'", "007").replace(": 50.0", ": 050"),
     "tabs.tsv": TABLE.replace(",", "\t"),
     "spaced.csv": "\n" + TABLE.replace(",", ", "),
     "cell.csv": TABLE.replace(".low,voltage_band.high", "").replace("0.98,1.02", '"[0.98, 1.02]"'),

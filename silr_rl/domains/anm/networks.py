@@ -85,7 +85,7 @@ def _from_tables(document: Any) -> tuple[Any, Place]:
             with located(f"{table} row {number}"):
                 key = _check_row(table, row, bus_ids, base)
                 if (earlier := numbers.setdefault((table, key), number)) != number:
-                    raise InputError(f"row {earlier} already has this {table}")
+                    raise InputError(f"row {earlier} already has this {table}, and gym-anm allows only one")
     try:
         simulator = make_simulator({"baseMVA": base, **{t: np.array(rows, object) for t, rows in tables.items()}})
     except Exception as error:  # gym-anm's errors share no base class

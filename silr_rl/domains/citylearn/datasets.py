@@ -1,7 +1,7 @@
 """From a dataset's name or schema to a CityLearn environment in which only the batteries act."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +15,7 @@ from silr_rl.progress import log
 from silr_rl.records import stored_record
 from silr_rl.tables import read_table
 
+_TABLES = ("energy_simulation", "weather", "pricing", "carbon_intensity")
 _NEEDED = (
     *("month", "hour", "day_type", "non_shiftable_load"),
     *("dhw_demand", "cooling_demand", "heating_demand", "solar_generation"),
@@ -62,10 +63,12 @@ def _open_schema(path: Path, offline: bool | None) -> Any:
         schema["observations"]["net_electricity_consumption"] = {"active": True, "shared_in_central_agent": False}
         schema["reward_function"] = {"type": "citylearn.reward_function.RewardFunction", "attributes": None}
         rows = schema["simulation_end_time_step"] + 1
-        tables = [Path(schema["root_directory"], home["energy_simulation"]) for home in included.values()]
-    for table in tables:
+        tables = {
+            Path(schema["root_directory"], h[key]): key for h in included.values() for key in _TABLES if h.get(key)
+        }
+    for table, key in tables.items():
         if table.suffix.lower() == ".csv":
-            _check_table(table, rows)
+            _check_table(table, rows, _NEEDED if key == "energy_simulation" else ())
     with contained():
         from citylearn.citylearn import CityLearnEnv
 
@@ -76,15 +79,17 @@ def _open_schema(path: Path, offline: bool | None) -> Any:
                 central_agent=True,
                 interface="flat",
                 active_observations=["net_electricity_consumption"],
-                active_actions=[
-                    ["electrical_storage"] if h.get("electrical_storage") else [""] for h in included.values()
-                ],
+                active_actions=[["electrical_storage" if _has_battery(home) else ""] for home in included.values()],
                 simulate_power_outage=False,
                 rolling_episode_split=False,
                 random_episode_split=False,
             )
         except Exception as error:  # it raises whatever a wrong schema happens to cause
-            raise InputError(f"{path}: CityLearn cannot load it: {gist(error)}") from error
+            raise InputError(f"{path}: CityLearn cannot load it, or a table that it names: {gist(error)}") from error
+
+
+def _has_battery(home: Mapping[str, Any]) -> bool:
+    return bool(home.get("electrical_storage")) and "electrical_storage" not in (home.get("inactive_actions") or ())
 
 
 def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> None:
@@ -94,16 +99,16 @@ def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> 
     for name, home in included.items():
         if home.get("electrical_service"):
             raise InputError(f"{name}: electrical_service would clip the battery's power; remove the key")
-    if not any(home.get("electrical_storage") for home in included.values()):
-        raise InputError("no building has an electrical_storage, so there is nothing to control")
+    if not any(map(_has_battery, included.values())):
+        raise InputError("no building has an active electrical_storage, so there is nothing to control")
 
 
-def _check_table(path: Path, needed_rows: int) -> None:
+def _check_table(path: Path, needed_rows: int, columns: Sequence[str]) -> None:
     """CityLearn would take an empty cell or a negative load without a word."""
     rows = 0
     for place, row in read_table(path):
         rows += 1
-        for column in _NEEDED:
+        for column in columns:
             try:  # `located` on each of a year's cells would take a second
                 read_number(row.get(column), 0)
             except InputError as error:

@@ -1,4 +1,4 @@
-"""What a policy is told of the district and its state. None of it is advice on a call."""
+"""What a policy is told of the district and its state. None of it is a result of search."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +12,8 @@ _LEGEND = """\
 Positive power charges a battery and adds to the feeder's load. A set-point holds for one time step, and a battery \
 stops when it is full or empty. Its charge after that step must lie within the band, and the feeder's net load within \
 its limits.
-The state has a row for each battery, the fullest first: `now` is its set-point in kW, and then come its charge before \
-and after the step. The feeder's row has its net load and limits in kW. Then come the violations: `b2 low 0.5` is a \
+The state has the band, the feeder's net load and limits in kW, and a row for each battery, the fullest first: \
+`now` is its set-point in kW, and then come its charge before and after the step. In the violations, `low 0.5` is a \
 charge that ends 0.5 kWh below the band, and `feeder import +3` a net load 3 kW beyond the limit."""
 
 
@@ -56,15 +56,17 @@ def describe(
     batteries, violated = [], []
     for battery, soc, after, power in zip(district.batteries, state.soc_kwh, soc_after, state.power_kw, strict=True):
         name, start, end = f"b{battery.building}", soc / battery.capacity_kwh, after / battery.capacity_kwh
-        batteries.append((end, f"{name} now {power:g} {start:.0%} to {end:.0%}"))
+        batteries.append((end, f"{name} now {power:g}", f"{start:.0%} to {end:.0%}"))
         if sigma := violations.severity.get(f"soc/{battery.building}"):
-            violated.append(f"{name} {'low' if end < sum(state.soc_band) / 2 else 'high'} {shown_severity(sigma)}")
+            side = "low" if end < sum(state.soc_band) / 2 else "high"
+            violated.append(f"{name} now {power:g} {side} {shown_severity(sigma)}")
+    batteries.sort(key=lambda battery: -battery[0])
+    for direction, word, (_, named, _) in (("import", "fullest", batteries[0]), ("export", "emptiest", batteries[-1])):
+        if sigma := violations.severity.get(f"feeder/{direction}"):
+            violated.append(f"feeder {direction} +{shown_severity(sigma)}, {word} {named}")
     rows = [
         f"band {state.soc_band[0]:.0%} to {state.soc_band[1]:.0%}",
         f"feeder {net_kw:.1f} ({-state.export_limit_kw:g} to {state.import_limit_kw:g})",
-        *(row for _, row in sorted(batteries, key=lambda battery: -battery[0])),
+        *(f"{named} {charges}" for _, named, charges in batteries),
     ]
-    for direction in ("import", "export"):
-        if sigma := violations.severity.get(f"feeder/{direction}"):
-            violated.append(f"feeder {direction} +{shown_severity(sigma)}")
     return "\n".join([*rows, "Violations:", *violated])

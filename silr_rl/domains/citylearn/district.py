@@ -31,7 +31,7 @@ class District:
         # CityLearn takes no step from the last row.
         self.time_steps = range(tracker.simulation_start_time_step, tracker.simulation_end_time_step)
         self.steps_per_day = max(1, round(24 / self.step_hours))
-        storages = {n: building.electrical_storage for n, building in enumerate(environment.buildings, 1)}
+        storages = {n: b.electrical_storage for n, b in enumerate(environment.buildings, 1) if b.active_actions}
         storages = {n: storage for n, storage in storages.items() if storage.capacity > 0 and storage.nominal_power > 0}
         if not storages:
             raise InputError("no battery has both capacity and power, so there is nothing to control")
