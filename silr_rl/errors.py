@@ -60,6 +60,11 @@ def require_positive(**counts: int | None) -> None:
             raise InputError(f"{name} must be at least 1, not {value}")
 
 
+def require_temperature(temperature: float) -> None:
+    if not (temperature == 0 or 1e-4 <= temperature <= 100):
+        raise InputError(f"temperature must be 0, or from 0.0001 to 100, not {temperature}")
+
+
 def first_line(error: BaseException) -> str:
     """The gist of a library's exception, for a one-line message."""
     lines = str(error).strip().splitlines()

@@ -1,6 +1,5 @@
 """Between situations and one model's tokens. Training and evaluation share this, so they cannot drift apart."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from silr_rl.agent.prompts import Messages, Style, build_prompt, call_message, t
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Situation
 from silr_rl.errors import InputError
-from silr_rl.models.loading import encode_prompts, end_token_ids
+from silr_rl.models.loading import context_length, encode_prompts, end_token_ids
 from silr_rl.progress import log
 from silr_rl.verifier import Call, InvalidCall
 
@@ -28,7 +27,7 @@ class Chat:
     ) -> None:
         self._tokenizer, self._options = tokenizer, dict(template_options or {})
         self.max_tokens, self.end_tokens = max_tokens, end_token_ids(model, tokenizer)
-        self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
+        self.context = context_length(model)
         self.style = style
         if style == "tools":
             self._options["tools"] = tool_schemas(domain)

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from openai import APIConnectionError, APIStatusError, AsyncOpenAI
 
 from silr_rl.agent.episodes import Unanswered
-from silr_rl.errors import InputError, brief, first_line, require_positive, unknown
+from silr_rl.errors import InputError, brief, first_line, listing, require_positive
 from silr_rl.progress import Progress
 
 T = TypeVar("T")
@@ -58,9 +58,7 @@ class Endpoint:
         if isinstance(served, Unanswered):
             raise ConnectionError(f"{self._url} did not list its models ({served.reason}); if it is up, pass --model")
         if len(served) != 1:
-            raise InputError(
-                f"{self._url} serves {len(served)} models, so pass --model: {unknown('model', '', served)}"
-            )
+            raise InputError(f"{self._url} serves {len(served)} models, so pass --model: choose from {listing(served)}")
         return served[0]
 
     def complete(self, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any] | Unanswered]:
@@ -131,6 +129,13 @@ class Endpoint:
 
     def _quoted(self, value: object) -> str:
         return brief(self.without_key(str(value)), 300)
+
+
+def content_of(choice: Mapping[str, Any]) -> str:
+    content = choice["message"].get("content") or ""
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return str(content)
 
 
 async def _download(send: Callable[[], Any]) -> bytes:

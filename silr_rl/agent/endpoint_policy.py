@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from silr_rl.agent.endpoint import Endpoint
+from silr_rl.agent.endpoint import Endpoint, content_of
 from silr_rl.agent.episodes import Unanswered
 from silr_rl.agent.prompts import Messages, Style, build_prompt, tool_schemas
 from silr_rl.domains.protocol import Domain
@@ -37,7 +37,7 @@ class EndpointPolicy:
             "temperature": self.temperature,
         }
         if self.temperature:  # one seed for all would give a retry the answer that was just refused
-            request["seed"] = zlib.crc32(json.dumps([self.seed, situation.scenario, situation.proposals]).encode()) >> 1
+            request["seed"] = zlib.crc32(json.dumps([self.seed, *situation.moment]).encode()) >> 1
         if self.style == "tools":
             request["tools"] = tool_schemas(domain)
         if self.thinking is not None:  # not in OpenAI's own protocol, so it is sent only when asked for
@@ -48,10 +48,8 @@ class EndpointPolicy:
         if choice.get("finish_reason") == "length" and not self._warned:
             self._warned = True
             log.warning("An answer was cut off at %d tokens. If many are invalid, raise --max-tokens.", self.max_tokens)
-        content, calls = choice["message"].get("content") or "", choice["message"].get("tool_calls")
-        if isinstance(content, list):
-            content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-        return self.endpoint.without_key(json.dumps(calls) if calls else str(content))
+        calls = choice["message"].get("tool_calls")
+        return self.endpoint.without_key(json.dumps(calls) if calls else content_of(choice))
 
 
 def _on_the_wire(messages: Messages) -> Messages:

@@ -1,13 +1,12 @@
 """`silr fidelity`, `audit`, `regimes` and `gates`, which study a reward or a gate without training a model."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import silr_rl
-from silr_rl.cli.output import JsonFlag, print_result, results_only
+from silr_rl.cli.output import JsonFlag, Out, show_analysis
 from silr_rl.errors import InputError
 
 Suite = Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")]
@@ -17,7 +16,6 @@ Rewards = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(help="Use only the first scenarios.")]
 StallGuard = Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")]
-Out = Annotated[Path | None, typer.Option(help="Also save the result to this new JSON file, for `silr report`.")]
 
 
 def fidelity(
@@ -39,7 +37,9 @@ def fidelity(
         raise InputError(f"{run}: no such run folder; a suite goes after --suite")
     options: dict[str, Any] = {"stall_guard": stall_guard, "advantage": advantage, "search": search}
     source = run or suite or "paper24"
-    _show(lambda: silr_rl.measure_fidelity(source, rewards, limit=limit, controls=controls, **options), out, as_json)
+    show_analysis(
+        lambda: silr_rl.measure_fidelity(source, rewards, limit=limit, controls=controls, **options), out, as_json
+    )
 
 
 def audit(
@@ -51,7 +51,7 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for trajectories that game a reward, and print the worst."""
-    _show(lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, stall_guard=stall_guard), out, as_json)
+    show_analysis(lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, stall_guard=stall_guard), out, as_json)
 
 
 def regimes(
@@ -63,7 +63,7 @@ def regimes(
     as_json: JsonFlag = False,
 ) -> None:
     """Train tiny policies in two synthetic worlds that show why a reward fails."""
-    _show(lambda: silr_rl.run_regimes(rewards, seeds=seeds, policy=policy, sweeps=sweeps), out, as_json)
+    show_analysis(lambda: silr_rl.run_regimes(rewards, seeds=seeds, policy=policy, sweeps=sweeps), out, as_json)
 
 
 def gates(
@@ -75,16 +75,4 @@ def gates(
     as_json: JsonFlag = False,
 ) -> None:
     """Count the unsafe calls that each gate admits, and set scripted proposers against it."""
-    _show(lambda: silr_rl.stress_gates(suite, chosen, limit=limit, policy=policy), out, as_json)
-
-
-def _show(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> None:
-    from silr_rl.files import require_new_file, write_json
-
-    if out:
-        require_new_file(out)
-    with results_only():
-        result = analyse()
-    if out:
-        write_json(out, result)
-    print_result(result, as_json)
+    show_analysis(lambda: silr_rl.stress_gates(suite, chosen, limit=limit, policy=policy), out, as_json)

@@ -9,7 +9,11 @@ import typer
 
 from silr_rl.cli.output import (
     BackendOption,
+    Concurrency,
     JsonFlag,
+    Retries,
+    ServedModel,
+    Timeout,
     interval,
     number,
     print_json,
@@ -33,10 +37,12 @@ def command(
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, the random baseline and ties.")] = 0,
     prompt: Annotated[str | None, typer.Option(help="compact, tools or json; by default a run's own.")] = None,
     thinking: Annotated[bool | None, typer.Option(help="Let the model think first; by default as it trained.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model's name at an endpoint.")] = None,
-    concurrency: Annotated[int, typer.Option(help="Requests to an endpoint at a time.")] = 8,
-    timeout: Annotated[float, typer.Option(help="Seconds for one attempt at a request.")] = 120.0,
-    retries: Annotated[int, typer.Option(help="Further attempts after a failed one.")] = 4,
+    best_of: Annotated[int, typer.Option(help="Draw this many calls a state, and keep one with the best verdict.")] = 1,
+    prefer: Annotated[str, typer.Option(help="Within that verdict: majority, first, or a reward.")] = "majority",
+    model: ServedModel = None,
+    concurrency: Concurrency = 8,
+    timeout: Timeout = 120.0,
+    retries: Retries = 4,
     out: Annotated[Path | None, typer.Option(help="A new folder for the results and the answers so far.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the evaluation in --out.")] = False,
     backend: BackendOption = None,
@@ -64,6 +70,8 @@ def command(
             temperature=temperature,
             max_tokens=max_tokens,
             seed=seed,
+            best_of=best_of,
+            prefer=prefer,
             prompt=prompt,
             thinking=thinking,
             model=model,
@@ -101,6 +109,8 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
             ("recovery, had they all failed or recovered", interval(summary["recovery_bounds"])),
             ("the first failure", next(iter(summary["unanswered"].values()))),
         ]
+    if "best_of" in summary:
+        rows.append(("chosen with the simulator", f"best of {summary['best_of']}, preferring {summary['prefer']}"))
     if "plan" in summary:
         rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
     print_table(f"{summary['policy']} on {summary['suite']}, gate {summary['gate']}", ("measure", "value"), rows)

@@ -3,8 +3,9 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from shutil import get_terminal_size
 from textwrap import fill
 from typing import Annotated, Any
@@ -21,6 +22,11 @@ SetOption = Annotated[
 BackendOption = Annotated[
     str | None, typer.Option(help="For a grid: power-grid-model (the default) or gym-anm.", show_default=False)
 ]
+Out = Annotated[Path | None, typer.Option(help="Also save the result to this new JSON file, for `silr report`.")]
+ServedModel = Annotated[str | None, typer.Option(help="The model's name at an endpoint.")]
+Concurrency = Annotated[int, typer.Option(help="Requests to an endpoint at a time.")]
+Timeout = Annotated[float, typer.Option(help="Seconds for one attempt at a request.")]
+Retries = Annotated[int, typer.Option(help="Further attempts after a failed one.")]
 
 
 class LogFormatter(logging.Formatter):
@@ -38,8 +44,20 @@ def results_only() -> Iterator[None]:
         print(f"stopped: {printable(str(stop))}", file=sys.stderr)
         sys.exit(128 + stop.signal)
     except KeyboardInterrupt:
-        print("interrupted; a run, or an evaluation with --out, goes on with --resume", file=sys.stderr)
+        print("interrupted; repeat the command to go on, with --resume for train and eval", file=sys.stderr)
         raise
+
+
+def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> None:
+    from silr_rl.files import require_new_file, write_json
+
+    if out:
+        require_new_file(out)
+    with results_only():
+        result = analyse()
+    if out:
+        write_json(out, result)
+    print_result(result, as_json)
 
 
 def print_json(document: Any) -> None:

@@ -30,6 +30,7 @@ class Situation:
         proposals: calls proposed so far, refused ones included.
         refusals: the refused proposals of the current step.
         history: every proposal so far.
+        draw: which of several samples is being asked for here.
     """
 
     scenario: str
@@ -40,6 +41,12 @@ class Situation:
     proposals: int = 0
     refusals: tuple[VerifiedStep, ...] = ()
     history: tuple[Turn, ...] = ()
+    draw: int = 0
+
+    @property
+    def moment(self) -> tuple[str | int, ...]:
+        """Seeds a random answer, so that it does not depend on which episodes share a batch."""
+        return (self.scenario, self.proposals, self.draw)[: 3 if self.draw else 2]
 
     def after(self, trial: "Trial") -> "Situation":
         """The situation once a tried call is applied."""

@@ -69,5 +69,4 @@ def _best_call(domain: Domain[Any], situation: Situation, reward: RewardFunction
 
 
 def _rng(seed: int, situation: Situation) -> random.Random:
-    """Seeded by the episode and the moment, so that a result does not depend on which episodes share a batch."""
-    return random.Random(f"{seed}/{situation.scenario}/{situation.proposals}".encode(errors="replace"))
+    return random.Random("/".join(map(str, (seed, *situation.moment))).encode(errors="replace"))

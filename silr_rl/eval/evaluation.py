@@ -14,7 +14,8 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
 from silr_rl.domains.suites import Suite, as_suite, suite_digest
-from silr_rl.errors import InputError, require_positive
+from silr_rl.errors import InputError, require_positive, require_temperature
+from silr_rl.eval.best_of import BestOf, get_preference
 from silr_rl.eval.blocks import BLOCK_SIZE, play_blocks
 from silr_rl.eval.folders import EvaluationFolder
 from silr_rl.eval.policies import PolicyOptions, is_endpoint, load_policy
@@ -23,6 +24,7 @@ from silr_rl.locks import locked
 from silr_rl.processes import Processes, join
 from silr_rl.progress import log
 from silr_rl.records import FORMAT, dump_step, dump_violations
+from silr_rl.rewards.arms import RewardFunction
 from silr_rl.runs import ADAPTER_WEIGHTS, RunFolder, weights_digest
 from silr_rl.verifier import Verdict, by_family, get_gate
 
@@ -83,6 +85,8 @@ def evaluate(
     temperature: float = 0.0,
     max_tokens: int | None = None,
     seed: int = 0,
+    best_of: int = 1,
+    prefer: str | RewardFunction = "majority",
     prompt: str | None = None,
     thinking: bool | None = None,
     model: str | None = None,
@@ -107,6 +111,8 @@ def evaluate(
         temperature: a model's sampling temperature; 0 is greedy.
         max_tokens: a model's longest completion; by default a run's own setting.
         seed: for sampling, the random baseline and ties.
+        best_of: draw this many calls at each state, and propose one of those with the best verdict.
+        prefer: which of those: the `majority` call, the `first`, or the best under a reward.
         prompt: `compact`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and otherwise `compact`.
         thinking: the chat template's `enable_thinking`; by default a run's own.
         model: the model's name at an endpoint; by default the only one that it serves.
@@ -118,8 +124,11 @@ def evaluate(
         shard: spread the scenarios over the launched processes, all of which must make this call.
     """
     require_positive(limit=limit, max_steps=max_steps, max_proposals=max_proposals, max_tokens=max_tokens)
-    if not (temperature == 0 or 1e-4 <= temperature <= 100):
-        raise InputError(f"temperature must be 0, or from 0.0001 to 100, not {temperature}")
+    require_positive(best_of=best_of)
+    require_temperature(temperature)
+    preferred, preference = get_preference(prefer)
+    if best_of > 1 and not (temperature or callable(policy) or str(policy).strip().lower() == "random"):
+        raise InputError("the best of several needs calls that differ: give a model a temperature above 0")
     if resume and out is None:
         raise InputError("to resume, name the evaluation's folder with --out")
     block_size = max(BLOCK_SIZE, 4 * concurrency) if is_endpoint(policy) else BLOCK_SIZE
@@ -139,6 +148,8 @@ def evaluate(
             )
             act, details = load_policy(str(policy), suite, options)
             details = {"policy": str(policy), **details}
+        if best_of > 1:
+            act, details = BestOf(act, best_of, preference), {**details, "best_of": best_of, "prefer": preferred}
         if folder:
             folder.check(resume)  # again, now that no other evaluation can take it
             processes.gather([None])

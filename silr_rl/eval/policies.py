@@ -1,7 +1,7 @@
 """From the text after `--policy` to a policy."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -71,12 +71,9 @@ def load_model_policy(
 
     from silr_rl.agent.chat import Chat  # torch is imported only where a model is needed
     from silr_rl.agent.model_policy import ModelPolicy
-    from silr_rl.models.loading import default_device, load_adapted, load_model, loading_options
 
     grpo = run_settings.get("grpo", {})
-    load = load_adapted if Path(source, "adapter_config.json").is_file() else load_model
-    device = default_device(bool(grpo.get("use_cpu")))
-    model, tokenizer = load(source, device, run_settings.get("dtype", "auto"), **loading_options(grpo))
+    model, tokenizer = load_run_model(source, run_settings)
     template = template_options({**run_settings, "prompt": style, "thinking": thinking})
     as_trained = (style, thinking) == (run_settings.get("prompt", "compact"), run_settings.get("thinking"))
     own = grpo.get("max_completion_length") if as_trained else None
@@ -87,7 +84,16 @@ def load_model_policy(
     return policy, _details(replace(options, thinking=template.get("enable_thinking")), chat.style, chat.max_tokens)
 
 
-def locate_model(spec: str) -> tuple[str, Mapping[str, Any]]:
+def load_run_model(source: str, run_settings: Mapping[str, Any]) -> tuple[Any, Any]:
+    from silr_rl.models.loading import default_device, load_adapted, load_model, loading_options
+
+    grpo = run_settings.get("grpo", {})
+    load = load_adapted if Path(source, "adapter_config.json").is_file() else load_model
+    device = default_device(bool(grpo.get("use_cpu")))
+    return load(source, device, run_settings.get("dtype", "auto"), **loading_options(grpo))
+
+
+def locate_model(spec: str, baselines: Sequence[str] = BASELINES) -> tuple[str, Mapping[str, Any]]:
     """Where the weights are, and the settings of the run that they belong to."""
     path = Path(spec).expanduser()
     if not path.is_dir():
@@ -95,7 +101,7 @@ def locate_model(spec: str) -> tuple[str, Mapping[str, Any]]:
             raise InputError("an endpoint's URL begins with http:// or https://")
         if "/" not in spec:
             raise InputError(
-                f"{unknown('policy', spec, BASELINES)} (or give a folder, a hub id such as org/model, or a URL)"
+                f"{unknown('policy', spec, baselines)} (or give a folder, a hub id such as org/model, or a URL)"
             )
         if RunFolder(path.parent).is_run():
             held = sorted(file.parent.name for file in path.parent.glob("[!.]*/adapter_config.json"))

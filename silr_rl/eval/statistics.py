@@ -46,6 +46,17 @@ def paired_comparison(first: Mapping[str, bool], second: Mapping[str, bool], see
     }
 
 
+def mean_interval(values: Sequence[float]) -> list[float] | None:
+    """A percentile bootstrap of the mean, drawn as counts of the distinct values so that it is quick for any size."""
+    if len(values) < 2:
+        return None
+    distinct, counts = np.unique(np.round(values, 4), return_counts=True)
+    draw, chunk = np.random.default_rng(0).multinomial, RESAMPLES // 20
+    means = [draw(len(values), counts / len(values), chunk) @ distinct / len(values) for _ in range(20)]
+    bounds: list[float] = np.quantile(means, [0.025, 0.975]).tolist()
+    return bounds
+
+
 def cluster_interval(values: Sequence[float], clusters: Sequence[str]) -> list[float] | None:
     """A percentile bootstrap of the mean that draws whole clusters. None for fewer than two."""
     sums, sizes = _cluster_totals(values, clusters)

@@ -1,5 +1,6 @@
 """Models and tokenizers from the hub or a folder, with failures turned into plain errors."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,7 +47,7 @@ def load_model(
 
     Without `weights`, none are downloaded or read, and the model has its shapes only.
     """
-    with _explained(source):
+    with explained(source):
         if Path(source).is_dir() and not Path(source, "config.json").is_file():
             raise ValueError("the folder has no config.json, so it holds no model")
         shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
@@ -66,10 +67,10 @@ def load_model(
 
 def load_adapted(adapter: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
     """A PEFT adapter on the base model that it names, for inference."""
-    with _explained(adapter):
+    with explained(adapter):
         base = PeftConfig.from_pretrained(adapter).base_model_name_or_path
     model, tokenizer = load_model(base, device, dtype, **options)
-    with _explained(adapter):
+    with explained(adapter):
         model = PeftModel.from_pretrained(model, adapter, torch_device=str(device))
     # Merging makes each pass faster, but in half precision it would round a small update away.
     return model.merge_and_unload() if model.dtype == torch.float32 else model, tokenizer
@@ -83,6 +84,10 @@ def encode_prompts(
         list(prompts), add_generation_prompt=True, tokenize=True, return_dict=True, **(template_options or {})
     )
     return list(encoded["input_ids"])
+
+
+def context_length(model: Any) -> float:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
 
 
 def end_token_ids(model: Any, tokenizer: Any) -> list[int]:
@@ -101,7 +106,7 @@ def _end_of_turn(tokenizer: Any) -> int | None:
 
 
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
+def explained(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub, the file formats and the model classes each raise their own kinds

@@ -10,12 +10,20 @@ from silr_rl.eval.folders import EvaluationFolder
 from silr_rl.files import read_objects
 from silr_rl.records import check_format, stored_record
 from silr_rl.report.blocks import Block, Record
-from silr_rl.report.contents import audit, comparison, fidelity, gates, regimes, training
+from silr_rl.report.contents import audit, comparison, fidelity, gates, regimes, selection, steps, training
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
-CONTENTS = {"fidelity": fidelity, "audit": audit, "regimes": regimes, "gates": gates, "comparison": comparison}
-_EXPECTED = "a run, a comparison, an evaluation's summary or traces, or the JSON of fidelity, audit, regimes or gates"
+CONTENTS = {
+    "fidelity": fidelity,
+    "audit": audit,
+    "regimes": regimes,
+    "gates": gates,
+    "comparison": comparison,
+    "selection": selection,
+    "steps": steps,
+}
+_EXPECTED = "a run, a comparison, an evaluation's summary or traces, or the JSON of an analysis"
 
 
 class Part(NamedTuple):
@@ -65,7 +73,11 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
         return Part(path, f"Run {record['run']}", training.summary_blocks(record))
     if "outcomes" in record:
         name = f"{record['model']} at {record['policy']}" if "model" in record else str(record["policy"])
-        settings = [f"{key} {record[key]}" for key in ("gate", "prompt", "thinking") if record.get(key) is not None]
+        settings = [
+            f"{key} {record[key]}"
+            for key in ("gate", "prompt", "thinking", "best_of", "prefer")
+            if record.get(key) is not None
+        ]
         title = f"Recovery on {record['suite']}, {', '.join(settings)}"
         return Part(path, f"Evaluation of {name}", training.recovery_blocks(title, {name: record}, featured=name))
     if "proposals" in record:

@@ -15,7 +15,7 @@ from silr_rl.domains.shadow import Situation, Trial, Turn
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.errors import InputError
 from silr_rl.records import FORMAT, check_format, dump_violations, load_violations
-from silr_rl.rewards.advantages import check_advantage, lexicographic_ranks
+from silr_rl.rewards.advantages import Floats, lexicographic_ranks, ranked_among, ranks_in_groups
 from silr_rl.rewards.arms import RewardFunction, is_stall
 from silr_rl.rewards.lookup import Reward, get_reward
 from silr_rl.verifier import Call, Verdict, VerifiedStep
@@ -54,11 +54,9 @@ def reward_func(
     With `advantage="lexicographic"` it returns each sample's rank in its group, and needs the trainer's
     `num_generations` to find the groups.
     """
-    ranked = check_advantage(advantage) == "lexicographic"
-    if ranked and (num_generations or 0) < 2:
-        raise InputError("lexicographic advantages need num_generations, the trainer's group size, of at least 2")
+    rank_among = ranked_among(advantage, num_generations)
     scorer = get_reward(reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus)
-    return make_callback(scorer, backend, rank_among=num_generations if ranked else None)
+    return make_callback(scorer, backend, rank_among=rank_among)
 
 
 def make_callback(
@@ -80,7 +78,7 @@ def make_callback(
         if not state:
             return []
         decoded = {column: decode_situation(column, backend) for column in dict.fromkeys(state)}
-        texts = decode(completion_ids) if decode else [_text_of(completion) for completion in completions]
+        texts = decode(completion_ids) if decode else [completion_text(completion) for completion in completions]
         trials = try_mixed_texts([decoded[column] for column in state], texts)
         rewards = [reward(trial.step) for trial in trials]
         metrics = verdict_metrics([trial.step for trial in trials])
@@ -91,7 +89,8 @@ def make_callback(
         if log_metric:
             for name, value in metrics.items():
                 log_metric(name, value)
-        return _ranks_in_groups(state, trials, rewards, rank_among) if rank_among else rewards
+        graded = [(trial.step.verdict, score) for trial, score in zip(trials, rewards, strict=True)]
+        return ranks_in_groups(state, graded, rank_among, _verdict_ranks) if rank_among else rewards
 
     callback.__name__ = reward.name  # TRL names the reward's metrics after it
     return callback
@@ -102,20 +101,8 @@ def verdict_metrics(steps: Sequence[VerifiedStep]) -> dict[str, float]:
     return {**shares, "stalls": fmean(map(is_stall, steps))}
 
 
-def _ranks_in_groups(states: Sequence[str], trials: list[Trial], rewards: list[float], size: int) -> list[float]:
-    """A group can straddle processes, so each process ranks all samples and keeps its own."""
-    from accelerate import PartialState
-    from accelerate.utils import gather_object
-
-    samples = gather_object([(s, t.step.verdict, r) for s, t, r in zip(states, trials, rewards, strict=True)])
-    ranks: list[float] = []
-    for first in range(0, len(samples), size):
-        group_states, verdicts, scores = zip(*samples[first : first + size], strict=True)
-        if len(group_states) < size or len(set(group_states)) > 1:
-            raise InputError(f"the batch is not made of groups of {size}; num_generations must be the trainer's own")
-        ranks += lexicographic_ranks(verdicts, scores).tolist()
-    first = PartialState().process_index * len(rewards)
-    return ranks[first : first + len(rewards)]
+def _verdict_ranks(group: Sequence[tuple[Verdict, float]]) -> Floats:
+    return lexicographic_ranks([verdict for verdict, _ in group], [reward for _, reward in group])
 
 
 def dataset_row(domain: Domain[Any], situation: Situation, style: Style = "compact") -> dict[str, Any]:
@@ -156,7 +143,7 @@ def decode_situation(column: str, backend: str | None = None) -> tuple[Domain[An
     return domain, Situation(record["id"], state, start, violations, record["steps"], history=history)
 
 
-def _text_of(completion: Any) -> str:
+def completion_text(completion: Any) -> str:
     """TRL passes plain text, or the assistant's messages, out of which it may already have parsed tool calls."""
     if isinstance(completion, str):
         return completion

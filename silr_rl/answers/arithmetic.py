@@ -1,0 +1,106 @@
+"""Checking a model's arithmetic in exact fractions. An expression is parsed and walked, never run."""
+
+import ast
+import operator
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+MAX_CHARS = 300
+MAX_BITS = 4_096
+
+_OPERATORS: Mapping[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_SIGNS = str.maketrans({"×": "*", "x": "*", "÷": "/", "−": "-", "^": "**", "$": ""})
+_ALLOWED = re.compile(r"[\d\s.+\-*/()]+", re.ASCII)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_PERCENT = re.compile(r"(\d+\.?\d*)\s*%(?!\s*[\d(])")
+_NUMBER = re.compile(r"[-+]?(?:\d+/\d+|\d+\.?\d*|\.\d+)", re.ASCII)
+_EQUATION = re.compile(r"([\d(.$][\d\s.,+\-*/()×÷x$%]{0,200})=\s*\$?(-?[\d,]{0,40}\.?\d{1,40})")
+
+
+def read_number(text: str) -> Fraction | None:
+    """A number alone, as in `-1,000.5`, `$3` or `1/2`."""
+    text = _THOUSANDS.sub("", text[:MAX_CHARS].strip().replace("$", "").replace("−", "-"))
+    if len(text) >= MAX_CHARS // 2 or not _NUMBER.fullmatch(text):
+        return None
+    try:
+        return Fraction(text)
+    except (ValueError, ZeroDivisionError):
+        return None
+
+
+def write_number(number: Fraction) -> str:
+    """One spelling for each value, which `read_number` reads back."""
+    for places in range(13):
+        if (scaled := number * 10**places).denominator == 1:
+            whole, part = divmod(abs(scaled.numerator), 10**places)
+            return f"{'-' * (number < 0)}{whole}" + (f".{part:0{places}}" if places else "")
+    return str(number)
+
+
+def evaluate(expression: str) -> Fraction | None:
+    """None for anything but numbers, + − × ÷, whole powers, percentages and brackets, of a sane size."""
+    if len(expression) > MAX_CHARS:
+        return None
+    text = _PERCENT.sub(r"(\1/100)", _THOUSANDS.sub("", expression.translate(_SIGNS))).strip()
+    if not _ALLOWED.fullmatch(text):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _value(ast.parse(" ".join(text.split()), mode="eval").body)
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
+        return None
+
+
+def checked_result(derivation: str) -> Fraction | None:
+    """The result of `expression = result`, if the expression gives it: exactly, or rounded to two places or more."""
+    expression, _, stated = derivation.strip().removeprefix("<<").removesuffix(">>").partition("=")
+    stated = stated.strip().removesuffix(".")
+    value, result = evaluate(expression), read_number(stated)
+    if value is None or result is None:
+        return None
+    places = len(stated.partition(".")[2])
+    return result if abs(value - result) <= (Fraction(1, 2 * 10**places) if places >= 2 else 0) else None
+
+
+def derived_result(solution: str) -> Fraction | None:
+    """The result of a worked solution's last equation, if it has equations and every one of them holds."""
+    equations = re.findall(r"<<([^<>]*)>>", solution) or [
+        f"{left}={right}" for left, right in _EQUATION.findall(solution) if re.search(r"[-+*/×÷x]", left)
+    ]
+    results = [checked_result(equation) for equation in equations]
+    return results[-1] if results and None not in results else None
+
+
+def _value(node: ast.expr) -> Fraction:
+    match node:
+        case ast.Constant(int() | float() as number):
+            value = Fraction(str(number))
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            value = _OPERATORS[type(sign)](_value(operand))
+        case ast.BinOp(left, ast.Pow(), right):
+            base, power = _value(left), _value(right)
+            if power.denominator != 1 or abs(power) * _bits(base) > MAX_BITS:
+                raise OverflowError
+            value = base**power.numerator
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            value = Fraction(_OPERATORS[type(sign)](_value(left), _value(right)))
+        case _:
+            raise ValueError
+    if _bits(value) > MAX_BITS:
+        raise OverflowError
+    return value
+
+
+def _bits(number: Fraction) -> int:
+    return max(number.numerator.bit_length(), number.denominator.bit_length())

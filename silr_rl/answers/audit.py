@@ -1,0 +1,169 @@
+"""Running the selectors on a pool, and auditing what each one did to the majority's answers."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from silr_rl.answers.extraction import is_correct, token_f1
+from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
+from silr_rl.answers.pools import Question, read_pool, write_pool
+from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
+from silr_rl.errors import InputError, one_of
+from silr_rl.eval.asking import Serving, Voice, journal_for
+from silr_rl.eval.statistics import mean_interval, paired_comparison, wilson_interval
+from silr_rl.files import require_new_file
+from silr_rl.progress import log
+from silr_rl.records import FORMAT
+
+
+def select_answers(
+    pool: str | Path,
+    *,
+    judge: str | Path | None = None,
+    repair: str | Path | None = None,
+    store: str | Path | None = None,
+    certificate: str = "words",
+    limit: int | None = None,
+    **serving: Any,
+) -> dict[str, Any]:
+    """What `silr answers select --json` prints. Without a model, it uses the results that the pool holds.
+
+    Args:
+        judge: a hub id, a model or run folder, or an endpoint, to ask for the results that the pool lacks.
+        repair: the same for repairs; by default the judge.
+        store: the new file for the pool with those results; by default `NAME.judged.jsonl` in the working folder.
+            Until it is written, calling again resumes.
+        certificate: `words`, or the paper's raw `substring`.
+        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+    """
+    certificate, questions = one_of("certificate", certificate, CERTIFICATES), read_pool(pool, limit)
+    if not any(question.candidates for question in questions):
+        raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
+    roles = {role: str(spec) for role, spec in (("judge", judge), ("repair", repair or judge)) if spec}
+    if roles:
+        pool = Path(store or f"{Path(pool).stem}.judged.jsonl").expanduser()
+        questions = _consulted(questions, roles, pool, Serving(**serving))
+    elif store:
+        raise InputError("there is nothing new to store without --judge or --repair")
+    groups = [read_group(question) for question in questions]
+    names, notes = _available(groups, roles)
+    decisions = {name: [SELECTORS[name](group, CERTIFICATES[certificate]) for group in groups] for name in names}
+    graded = [(index, q.gold) for index, q in enumerate(questions) if q.gold]
+    correct = {
+        name: {str(i): is_correct(made[i].answer, gold) for i, gold in graded} for name, made in decisions.items()
+    }
+    f1 = {name: [token_f1(made[i].answer, gold) for i, gold in graded] for name, made in decisions.items()}
+    deciding = "el_dgr" if "el_dgr" in decisions else "majority"
+    return {
+        "format": FORMAT,
+        "kind": "selection",
+        "pool": str(pool),
+        "certificate": certificate,
+        "n": len(questions),
+        "with_gold": len(graded),
+        "any_correct": sum(gold.key in groups[index].votes for index, gold in graded) if graded else None,
+        "selectors": {name: _scores(correct[name], f1[name]) for name in names},
+        "differences": [_difference(b, a, correct, f1) for a, b in combinations(names, 2) if graded],
+        "audit": {name: _overrides(groups, decisions[name]) for name in names[2:]},
+        "calls": {role: _calls(groups, role) for role in KEYS},
+        "notes": notes,
+        "decided_by": deciding,
+        "decisions": [
+            {
+                "id": question.id,
+                "answer": (made := decisions[deciding][index]).answer and made.answer.text,
+                "source": made.source,
+                "correct": correct[deciding].get(str(index)),
+                "answers": {name: (a := each[index].answer) and a.text for name, each in decisions.items()},
+            }
+            for index, question in enumerate(questions)
+        ],
+    }
+
+
+def _consulted(questions: list[Question], roles: Mapping[str, str], out: Path, serving: Serving) -> list[Question]:
+    if out.is_file():
+        raise InputError(f"{out} already exists; select on that file, or choose another with --store")
+    require_new_file(out)
+    voices = {spec: Voice(spec, serving) for spec in dict.fromkeys(roles.values())}
+    with journal_for(out) as journal:
+        for role, spec in roles.items():
+            questions = consult(questions, role, voices[spec], journal)
+        write_pool(out, questions)
+    log.info("The pool with the models' results is in %s", out)
+    if journal.failures:
+        message = "%d calls failed (%s). To ask those again, give the same models with %s as the pool."
+        log.warning(message, len(journal.failures), journal.failures[0], out)
+    return questions
+
+
+def _available(groups: Sequence[Group], asked: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    has = {role: role in asked or any(key in g.question.stored for g in groups) for role, key in KEYS.items()}
+    names = ["first", "majority", *["judge"] * has["judge"], *["el_dgr", "el_dgr_safe"] * any(has.values())]
+    notes = []
+    if left_out := [name for name in SELECTORS if name not in names]:
+        lacking = " or ".join(key for role, key in KEYS.items() if not has[role])
+        notes.append(f"Left out {', '.join(left_out)}: the pool has no {lacking}. Name a model with --judge.")
+    oddities = {
+        "have no candidate with an answer, and so no majority": sum(not group.votes for group in groups),
+        "are retrieval without evidence, so nothing is certified": sum(
+            group.question.task == "retrieval" and not group.question.evidence for group in groups
+        ),
+        "have no gold, and count in no score": sum(group.question.gold is None for group in groups),
+    }
+    for role, key in KEYS.items() if any(has.values()) else ():
+        lack = sum(NEEDS[role](group) and key not in group.question.stored for group in groups)
+        oddities[f"lack a {key}, and are decided without one"] = lack
+    return names, notes + [f"{count:,} of the questions {what}." for what, count in oddities.items() if count]
+
+
+def _scores(correct: Mapping[str, bool], f1: Sequence[float]) -> dict[str, Any]:
+    if not correct:
+        return dict.fromkeys(("correct", "em", "ci95", "f1"))
+    count, total = sum(correct.values()), len(correct)
+    return {"correct": count, "em": count / total, "ci95": list(wilson_interval(count, total)), "f1": fmean(f1)}
+
+
+def _difference(
+    first: str, second: str, correct: Mapping[str, Mapping[str, bool]], f1: Mapping[str, Sequence[float]]
+) -> dict[str, Any]:
+    gaps = [one - other for one, other in zip(f1[first], f1[second], strict=True)]
+    paired = paired_comparison(correct[first], correct[second])
+    return {"first": first, "second": second, **paired, "f1_difference": fmean(gaps), "f1_ci95": mean_interval(gaps)}
+
+
+def _overrides(groups: Sequence[Group], decisions: Sequence[Decision]) -> dict[str, Any]:
+    """An override is an answer other than the majority's. A repair that agrees with it is none."""
+    overrides, flips = Counter[str](), Counter[tuple[bool, bool]]()
+    for group, (answer, source) in zip(groups, decisions, strict=True):
+        if answer and (group.majority is None or answer.key != group.majority.key):
+            overrides[source] += 1
+            if gold := group.question.gold:
+                flips[is_correct(group.majority, gold), is_correct(answer, gold)] += 1
+    return {
+        "kept": len(groups) - overrides.total(),
+        "overrides": {source: overrides[source] for source in KEYS},
+        "correct_to_wrong": flips[True, False],
+        "wrong_to_correct": flips[False, True],
+        "wrong_to_wrong": flips[False, False],
+    }
+
+
+def _calls(groups: Sequence[Group], role: str) -> dict[str, Any]:
+    """`unusable` results were malformed or never came, or are sums that do not check."""
+    stored = [group for group in groups if KEYS[role] in group.question.stored]
+    calls = [stored_call(group.question, role) for group in stored]
+    seconds = [call["seconds"] for call in calls if type(call.get("seconds")) in (int, float)]
+    seconds = [value for value in seconds if 0 <= value < 1e9]
+    return {
+        "models": sorted({str(call["model"]) for call in calls if "model" in call}),
+        "stored": len(stored),
+        "skipped": sum(KEYS[role] not in group.question.stored and not NEEDS[role](group) for group in groups),
+        "unusable": sum((group.judged if role == "judge" else group.repair) is None for group in stored),
+        "failed": sum("failed" in call for call in calls),
+        "seconds_per_call": fmean(seconds) if seconds else None,
+        "seconds_per_question": sum(seconds) / len(groups) if seconds else None,
+    }

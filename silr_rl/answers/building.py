@@ -1,0 +1,80 @@
+"""Making a frozen pool: each policy's samples for each question."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from silr_rl.agent.speakers import Field, Request, read_object
+from silr_rl.answers.extraction import extract
+from silr_rl.answers.pools import MAX_CANDIDATES, Question, read_pool, write_pool
+from silr_rl.answers.prompts import direct_prompt, worked_prompt
+from silr_rl.errors import InputError, require_positive, require_temperature
+from silr_rl.eval.asking import Serving, Voice, journal_for
+from silr_rl.files import require_new_file
+from silr_rl.records import FORMAT
+
+
+def build_pool(
+    source: str | Path,
+    out: str | Path,
+    policies: str | Path | Iterable[str | Path] = (),
+    *,
+    samples: int = 4,
+    temperature: float = 0.7,
+    top_p: float = 0.9,
+    max_tokens: int | None = None,
+    direct: bool = False,
+    limit: int | None = None,
+    seed: int = 0,
+    **serving: Any,
+) -> dict[str, Any]:
+    """Write the pool to the new file `out`, and return what `silr answers pool --json` prints. Called again, it resumes.
+
+    Args:
+        source: questions in any format that we read.
+        policies: hub ids, model or run folders, or endpoints. Their samples replace the source's candidates and stored
+            results; without any, the source is only converted.
+        samples: candidates from each policy.
+        max_tokens: 256 by default, or 32 if `direct`.
+        direct: ask for the answer alone, and not for a worked solution.
+        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+    """
+    require_positive(samples=samples, max_tokens=max_tokens)
+    require_temperature(temperature)
+    specs = [policies] if isinstance(policies, str | Path) else list(policies)
+    if not 0 < top_p <= 1 or samples * len(specs) > MAX_CANDIDATES:
+        raise InputError(f"top_p must be above 0 and at most 1, and a question may have {MAX_CANDIDATES:,} candidates")
+    require_new_file(out := Path(out).expanduser())
+    questions, voices = read_pool(source, limit), [Voice(spec, Serving(**serving)) for spec in specs]
+
+    def request(question: Question, draw: int) -> Request:
+        own_seed = zlib.crc32(f"{seed}/{question.id}/{draw}".encode(errors="replace")) >> 1
+        messages, fields = (direct_prompt(question), (Field("answer"),)) if direct else (worked_prompt(question), ())
+        return Request(messages, max_tokens or (32 if direct else 256), fields, temperature, top_p, own_seed)
+
+    names = [voice.name for voice in voices for _ in range(samples)]
+    with journal_for(out) as journal:
+        drawn: list[list[str]] = [[] for _ in questions]
+        while voices:  # taken off the list, so that one model at a time is in memory
+            voice, draws = voices.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
+            replies = journal.ask(
+                voice, [request(q, draw) for q in questions for draw in draws], f"{voice.name}, sample"
+            )
+            if journal.failures:
+                count, reason = len(journal.failures), journal.failures[0]
+                raise ConnectionError(
+                    f"{voice.name} left {count} samples unanswered ({reason}); run this again to go on"
+                )
+            for number, reply in enumerate(filter(None, replies)):
+                drawn[number // samples].append(
+                    str(read_object(reply.text).get("answer", "")) if direct else reply.text
+                )
+        if names:
+            stored = {"policies": names}
+            questions = [replace(q, candidates=tuple(c), stored=stored) for q, c in zip(questions, drawn, strict=True)]
+        write_pool(out, questions)
+    answers = [extract(candidate, question.task) for question in questions for candidate in question.candidates]
+    counts = {"questions": len(questions), "candidates": len(answers), "without_answer": answers.count(None)}
+    return {"format": FORMAT, "out": str(out), **counts}

@@ -1,0 +1,132 @@
+"""A dataset and a reward callback for TRL's GRPOTrainer. The question travels in the `record` column."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from silr_rl.answers.pools import Question, read_pool, read_question
+from silr_rl.answers.prompts import worked_prompt
+from silr_rl.answers.retrieval import read_corpus
+from silr_rl.answers.rewards import CompletionScorer, Confide, Scored, get_arm
+from silr_rl.errors import InputError, brief
+from silr_rl.rewards.advantages import Floats, ranked_among, ranks_in_groups, tiered_ranks
+from silr_rl.rewards.callback import completion_text
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+# Is shown a batch's questions, texts and scores, and returns further metrics to log.
+Observer = Callable[[list[Question], list[str], list[Scored]], dict[str, float]]
+
+
+def build_dataset(source: str | Path, limit: int | None = None) -> "Dataset":
+    """A row for each question, with the columns `prompt` and `record`."""
+    from datasets import Dataset  # slow to import
+
+    return Dataset.from_list([dataset_row(question) for question in read_graded(source, limit)])
+
+
+def reward_func(
+    reward: str = "ra_msd",
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    corpus: str | Path | None = None,
+    nli: str | None = None,
+    nli_score: str = "label",
+    advantage: str = "reward",
+    num_generations: int | None = None,
+) -> Callable[..., list[float]]:
+    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
+
+    Args:
+        reward: `ra_msd`, `plain`, `outcome` or `process`. Drop channels as in `ra_msd-logic-fact`.
+        model, tokenizer: the policy being trained, whose confidence the calibration channel reads.
+        corpus: passages or worked solutions, for questions that have no evidence.
+        advantage: `lexicographic` returns each sample's rank in its group, by certificate first and then by reward.
+            It needs the trainer's `num_generations`.
+    """
+    arm, rank_among = get_arm(reward), ranked_among(advantage, num_generations)
+    confide = None
+    if "calibration" in arm.weights:
+        if model is None or tokenizer is None:
+            raise InputError(
+                "the calibration channel needs the policy's model and tokenizer; or use ra_msd-calibration"
+            )
+        confide = confidence_of(model, tokenizer)
+    return make_callback(
+        CompletionScorer(arm, read_corpus(corpus) if corpus else (), confide, nli, nli_score), rank_among
+    )
+
+
+def confidence_of(model: Any, tokenizer: Any, template_options: Mapping[str, Any] | None = None) -> Confide:
+    from silr_rl.answers.confidence import Confidence  # torch is imported only where a model is needed
+    from silr_rl.models.loading import encode_prompts
+
+    confidence = Confidence(model, tokenizer)
+    return lambda asked, texts: confidence(
+        encode_prompts(tokenizer, [worked_prompt(asked)], template_options)[0], texts
+    )
+
+
+def make_callback(
+    scorer: CompletionScorer, rank_among: int | None = None, observe: Observer | None = None
+) -> Callable[..., list[float]]:
+    def callback(
+        completions: Sequence[Any],
+        record: Sequence[str] | None = None,
+        log_metric: Callable[[str, float], None] | None = None,
+        **_: Any,
+    ) -> list[float]:
+        if record is None:
+            raise InputError("the dataset has no `record` column; make it with silr_rl.answers.build_dataset")
+        if not record:
+            return []
+        questions, texts = [read_question(json.loads(r), "") for r in record], [completion_text(c) for c in completions]
+        scores = scorer(questions, texts)
+        metrics = _metrics(scores, scorer.arm.weights) | (observe(questions, texts, scores) if observe else {})
+        for name, value in metrics.items() if log_metric else ():
+            log_metric(name, value)
+        if rank_among:
+            return ranks_in_groups(record, [replace(s, steps=()) for s in scores], rank_among, certificate_ranks)
+        return [score.reward for score in scores]
+
+    callback.__name__ = scorer.arm.name  # TRL names the reward's metrics after it
+    return callback
+
+
+def certificate_ranks(group: Sequence[Scored]) -> Floats:
+    """Certified above uncertified; among the certified, the consensus first; and the reward only within those tiers."""
+    votes = Counter(score.answer.key for score in group if score.answer)
+    most = max(votes.values(), default=0)  # tied answers all count, so that the order of samples does not
+    tiers = [1 + (votes[score.answer.key] == most) if score.certified and score.answer else 0 for score in group]
+    return tiered_ranks(tiers, [score.reward for score in group])
+
+
+def read_graded(source: str | Path, limit: int | None = None) -> list[Question]:
+    """Questions to train or evaluate on. Candidates play no part in that."""
+    questions = read_pool(source, limit)
+    if lacking := [question.id for question in questions if question.gold is None]:
+        raise InputError(f"{source}: the question {brief(lacking[0])} has no gold, which the outcome reward needs")
+    return [replace(question, candidates=(), stored={}) for question in questions]
+
+
+def dataset_row(question: Question) -> dict[str, Any]:
+    return {"prompt": worked_prompt(question), "record": json.dumps(question.record())}
+
+
+def _metrics(scores: Sequence[Scored], weights: Mapping[str, float]) -> dict[str, float]:
+    """The keys do not depend on the batch, since every process must log the same ones."""
+    steps = [step for score in scores for step in score.steps]
+    metrics = {
+        f"answers/{key}": fmean(getattr(s, key) for s in scores) for key in ("correct", "formatted", "certified")
+    }
+    metrics["score"] = fmean(score.reward for score in scores)
+    if weights:
+        metrics["steps/reward"] = fmean(score.step_reward for score in scores)
+        metrics["steps/gated"] = sum(bool(step.gated_by) for step in steps) / max(1, len(steps))
+    return metrics | {f"channels/{name}": sum(s.channels[name] for s in steps) / max(1, len(steps)) for name in weights}

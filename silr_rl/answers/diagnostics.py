@@ -1,0 +1,119 @@
+"""RA-MSD on a pool's candidates: each step's trace, and what the paper's equations 1 and 5 say of them all."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from silr_rl.agent.prompts import template_options
+from silr_rl.answers.callback import confidence_of
+from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, kept_weights
+from silr_rl.answers.pools import read_pool
+from silr_rl.answers.retrieval import read_corpus
+from silr_rl.answers.rewards import FORMAT_WEIGHT, Arm, CompletionScorer, Scored
+from silr_rl.errors import InputError, one_of
+from silr_rl.eval.policies import is_endpoint, load_run_model, locate_model
+from silr_rl.progress import Progress
+from silr_rl.records import FORMAT
+
+
+def score_steps(
+    pool: str | Path,
+    *,
+    drop: str | Iterable[str] = (),
+    corpus: str | Path | None = None,
+    policy: str | Path | None = None,
+    nli: str | None = None,
+    nli_score: str = "label",
+    eta: float = -0.8,
+    delta: float = 0.85,
+    limit: int | None = None,
+) -> dict[str, Any]:
+    """What `silr answers score --json` prints.
+
+    Args:
+        drop: channels to leave out.
+        corpus: passages or worked solutions, for questions that have no evidence.
+        policy: a local model, whose confidence in each step the calibration channel reads. Without one it is dropped.
+        eta, delta: a step is unsupported if its best NLI score is at most `eta`, and conflated by a score that gives
+            it `delta` or more all the same.
+    """
+    if not (-1 <= eta < 0 < delta <= 1):
+        raise InputError("eta must be from -1 to below 0, and delta above 0 and at most 1")
+    if is_endpoint(policy):
+        raise InputError("confidence needs token probabilities, so the policy must be a local model")
+    weights = kept_weights([*([drop] if isinstance(drop, str) else drop), *([] if policy else ["calibration"])])
+    nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_pool(pool, limit)
+    if not any(question.candidates for question in questions):
+        raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
+    passages, confide = read_corpus(corpus) if corpus else (), None
+    notes = [] if policy else ["Calibration is dropped: name the model whose confidence it reads with --policy."]
+    if not corpus and (bare := sum(not question.evidence for question in questions)):
+        notes.append(f"{bare:,} of the questions have no evidence, so their steps are neutral on fact; give --corpus.")
+    if policy and "calibration" in weights:
+        source, settings = locate_model(str(policy), baselines=())
+        confide = confidence_of(*load_run_model(source, settings), template_options(settings))
+    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), passages, confide, nli, nli_score)
+    candidates, steps, progress = [], [], Progress("scoring steps, question", len(questions))
+    for done, question in enumerate(questions, 1):
+        for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):
+            correct = scored.correct if question.gold else None
+            candidates.append({"id": question.id, "candidate": number, **dump_scored(scored), "correct": correct})
+            steps += scored.steps
+        progress.update(done)
+    return {
+        "format": FORMAT,
+        "kind": "steps",
+        "pool": str(pool),
+        "nli": nli or NLI_MODEL,
+        "nli_score": nli_score,
+        "weights": weights,
+        "notes": notes,
+        "n": len(questions),
+        "steps": len(steps),
+        "means": {name: _mean(step.channels[name] for step in steps) for name in weights},
+        "gated": _mean(bool(step.gated_by) for step in steps),
+        **conflation(steps, eta, delta),
+        "variance": variance_parts(steps, weights),
+        "candidates": candidates,
+    }
+
+
+def dump_scored(scored: Scored) -> dict[str, Any]:
+    return {**asdict(scored), "answer": scored.answer and scored.answer.text}
+
+
+def conflation(steps: Sequence[StepTrace], eta: float, delta: float) -> dict[str, Any]:
+    """Equation 1 as a share of all steps, for a closed-book score, for the weighted sum, and behind the gate."""
+    refuted = [(step, step.best_nli <= eta) for step in steps if step.best_nli is not None]
+    rates = {
+        "logic": _mean(u and step.channels["logic"] >= delta for step, u in refuted if "logic" in step.channels),
+        "weighted": _mean(u and step.weighted >= delta for step, u in refuted),
+        "gated": _mean(u and step.reward >= delta for step, u in refuted),
+    }
+    return {"eta": eta, "delta": delta, "unsupported_rate": _mean(u for _, u in refuted), "conflation_rate": rates}
+
+
+def variance_parts(steps: Sequence[StepTrace], weights: Mapping[str, float]) -> dict[str, Any] | None:
+    """Equation 5: `weighted` is `own` plus `cross`. It says nothing of `gated`, since the gate is not linear."""
+    if len(steps) < 2:
+        return None
+    names, shares = list(weights), np.array(list(weights.values()))
+    covariance = np.atleast_2d(np.cov([[step.channels[name] for step in steps] for name in names], bias=True))
+    terms = covariance * np.outer(shares, shares)
+    return {
+        "weighted": float(np.var([step.weighted for step in steps])),
+        "own": float(terms.trace()),
+        "cross": float(2 * np.triu(terms, 1).sum()),
+        "gated": float(np.var([step.reward for step in steps])),
+        "covariance": {
+            name: dict(zip(names, row, strict=True)) for name, row in zip(names, covariance.tolist(), strict=True)
+        },
+    }
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    return fmean(listed) if (listed := list(values)) else None

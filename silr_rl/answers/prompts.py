@@ -1,0 +1,48 @@
+"""Every prompt about a question. They are built from its text, evidence and candidates, and never from its gold."""
+
+from collections.abc import Sequence
+
+from silr_rl.agent.prompts import Messages
+from silr_rl.agent.speakers import chat
+from silr_rl.answers.pools import Question
+
+_SUM = "Question: A shelf holds 4 boxes of 6 mugs. Then 5 mugs break. How many mugs are left?"
+_PASSAGES = (
+    "Passages:\n- Mira Tolland: Mira Tolland is a painter who was born in Eastwick.\n"
+    "- Eastwick: Eastwick is a town on the river Ouse.\n\nQuestion: On which river does Mira Tolland's birthplace lie?"
+)
+_WORKED = {
+    "arithmetic": (_SUM, "The boxes hold 4 * 6 = 24 mugs.\nThen 24 - 5 = 19 mugs are left.\nA: 19"),
+    "retrieval": (_PASSAGES, "Mira Tolland was born in Eastwick.\nEastwick is on the river Ouse.\nA: Ouse"),
+}
+_DIRECT = {"arithmetic": (_SUM, '{"answer": "19"}'), "retrieval": (_PASSAGES, '{"answer": "Ouse"}')}
+
+
+def worked_prompt(question: Question) -> Messages:
+    system = "Answer the question. Reason in a few short steps, one a line. End with a line `A: ` and the answer alone."
+    return chat(system, *_WORKED[question.task], _posed(question))
+
+
+def direct_prompt(question: Question) -> Messages:
+    system = 'Answer the question in as few words as you can. Reply in JSON: {"answer": "..."}'
+    return chat(system, *_DIRECT[question.task], _posed(question))
+
+
+def judge_prompt(question: Question, options: Sequence[str]) -> Messages:
+    system = 'Choose the candidate that answers the question correctly. Reply in JSON: {"choice": its number}'
+    listed = "\n\n".join(f"Candidate {number}: {text.strip()}" for number, text in enumerate(options, 1))
+    return chat(system, f"{_posed(question)}\n\n{listed}\n\nWhich candidate is correct?")
+
+
+def repair_prompt(question: Question) -> Messages:
+    """It shows no candidate, since the repair must be derived independently."""
+    if question.task == "retrieval":
+        system = 'Copy from the passages the few words that answer the question. Reply in JSON: {"answer": "..."}'
+        return chat(system, *_DIRECT["retrieval"], _posed(question))
+    system = 'Write one arithmetic expression that solves the problem. Reply in JSON: {"expression": "", "result": ""}'
+    return chat(system, _SUM, '{"expression": "4 * 6 - 5", "result": "19"}', _posed(question))
+
+
+def _posed(question: Question) -> str:
+    passages = "".join(f"- {passage}\n" for passage in question.evidence)
+    return (f"Passages:\n{passages}\n" if passages else "") + f"Question: {question.question}"

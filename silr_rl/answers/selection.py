@@ -1,0 +1,119 @@
+"""The selectors, as pure functions of a pool. EL-DGR is equations 3 and 4 of Zhang et al. (arXiv 2608.07813)."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from silr_rl.answers.arithmetic import checked_result, write_number
+from silr_rl.answers.extraction import CLOSED, Answer, extract, normalize
+from silr_rl.answers.pools import Question
+
+Certificate = Callable[[Answer | None, Sequence[str]], bool]
+
+_normalized_passage = lru_cache(maxsize=256)(normalize)  # up to three answers are sought in each
+
+
+def occurs_as_words(answer: Answer | None, evidence: Sequence[str]) -> bool:
+    """Within one passage, after normalisation and on word boundaries, so that "no" is not found in "north"."""
+    return answer is not None and any(_has_words(_normalized_passage(passage), answer.key) for passage in evidence)
+
+
+def occurs_verbatim(answer: Answer | None, evidence: Sequence[str]) -> bool:
+    return answer is not None and any(answer.text in passage for passage in evidence)
+
+
+CERTIFICATES: Mapping[str, Certificate] = {"words": occurs_as_words, "substring": occurs_verbatim}
+
+
+class Decision(NamedTuple):
+    """`source` is `first`, `majority`, `judge` or `repair`."""
+
+    answer: Answer | None
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """A question's candidates as answers. `judged` and `repair` are None where the stored result is unusable."""
+
+    question: Question
+    answers: Sequence[Answer | None]
+    votes: Counter[str]
+    majority: Answer | None
+    judged: Answer | None
+    repair: Answer | None
+
+
+def read_group(question: Question) -> Group:
+    answers = [extract(candidate, question.task) for candidate in question.candidates]
+    votes = Counter(answer.key for answer in answers if answer)
+    majority = max(filter(None, answers), key=lambda answer: votes[answer.key], default=None)  # ties: the earliest
+    choice = read_index(question.stored.get("judge_choice"))
+    judged = answers[choice] if choice is not None and choice < len(answers) else None
+    return Group(question, answers, votes, majority, judged, _checked_repair(question))
+
+
+def read_index(value: Any) -> int | None:
+    text = "" if isinstance(value, dict | list) else str(value).strip().removesuffix(".0")
+    return int(text) if re.fullmatch(r"\d{1,9}", text, re.ASCII) else None
+
+
+def first(group: Group, _: Certificate) -> Decision:
+    return Decision(group.answers[0] if group.answers else None, "first")
+
+
+def majority(group: Group, _: Certificate) -> Decision:
+    return Decision(group.majority, "majority")
+
+
+def judge(group: Group, certified: Certificate) -> Decision:
+    return Decision(group.judged, "judge") if group.judged else majority(group, certified)
+
+
+def el_dgr(group: Group, certified: Certificate) -> Decision:
+    """The majority stands unless it lacks a certificate and the judge's choice, or else the repair, has one."""
+    evidence = group.question.evidence
+    if group.question.task == "arithmetic":
+        return _override(group, group.repair, "repair")
+    if not certified(group.majority, evidence):
+        for answer, source in ((group.judged, "judge"), (group.repair, "repair")):
+            if certified(answer, evidence):
+                return _override(group, answer, source)
+    return majority(group, certified)
+
+
+def el_dgr_safe(group: Group, certified: Certificate) -> Decision:
+    """Ours. A sum that checks may be the wrong sum, so it only breaks a tie; and no passage can certify a yes or no."""
+    if group.majority and group.question.task == "arithmetic":
+        stands = group.repair is None or group.votes[group.repair.key] < group.votes[group.majority.key]
+    else:
+        stands = group.majority is not None and group.majority.key in CLOSED
+    return (majority if stands else el_dgr)(group, certified)
+
+
+SELECTORS = {selector.__name__: selector for selector in (first, majority, judge, el_dgr, el_dgr_safe)}
+
+
+def _override(group: Group, answer: Answer | None, source: str) -> Decision:
+    return Decision(answer, source) if answer else Decision(group.majority, "majority")
+
+
+def _checked_repair(question: Question) -> Answer | None:
+    repair = question.stored.get("repair")
+    if question.task == "retrieval":
+        return extract(str(repair), "retrieval") if type(repair) in (str, int, float) else None
+    if isinstance(repair, dict):
+        repair = f"{repair.get('expression')} = {repair.get('result')}"
+    result = checked_result(repair) if isinstance(repair, str) else None
+    return None if result is None else Answer(spelled := write_number(result), spelled)
+
+
+def _has_words(text: str, words: str) -> bool:
+    start = -1
+    while (start := text.find(words, start + 1)) >= 0:
+        if not (text[start - 1 : start].isalnum() or text[start + len(words) : start + len(words) + 1].isalnum()):
+            return True
+    return False
