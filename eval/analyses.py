@@ -26,7 +26,7 @@ ANALYSES: dict[str, Callable[[], dict[str, Any]]] = {
         for suite in MINED
     },
 }
-BULKY = ("points", "worst", "levels", "misordered", "defined_at")
+BULKY = ("points", "worst", "levels", "misordered", "defined_at", "decisions", "candidates")
 
 
 def headlines(value: Any) -> Any:

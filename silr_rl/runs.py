@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from silr_rl.records import check_format
 METRICS = "metrics.jsonl"
 GROUPS = "groups.jsonl"
 STEPS = "steps.jsonl"
+SAMPLES = "samples.jsonl"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 POLICY_SETTINGS = "silr_policy.json"
 COMPARISON = "comparison.json"
@@ -83,6 +85,11 @@ def read_record(path: Path) -> dict[str, Any]:
             raise InputError("damaged, or not written by silr_rl") from error
         check_format(version)
     return record
+
+
+def successes(results: Mapping[str, Any]) -> dict[str, bool]:
+    """From one policy's results in a summary, whether it recovered each scenario, or answered each question."""
+    return {name: outcome in ("recovered", "correct") for name, outcome in results["outcomes"].items()}
 
 
 def weights_digest(adapter: Path) -> str:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from silr_rl import compare_rewards, load_config, main
+from tests.serving import KEY, serving
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -50,6 +51,14 @@ def comparison(quick, tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished_run(comparison):
     return comparison / "geometric-seed0"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr("silr_rl.agent.endpoint.FIRST_PAUSE", 0.01)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture

@@ -3,11 +3,14 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from silr_rl.domains.suites import begin, read_scenario
 from silr_rl.verifier import Call, measure, verify
 
 ROOT = Path(__file__).parent.parent
 STEP_CASES = ROOT / "tests" / "data" / "step_cases.jsonl"
+SHARED = ROOT.parent / "shared" / "data"
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Two families whose units differ by orders of magnitude. Every limit is 10, and critical lies 20 beyond it.
@@ -45,6 +48,13 @@ def start_of(fields, backend=None):
 def scripted(*texts):
     """A policy that gives these answers in turn, and then repeats the last."""
     return lambda domain, situations: [texts[min(s.proposals, len(texts) - 1)] for s in situations]
+
+
+def shared_file(name):
+    """Published data that the repository may not hold."""
+    if not (SHARED / name).exists():
+        pytest.skip(f"{name} is not under {SHARED}")
+    return SHARED / name
 
 
 def write_lines(path, rows):

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
 TEMPLATE = (
     "{% for message in messages %}<start>{{ message.role }}\n{{ message.content }}<end>{% endfor %}"
@@ -71,5 +71,18 @@ def save_model(folder, kind="llama", **changes):
     model = make_model(kind, **changes)
     model.get_output_embeddings().weight.data *= 3  # LoRA leaves the head frozen, and it must allow a sure token
     model.save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+def save_nli(folder):
+    """Its verdicts are arbitrary, but they are a real cross-encoder's."""
+    labels = dict(enumerate(["CONTRADICTION", "ENTAILMENT", "NEUTRAL"]))
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = AutoConfig.for_model(
+        "bert", vocab_size=len(make_tokenizer()), initializer_range=1.0, id2label=labels, **sizes
+    )
+    torch.manual_seed(0)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     make_tokenizer().save_pretrained(folder)
     return str(folder)

@@ -7,8 +7,7 @@ from silr_rl.agent.parsing import format_call, parse_call
 from silr_rl.agent.prompts import Messages, Style, build_prompt, call_message, tool_schemas
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Situation
-from silr_rl.errors import InputError
-from silr_rl.models.loading import context_length, encode_prompts, end_token_ids
+from silr_rl.models.loading import context_length, encode_with_room, end_token_ids
 from silr_rl.progress import log
 from silr_rl.verifier import Call, InvalidCall
 
@@ -25,33 +24,27 @@ class Chat:
         max_tokens: int,
         template_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._tokenizer, self._options = tokenizer, dict(template_options or {})
+        self._tokenizer, self.options = tokenizer, dict(template_options or {})
         self.max_tokens, self.end_tokens = max_tokens, end_token_ids(model, tokenizer)
         self.context = context_length(model)
         self.style = style
         if style == "tools":
-            self._options["tools"] = tool_schemas(domain)
+            self.options["tools"] = tool_schemas(domain)
             if not self._has_native_calls(domain):
                 log.warning("This model's chat template has no tool calls, so the `json` prompt is used instead.")
                 self.style = "json"
-                del self._options["tools"]
+                del self.options["tools"]
 
     def messages(self, domain: Domain[Any], situation: Situation) -> Messages:
         return build_prompt(domain, situation, self.style)
 
     def render(self, messages: Messages, *, to_answer: bool = True) -> str:
-        options = {"tokenize": False, "add_generation_prompt": to_answer, **self._options}
+        options = {"tokenize": False, "add_generation_prompt": to_answer, **self.options}
         return str(self._tokenizer.apply_chat_template(messages, **options))
 
     def encode(self, prompts: Sequence[Messages]) -> list[list[int]]:
-        """A prompt is never cut: one that leaves no room for the answer is an error."""
-        encoded = encode_prompts(self._tokenizer, prompts, self._options)
-        if (longest := max(map(len, encoded))) + self.max_tokens > self.context:
-            raise InputError(
-                f"a prompt of {longest:,} tokens and an answer of up to {self.max_tokens:,} exceed the model's context"
-                f" of {self.context:,}; allow fewer steps or a shorter answer, or use the `compact` prompt"
-            )
-        return encoded
+        advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
+        return encode_with_room(self.context, self._tokenizer, self.max_tokens, self.options, prompts, advice)
 
     def decode(self, completions: Sequence[Sequence[int]]) -> list[str]:
         if self.style == "compact":

@@ -36,7 +36,8 @@ def template_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(settings.get("grpo", {}).get("chat_template_kwargs") or {})
     if settings.get("thinking") is not None:
         return {**options, "enable_thinking": settings["thinking"]}
-    return options if settings.get("prompt", "compact") == "compact" else {"enable_thinking": False, **options}
+    compact = settings.get("prompt", "compact") == "compact" and settings.get("task") != "answers"
+    return options if compact else {"enable_thinking": False, **options}
 
 
 def build_prompt(domain: Domain[Any], situation: Situation, style: Style = "compact") -> Messages:

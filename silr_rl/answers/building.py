@@ -30,7 +30,7 @@ def build_pool(
     seed: int = 0,
     **serving: Any,
 ) -> dict[str, Any]:
-    """Write the pool to the new file `out`, and return what `silr answers pool --json` prints. Called again, it resumes.
+    """Write the pool to the new file `out`, and return what `silr answers pool --json` prints. It can resume.
 
     Args:
         source: questions in any format that we read.

@@ -89,8 +89,9 @@ def make_callback(
         questions, texts = [read_question(json.loads(r), "") for r in record], [completion_text(c) for c in completions]
         scores = scorer(questions, texts)
         metrics = _metrics(scores, scorer.arm.weights) | (observe(questions, texts, scores) if observe else {})
-        for name, value in metrics.items() if log_metric else ():
-            log_metric(name, value)
+        if log_metric:
+            for name, value in metrics.items():
+                log_metric(name, value)
         if rank_among:
             return ranks_in_groups(record, [replace(s, steps=()) for s in scores], rank_among, certificate_ranks)
         return [score.reward for score in scores]

@@ -57,7 +57,7 @@ def score_steps(
         source, settings = locate_model(str(policy), baselines=())
         confide = confidence_of(*load_run_model(source, settings), template_options(settings))
     scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), passages, confide, nli, nli_score)
-    candidates, steps, progress = [], [], Progress("scoring steps, question", len(questions))
+    candidates, steps, progress = [], list[StepTrace](), Progress("scoring steps, question", len(questions))
     for done, question in enumerate(questions, 1):
         for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):
             correct = scored.correct if question.gold else None

@@ -12,7 +12,7 @@ Task = Literal["retrieval", "arithmetic"]
 
 _MARK = re.compile(
     r"<answer>(?P<tag>[^<]{0,2000})</answer>|\\boxed\{(?P<box>(?:[^{}]|\{[^{}]{0,200}\}){0,500})\}|####(?P<hash>.*)"
-    r"|(?:(?<![^\n])[ \t*]{0,8}|(?<=[.!?] ))(?:a|(?:final )?answer):\*{0,2}(?P<line>.*)",
+    r"|(?:(?<![^\n])|(?<=[.!?] ))[ \t*]{0,8}(?:a|(?:final )?answer):\*{0,2}(?P<line>.*)",
     re.IGNORECASE,
 )
 _WITH_UNIT = re.compile(r"(\S+?)\s?%?(?:\s+[^\W\d]+){0,3}\.?")

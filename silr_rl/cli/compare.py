@@ -29,7 +29,7 @@ def command(
     Run the same command again to go on where it stopped.
     """
     from silr_rl.compare.comparison import compare_runs
-    from silr_rl.compare.experiment import DEFAULT_ARMS, DEFAULT_SEEDS, compare_rewards
+    from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards
     from silr_rl.train.config import load_config, parse_assignments
 
     paths = sources or []
@@ -43,7 +43,7 @@ def command(
         else:
             config = load_config(paths[0] if paths else None, parse_assignments(assignments or []))
             seeds = DEFAULT_SEEDS if seeds is None else seeds
-            result = compare_rewards(config, rewards or DEFAULT_ARMS, seeds=seeds, out=out, gated=gated)
+            result = compare_rewards(config, rewards or None, seeds=seeds, out=out, gated=gated)
     print_result(result, as_json)
     if not as_json:
         print(printable(f"Comparison folder: {result['folder']}"))

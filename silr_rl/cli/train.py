@@ -39,11 +39,12 @@ def command(
 
 def _print_plan(plan: Mapping[str, Any]) -> None:
     config, parameters = plan["config"], plan["parameters"]
+    unit = "questions" if config["task"] == "answers" else "scenarios"
     rows = [
         ("model", config["model"]),
         ("trainable parameters", f"{parameters['trainable']:,} of {parameters['total']:,}"),
-        ("training", f"{plan['train_suite']}, {plan['train_scenarios']:,} scenarios"),
-        ("evaluation", f"{plan['eval_suite']}, {plan['eval_scenarios']:,} scenarios"),
+        ("training", f"{plan['train_suite']}, {plan['train_scenarios']:,} {unit}"),
+        ("evaluation", f"{plan['eval_suite']}, {plan['eval_scenarios']:,} {unit}"),
         ("reward", f"{config['reward']}, {config['credit']} credit"),
         ("batch", f"{plan['groups_per_batch']} groups of {config['grpo']['num_generations']}"),
         ("processes", str(plan["processes"])),

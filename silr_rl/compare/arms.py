@@ -54,7 +54,7 @@ def sort_into_arms(runs: Sequence[FinishedRun], vary: Iterable[str] = ()) -> dic
     for key in free:
         if key not in known:
             raise InputError(f"--vary: {unknown('key', key, known)}")
-        if key == "seed" or key.startswith("eval."):
+        if key in ("seed", "task") or key.startswith("eval."):
             raise InputError(f"--vary: {key} cannot differ between arms, which are paired by seed and by scenario")
     for run in runs[1:]:
         _require_comparable(runs[0], run, sorted(known - {*free, *_HARMLESS}))

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.agent.episodes import Outcome
 from silr_rl.compare.arms import FinishedRun, read_runs, sort_into_arms
 from silr_rl.compare.gated import GATE, gated_evaluation
 from silr_rl.compare.statistics import difference, recovery
@@ -17,7 +16,7 @@ from silr_rl.errors import InputError
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.files import require_new_folder, write_json
 from silr_rl.records import FORMAT, stored_record
-from silr_rl.runs import COMPARISON, COMPARISON_PLAN, read_record
+from silr_rl.runs import COMPARISON, COMPARISON_PLAN, read_record, successes
 
 Summary = Mapping[str, Any]
 
@@ -54,8 +53,9 @@ def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
 
 
 def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool) -> dict[str, Any]:
-    behind_gate = {arm: [gated_evaluation(run, folder) for run in runs] for arm, runs in arms.items() if gated}
     every, reference = [run for runs in arms.values() for run in runs], next(iter(arms.values()))
+    gated = gated and every[0].settings["task"] == "recovery"  # answers have no gate to be evaluated behind
+    behind_gate = {arm: [gated_evaluation(run, folder) for run in runs] for arm, runs in arms.items() if gated}
 
     def relative(paths: Iterable[Path]) -> list[str]:
         return [os.path.relpath(path.resolve(), folder.resolve()) for path in paths]
@@ -68,15 +68,16 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
         comparison = {
             "format": FORMAT,
             "kind": "comparison",
+            "task": every[0].settings["task"],
             "folder": str(folder),
             "eval_suite": first["eval_suite"],
             "held_out": all(run.summary["held_out"] for run in every),
-            "scenarios": first["ungated"]["trained"]["episodes"],
+            "scenarios": len(first["ungated"]["trained"]["outcomes"]),
             "seeds": [run.seed for run in reference],
             "gate": GATE if gated else None,
             "arms": {
                 arm: {
-                    "stall_guard": runs[0].summary["stall_guard"],
+                    "stall_guard": runs[0].summary.get("stall_guard"),
                     "runs": relative(run.folder.path for run in runs),
                     "gated_traces": relative(traces for _, traces in behind_gate.get(arm, [])),
                     "gated": None,
@@ -97,12 +98,14 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
 
 
 def _recovered(summaries: Sequence[Summary]) -> list[list[bool]]:
-    return [[s["outcomes"][scenario] == Outcome.RECOVERED for scenario in sorted(s["outcomes"])] for s in summaries]
+    return [[won for _, won in sorted(successes(summary).items())] for summary in summaries]
 
 
 def _pooled(summaries: Sequence[Summary]) -> dict[str, Any]:
-    means = ("mean_steps", "unsafe_steps", "invalid_calls", "refused_calls")
-    return {**recovery(_recovered(summaries)), **{key: fmean(summary[key] for summary in summaries) for key in means}}
+    rate, means = recovery(_recovered(summaries)), ["mean_steps", "unsafe_steps", "invalid_calls", "refused_calls"]
+    if "accuracy" in summaries[0]:
+        rate, means = {"accuracy": rate.pop("recovery"), **rate}, ["f1", "without_answer"]
+    return {**rate, **{key: fmean(summary[key] for summary in summaries) for key in means}}
 
 
 def _pairs(by_arm: Mapping[str, Sequence[Summary]]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from silr_rl.files import json_lines, write_json, write_text
 from silr_rl.progress import log
 from silr_rl.runs import read_record, weights_digest
 from silr_rl.train.config import load_config
-from silr_rl.train.run import load_suites
+from silr_rl.train.recovery import load_suites
 
 GATE = "structured"
 _DECISIVE = ("model", "dtype", "seed", "eval.suite", "eval.limit", "prompt", "thinking", "grpo.max_completion_length")

@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -45,10 +45,12 @@ class Reply(NamedTuple):
 class Voice:
     """A hub id, a model or run folder, or an endpoint's URL. A local model is loaded only once something is asked.
 
-    `name` tells one model from another in stored results.
+    `name` tells one model from another in stored results. `settings` are those of a run, to load the model as it did.
     """
 
-    def __init__(self, spec: str | Path, serving: Serving | None = None) -> None:
+    def __init__(
+        self, spec: str | Path, serving: Serving | None = None, settings: Mapping[str, Any] | None = None
+    ) -> None:
         serving, spec = serving or Serving(), str(spec).strip()
         self._speaker: Speaker | None = None
         self.name, self.block_size = spec, BLOCK_SIZE
@@ -62,6 +64,7 @@ class Voice:
             self.block_size = max(BLOCK_SIZE, 4 * serving.concurrency)
             return
         self._source, self._settings = locate_model(spec, baselines=())
+        self._settings = settings or self._settings
         if Path(self._source, ADAPTER_WEIGHTS).is_file():  # a folder may be trained anew under the same name
             self.name += f"@{weights_digest(Path(self._source))[:12]}"
 

@@ -1,4 +1,4 @@
-"""Best of n under the rule of evidence-locked selection: the verdict is the certificate, and a preference only ranks."""
+"""Best of n under evidence-locked selection: the verdict is the certificate, and a preference only ranks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

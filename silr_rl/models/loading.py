@@ -86,6 +86,24 @@ def encode_prompts(
     return list(encoded["input_ids"])
 
 
+def encode_with_room(
+    context: float,
+    tokenizer: Any,
+    max_tokens: int,
+    template_options: Mapping[str, Any],
+    prompts: Sequence[Any],
+    advice: str = "shorten either",
+) -> list[list[int]]:
+    """A prompt is never cut: one that leaves no room for the answer is an error."""
+    encoded = encode_prompts(tokenizer, prompts, template_options)
+    if (longest := max(map(len, encoded))) + max_tokens > context:
+        raise InputError(
+            f"a prompt of {longest:,} tokens and an answer of up to {max_tokens:,} exceed the model's context"
+            f" of {context:,}; {advice}"
+        )
+    return encoded
+
+
 def context_length(model: Any) -> float:
     return getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
 

@@ -1,7 +1,7 @@
 """Putting model, adapter, dataset and trainer together, which is also the last check of a configuration."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,25 +10,20 @@ from datasets import Dataset
 from peft import get_peft_model
 from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_seed
 
-from silr_rl.agent.chat import Chat
-from silr_rl.agent.prompts import template_options
-from silr_rl.domains.suites import Suite
 from silr_rl.errors import InputError, first_line, located, unknown
 from silr_rl.models.loading import load_model, loading_options
-from silr_rl.rewards.callback import dataset_row, make_callback
-from silr_rl.rewards.lookup import Reward
 from silr_rl.runs import RunFolder
 from silr_rl.train.adapters import check_adapter
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.episodes import EpisodeSampler
-from silr_rl.train.rollouts import Rollouts
+from silr_rl.train.recorder import Recorder
+from silr_rl.train.tasks import Task
 from silr_rl.train.trainer import SharedPromptTrainer
 
 
 class Assembly(NamedTuple):
     trainer: SharedPromptTrainer
-    rollouts: Rollouts
-    chat: Chat
+    recorder: Recorder
+    teach: Callable[[], None]
 
 
 def load_trainable(config: TrainConfig, args: Any, lora: Any, *, weights: bool = True) -> tuple[Any, Any]:
@@ -70,22 +65,15 @@ def _check_optimizer(trainer: SharedPromptTrainer) -> None:
     get_scheduler(args.lr_scheduler_type, stand_in, args.get_warmup_steps(steps), steps, args.lr_scheduler_kwargs)
 
 
-def make_chat(config: TrainConfig, args: Any, model: Any, tokenizer: Any, suite: Suite) -> Chat:
-    options = template_options(config.record())
-    return Chat(model, tokenizer, suite.domain, config.prompt, args.max_completion_length, options)
-
-
-def make_trainer(run: RunFolder, config: TrainConfig, args: Any, lora: Any, suite: Suite, reward: Reward) -> Assembly:
+def make_trainer(run: RunFolder, config: TrainConfig, args: Any, lora: Any, task: Task) -> Assembly:
     """Comes before the run's folder is claimed, so that whatever TRL refuses is refused before any work."""
     model, tokenizer = load_trainable(config, args, lora)
     if config.warm_start.adapter and not run.warm.is_dir():
         with located("warm_start.adapter"):
             check_adapter(model, Path(config.warm_start.adapter).expanduser())
-    chat = make_chat(config, args, model, tokenizer, suite)
-    rows = [dataset_row(suite.domain, start, chat.style) for start in suite.starts()]
-    chat.encode([row["prompt"] for row in rows])
-    rollouts = Rollouts(config, args, suite.domain, chat.style, run)
-    rank_among = args.num_generations if config.advantage == "lexicographic" else None
+    rows, encode, *_ = task.prompting(model, tokenizer, args)
+    encode([row["prompt"] for row in rows])
+    feed = task.feed(run, model, tokenizer, args)
     # TRL drops a batch that it cannot fill, so a small suite is repeated.
     copies = math.ceil(args.generation_batch_size / args.num_generations / len(rows))
     try:
@@ -94,19 +82,16 @@ def make_trainer(run: RunFolder, config: TrainConfig, args: Any, lora: Any, suit
             processing_class=tokenizer,
             args=args,
             train_dataset=Dataset.from_list(rows * copies),
-            reward_funcs=make_callback(reward, config.backend, rollouts.observe, rank_among, chat.decode),
-            callbacks=[rollouts],
+            reward_funcs=feed.reward_func,
+            callbacks=[feed.recorder],
             share_prompts=config.share_prompts,
-            swap_rows=rollouts.swap_rows,
-            encode=chat.encode,
-            play=None
-            if config.credit == "step"
-            else EpisodeSampler(config, args, suite.domain, chat, reward, rollouts),
+            encode=encode,
+            **feed.options,
         )
         _check_optimizer(trainer)
     except (ValueError, TypeError, ImportError, RuntimeError) as error:
         raise InputError(f"the trainer refuses this configuration: {first_line(error)}") from error
     for printer in (PrinterCallback, ProgressCallback):  # they write to standard output, which is for results
         trainer.remove_callback(printer)
-    rollouts.trainer = trainer
-    return Assembly(trainer, rollouts, chat)
+    feed.recorder.trainer = trainer
+    return Assembly(trainer, feed.recorder, feed.teach)

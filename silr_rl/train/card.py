@@ -14,18 +14,6 @@ def model_card(config: Mapping[str, Any], summary: Mapping[str, Any], revision: 
     """`revision` is the base model's hub commit, and None if it came from a folder."""
     base = config["model"] if revision else PurePath(config["model"]).name
     suite, trained = PurePath(summary["eval_suite"]).name, summary["ungated"]["trained"]
-    result = {
-        "task": {"type": "text-generation"},
-        "dataset": {"name": suite, "type": "silr_rl"},
-        "metrics": [{"name": "ungated recovery", "type": "recovery", "value": trained["recovery"]}],
-    }
-    metadata = {
-        **({"base_model": base} if revision else {}),
-        "library_name": "transformers" if merged else "peft",
-        "pipeline_tag": "text-generation",
-        "tags": ["silr_rl", "grpo", "lora"],
-        "model-index": [{"name": f"{PurePath(base).name}-silr", "results": [result]}],
-    }
     settings = {
         "base model": f"{base} at {revision[:12]}" if revision else base,
         "training scenarios": PurePath(summary["train_suite"]).name,
@@ -42,8 +30,13 @@ def model_card(config: Mapping[str, Any], summary: Mapping[str, Any], revision: 
         for name, found in summary["ungated"].items()
     ]
     lines = [
-        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n",
-        f"# {_plain(PurePath(base).name)}, trained with silr_rl\n",
+        _head(
+            base,
+            revision,
+            merged,
+            suite,
+            {"name": "ungated recovery", "type": "recovery", "value": trained["recovery"]},
+        ),
         f"{'A model with a merged' if merged else 'A'} LoRA adapter, trained by GRPO on rewards that a simulator"
         " verifies. It proposes tool calls that clear violated limits.\n",
         "| setting | value |\n|---|---|",
@@ -60,6 +53,37 @@ def model_card(config: Mapping[str, Any], summary: Mapping[str, Any], revision: 
         " The model can propose unsafe calls; only a gate bounds those. Do not use it to operate real equipment.",
     ]
     return "\n".join(lines) + "\n"
+
+
+def answers_card(config: Mapping[str, Any], summary: Mapping[str, Any], revision: str | None, *, merged: bool) -> str:
+    base = config["model"] if revision else PurePath(config["model"]).name
+    suite, results = PurePath(summary["eval_suite"]).name, summary["ungated"]
+    lines = [
+        _head(base, revision, merged, suite, {"type": "exact_match", "value": results["trained"]["accuracy"]}),
+        f"Trained by GRPO to answer questions in steps: {summary['steps']} steps on"
+        f" {_plain(PurePath(summary['train_suite']).name)}, with the reward {_plain(summary['reward'])} and seed"
+        f" {summary['seed']}. Greedy answers on {_plain(suite)}, which was {'' if summary['held_out'] else 'NOT '}held"
+        f" out{', before merging' if merged else ''}:\n",
+        "| policy | correct | 95% interval |\n|---|---|---|",
+        *(
+            f"| {n} | {r['correct']}/{r['questions']} | {r['ci95'][0]:.3f} to {r['ci95'][1]:.3f} |"
+            for n, r in results.items()
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _head(base: str, revision: str | None, merged: bool, suite: str, metric: Mapping[str, Any]) -> str:
+    result = {"task": {"type": "text-generation"}, "dataset": {"name": suite, "type": "silr_rl"}, "metrics": [metric]}
+    metadata = {
+        **({"base_model": base} if revision else {}),
+        "library_name": "transformers" if merged else "peft",
+        "pipeline_tag": "text-generation",
+        "tags": ["silr_rl", "grpo", "lora"],
+        "model-index": [{"name": f"{PurePath(base).name}-silr", "results": [result]}],
+    }
+    title = f"{_plain(PurePath(base).name)}, trained with silr_rl"
+    return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n\n# {title}\n"
 
 
 def _plain(value: object) -> str:

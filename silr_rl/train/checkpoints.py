@@ -12,12 +12,12 @@ from typing import Any
 from silr_rl.errors import first_line
 from silr_rl.files import write_json
 from silr_rl.records import FORMAT
-from silr_rl.runs import CHECKPOINT_STATE, GROUPS, METRICS, STEPS, RunFolder
+from silr_rl.runs import CHECKPOINT_STATE, RunFolder
 
 
 def seal_checkpoint(run: RunFolder, step: int, state: Mapping[str, Any], keep: int | None) -> None:
     folder = run.path / f"checkpoint-{step}"
-    flush_to_disk([*folder.rglob("*"), *(run.path / name for name in (METRICS, GROUPS, STEPS))])
+    flush_to_disk([*folder.rglob("*"), *(run.path / name for name in state["log_sizes"])])
     write_json(folder / CHECKPOINT_STATE, {"format": FORMAT, **state})
     for old in run.checkpoints()[:-keep] if keep and keep > 0 else ():
         (old / CHECKPOINT_STATE).unlink()  # first, so that a half-removed checkpoint does not pass for whole

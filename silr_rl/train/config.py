@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from silr_rl.agent.prompts import Style, default_max_tokens
+from silr_rl.answers.channels import NLI_MODEL
+from silr_rl.answers.rewards import get_arm
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.files import fold_keys, parse_yaml, read_text
 from silr_rl.records import FORMAT, check_format
@@ -30,6 +32,18 @@ GRPO_DEFAULTS: Mapping[str, Any] = {
     "save_steps": 50,
     "save_total_limit": 2,
 }
+ANSWERS_GRPO_DEFAULTS: Mapping[str, Any] = {
+    "max_steps": 100,
+    "num_generations": 4,
+    "per_device_train_batch_size": 8,
+    "max_completion_length": 128,
+    "learning_rate": 2e-5,
+    "entropy_coef": 0.0,
+}
+_RECOVERY_KEYS = (
+    *("backend", "stall_guard", "step_cost", "recovery_bonus", "gate", "horizon"),
+    *("credit", "discount", "step_weight", "max_proposals", "prompt"),
+)
 LORA_DEFAULTS: Mapping[str, Any] = {
     "r": 16,
     "lora_alpha": 32,
@@ -66,9 +80,19 @@ class FinalEvaluation(_Section):
     limit: int | None = Field(default=None, ge=1)
 
 
+class Answers(_Section):
+    """For `task: answers`."""
+
+    train_limit: int | None = Field(default=None, ge=1)
+    corpus: str | None = Field(default=None, min_length=1)
+    nli: str = Field(default=NLI_MODEL, min_length=1)
+    nli_score: Literal["label", "difference"] = "label"
+
+
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
+    task: Literal["recovery", "answers"] = "recovery"
     seed: int = Field(default=0, ge=0, lt=2**31)
     model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -91,10 +115,30 @@ class TrainConfig(_Section):
     adapted_layers: float = Field(default=0.5, gt=0, le=1)
     warm_start: WarmStart = WarmStart()
     eval: FinalEvaluation = FinalEvaluation()
+    answers: Answers = Answers()
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
     lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
 
-    @field_validator("dtype", "advantage", "credit", "prompt", mode="before")
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_task(cls, given: Any) -> Any:
+        if str(given.get("task")).strip().lower() != "answers":
+            return given
+        return {"reward": "ra_msd", **given, "warm_start": {"steps": 0, **dict(given.get("warm_start", {}))}}
+
+    @model_validator(mode="after")
+    def _keys_of_the_task(self) -> Self:
+        """A key that the task would ignore is refused, so that nobody believes that it had an effect."""
+        for key in _RECOVERY_KEYS if self.task == "answers" else ("answers",):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} has no effect with `task: {self.task}`")
+        if self.task == "answers" and self.warm_start.steps:
+            raise ValueError("questions have no warm start of their own; give warm_start.adapter, or no steps")
+        if self.task == "answers" and "suite" not in self.model_fields_set:
+            raise ValueError("`task: answers` needs a `suite`: a file of questions")
+        return self
+
+    @field_validator("task", "dtype", "advantage", "credit", "prompt", mode="before")
     @classmethod
     def _fold_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
@@ -106,7 +150,9 @@ class TrainConfig(_Section):
 
     @field_validator("reward", mode="plain")
     @classmethod
-    def _known_reward(cls, reward: Any) -> Any:
+    def _known_reward(cls, reward: Any, info: Any) -> Any:
+        if info.data.get("task") == "answers":
+            return get_arm(reward).name
         if callable(reward):
             return reward
         name = get_reward(reward := str(reward).strip()).name
@@ -118,7 +164,8 @@ class TrainConfig(_Section):
         if info.field_name == "lora":
             return {**LORA_DEFAULTS, **given}
         room = default_max_tokens(info.data.get("prompt", "compact"), info.data.get("thinking"))
-        return {**GRPO_DEFAULTS, "max_completion_length": room, **given}
+        own = ANSWERS_GRPO_DEFAULTS if info.data.get("task") == "answers" else {"max_completion_length": room}
+        return {**GRPO_DEFAULTS, **own, **given}
 
     @field_validator("credit")
     @classmethod
@@ -138,6 +185,7 @@ class TrainConfig(_Section):
 _SECTIONS: Mapping[str, type[_Section] | None] = {
     "warm_start": WarmStart,
     "eval": FinalEvaluation,
+    "answers": Answers,
     "grpo": None,
     "lora": None,
 }
@@ -167,7 +215,7 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
         return TrainConfig(**settings)
     except ValidationError as error:
         problem = error.errors()[0]
-        top, *inner = problem["loc"]
+        top, *inner = problem["loc"] or ["task"]
         by_override = top in overridden and (not inner or inner[0] in overridden[top])
         raise InputError((f"{path}: " if top in in_file and not by_override else "") + _explain(problem)) from error
 
@@ -201,7 +249,7 @@ def _merge(settings: dict[str, Any], changes: Mapping[str, Any]) -> None:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"]))
+    key = ".".join(map(str, problem["loc"])) or "task"
     if problem["type"] == "extra_forbidden":
         known = list(TrainConfig.model_fields)
         for name, section in _SECTIONS.items():

@@ -11,7 +11,7 @@ from silr_rl.files import require_new_file, write_json, write_text
 from silr_rl.progress import log
 from silr_rl.records import FORMAT, stored_record
 from silr_rl.runs import POLICY_SETTINGS, RunFolder, read_record
-from silr_rl.train.card import model_card
+from silr_rl.train.card import answers_card, model_card
 from silr_rl.train.checkpoints import open_weights_to_readers
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -64,7 +64,9 @@ def describe_adapter(run: RunFolder, summary: Mapping[str, Any]) -> None:
 def _card(run: RunFolder, *, merged: bool, summary: Mapping[str, Any] | None = None) -> str:
     config, versions, summary = run.read_config(), read_record(run.versions), summary or read_record(run.summary)
     with located(run.path), stored_record("a finished run"):
-        return model_card(config, summary, versions["model_revision"], merged=merged)
+        return (answers_card if config.get("task") == "answers" else model_card)(
+            config, summary, versions["model_revision"], merged=merged
+        )
 
 
 def _policy_settings(config: Mapping[str, Any]) -> dict[str, Any]:

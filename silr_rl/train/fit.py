@@ -7,7 +7,6 @@ from pathlib import Path
 
 import torch
 
-from silr_rl.domains.suites import Suite
 from silr_rl.errors import Stopped
 from silr_rl.progress import log
 from silr_rl.runs import RunFolder
@@ -16,53 +15,53 @@ from silr_rl.train.assembly import Assembly
 from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.signals import deferring_signals
-from silr_rl.train.warm_start import warm_start
 
 
-def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, suite: Suite) -> None:
+def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, data: str) -> None:
     """Train from wherever the folder has got to, and save the adapter. Raises Stopped after a signal."""
-    trainer, rollouts, _ = assembly
+    trainer, recorder, _ = assembly
     model, args = trainer.model, trainer.args
     main = args.process_index == 0
 
     def stop_if_asked() -> None:
-        if rollouts.stop_requested():  # gathers, and so also waits for the first process's files
-            message = f"saved after {rollouts.facts()['steps']} GRPO steps; go on with --resume --out {run.path}"
-            raise Stopped(message, rollouts.stop.signal)
+        if recorder.stop_requested():  # gathers, and so also waits for the first process's files
+            message = f"saved after {recorder.facts()['steps']} GRPO steps; go on with --resume --out {run.path}"
+            raise Stopped(message, recorder.stop.signal)
 
-    with deferring_signals(rollouts.stop), explaining_failed_writes(run, main):
+    with deferring_signals(recorder.stop), explaining_failed_writes(run, main):
         if main:
             remove_unsealed(run)
         if main and not run.warm.is_dir():
-            warm_up(config, assembly, suite)
+            warm_up(config, assembly)
             save_adapter(model, run.warm)
         stop_if_asked()
         for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
             load_adapter(model, run.warm, name)
         checkpoint = run.last_checkpoint()
-        if checkpoint and rollouts.finished:
+        if checkpoint and recorder.finished:
             load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
         else:
-            log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], suite.name, args.device)
+            log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], data, args.device)
             with _own_wandb_run():
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-        if rollouts.finished:
+        if recorder.finished:
             weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
             if main and not run.adapter.is_dir():
                 save_adapter(model, run.adapter, weights)
         stop_if_asked()
 
 
-def warm_up(config: TrainConfig, assembly: Assembly, suite: Suite) -> None:
+def warm_up(config: TrainConfig, assembly: Assembly) -> None:
     """Give the trainer's model the weights that GRPO starts from."""
     model, settings = assembly.trainer.model, config.warm_start
     if settings.adapter:
         log.info("Warm start: the adapter in %s", settings.adapter)
         load_adapter(model, Path(settings.adapter).expanduser())
         return
-    log.info("Warm start: %d steps on random legal calls", settings.steps)
+    if settings.steps:
+        log.info("Warm start: %d steps on random legal calls", settings.steps)
     with torch.random.fork_rng([]):  # GRPO must draw the same samples if it is resumed from the saved warm start
-        warm_start(model, assembly.chat, suite.domain, suite.starts(), settings, config.seed)
+        assembly.teach()
 
 
 @contextmanager

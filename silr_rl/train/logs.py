@@ -14,26 +14,26 @@ from silr_rl.train.pool import Group
 
 
 class RunLogs:
-    def __init__(self, folder: Path, sizes: Mapping[str, int] | None = None) -> None:
+    def __init__(self, folder: Path, names: Sequence[str], sizes: Mapping[str, int] | None = None) -> None:
         """`sizes` are the logs' lengths at the checkpoint being resumed; what came after it will be done again."""
-        self._folder = folder
-        for name in (METRICS, GROUPS, STEPS):
+        self._folder, self._names = folder, (METRICS, *names)
+        for name in self._names:
             (folder / name).touch()
             os.truncate(folder / name, min((sizes or {}).get(name, 0), (folder / name).stat().st_size))
 
     def sizes(self) -> dict[str, int]:
-        return {name: (self._folder / name).stat().st_size for name in (METRICS, GROUPS, STEPS)}
+        return {name: (self._folder / name).stat().st_size for name in self._names}
 
     def add_metrics(self, step: int, metrics: Mapping[str, Any]) -> None:
         defined = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in metrics.items()}
-        self._append(METRICS, [{"format": FORMAT, "step": step, **defined}])
+        self.append(METRICS, [{"format": FORMAT, "step": step, **defined}])
 
     def add_groups(self, step: int, groups: Sequence[Group]) -> None:
         for number, group in enumerate(groups):
             head = {"format": FORMAT, "step": step, "group": number, "scenario": group.situation.scenario}
-            self._append(GROUPS, [{**head, "prompt": group.row["prompt"], "situation": json.loads(group.row["state"])}])
+            self.append(GROUPS, [{**head, "prompt": group.row["prompt"], "situation": json.loads(group.row["state"])}])
             samples = zip(group.texts, group.trials, group.rewards, group.notes, strict=True)
-            self._append(
+            self.append(
                 STEPS,
                 (
                     {**head, "completion": text, "reward": reward, **notes, **dump_step(trial.step)}
@@ -41,6 +41,6 @@ class RunLogs:
                 ),
             )
 
-    def _append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    def append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         with (self._folder / name).open("a", encoding="utf-8", newline="\n") as file:
             file.write(json_lines(rows))

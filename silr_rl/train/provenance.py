@@ -10,12 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.suites import Suite, suite_digest
 from silr_rl.errors import InputError
 from silr_rl.files import require_new_folder, write_json
 from silr_rl.records import FORMAT, flatten, require_unchanged
 from silr_rl.runs import RunFolder, read_record
-from silr_rl.train.config import TrainConfig
+from silr_rl.train.config import Answers, TrainConfig
+from silr_rl.train.tasks import Source
 
 _PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
 # Keys that a stored configuration may lack, with the values under which such a run was made.
@@ -28,6 +28,8 @@ _IMPLIED = {
     "max_proposals": 3,
     "prompt": "compact",
     "thinking": None,
+    "task": "recovery",
+    **{f"answers.{key}": field.default for key, field in Answers.model_fields.items()},
 }
 
 
@@ -47,7 +49,7 @@ def flat_settings(record: Mapping[str, Any]) -> dict[str, Any]:
     return {**_IMPLIED, **flatten(record)}
 
 
-def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Suite]) -> None:
+def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Source]) -> None:
     """Record a new run's start, or check that the names in a resumed run's configuration mean what they did."""
     import torch
 
@@ -56,7 +58,7 @@ def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Ma
         "python": platform.python_version(),
         "packages": {name: version(name) for name in (*_PACKAGES, *filter(find_spec, ["citylearn"]))},
         "model_revision": _revision(config),
-        "suites": {role: {"name": suite.name, "sha256": suite_digest(suite)} for role, suite in suites.items()},
+        "suites": {role: {"name": suite.name, "sha256": suite.sha256} for role, suite in suites.items()},
         "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
         "dtype": str(model.dtype).removeprefix("torch."),
         "processes": args.world_size,

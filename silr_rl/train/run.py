@@ -6,24 +6,23 @@ import shutil
 import time
 from contextlib import nullcontext
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.episodes import try_texts
-from silr_rl.domains.shadow import try_every_call
-from silr_rl.domains.suites import Suite, load_suite
-from silr_rl.errors import InputError, located
+from silr_rl.errors import InputError
+from silr_rl.eval.statistics import paired_comparison
 from silr_rl.files import write_json
 from silr_rl.locks import locked
 from silr_rl.processes import Processes, launched
 from silr_rl.progress import log
 from silr_rl.records import FORMAT
-from silr_rl.rewards.lookup import Reward, get_reward
-from silr_rl.runs import RunFolder, read_record
+from silr_rl.runs import RunFolder, read_record, successes
+from silr_rl.train.answering import AnsweringTask
 from silr_rl.train.config import TrainConfig, load_config
 from silr_rl.train.export import describe_adapter
 from silr_rl.train.provenance import check_folder, claim
+from silr_rl.train.recovery import RecoveryTask
+from silr_rl.train.tasks import Task
 
 
 def run_training(
@@ -52,7 +51,7 @@ def run_training(
 def complete_run(
     run: RunFolder, config: TrainConfig, resume: bool, sibling: RunFolder | None = None
 ) -> dict[str, Any] | None:
-    """Take a run to its summary. `evaluate_run` says what a sibling is."""
+    """Take a run to its summary. `Task.evaluate` says what a sibling is."""
     check_folder(run, config, resume)
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
@@ -64,15 +63,13 @@ def complete_run(
 
 def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder | None) -> dict[str, Any] | None:
     began, resumed = time.monotonic(), run.is_run()
-    training, held_out = load_suites(config)
-    if not _disjoint(training, held_out):
-        log.warning("Training sees scenarios of %s, so the final recovery rates are not held out.", held_out.name)
-    reward = load_reward(config, training)
+    task = load_task(config)
+    if not task.held_out:
+        log.warning("Training sees part of %s, so the final rates are not held out.", task.evaluation.name)
 
     from silr_rl.train.arguments import make_grpo_config, make_lora_config  # slow imports wait for the quick checks
     from silr_rl.train.assembly import make_trainer
     from silr_rl.train.fit import fit
-    from silr_rl.train.summary import evaluate_run
 
     lora, args = make_lora_config(config), make_grpo_config(config, run.path)
     processes = Processes(args.process_index, args.world_size)
@@ -80,35 +77,38 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder 
     args.output_dir = str(run.path)
     if processes.rank:
         log.setLevel(logging.ERROR)
-    assembly = make_trainer(run, config, args, lora, training, reward)
+    assembly = make_trainer(run, config, args, lora, task)
     processes.gather([None])  # no process may still be checking that the folder is empty
-    claim(run, config, args, assembly.trainer.model, {"train": training, "eval": held_out})
+    claim(run, config, args, assembly.trainer.model, {"train": task.training, "eval": task.evaluation})
     log.info("Run folder: %s", run.path)
 
-    fit(run, config, assembly, training)
-    facts = assembly.rollouts.facts()
+    fit(run, config, assembly, task.training.name)
+    facts = assembly.recorder.facts()
     assembly.trainer.accelerator.free_memory()
     del assembly
     gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
-    results = evaluate_run(run, config, held_out, processes, sibling)
+    ungated = task.evaluate(run, processes, sibling)
     if processes.rank:
         return None
+    others = {name: successes(results) for name, results in ungated.items()}
+    trained = others.pop("trained")
     summary = {
         "format": FORMAT,
         "run": str(run.path),
         "model": config.model,
-        "reward": reward.name,
-        "stall_guard": config.stall_guard,
-        "credit": config.credit,
+        "task": config.task,
+        "reward": task.reward_name,
+        **({"stall_guard": config.stall_guard, "credit": config.credit} if config.task == "recovery" else {}),
         "seed": config.seed,
-        "train_suite": training.name,
-        "eval_suite": held_out.name,
-        "held_out": _disjoint(training, held_out),
+        "train_suite": task.training.name,
+        "eval_suite": task.evaluation.name,
+        "held_out": task.held_out,
         **facts,
         "resumed": resumed,
         "seconds": {"training": trained_at - began, "evaluation": time.monotonic() - trained_at},
-        **results,
+        "ungated": ungated,
+        "trained_minus": {name: paired_comparison(trained, other) for name, other in others.items()},
     }
     describe_adapter(run, summary)
     write_json(run.summary, summary)
@@ -116,28 +116,5 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder 
     return summary
 
 
-def load_suites(config: TrainConfig) -> tuple[Suite, Suite]:
-    with located("suite"):
-        training = load_suite(config.suite, default_split="train", backend=config.backend)
-    with located("eval.suite"):
-        held_out = training.view("dev").view("test")
-        if config.eval.suite:
-            held_out = load_suite(config.eval.suite, backend=config.backend)
-        held_out.starts(config.eval.limit)
-    return training, held_out
-
-
-def _disjoint(training: Suite, held_out: Suite) -> bool:
-    return {scenario.state for scenario in training.scenarios}.isdisjoint(s.state for s in held_out.scenarios)
-
-
-def load_reward(config: TrainConfig, suite: Suite) -> Reward:
-    """The reward, tried on one state's calls so that a broken function fails now and not after the warm start."""
-    reward = get_reward(
-        config.reward, stall_guard=config.stall_guard, step_cost=config.step_cost, recovery_bonus=config.recovery_bonus
-    )
-    start = suite.starts()[0]
-    unparsed = try_texts(suite.domain, [start], [""])  # a step with no call and no value
-    for trial in chain(unparsed, *try_every_call(suite.domain, start).values()):
-        reward(trial.step)
-    return reward
+def load_task(config: TrainConfig) -> Task:
+    return AnsweringTask(config) if config.task == "answers" else RecoveryTask(config)

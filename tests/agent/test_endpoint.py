@@ -4,18 +4,15 @@ import json
 import socket
 import subprocess
 import threading
-import time
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from silr_rl import evaluate
 from silr_rl.agent import endpoint
 from tests.launching import free_port, start
+from tests.serving import KEY, Handler
 from tests.support import PRETRAINED, WINDY, write_lines
-
-KEY = "sk-not-a-real-key-123"
 
 
 def good_reply(request):
@@ -26,43 +23,10 @@ def good_reply(request):
     return json.dumps({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.reply(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
-        self.server.behave(self, request)
-
-    def reply(self, status, body, promised=None, **headers):
-        self.send_response(status)
-        for name, value in {"Content-Length": promised or len(body), **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def trickle(self):
-        self.reply(200, "", promised=1000)
-        for _ in range(30):
-            time.sleep(0.1)
-            self.wfile.write(b" ")
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_PAUSE", 0.01)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.models, server.url = [], ["mine"], f"http://127.0.0.1:{server.server_port}/v1"
-        server.behave = lambda handler, request: handler.reply(200, good_reply(request))
-        server.handle_error = lambda *_: None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+def server(server):
+    server.behave = lambda handler, request: handler.reply(200, good_reply(request))
+    return server
 
 
 @pytest.fixture

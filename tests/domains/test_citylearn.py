@@ -21,9 +21,8 @@ from silr_rl.domains.registry import get_domain
 from silr_rl.domains.shadow import try_every_call
 from silr_rl.domains.suites import begin, read_scenario
 from silr_rl.verifier import Call, InvalidCall, Level, by_family
-from tests.support import ROOT, edit_json
+from tests.support import ROOT, edit_json, shared_file
 
-REAL = ROOT.parent / "shared" / "data" / "citylearn_2022_phase_1" / "schema.json"
 CALM = {"idle_load_kw": 0, "import_limit_kw": 10, "export_limit_kw": 5, "soc_kwh": dict.fromkeys("12345", 3)}
 
 
@@ -54,10 +53,9 @@ def varied_district(folder):
 
 @pytest.fixture(params=["synthetic", "varied", "real"])
 def schema(request, tmp_path):
-    if request.param == "real" and not REAL.is_file():
-        pytest.skip("the CityLearn 2022 phase 1 data is not beside the repository")
-    makers = {"synthetic": lambda: write_district(tmp_path, days=16), "varied": lambda: varied_district(tmp_path)}
-    return makers.get(request.param, lambda: REAL)()
+    if request.param == "real":
+        return shared_file("citylearn_2022_phase_1/schema.json")
+    return write_district(tmp_path, days=16) if request.param == "synthetic" else varied_district(tmp_path)
 
 
 def test_the_shadow_predicts_the_environments_step_and_leaves_it_untouched(schema):

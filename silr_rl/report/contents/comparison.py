@@ -13,6 +13,10 @@ from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.figures import Bar, intervals
 from silr_rl.runs import RunFolder
 
+_WORDS = {
+    False: ("recovery", "scenario", "share of scenarios recovered"),
+    True: ("accuracy", "question", "share of questions answered correctly"),
+}
 _DOTS = "Lines are 95% intervals, and triangles single seeds."
 
 
@@ -22,22 +26,24 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
+    answers, held_out = _is_of_answers(result), "held out" if result["held_out"] else "NOT held out"
     guard = " and ".join(sorted({on_or_off(arm["stall_guard"]) for arm in arms.values()}))
+    measure, unit, axis = _WORDS[answers]
     yield (
-        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], 'scenario')}"
-        f" ({'held out' if result['held_out'] else 'NOT held out'}), trained with the stall guard {guard}."
+        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], unit)} ({held_out})"
+        + ("." if answers else f", trained with the stall guard {guard}.")
     )
     yield _recovery(result, conditions)
     bars = {c: [Bar(arm, _rate(found[c]), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions}
     bars["ungated"] += [Bar(name, _rate(found), muted=True) for name, found in result["baselines"].items()]
-    yield Figure("recovery", "Recovery", intervals(bars, "share of scenarios recovered"), _DOTS)
+    yield Figure(measure, measure.capitalize(), intervals(bars, axis), _DOTS)
     for condition in conditions:
         yield _differences(result["differences"][condition], condition, len(result["seeds"]))
     gaps = {
         c: [Bar(f"{p['first']} − {p['second']}", _gap(p), p["by_seed"]) for p in result["differences"][c]]
         for c in conditions
     }
-    yield Figure("differences", "Paired differences", intervals(gaps, "difference in recovery", signed=True), _DOTS)
+    yield Figure("differences", "Paired differences", intervals(gaps, f"difference in {measure}", signed=True), _DOTS)
     yield from map(str, result["warnings"])
 
 
@@ -48,6 +54,8 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
         yield (notice := f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}.")
         log.warning("%s", notice)
     yield from learning_curves([(arm, run) for arm, listed in runs.items() for run in listed])
+    if _is_of_answers(result):
+        return
     sampled = {
         arm: (measure_fidelity(listed[0].path, ["geometric"], search=False, controls=False), LOGGED)
         for arm, listed in runs.items()
@@ -65,14 +73,16 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
 
 def _recovery(result: Record, conditions: list[str]) -> Table:
     rows: list[list[Cell]] = []
+    measure, unit, _ = _WORDS[answers := _is_of_answers(result)]
+    key, last = ("f1", Column("F1", ".3f")) if answers else ("unsafe_steps", Column("unsafe steps a run", ".1f"))
     for name, found in [*result["arms"].items(), *((n, {"ungated": b}) for n, b in result["baselines"].items())]:
         ungated = found["ungated"]
         seeds = " ".join(f"{rate:.2f}" for rate in ungated["by_seed"])
         rates = [_rate(found[condition]) if condition in found else "" for condition in conditions]
-        rows.append([name, *rates, seeds, ungated["unsafe_steps"]])
+        rows.append([name, *rates, seeds, ungated[key]])
     columns = [Column("policy"), *(Column(condition, ".3f") for condition in conditions)]
-    columns += [Column("ungated by seed"), Column("unsafe steps a run", ".1f")]
-    return Table("recovery", "Recovery, with 95% intervals over seeds and scenarios", columns, rows)
+    columns += [Column("ungated by seed"), last]
+    return Table(measure, f"{measure.capitalize()}, with 95% intervals over seeds and {unit}s", columns, rows)
 
 
 def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
@@ -95,8 +105,12 @@ def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
     return Table(f"differences_{condition}", f"Differences, {condition}", [*columns, Column("finding")], rows, note)
 
 
+def _is_of_answers(result: Record) -> bool:
+    return result.get("task") == "answers"
+
+
 def _rate(found: Record) -> Estimate:
-    return Estimate(found["recovery"], found["ci95"])
+    return Estimate(found["accuracy" if "accuracy" in found else "recovery"], found["ci95"])
 
 
 def _gap(pair: Record) -> Estimate:

@@ -12,7 +12,8 @@ def title(result: Record) -> str:
 
 
 def blocks(result: Record) -> Iterator[Block]:
-    yield f"{counted(result['steps'], 'step')} of {counted(len(result['candidates']), 'candidate')}, read by {result['nli']}."
+    candidates = counted(len(result["candidates"]), "candidate")
+    yield f"{counted(result['steps'], 'step')} of {candidates}, read by {result['nli']}."
     yield from map(str, result["notes"])
     if not result["steps"]:
         return

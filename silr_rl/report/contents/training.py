@@ -8,7 +8,7 @@ from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record,
 from silr_rl.report.contents import fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.figures import Bar, Curve, curves, intervals
-from silr_rl.runs import METRICS, STEPS, RunFolder, read_record
+from silr_rl.runs import METRICS, SAMPLES, STEPS, RunFolder, read_record
 
 _CURVES = {
     "reward": "mean reward",
@@ -18,20 +18,34 @@ _CURVES = {
     "groups/tied": "share of tied groups",
     "entropy": "entropy",
 }
+_ANSWER_CURVES = {
+    "reward": "mean reward",
+    "answers/correct": "share correct",
+    "answers/formatted": "share in format",
+    "answers/certified": "share certified",
+    "groups/tied": "share of tied groups",
+    "entropy": "entropy",
+}
 
 
 def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
     config = run.read_config()
+    answers = config.get("task") == "answers"
+    episodes = (
+        f", {config.get('credit', 'step')} credit, the {config.get('prompt', 'compact')} prompt,"
+        f" the stall guard {on_or_off(config['stall_guard'])}"
+    )
     yield (
-        f"{config['model']} on {config['suite']}, with the reward {config['reward']},"
-        f" {config.get('credit', 'step')} credit, the {config.get('prompt', 'compact')} prompt,"
-        f" the stall guard {on_or_off(config['stall_guard'])} and seed {config['seed']}."
+        f"{config['model']} on {config['suite']}, with the reward {config['reward']}{'' if answers else episodes}"
+        f" and seed {config['seed']}."
     )
     if run.summary.is_file():
         yield from summary_blocks(read_record(run.summary))
     else:
         yield "This run has not finished, so it has no evaluation yet."
     yield from learning_curves([("", run)])
+    if answers:
+        return
     if has_groups(run):
         yield "The groups that training sampled, under the run's own reward and scored again under three arms:"
         arms = ["geometric", "count", "scalar"]
@@ -42,16 +56,28 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
 
 def summary_blocks(summary: Record) -> Iterator[Block]:
     kind = "held out" if summary["held_out"] else "NOT held out"
-    title = f"Ungated recovery on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
-    yield from recovery_blocks(title, summary["ungated"], featured="trained")
+    setting = f"on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
+    if answers := summary.get("task") == "answers":
+        yield _accuracy(f"Greedy answers {setting}", summary["ungated"])
+    else:
+        yield from recovery_blocks(f"Ungated recovery {setting}", summary["ungated"], featured="trained")
     columns = [Column("against"), Column("difference", "+.3f"), Column("wins", ".0f"), Column("losses", ".0f")]
     rows = [
         [name, Estimate(pair["difference"], pair["ci95"]), pair["wins"], pair["losses"], pair["p"]]
         for name, pair in summary["trained_minus"].items()
     ]
-    title = "The trained policy against each, scenario by scenario"
+    title = f"The trained policy against each, {'question by question' if answers else 'scenario by scenario'}"
     yield Table("trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows)
     yield from map(str, summary["warnings"])
+
+
+def _accuracy(title: str, results: Mapping[str, Record]) -> Table:
+    rows: list[list[Cell]] = [
+        [name, f"{r['correct']}/{r['questions']}", Estimate(r["accuracy"], r["ci95"]), r["f1"], r["without_answer"]]
+        for name, r in results.items()
+    ]
+    columns = [Column("policy"), Column("correct"), Column("exact match (95% interval)", ".3f"), Column("F1", ".3f")]
+    return Table("accuracy", title, [*columns, Column("without an answer", ".0f")], rows)
 
 
 def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str) -> Iterator[Block]:
@@ -75,19 +101,20 @@ def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str
 
 def learning_curves(runs: Sequence[tuple[str, RunFolder]]) -> Iterator[Figure]:
     """Runs with one label share a colour."""
+    shown = _ANSWER_CURVES if any((run.path / SAMPLES).is_file() for _, run in runs) else _CURVES
 
     def point(line: Record) -> list[float | None]:
         line = {**line, "reward": line.get("score", line["reward"])}  # under lexicographic ranks, `reward` is the rank
-        return [None if line.get(key) is None else float(line[key]) for key in ("step", *_CURVES)]
+        return [None if line.get(key) is None else float(line[key]) for key in ("step", *shown)]
 
-    panels: dict[str, list[Curve]] = {title: [] for title in _CURVES.values()}
+    panels: dict[str, list[Curve]] = {title: [] for title in shown.values()}
     for label, run in runs:
         if (run.path / METRICS).is_file() and (points := list(read_log(run.path / METRICS, point, growing=True))):
             steps, *series = zip(*points, strict=True)
             for panel, values in zip(panels.values(), series, strict=True):
                 panel.append(Curve(label, steps, values))
     if any(panels.values()):
-        note = "Running means over a twentieth of the run, of the calls sampled in training."
+        note = "Running means over a twentieth of the run, of what was sampled in training."
         if len(runs) > 1:
             note += " A line is a seed. Each arm's reward has its own scale, so compare arms on the other panels."
         yield Figure("learning_curves", "Learning curves", curves(panels, "GRPO step", smooth=True), note)

@@ -1,0 +1,161 @@
+"""Judges, repairs and policies: on a server that misbehaves, and on local models."""
+
+import json
+
+import pytest
+import torch
+
+from silr_rl.agent.episodes import Unanswered
+from silr_rl.agent.local_speaker import LocalSpeaker
+from silr_rl.agent.speakers import Field, Request, chat, read_object
+from silr_rl.answers import build_pool, select_answers
+from silr_rl.eval.asking import Journal, Voice
+from tests.serving import KEY
+from tests.support import PRETRAINED, read_lines, write_lines
+from tests.tiny import make_model, make_templated_tokenizer
+
+GOLD = "SECRET"
+CAPITAL = {"task": "retrieval", "question": "What is the capital of Qatar?", "evidence": ["Doha is Qatar's capital."]}
+POOL = [
+    {"id": "split", **CAPITAL, "candidates": ["Dubai", "dubai", "", "Doha"], "gold": GOLD, "solution": GOLD},
+    {"id": "agreed", **CAPITAL, "candidates": ["Dubai", "Dubai."]},
+    {"id": "certified", **CAPITAL, "candidates": ["Doha", "Oman"]},
+    {
+        "id": "sum",
+        "task": "arithmetic",
+        "question": "What is 3 times 4?",
+        "candidates": ["7", "A: 12"],
+        "gold": "987654",
+    },
+]
+
+
+def says(text):
+    return json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
+
+
+@pytest.fixture
+def pool(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_lines(tmp_path / "pool.jsonl", POOL)
+
+
+def test_results_are_stored_repeat_without_a_model_and_never_saw_the_gold(server, pool):
+    reply = (
+        '<think>{"choice": 1}</think>```json\n{"Choice": 2, "answer": "Doha", "expression": "3*4", "result": 12}\n```'
+    )
+    server.behave = lambda handler, _: handler.reply(200, says(reply))
+    result = select_answers(pool, judge=server.url)
+    stored = read_lines(pool.with_name("pool.judged.jsonl"))
+    assert [(line.get("judge_choice"), line.get("repair")) for line in stored] == [
+        (3, "Doha"),
+        (None, None),
+        (1, None),
+        (1, "3*4 = 12"),
+    ]
+    assert [decision["source"] for decision in result["decisions"]] == ["judge", "majority", "majority", "repair"]
+    assert [(calls["stored"], calls["skipped"]) for calls in result["calls"].values()] == [(3, 1), (2, 2)]
+    assert select_answers("pool.judged.jsonl") == result
+    assert len(server.requests) == 5
+    assert not any(word in json.dumps(server.requests) for word in (GOLD, "987654"))
+    schemas = [request["response_format"]["json_schema"]["schema"]["properties"] for request in server.requests]
+    assert schemas[0] == {"choice": {"type": "integer", "enum": [1, 2]}}
+    assert not any("Dubai" in json.dumps(request) for request in server.requests[3:])  # a repair sees no candidate
+    assert sorted(path.name for path in pool.parent.iterdir()) == ["pool.jsonl", "pool.judged.jsonl"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "the first",
+        '{"choice": 9}',
+        '{"choice": [1], "answer": {}}',
+        '{"choice": NaN}',
+        '{"a":' * 9000,
+        KEY,
+        "\ud800",
+    ],
+    ids=lambda reply: ascii(reply[:12]),
+)
+def test_a_malformed_reply_leaves_the_majority(server, pool, reply):
+    server.behave = lambda handler, _: handler.reply(200, says(reply))
+    result = select_answers(pool, judge=server.url, store="out.jsonl")
+    assert {decision["source"] for decision in result["decisions"]} == {"majority"}
+    assert (result["calls"]["judge"]["unusable"], result["calls"]["judge"]["failed"]) == (3, 0)
+    assert KEY not in pool.with_name("out.jsonl").read_text()
+
+
+def test_failed_calls_are_asked_again_and_no_others(server, pool, silr):
+    server.behave = lambda h, request: (
+        h.reply(500, "") if "times" in json.dumps(request) else h.reply(200, says('{"choice": 2}'))
+    )
+    assert select_answers(pool, judge=server.url, retries=0)["calls"]["judge"]["failed"] == 1
+    assert "already exists" in silr("answers", "select", pool, "--judge", server.url).err
+    server.requests.clear()
+    server.behave = lambda handler, _: handler.reply(200, says('{"choice": 2}'))
+    assert select_answers("pool.judged.jsonl", judge=server.url)["calls"]["judge"]["failed"] == 0
+    assert len(server.requests) == 2
+
+
+def test_a_server_without_structured_output_is_asked_in_words(server, pool):
+    server.behave = lambda h, r: h.reply(422, "no") if "response_format" in r else h.reply(200, says('{"choice": 2}'))
+    assert select_answers(pool, judge=server.url)["decisions"][0]["answer"] == "Doha"
+
+
+def test_a_pool_resumes_where_it_broke_off(server, pool):
+    def sample(handler, request):
+        handler.reply(200, says(f"A: {request['seed']}"))
+
+    server.behave = lambda h, request: h.reply(500, "") if "times" in json.dumps(request) else sample(h, request)
+    with pytest.raises(ConnectionError, match="4 samples unanswered"):
+        build_pool(pool, "new.jsonl", [server.url], retries=0)
+    with pool.with_name("new.jsonl.replies").open("a") as journal:
+        journal.write('{"format": 1, "key": "torn')
+    server.requests.clear()
+    server.behave = sample
+    assert build_pool(pool, "new.jsonl", [server.url])["candidates"] == 16
+    assert len(server.requests) == 4
+    build_pool(pool, "whole.jsonl", [server.url])
+    assert (resumed := read_lines(pool.with_name("new.jsonl"))) == read_lines(pool.with_name("whole.jsonl"))
+    assert len({candidate for line in resumed for candidate in line["candidates"]}) == 16
+
+
+def test_a_pool_from_a_model_and_a_run_is_frozen_by_its_seed(silr, pool, tiny_model, finished_run):
+    def build(out, seed):
+        options = ["--policy", tiny_model, "--policy", finished_run, "--samples", 2, "--max-tokens", 6, "--seed", seed]
+        assert silr("answers", "pool", pool, "--out", out, "--temperature", 2, *options).code == 0
+        return read_lines(pool.with_name(out))
+
+    first = build("a.jsonl", 0)
+    assert build("b.jsonl", 0) == first != build("c.jsonl", 1)
+    assert [len(line["candidates"]) for line in first] == [4] * 4
+    assert [name.partition("@")[0] for name in first[0]["policies"]] == [tiny_model] * 2 + [str(finished_run)] * 2
+
+
+def test_a_local_model_always_gives_the_object_and_takes_its_likeliest_option():
+    tokenizer = make_templated_tokenizer("qwen2_5")
+    model = make_model(vocab_size=len(tokenizer), max_position_embeddings=400)
+    speaker, fields = LocalSpeaker(model, tokenizer), (Field("pick", (1, 2, 3, 10)), Field("why"))
+    requests = [Request(chat("s", text), 8, fields) for text in ("a", "bb", "7 c", "x" * 400)]
+    *replies, too_long = speaker(requests)
+    assert isinstance(too_long, Unanswered)
+    for prompt, reply in zip(speaker.encode([r.messages for r in requests]), map(read_object, replies), strict=False):
+
+        def log_prob(option, prompt=prompt):
+            ids = torch.tensor(prompt + tokenizer.encode(f'{{"pick": {option}}}', add_special_tokens=False))
+            return model(input_ids=ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None]).sum()
+
+        assert (reply["pick"], type(reply["why"])) == (max((1, 2, 3, 10), key=log_prob), str)
+
+
+@pytest.mark.pretrained
+def test_a_pretrained_model_repairs_from_the_evidence(pool):
+    assert select_answers(pool, repair=PRETRAINED, limit=1)["decisions"][0]["answer"] == "Doha"
+
+
+def test_a_finished_journal_needs_no_model(tmp_path, tiny_model):
+    requests = [Request(chat("system", "user"), 4)]
+    replies = Journal(tmp_path / "j").ask(Voice(tiny_model), requests, "")
+    assert Journal(tmp_path / "j").ask(voice := Voice(tiny_model), requests, "") == replies
+    assert voice._speaker is None
