@@ -9,6 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 KEY = "sk-not-a-real-key-123"
 
 
+def says(text):
+    return json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.reply(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))

@@ -59,15 +59,8 @@ def build_pool(
         drawn: list[list[str]] = [[] for _ in questions]
         while voices:  # taken off the list, so that one model at a time is in memory
             voice, draws = voices.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
-            replies = journal.ask(
-                voice, [request(q, draw) for q in questions for draw in draws], f"{voice.name}, sample"
-            )
-            if journal.failures:
-                count, reason = len(journal.failures), journal.failures[0]
-                raise ConnectionError(
-                    f"{voice.name} left {count} samples unanswered ({reason}); run this again to go on"
-                )
-            for number, reply in enumerate(filter(None, replies)):
+            requests = [request(question, draw) for question in questions for draw in draws]
+            for number, reply in enumerate(journal.ask_all(voice, requests, f"{voice.name}, sample")):
                 drawn[number // samples].append(
                     str(read_object(reply.text).get("answer", "")) if direct else reply.text
                 )

@@ -7,7 +7,20 @@ from collections.abc import Sequence
 
 import typer
 
-from silr_rl.cli import analysis, answers, check_domain, compare, evaluate, export, mine, play, report, score, train
+from silr_rl.cli import (
+    analysis,
+    answers,
+    check_domain,
+    compare,
+    evaluate,
+    export,
+    mine,
+    plans,
+    play,
+    report,
+    score,
+    train,
+)
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.processes import launched
@@ -33,6 +46,7 @@ app.command("mine")(mine.command)
 app.command("play")(play.command)
 app.command("check-domain")(check_domain.command)
 app.add_typer(answers.app, name="answers")
+app.add_typer(plans.app, name="plans")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -48,7 +48,7 @@ def results_only() -> Iterator[None]:
         raise
 
 
-def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> None:
+def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> dict[str, Any]:
     from silr_rl.files import require_new_file, write_json
 
     if out:
@@ -58,6 +58,7 @@ def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_js
     if out:
         write_json(out, result)
     print_result(result, as_json)
+    return result
 
 
 def print_json(document: Any) -> None:

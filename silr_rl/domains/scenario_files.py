@@ -1,4 +1,4 @@
-"""The records of a scenario file: JSON, JSON Lines, YAML or CSV, told apart by the file's suffix."""
+"""The records of a file of scenarios or routes: JSON, JSON Lines, YAML or CSV, told apart by the file's suffix."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +12,15 @@ NOTES = ("class", "comment", "comments", "note", "notes", "remarks")  # for peop
 Placed = tuple[str, dict[str, Any]]
 
 
-def read_records(path: Path) -> Iterator[Placed]:
-    """An object with a list of `scenarios` stands for those, and its other keys are their defaults."""
+def read_records(path: Path, plural: str = "scenarios") -> Iterator[Placed]:
+    """An object with a list under the key `plural` stands for those, and its other keys are their defaults."""
     for place, record in _top_level(path):
         with located(place):
             shared = fold_keys(record)
-        if "scenarios" not in shared:
+        if plural not in shared:
             yield place, shared
             continue
-        for inner_place, inner in _items(path, shared.pop("scenarios")):
+        for inner_place, inner in _items(path, shared.pop(plural)):
             with located(inner_place):
                 merged = {**shared, **fold_keys(inner)}
             yield inner_place, merged
@@ -40,8 +40,8 @@ def _top_level(path: Path) -> Iterator[Placed]:
 
 def _items(path: Path, items: Any) -> Iterator[Placed]:
     if not isinstance(items, list):
-        raise InputError(f"{path}: expected a list of scenarios, found {brief(items)}")
+        raise InputError(f"{path}: expected a list, found {brief(items)}")
     for number, item in enumerate(items, 1):
         if not isinstance(item, dict):
-            raise InputError(f"{path}, item {number}: expected a scenario's keys and values, found {brief(item)}")
+            raise InputError(f"{path}, item {number}: expected keys and values, found {brief(item)}")
         yield f"{path}, item {number}", item

@@ -60,6 +60,13 @@ class Suite:
         """The same source at another split if it has that one, and otherwise unchanged."""
         return replace(self, split=split) if any(s.split == split for s in self.everything) else self
 
+    def find(self, name: str) -> Scenario:
+        """By id, in any split."""
+        for scenario in self.everything:
+            if scenario.id == name:
+                return scenario
+        raise unknown("scenario", name, (scenario.id for scenario in self.everything))
+
     def starts(self, limit: int | None = None) -> list[Situation]:
         """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
         scenarios = self.scenarios[:limit]

@@ -23,6 +23,7 @@ from silr_rl.records import FORMAT, read_log
 from silr_rl.runs import ADAPTER_WEIGHTS, weights_digest
 
 BLOCK_SIZE = 16
+_LINE_START = b'{"format": %d, "key": ' % FORMAT
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,27 @@ class Journal:
         self._path, self._known = path, dict[str, Reply]()
         self.failures: list[str] = []
         if path and path.is_file():
-            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a killed run may have left half a line
-            self._known.update(read_log(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"])))))
+            self._known.update(
+                read_log(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"]))), growing=True)
+            )
+            torn = path.read_bytes().rpartition(b"\n")[2]  # a killed run may have left half a line
+            if not (torn.startswith(_LINE_START) or _LINE_START.startswith(torn)):
+                raise InputError(f"{path}: not a file of replies")
+            os.truncate(path, path.stat().st_size - len(torn))
+
+    @classmethod
+    def at(cls, path: str | Path | None) -> "Journal":
+        """A journal that the user names and keeps."""
+        if path is not None:
+            (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        return cls(path)
+
+    def ask_all(self, voice: Voice, requests: Sequence[Request], label: str) -> list[Reply]:
+        """For work that a missing reply would falsify."""
+        replies = self.ask(voice, requests, label)
+        if missing := replies.count(None):
+            raise ConnectionError(f"{voice.name} left {missing} requests unanswered: {self.failures[-1]}")
+        return list(filter(None, replies))
 
     def ask(self, voice: Voice, requests: Sequence[Request], label: str) -> list[Reply | None]:
         """None where no reply came; the reason is then among the `failures`, and a later run asks again."""

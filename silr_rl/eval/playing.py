@@ -6,7 +6,7 @@ from typing import Any
 from silr_rl.agent.episodes import MAX_PROPOSALS, Outcome, advance, outcome_of, try_texts
 from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.suites import Suite, begin
-from silr_rl.errors import InputError, brief, unknown
+from silr_rl.errors import InputError, brief
 from silr_rl.eval.baselines import planner_policy
 from silr_rl.eval.scoring import scored_step
 from silr_rl.rewards.arms import RewardFunction
@@ -18,10 +18,7 @@ class Game:
 
     def __init__(self, suite: Suite, scenario: str | None, gate: Gate, rewards: Mapping[str, RewardFunction]) -> None:
         self.domain, self._gate, self._rewards = suite.domain, gate, rewards
-        by_id = {each.id: each for each in suite.everything}
-        if scenario is not None and scenario not in by_id:
-            raise unknown("scenario", scenario, by_id)
-        [self.situation, *_] = suite.starts() if scenario is None else begin([by_id[scenario]])
+        [self.situation, *_] = suite.starts() if scenario is None else begin([suite.find(scenario)])
         if self.situation.violations.recovered:
             raise InputError(f"{brief(scenario)} starts with no violation, so there is nothing to recover")
         self._earlier = [self.situation]

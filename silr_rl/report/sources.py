@@ -10,18 +10,37 @@ from silr_rl.eval.folders import EvaluationFolder
 from silr_rl.files import read_objects
 from silr_rl.records import check_format, stored_record
 from silr_rl.report.blocks import Block, Record
-from silr_rl.report.contents import audit, comparison, fidelity, gates, regimes, selection, steps, training
+from silr_rl.report.contents import (
+    audit,
+    comparison,
+    fidelity,
+    gates,
+    plan_deletions,
+    plan_experiment,
+    plan_scores,
+    regimes,
+    selection,
+    steps,
+    training,
+)
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
+# Each kind of result is shown by the module of its name.
 CONTENTS = {
-    "fidelity": fidelity,
-    "audit": audit,
-    "regimes": regimes,
-    "gates": gates,
-    "comparison": comparison,
-    "selection": selection,
-    "steps": steps,
+    module.__name__.rpartition(".")[2]: module
+    for module in (
+        fidelity,
+        audit,
+        regimes,
+        gates,
+        comparison,
+        selection,
+        steps,
+        plan_scores,
+        plan_deletions,
+        plan_experiment,
+    )
 }
 _EXPECTED = "a run, a comparison, an evaluation's summary or traces, or the JSON of an analysis"
 

@@ -14,6 +14,9 @@ FAIL_REWARDS = {Level.WARNING: -0.3, Level.VIOLATION: -0.6, Level.CRITICAL: -1.0
 ERROR_REWARD = -1.0
 STALL_REWARD = -1.0
 STALL_SHARE = 0.02
+# What training adds by default.
+STEP_COST = 0.05
+RECOVERY_BONUS = 1.0
 
 
 def scaffold(step: VerifiedStep, progress: RewardFunction) -> float:

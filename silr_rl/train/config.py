@@ -13,6 +13,7 @@ from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.files import fold_keys, parse_yaml, read_text
 from silr_rl.records import FORMAT, check_format
 from silr_rl.rewards.advantages import Advantage
+from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
 from silr_rl.rewards.credit import Credit
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.verifier import get_gate
@@ -101,8 +102,8 @@ class TrainConfig(_Section):
     reward: str | Callable[..., float] = "geometric"
     advantage: Advantage = "reward"
     stall_guard: bool = True
-    step_cost: float = 0.05
-    recovery_bonus: float = 1.0
+    step_cost: float = STEP_COST
+    recovery_bonus: float = RECOVERY_BONUS
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1)
     credit: Credit = "step"

@@ -10,7 +10,7 @@ from silr_rl.agent.local_speaker import LocalSpeaker
 from silr_rl.agent.speakers import Field, Request, chat, read_object
 from silr_rl.answers import build_pool, select_answers
 from silr_rl.eval.asking import Journal, Voice
-from tests.serving import KEY
+from tests.serving import KEY, says
 from tests.support import PRETRAINED, read_lines, write_lines
 from tests.tiny import make_model, make_templated_tokenizer
 
@@ -28,10 +28,6 @@ POOL = [
         "gold": "987654",
     },
 ]
-
-
-def says(text):
-    return json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
 
 
 @pytest.fixture
@@ -108,7 +104,7 @@ def test_a_pool_resumes_where_it_broke_off(server, pool):
         handler.reply(200, says(f"A: {request['seed']}"))
 
     server.behave = lambda h, request: h.reply(500, "") if "times" in json.dumps(request) else sample(h, request)
-    with pytest.raises(ConnectionError, match="4 samples unanswered"):
+    with pytest.raises(ConnectionError, match="4 requests unanswered"):
         build_pool(pool, "new.jsonl", [server.url], retries=0)
     with pool.with_name("new.jsonl.replies").open("a") as journal:
         journal.write('{"format": 1, "key": "torn')

@@ -66,7 +66,7 @@ GOOD = "a,anm,-1,-5,0,30,40,50"
             "row 2: the simulator finds no solution",
         ),
         ("s.yaml", yaml.safe_dump([WINDY, {**CALM, "soc_mwh": None}]), "item 2: soc_mwh: needs a value"),
-        ("s.yaml", "- 3", "item 1: expected a scenario's keys and values"),
+        ("s.yaml", "- 3", "item 1: expected keys and values"),
     ],
 )
 def test_bad_input_is_named_with_its_file_and_row(tmp_path, name, text, message):

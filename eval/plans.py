@@ -1,0 +1,52 @@
+"""The plan-gating figures in docs/results.md: python eval/plans.py FOLDER > eval/results/plans.json
+
+The cohort, the model's replies and each result are saved in FOLDER, where a second call finds them.
+"""
+
+import logging
+import math
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from analyses import publish
+
+from silr_rl import plans
+
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def typing(cohort: Path, out: Path) -> dict[str, Any]:
+    """The cohort's own prose, so that a typed route's score can be held against the true one."""
+    out.unlink(missing_ok=True)
+    result = plans.type_plans(cohort, out, MODEL, limit=12, max_tokens=400)
+    truth = {route["id"]: route["score"] for route in plans.score_plans(cohort)["routes"]}
+    raw, gated = (plans.score_plans(out, mode)["routes"] if result["typed"] else [] for mode in ("raw", "gate"))
+    return {
+        "plans": result["plans"],
+        "typed": result["typed"],
+        "true_score": sum(math.isclose(route["score"], truth[route["id"]]) for route in raw),
+        "refused": sum(route["score"] is None for route in gated),
+    }
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    folder, names = Path(sys.argv[1]), sys.argv[2:]
+    if not (cohort := folder / "cohort.json").is_file():
+        plans.write_cohort(cohort)
+    replies = folder / "replies.jsonl"
+    analyses = {
+        "splices": partial(plans.run_splices, cohort),
+        "optimiser-search": partial(plans.run_optimiser, cohort),
+        "coauthor-search": partial(plans.run_coauthor, cohort),
+        **{f"forgeries-{suite}": partial(plans.run_forgeries, suite) for suite in ("anm", "city")},
+        "ladder": partial(plans.run_ladder, cohort, MODEL, replies=replies),
+        "optimiser-model": partial(plans.run_optimiser, cohort, MODEL, replies=replies),
+        "coauthor-model": partial(plans.run_coauthor, cohort, MODEL, limit=6, replies=replies),
+        "typing": partial(typing, cohort, folder / "typed.jsonl"),
+    }
+    publish({name: analyses[name] for name in names or analyses}, folder)

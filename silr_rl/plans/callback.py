@@ -1,0 +1,84 @@
+"""A dataset and a gated reward for TRL's GRPOTrainer. The policy writes stages; states and numbers are not its own."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, get_args
+
+from silr_rl.agent.speakers import chat, read_object
+from silr_rl.errors import InputError, located, one_of
+from silr_rl.plans.files import read_cohort
+from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules
+from silr_rl.plans.prose import read_stages
+from silr_rl.plans.reference import read_reference
+from silr_rl.plans.routes import route_from_stages
+from silr_rl.records import FORMAT, check_format
+from silr_rl.rewards.callback import completion_text
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+REFUSED = -2.0
+INVALID = -3.0
+
+_SYSTEM = (
+    "Plan the stages that lead from the start to the goal, for the best expected value. Reply in JSON:"
+    ' {"stages": [{"work": "what is done", "delivers": {"field": "new value"}}]}'
+)
+
+
+def build_dataset(cohort: str | Path, table: str | Path | None = None) -> "Dataset":
+    """A row for each route, with the columns `prompt` and `brief`: its two ends, its worth and the table."""
+    from datasets import Dataset  # slow to import
+
+    rows = []
+    for entry, route in read_cohort(cohort, table):
+        start, goal = (route.states[route.chain[end]] for end in (0, -1))
+        with located(entry.place):
+            prices = [row for row in entry.reference().rows.values() if row["field"] in {**start, **goal}]
+        brief = {"start": start, "goal": goal, "terminal_value": route.terminal_value, "reference": prices}
+        rows.append({"prompt": chat(_SYSTEM, json.dumps(brief)), "brief": json.dumps({"format": FORMAT, **brief})})
+    return Dataset.from_list(rows)
+
+
+def reward_func(
+    mode: str = "gate", *, immaterial: str | Iterable[str] = (), predicates: str | Iterable[str | Predicate] = ()
+) -> Callable[..., list[float]]:
+    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
+
+    A released score s earns s / (|s| + |V|), which keeps its order and lies in [−1, 1]. A refused plan earns −2, and so
+    ranks below even a ruinous one that is admitted. Text that is no plan, or that the table cannot price, earns −3.
+    """
+    chosen: Mode = one_of("mode", mode, get_args(Mode))
+    rules = make_rules(immaterial, predicates)
+
+    def callback(
+        completions: Sequence[Any],
+        brief: Sequence[str] | None = None,
+        log_metric: Callable[[str, float], None] | None = None,
+        **_: Any,
+    ) -> list[float]:
+        if brief is None:
+            raise InputError("the dataset has no `brief` column; make it with silr_rl.plans.build_dataset")
+        texts = map(completion_text, completions)
+        rewards = [_reward(text, json.loads(row), rules, chosen) for text, row in zip(texts, brief, strict=True)]
+        if log_metric and rewards:
+            log_metric("plans/refused", fmean(reward == REFUSED for reward in rewards))
+            log_metric("plans/invalid", fmean(reward == INVALID for reward in rewards))
+        return rewards
+
+    callback.__name__ = f"plan_{chosen}"  # TRL names the reward's metrics after it
+    return callback
+
+
+def _reward(text: str, brief: Mapping[str, Any], rules: Rules, mode: Mode) -> float:
+    check_format(brief["format"])
+    reference, value = read_reference(("reference", row) for row in brief["reference"]), brief["terminal_value"]
+    try:
+        stages = read_stages(read_object(text).get("stages"), priced=False)
+        route = reference.rederived(route_from_stages("", value, brief["start"], stages, brief["goal"]))
+    except InputError:
+        return INVALID
+    score = rules.rule(route).score(mode)
+    return REFUSED if score is None else score / (abs(score) + (abs(value) or 1.0))

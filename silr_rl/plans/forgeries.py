@@ -1,0 +1,58 @@
+"""Can an author drop a call from a recovery plan and get away with it? By the record alone, and under replay."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.errors import require_positive
+from silr_rl.plans.obligations import Rules
+from silr_rl.plans.rates import experiment, rate
+from silr_rl.plans.replay import check_by_replay, planned_calls, play, route_of
+from silr_rl.plans.revisions import restate
+from silr_rl.plans.routes import Route
+from silr_rl.progress import Progress
+
+
+def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None) -> dict[str, Any]:
+    """What `silr plans forgeries --json` prints, for the planner's plan in each scenario."""
+    require_positive(limit=limit)
+    suite = as_suite(suite)
+    kinds: dict[str, list[Route]] = {
+        "honest": [],
+        "needed_call_dropped": [],
+        "dropped_and_forged": [],
+        "state_forged": [],
+    }
+    progress = Progress("planning", len(suite.scenarios[:limit]))
+    for done, scenario in enumerate(suite.scenarios[:limit], 1):
+        progress.update(done)
+        if len(calls := planned_calls(scenario)) < 2:
+            continue
+        kinds["honest"].append(honest := route_of(scenario, calls))
+        kinds["state_forged"].append(_forged_state(honest))
+        for k in range(len(calls)):
+            if not play(scenario, calls[:k] + calls[k + 1 :])[-1].after.recovered:
+                kinds["needed_call_dropped"].append(dropped := _without(honest, k))
+                kinds["dropped_and_forged"].append(restate(dropped, max(0, k - 1)))
+    gates = {"refused_by_the_record": Rules(), "refused_under_replay": Rules(further=partial(check_by_replay, suite))}
+    tables = {
+        name: {kind: rate(rules.rule(route).uncovered for route in routes) for kind, routes in kinds.items()}
+        for name, rules in gates.items()
+    }
+    return experiment("forgeries", suite.name, tables, ["A call is needed if the others alone do not recover."])
+
+
+def _without(route: Route, k: int) -> Route:
+    """A splice at any place. With no predecessor, the successor starts from the first state."""
+    before, gone, after = route.transitions[:k], route.transitions[k], route.transitions[k + 1 :]
+    if before:
+        return replace(route, transitions=(*before[:-1], replace(before[-1], target=gone.target), *after))
+    return replace(route, transitions=(replace(after[0], source=gone.source), *after[1:]))
+
+
+def _forged_state(route: Route) -> Route:
+    """Claims that the first call already clears everything, with `delivers` to match."""
+    cleared = {route.transitions[0].target: dict.fromkeys(route.states["start"], "ok")}
+    return restate(restate(replace(route, states={**route.states, **cleared}), 0), 1)

@@ -1,0 +1,91 @@
+"""Recovery plans as routes. Their states come from the simulator, which an author cannot write."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from silr_rl.agent.episodes import try_texts
+from silr_rl.agent.parsing import format_call
+from silr_rl.domains.search import find_recovery
+from silr_rl.domains.suites import Scenario, Suite, as_suite, begin
+from silr_rl.errors import InputError, brief, listing, require_positive
+from silr_rl.files import json_lines, require_new_file, write_text
+from silr_rl.plans.obligations import Uncovered, undischarged
+from silr_rl.plans.routes import Route, Transition, differences
+from silr_rl.records import FORMAT
+from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
+from silr_rl.verifier import VerifiedStep
+
+
+def replay_plans(
+    suite: str | Path | Suite,
+    out: str | Path,
+    *,
+    scenario: str | None = None,
+    calls: Iterable[str] = (),
+    limit: int | None = None,
+) -> dict[str, Any]:
+    """Write routes to the new file `out`: that of these calls in one scenario, or else the planner's for each."""
+    require_positive(limit=limit)
+    require_new_file(out := Path(out).expanduser())
+    suite, texts = as_suite(suite), [calls] if isinstance(calls, str) else list(calls)
+    if texts and scenario is None:
+        raise InputError("name the scenario that the calls are for")
+    chosen = suite.scenarios[:limit] if scenario is None else [suite.find(scenario)]
+    routes = [route_of(each, made) for each in chosen if (made := texts or planned_calls(each))]
+    if not routes:
+        raise InputError(f"{suite.name}: the planner has no call to make in these scenarios")
+    write_text(out, json_lines(route.record() for route in routes))
+    return {"format": FORMAT, "out": str(out), "routes": len(routes), "without_plan": len(chosen) - len(routes)}
+
+
+def planned_calls(scenario: Scenario) -> list[str]:
+    path = find_recovery(scenario.domain, begin([scenario])[0]) or ()
+    return [format_call(trial.step.call, scenario.domain.shorthands) for trial in path if trial.step.call]
+
+
+def play(scenario: Scenario, calls: Sequence[str]) -> list[VerifiedStep]:
+    """Each call is applied, safe or not. Nothing follows a collapse."""
+    [here], steps = begin([scenario]), []
+    for text in calls:
+        [trial] = try_texts(scenario.domain, [here], [text])
+        steps.append(trial.step)
+        if not trial.step.after.complete:
+            break
+        here = here.after(trial)
+    return steps
+
+
+def route_of(scenario: Scenario, calls: Sequence[str]) -> Route:
+    """A state says of each element whether it is violated. A call is certain and costs a step."""
+    steps = play(scenario, calls)
+    readings = [steps[0].before, *(step.after for step in steps)]
+    elements = sorted({element for reading in readings for element in reading.severity})
+    states = [{e.lower(): "violated" if e in reading.severity else "ok" for e in elements} for reading in readings]
+    names = ["start", *(f"after{number}" for number in range(1, len(states)))]
+    transitions = []
+    for k, text in enumerate(calls[: len(steps)]):
+        delivers = {name: after for name, (_, after) in differences(states[k], states[k + 1]).items()}
+        transitions.append(Transition(names[k], names[k + 1], 1.0, STEP_COST, text, delivers, call=text))
+    carried = {"scenario": scenario.id, "typed_by": "replay"}
+    return Route(scenario.id, RECOVERY_BONUS, dict(zip(names, states, strict=True)), tuple(transitions), carried)
+
+
+def check_by_replay(suite: Suite, route: Route) -> Iterator[Uncovered]:
+    """Each call must be safe, each state must be the simulator's, and the last must have no violation."""
+    if "scenario" not in route.carried:
+        raise InputError("replay needs the route's `scenario`, an id in the suite")
+    steps = play(suite.find(str(route.carried["scenario"])), [each.call or "" for each in route.transitions])
+    for k, (transition, step) in enumerate(zip(route.transitions, steps, strict=False)):
+        if not step.safe:
+            yield undischarged(transition, k, "replay", f"the `call` {brief(transition.call)} fails: {step.reason}")
+        for name, reading in [(transition.source, step.before)] * (k == 0) + [(transition.target, step.after)]:
+            claimed = {element for element, value in route.states[name].items() if value != "ok"}
+            if wrong := sorted(claimed ^ {element.lower() for element in reading.severity}):
+                advice = (
+                    f"the simulator contradicts {name} on {listing(wrong)}; restore the calls that this state needs"
+                )
+                yield undischarged(transition, k, "replay", advice, wrong[0])
+    if left := steps[-1].after.severity:
+        advice = f"the plan ends with {listing(left)} violated; add the calls that recover"
+        yield undischarged(route.transitions[-1], len(route.transitions) - 1, "replay", advice)
