@@ -62,7 +62,9 @@ def run_ladder(
         def ask(system: str, questions: Sequence[tuple[str, Field]]) -> list[str | None]:
             requests = [Request(chat(system, text), 16, (field,)) for text, field in questions]
             said = [read_object(reply.text) for reply in journal.ask_all(voice, requests, "judging, question")]
-            found = [(str(each.get(f.name)).strip().lower(), f) for each, (_, f) in zip(said, questions, strict=True)]
+            found = [
+                (str(each.get(f.name, "")).strip().lower(), f) for each, (_, f) in zip(said, questions, strict=True)
+            ]
             return [text if text in field.options else None for text, field in found]
 
         tables |= _blinded(ask, [t for _, t in seams], [t for _, t in edges]) | _full_context(ask, pairs, seed)

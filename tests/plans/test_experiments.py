@@ -58,7 +58,8 @@ def test_the_search_gives_the_published_figures(cohort):
         "coauthor-search": plans.run_coauthor,
     }
     for name, run in runs.items():
-        assert "26 of them synthetic" in (result := run(cohort))["notes"][0]
+        result = run(cohort)
+        assert "26 of them synthetic" in result["notes"][0]
         for table, found in result["tables"].items():
             assert counts(found) == pytest.approx(counts(published[name]["tables"][table]), rel=1e-3)
 
