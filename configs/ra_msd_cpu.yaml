@@ -8,7 +8,7 @@ answers:
   train_limit: 500
 
 eval:
-  limit: 100
+  limit: 48
 
 grpo:
   max_steps: 16

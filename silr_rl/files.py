@@ -163,7 +163,13 @@ def json_lines(rows: Iterable[Any]) -> str:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+    write_text(path, json_document(value) + "\n")
+
+
+def json_document(value: Any) -> str:
+    """Indented, unless it is too large to be read by eye: indenting takes Python five times as long."""
+    compact = json.dumps(value, allow_nan=False)
+    return compact if len(compact) > 2**21 else json.dumps(value, indent=2)
 
 
 def write_text(path: Path, text: str) -> None:

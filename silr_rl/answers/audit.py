@@ -1,7 +1,10 @@
 """Running the selectors on a pool, and auditing what each one did to the majority's answers."""
 
+import gc
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
@@ -39,7 +42,9 @@ def select_answers(
         certificate: `words`, or the paper's raw `substring`.
         serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
     """
-    certificate, questions = one_of("certificate", certificate, CERTIFICATES), read_pool(pool, limit)
+    certificate = one_of("certificate", certificate, CERTIFICATES)
+    with _collector_paused():
+        questions = read_pool(pool, limit)
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
     roles = {role: str(spec) for role, spec in (("judge", judge), ("repair", repair or judge)) if spec}
@@ -48,9 +53,28 @@ def select_answers(
         questions = _consulted(questions, roles, pool, Serving(**serving))
     elif store:
         raise InputError("there is nothing new to store without --judge or --repair")
+    with _collector_paused():
+        return _audited(questions, str(pool), certificate, roles)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large pool is millions of objects without a cycle, which the garbage collector would go through many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _audited(questions: Sequence[Question], pool: str, certificate: str, roles: Mapping[str, str]) -> dict[str, Any]:
     groups = [read_group(question) for question in questions]
     names, notes = _available(groups, roles)
-    decisions = {name: [SELECTORS[name](group, CERTIFICATES[certificate]) for group in groups] for name in names}
+    certified = lru_cache(maxsize=8)(CERTIFICATES[certificate])  # the selectors of one question ask the same things
+    by_question = [[SELECTORS[name](group, certified) for name in names] for group in groups]
+    decisions = dict(zip(names, zip(*by_question, strict=True), strict=True))
     graded = [(index, q.gold) for index, q in enumerate(questions) if q.gold]
     correct = {
         name: {str(i): is_correct(made[i].answer, gold) for i, gold in graded} for name, made in decisions.items()
@@ -60,7 +84,7 @@ def select_answers(
     return {
         "format": FORMAT,
         "kind": "selection",
-        "pool": str(pool),
+        "pool": pool,
         "certificate": certificate,
         "n": len(questions),
         "with_gold": len(graded),
@@ -115,7 +139,7 @@ def _available(groups: Sequence[Group], asked: Mapping[str, str]) -> tuple[list[
         "have no gold, and count in no score": sum(group.question.gold is None for group in groups),
     }
     for role, key in KEYS.items() if any(has.values()) else ():
-        lack = sum(NEEDS[role](group) and key not in group.question.stored for group in groups)
+        lack = sum(key not in group.question.stored and NEEDS[role](group) for group in groups)
         oddities[f"lack a {key}, and are decided without one"] = lack
     return names, notes + [f"{count:,} of the questions {what}." for what, count in oddities.items() if count]
 

@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import Counter
 from typing import Literal, NamedTuple
 
 from silr_rl.agent.speakers import without_thoughts
@@ -15,8 +14,9 @@ _MARK = re.compile(
     r"|(?:(?<![^\n])|(?<=[.!?] ))[ \t*]{0,8}(?:a|(?:final )?answer):\*{0,2}(?P<line>.*)",
     re.IGNORECASE,
 )
+_MAY_MARK = re.compile(r"[:#<\\]")
 _WITH_UNIT = re.compile(r"(\S+?)\s?%?(?:\s+[^\W\d]+){0,3}\.?")
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = string.punctuation.encode()
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 CLOSED = ("yes", "no", "noanswer")
 
@@ -31,7 +31,7 @@ class Answer(NamedTuple):
 def split_marked(text: str) -> tuple[str, str | None]:
     """The reasoning, and the last marked answer if there is one."""
     text = without_thoughts(text)
-    marks = list(_MARK.finditer(text))
+    marks = list(_MARK.finditer(text)) if _MAY_MARK.search(text) else []
     if not marks:
         return text, None
     marked = marks[-1][marks[-1].lastgroup or 0]
@@ -59,7 +59,12 @@ def as_answer(text: str, task: Task) -> Answer | None:
 
 
 def normalize(text: str) -> str:
-    return " ".join(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
+    return " ".join(_ARTICLES.sub(" ", unpunctuated(text)).split())
+
+
+def unpunctuated(text: str) -> str:
+    # On bytes, which is several times as fast. In UTF-8 no other character holds an ASCII byte.
+    return text.lower().encode(errors="replace").translate(None, _PUNCTUATION).decode()
 
 
 def is_correct(answer: Answer | None, gold: Answer) -> bool:
@@ -70,4 +75,5 @@ def token_f1(answer: Answer | None, gold: Answer) -> float:
     if answer is None or answer.key == gold.key or answer.key in CLOSED or gold.key in CLOSED:
         return float(is_correct(answer, gold))
     mine, theirs = answer.key.split(), gold.key.split()
-    return 2 * (Counter(mine) & Counter(theirs)).total() / (len(mine) + len(theirs))
+    common = sum(min(mine.count(word), theirs.count(word)) for word in set(theirs))
+    return 2 * common / (len(mine) + len(theirs))

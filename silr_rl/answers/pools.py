@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -64,9 +66,7 @@ def read_question(record: Mapping[str, Any], default_id: str) -> Question:
     check_format(fields.get("format", FORMAT))
     if not isinstance(fields.get("question"), str):
         raise InputError('needs a "question", as text')
-    for key in fields.keys() - _KEYS:  # other keys are the user's own, unless they look like a slip
-        if "did you mean" in str(error := unknown("key", key, set(_KEYS) - fields.keys())) and len(key) > 3:
-            raise error
+    _check_keys(frozenset(fields))
     task: Task = one_of("task", fields["task"], get_args(Task))
     candidates = _texts(fields, "candidates")
     if len(candidates) > MAX_CANDIDATES:
@@ -83,6 +83,14 @@ def read_question(record: Mapping[str, Any], default_id: str) -> Question:
         solution=None if fields.get("solution") is None else _text(fields["solution"], "solution"),
         stored={key: fields[key] for key in STORED if key in fields},
     )
+
+
+@lru_cache(maxsize=64)
+def _check_keys(keys: frozenset[str]) -> None:
+    """Other keys than ours are the user's own, unless they look like a slip for one that is missing."""
+    for key in sorted(keys.difference(_KEYS)):
+        if meant := get_close_matches(key, [known for known in _KEYS if known not in keys], n=1, cutoff=0.85):
+            raise unknown("key", key, meant)
 
 
 def _from_published(fields: Mapping[str, Any]) -> dict[str, Any]:

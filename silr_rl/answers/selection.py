@@ -8,17 +8,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from silr_rl.answers.arithmetic import checked_result, write_number
-from silr_rl.answers.extraction import CLOSED, Answer, extract, normalize
+from silr_rl.answers.extraction import CLOSED, Answer, extract, normalize, unpunctuated
 from silr_rl.answers.pools import Question
 
 Certificate = Callable[[Answer | None, Sequence[str]], bool]
 
-_normalized_passage = lru_cache(maxsize=256)(normalize)  # up to three answers are sought in each
+_unpunctuated = lru_cache(maxsize=256)(unpunctuated)  # up to three answers are sought in each passage
 
 
 def occurs_as_words(answer: Answer | None, evidence: Sequence[str]) -> bool:
     """Within one passage, after normalisation and on word boundaries, so that "no" is not found in "north"."""
-    return answer is not None and any(_has_words(_normalized_passage(passage), answer.key) for passage in evidence)
+    if answer is None:
+        return False
+    longest = max(answer.key.split(), key=len)  # most passages lack it, and need not be normalised in full
+    return any(longest in _unpunctuated(p) and _has_words(normalize(p), answer.key) for p in evidence)
 
 
 def occurs_verbatim(answer: Answer | None, evidence: Sequence[str]) -> bool:

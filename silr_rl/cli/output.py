@@ -1,6 +1,5 @@
 """What commands print. Results go to standard output and everything else to standard error."""
 
-import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -62,7 +61,9 @@ def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_js
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    from silr_rl.files import json_document
+
+    print(json_document(document))
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
