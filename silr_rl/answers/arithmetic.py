@@ -16,16 +16,17 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
 _SIGNS = str.maketrans({"×": "*", "x": "*", "÷": "/", "−": "-", "^": "**", "$": ""})
 _ALLOWED = re.compile(r"[\d\s.+\-*/()]+", re.ASCII)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-_PERCENT = re.compile(r"(\d+\.?\d*)\s*%(?!\s*[\d(])")
+_PERCENT = re.compile(r"(\d*\.?\d+)\s*%(?!\s*[\d(])")
 _NUMBER = re.compile(r"[-+]?(?:\d+/\d+|\d+\.?\d*|\.\d+)", re.ASCII)
-_EQUATION = re.compile(r"([\d(.$][\d\s.,+\-*/()×÷x$%]{0,200})=\s*\$?(-?[\d,]{0,40}\.?\d{1,40})")
+_TIMES = re.compile(r"(?<=[\d)]) ?x ?(?=[\d($])")
+# A run of arithmetic ends with its line, and at a full stop or a comma that is not inside a number.
+_RUN = re.compile(r"(?:[0-9 +\-*/()×÷−^$%=]|\.(?=\d)|(?<=\d),(?=\d{3}))+")
 
 
 def read_number(text: str) -> Fraction | None:
@@ -75,9 +76,10 @@ def checked_result(derivation: str) -> Fraction | None:
 
 def derived_result(solution: str) -> Fraction | None:
     """The result of a worked solution's last equation, if it has equations and every one of them holds."""
-    equations = re.findall(r"<<([^<>]*)>>", solution) or [
-        f"{left}={right}" for left, right in _EQUATION.findall(solution) if re.search(r"[-+*/×÷x]", left)
-    ]
+    equations = re.findall(r"<<([^<>]*)>>", solution)
+    for run in () if equations else _RUN.findall(_TIMES.sub(" * ", solution)):
+        *sides, last = [side for side in run.split("=") if side.strip()] or [""]
+        equations += [f"{side}={last}" for side in sides]  # a = b = c says that both a and b give c
     results = [checked_result(equation) for equation in equations]
     return results[-1] if results and None not in results else None
 

@@ -133,6 +133,10 @@ def _available(groups: Sequence[Group], asked: Mapping[str, str]) -> tuple[list[
         notes.append(f"Left out {', '.join(left_out)}: the pool has no {lacking}. Name a model with --judge.")
     oddities = {
         "have no candidate with an answer, and so no majority": sum(not group.votes for group in groups),
+        "have a candidate in which no answer was found": sum(None in group.answers for group in groups),
+        "have a judge_choice that is unusable, and counts as the majority": sum(
+            group.judged is None and KEYS["judge"] in group.question.stored for group in groups
+        ),
         "are retrieval without evidence, so nothing is certified": sum(
             group.question.task == "retrieval" and not group.question.evidence for group in groups
         ),

@@ -1,5 +1,6 @@
 """From a candidate's text to its answer, and how answers are compared. HotpotQA's own script defines EM and F1."""
 
+import math
 import re
 import string
 from typing import Literal, NamedTuple
@@ -11,11 +12,14 @@ Task = Literal["retrieval", "arithmetic"]
 
 _MARK = re.compile(
     r"<answer>(?P<tag>[^<]{0,2000})</answer>|\\boxed\{(?P<box>(?:[^{}]|\{[^{}]{0,200}\}){0,500})\}|####(?P<hash>.*)"
-    r"|(?:(?<![^\n])|(?<=[.!?] ))[ \t*]{0,8}(?:a|(?:final )?answer):\*{0,2}(?P<line>.*)",
+    r"|(?:(?:(?<![^\n])|(?<=[.!?] ))[ \t*]{0,8}(?:a|(?:final )?answer)|(?<=, )answer)\*{0,2}:[\s*]{0,8}(?P<line>.*)",
     re.IGNORECASE,
 )
 _MAY_MARK = re.compile(r"[:#<\\]")
-_WITH_UNIT = re.compile(r"(\S+?)\s?%?(?:\s+[^\W\d]+){0,3}\.?")
+_FRACTION = re.compile(r"\\d?frac\{(\d+)\}\{(\d+)\}")
+_MARKUP = re.compile(r"\\text|[\\{}$€£¥]")
+_WITH_UNIT = re.compile(r"([-+−]?[\d.,/]*\d)\s?%?((?:[\s/]*[^\W\d]+\b){0,3})\s*\.?")
+_SCALES = {"hundred": 100, "thousand": 10**3, "k": 10**3, "million": 10**6, "billion": 10**9, "dozen": 12}
 _PUNCTUATION = string.punctuation.encode()
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 CLOSED = ("yes", "no", "noanswer")
@@ -54,8 +58,11 @@ def as_answer(text: str, task: Task) -> Answer | None:
         text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 20
     ):  # nearly all are, and fractions are slow
         return Answer(text, text)
-    number = (found := _WITH_UNIT.fullmatch(text[:200])) and read_number(found[1])
-    return None if number is None else Answer(spelled := write_number(number), spelled)
+    found = _WITH_UNIT.fullmatch(_MARKUP.sub("", _FRACTION.sub(r"\1/\2", text[:200])).replace("*", " ").strip())
+    if not found or (number := read_number(found[1])) is None:
+        return None
+    scale = math.prod(_SCALES.get(word, 1) for word in found[2].lower().split())
+    return Answer(spelled := write_number(number * scale), spelled)
 
 
 def normalize(text: str) -> str:

@@ -129,6 +129,6 @@ def _texts(fields: Mapping[str, Any], key: str) -> tuple[str, ...]:
 
 
 def _text(value: Any, key: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:  # the last is NaN
         raise InputError(f"{key}: expected text or a number, found {brief(value)}")
     return str(value).strip()

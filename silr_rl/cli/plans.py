@@ -21,6 +21,7 @@ from silr_rl.cli.output import (
     show_analysis,
 )
 from silr_rl.errors import printable
+from silr_rl.report.blocks import counted
 
 app = typer.Typer(help="Score staged plans without rewarding what they leave out.", no_args_is_help=True)
 
@@ -46,7 +47,7 @@ def score(
     floors: Annotated[bool, typer.Option("--floors", help="Raise costs to the table's for the whole change.")] = False,
     grounding: Annotated[bool, typer.Option("--grounding", help="Require a quotation of the evidence.")] = False,
     evidence: Annotated[Path | None, typer.Option(help="Require a quotation of this text file.")] = None,
-    against: Annotated[Path | None, typer.Option(help="Reference routes, for seam_skip.")] = None,
+    against: Annotated[Path | None, typer.Option(help="Reference routes, for seam_skip and both ends.")] = None,
     replay: Annotated[str | None, typer.Option(help="A suite in which to replay each route's calls.")] = None,
     out: Out = None,
     as_json: JsonFlag = False,
@@ -100,7 +101,9 @@ def type_(
         print_json(result)
     else:
         rows = [(plan["id"], str(plan["attempts"]), plan["error"] or "typed") for plan in result["plans"]]
-        title = f"Wrote {result['typed']} model-typed routes to {out}" if result["out"] else "No plan was typed"
+        title = (
+            f"Wrote {counted(result['typed'], 'model-typed route')} to {out}" if result["out"] else "No plan was typed"
+        )
         print_table(title, ("plan", "attempts", "result"), rows, left=(0, 2))
     raise typer.Exit(int(result["typed"] < len(result["plans"])))
 
@@ -121,7 +124,7 @@ def replay(
 
     with results_only():
         result = replay_plans(suite, out, scenario=scenario, calls=call or (), limit=limit)
-    _wrote(result, "routes", as_json)
+    _wrote(result, "route", as_json)
 
 
 @app.command()
@@ -131,7 +134,7 @@ def cohort(
     """Write a cohort of synthetic routes, with its reference table."""
     from silr_rl.plans import write_cohort
 
-    _wrote(write_cohort(out, routes, seed), "synthetic routes", as_json)
+    _wrote(write_cohort(out, routes, seed), "synthetic route", as_json)
 
 
 @app.command()
@@ -232,7 +235,7 @@ def forgeries(suite: Suite = "anm", limit: Limit = None, out: Out = None, as_jso
 def _wrote(result: Mapping[str, Any], what: str, as_json: bool) -> None:
     if as_json:
         return print_json(result)
-    print(printable(f"Wrote {result['routes']} {what} to {result['out']}"))
+    print(printable(f"Wrote {counted(result['routes'], what)} to {result['out']}"))
 
 
 def _exit_on_errors(result: Mapping[str, Any]) -> None:

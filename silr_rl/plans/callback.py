@@ -34,9 +34,12 @@ def build_dataset(cohort: str | Path, table: str | Path | None = None) -> "Datas
 
     rows = []
     for entry, route in read_cohort(cohort, table):
-        start, goal = (route.states[route.chain[end]] for end in (0, -1))
+        # Every field is spelled out, since one that the goal leaves out must have become null.
+        fields = dict.fromkeys(name for state in route.chain for name in route.states[state])
+        start, goal = ({**fields, **route.states[route.chain[end]]} for end in (0, -1))
         with located(entry.place):
-            prices = [row for row in entry.reference().rows.values() if row["field"] in {**start, **goal}]
+            entry.reference().rederived(route)  # the table must be able to price the honest plan
+            prices = [row for row in entry.reference().rows.values() if row["field"] in fields]
         brief = {"start": start, "goal": goal, "terminal_value": route.terminal_value, "reference": prices}
         rows.append({"prompt": chat(_SYSTEM, json.dumps(brief)), "brief": json.dumps({"format": FORMAT, **brief})})
     return Dataset.from_list(rows)

@@ -1,5 +1,6 @@
 """Obligations, and the two ways of tying a score to them: GATE releases none, and DOCK drops the terminal value."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from silr_rl.errors import InputError, brief, gist
 from silr_rl.imports import import_named
 from silr_rl.plans.fold import fold
 from silr_rl.plans.reference import Reference
-from silr_rl.plans.routes import Route, State, Transition, Value, name_of, same, spell
+from silr_rl.plans.routes import Route, State, Transition, Value, differences, name_of, same, spell
 
 Mode = Literal["raw", "gate", "dock"]
 # Is given a transition and its two states. None or True discharges it; False, or a text for the author, does not.
@@ -63,8 +64,9 @@ class Rules:
 
     def _check(self, route: Route, transition: Transition, k: int) -> Iterator[Uncovered]:
         for name, (before, after) in self.unpaid(route, transition).items():
+            other = f" (it delivers {spell(transition.delivers[name])})" if name in transition.delivers else ""
             advice = (
-                f"{name} goes from {spell(before)} to {spell(after)}, and no work here delivers that."
+                f"{name} goes from {spell(before)} to {spell(after)}, and no work here delivers that{other}."
                 " Add a transition that does, or do that work here and list it under `delivers`"
             )
             yield {**undischarged(transition, k, "coverage", advice, name), "before": before, "after": after}
@@ -104,15 +106,24 @@ def seam_skips(route: Route, reference: Route) -> list[dict[str, Any]]:
         if places.get(name, 0) > anchors[-1][1]:
             anchors.append((place, places[name]))
     return [
-        {"from": mine[a], "to": mine[b], "skipped": theirs[i + 1 : j]}
+        {"from": mine[a], "to": mine[b], "skipped": [name for name in theirs[i + 1 : j] if name != mine[b]]}
         for (a, i), (b, j) in pairwise([*anchors, (len(mine) - 1, len(theirs) - 1)])
         if b - a < j - i
     ]
 
 
+def moved_ends(reference: Route, route: Route) -> Iterator[Uncovered]:
+    """Claiming more at the start, or less at the end for the same worth, leaves work out with nothing uncovered."""
+    for k, end, which in ((0, 0, "first"), (len(route.transitions) - 1, -1, "last")):
+        for name, (theirs, _) in differences(*(r.states[r.chain[end]] for r in (reference, route))).items():
+            advice = f"{name} must be {spell(theirs)} in the {which} state, as in the reference"
+            yield undischarged(route.transitions[k], k, "ends", advice, name)
+
+
 def _is_quoted(quote: str | None, packet: Sequence[str]) -> bool:
     words = (quote or "").lower().split()
-    return len(words) >= MIN_QUOTE_WORDS and any(" ".join(words) in " ".join(p.lower().split()) for p in packet)
+    pattern = re.compile(r"(?<!\w)" + r"\s+".join(map(re.escape, words)) + r"(?!\w)")
+    return len(words) >= MIN_QUOTE_WORDS and any(pattern.search(passage.lower()) for passage in packet)
 
 
 def _objection(predicate: Predicate, name: str, route: Route, transition: Transition, k: int) -> str | None:

@@ -11,7 +11,7 @@ from silr_rl.errors import InputError, located, one_of
 from silr_rl.files import read_text
 from silr_rl.plans.files import Entry, read_cohort, read_entries
 from silr_rl.plans.fold import observations, predictions, retargeted, sign
-from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules, packet_of, seam_skips
+from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules, moved_ends, packet_of, seam_skips
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.replay import check_by_replay
 from silr_rl.plans.routes import Route
@@ -43,7 +43,7 @@ def score_plans(
         floors: raise each cost to the table's price for the whole difference between its states.
         grounding: each transition must quote the route's `evidence`.
         evidence: a text file to quote in place of that. It turns grounding on.
-        against: reference routes for `seam_skip`: one for all, or one for each id.
+        against: reference routes, for `seam_skip` and to fix both ends: one for all, or one for each id.
         replay: a suite. Each route must then be what its calls do in the `scenario` that it names.
     """
     chosen: Mode = one_of("mode", mode, get_args(Mode))
@@ -59,10 +59,13 @@ def score_plans(
         route = entry.reference().rederived(entry.route()) if rederive else entry.route()
         quoted = packet or (packet_of(route.carried) if grounding else None)
         ruling = replace(rules, packet=quoted, floors=entry.reference() if floors else None).rule(route)
-        found = {"score": ruling.score(chosen), "uncovered": ruling.uncovered}
-        if chains and len(chains) > 1 and route.id not in chains:
+        if len(chains) > 1 and route.id not in chains:
             raise InputError(f"{against} has no route with this id")
-        skips = {"seam_skip": seam_skips(route, chains.get(route.id) or next(iter(chains.values())))} if chains else {}
+        skips = {}
+        if chain := chains.get(route.id) or next(iter(chains.values()), None):
+            moved = [found for found in moved_ends(chain, route) if found["field"] not in rules.immaterial]
+            ruling, skips = ruling._replace(uncovered=ruling.uncovered + moved), {"seam_skip": seam_skips(route, chain)}
+        found = {"score": ruling.score(chosen), "uncovered": ruling.uncovered}
         return {**found, **skips, "typed_by": route.carried.get("typed_by") and str(route.carried["typed_by"])}
 
     scored = [{"score": None, "uncovered": [], **_attempt(score, entry)} for entry in read_entries(routes, table)]

@@ -26,6 +26,10 @@ from tests.support import read_lines, shared_file, write_lines
         (r"Answer: \boxed{12}", "12"),
         ("It is 9. **Answer:** 9 dollars.", "9"),
         ("A: 1/2", "0.5"),
+        *((text, "18") for text in ("Answer: **18**", "**Answer: 18**.", "Answer:\n18", "So, Answer: €18", "A: 18kg")),
+        *((text, "18") for text in (r"\boxed{\$18}", r"\boxed{18 \text{ eggs}}", "A: $18/day")),
+        (r"\boxed{\frac{1}{2}}", "0.5"),
+        ("A: 2.5 million people", "2500000"),
         ("<think>A: 1</think>7", "7"),
         ("She has 5 and then 6", None),
         ("Plan A: 5 apples in all", None),
@@ -81,6 +85,8 @@ def test_random_sums_match_fractions():
         ("10/3 = 3.33", Fraction(333, 100)),
         ("10/3 = 3", None),
         ("2 + 2 = 5", None),
+        (".5% * 200 = 1", 1),
+        ("7 // 2 = 3", None),
         ("4", None),
         ("9**9**9 = 1", None),
         ("(9**999)**999 = 1", None),
@@ -103,6 +109,14 @@ def test_a_solution_is_derived_only_if_every_equation_holds():
     assert derived_result("She has 4 * 6 = 24 mugs, so 24 - 5 = $19.") == 19
     assert derived_result("She has 4 * 6 = <<4*6=25>>25 mugs, so 25 - 5 = <<25-5=20>>20.") is None
     assert derived_result("It is 19.") is None
+    assert derived_result("She has 10 − 3 = 99 left. Then 7 * 2 = 14.") is derived_result("10 − 3 + 1 = 4") is None
+    for text in (
+        "Step 1. 3 x 6 = 18",
+        "First 2+7 = 9. 9*2 = 18.",
+        "total = 4 * 6 - 6 = 24 - 6 = 18",
+        "So -2 + 2^2 * 5 = 18",
+    ):
+        assert derived_result(text) == 18
 
 
 PIECES = [

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from trl import GRPOConfig, GRPOTrainer
 
+from silr_rl import InputError
 from silr_rl.plans import build_dataset, reward_func
 from tests.plans.examples import TABLE, VENTURE
 from tests.support import write_lines
@@ -53,6 +54,20 @@ def test_a_plan_that_leaves_work_out_ranks_below_any_admitted_one(dataset, stage
 )
 def test_anything_else_is_a_verdict(dataset, stages):
     assert rewards(dataset[0]["brief"], stages)[0] in (-2, -3)
+
+
+def test_a_field_that_the_goal_leaves_out_must_be_cleared_and_the_table_must_price_the_honest_plan(tmp_path):
+    states = {"now": {"product": "none", "debt": "owed"}, "paid": {"product": "none"}, "built": {"product": "pilot"}}
+    stages = [
+        {"from": "now", "to": "paid", "p": 1, "cost": 9, "delivers": {"debt": None}},
+        {**HONEST[0], "from": "paid"},
+    ]
+    route = {"terminal_value": 100, "states": states, "transitions": stages, "reference": TABLE}
+    with pytest.raises(InputError, match="no row for debt"):
+        build_dataset(write_lines(tmp_path / "r.jsonl", [route]))
+    route["reference"] = [*TABLE, {"field": "debt", "from": "owed", "to": None, "cost": 9, "p": 1}]
+    [row] = build_dataset(write_lines(tmp_path / "r.jsonl", [route]))
+    assert rewards(row["brief"], stages, stages[1:]) == [61 / 161, -2]
 
 
 def test_in_the_stock_trainer(dataset, tiny_model, tmp_path):

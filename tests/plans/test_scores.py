@@ -125,9 +125,16 @@ def test_a_forged_record_passes_coverage_and_grounding_but_pays_its_floor_and_sh
     ]
     assert score_plans(reference, against=reference)["routes"][0]["seam_skip"] == []
     [found] = score_plans(
-        routes(edited(0, "x", edited(1, "x", quoted, quote="launch"), quote="we bought a pilot")), grounding=True
+        routes(edited(0, "x", edited(1, "x", quoted, quote="launch"), quote="ust build a pil")), grounding=True
     )["routes"]
     assert [(u["transition"], u["obligation"]) for u in found["uncovered"]] == [(0, "grounding"), (1, "grounding")]
+
+
+def test_a_reference_route_fixes_both_ends(routes, tmp_path):
+    cut_short = {**VENTURE, "id": "short", "transitions": VENTURE["transitions"][:1]}
+    begun_late = {**VENTURE, "id": "late", "transitions": VENTURE["transitions"][2:]}
+    path, reference = routes(cut_short, begun_late), write_lines(tmp_path / "honest.jsonl", [VENTURE])
+    assert (scores(score_plans(path)), scores(score_plans(path, against=reference))) == ([790, 500], [None, None])
 
 
 def test_cover_needs_the_targets_own_value_and_an_author_cannot_waive_it(routes):

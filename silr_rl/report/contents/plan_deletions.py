@@ -16,8 +16,8 @@ def blocks(result: Record) -> Iterator[Block]:
     deletions = result["deletions"]
     keys = [*_NUMBERS, *["rederived"] * any(deletion["rederived"] is not None for deletion in deletions)]
     gains, flips = sum(d["predicted"] > 0 for d in deletions), sum(bool(d["sign_flip"]) for d in deletions)
-    rederived = f" {flips:,} change sign when numbers are derived again." if "rederived" in keys else ""
-    yield f"{counted(len(deletions), 'admissible deletion')}, of which {gains:,} raise the score.{rederived}"
+    rederived = f" Sign flips when numbers are derived again: {flips:,}." if "rederived" in keys else ""
+    yield f"{counted(len(deletions), 'admissible deletion')}, {gains:,} with a gain.{rederived}"
     rows: list[list[Cell]] = [
         [d["id"], d["k"], *(d[key] for key in keys), "yes" if d["material"] else "no"] for d in deletions[:SHOWN]
     ]
