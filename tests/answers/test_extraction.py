@@ -113,7 +113,7 @@ def test_a_solution_is_derived_only_if_every_equation_holds():
     for text in (
         "Step 1. 3 x 6 = 18",
         "First 2+7 = 9. 9*2 = 18.",
-        "total = 4 * 6 - 6 = 24 - 6 = 18",
+        "n = 4*6-6 = 24-6 = 18",
         "So -2 + 2^2 * 5 = 18",
     ):
         assert derived_result(text) == 18
