@@ -22,7 +22,7 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 def selection(pool: Path, judged: Path, **options: Any) -> dict[str, Any]:
     if not judged.is_file():
-        select_answers(pool, judge=MODEL, store=judged, limit=200)
+        select_answers(pool, judge=MODEL, store=judged, limit=120)
     calls = [json.loads(line).get("calls", {}).get("judge") for line in judged.read_text().splitlines()]
     replies = Counter(call["reply"] for call in calls if call)
     return {**select_answers(judged, **options), "pool": judged.name, "judge_replies": dict(replies.most_common())}
