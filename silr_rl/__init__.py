@@ -1,6 +1,6 @@
 """Train LLM tool agents with GRPO on simulator-verified rewards.
 
-The names in `__all__` are the public API; docs/api.md describes them. Everything in submodules may change.
+The names in `__all__` here, in `answers` and in `plans` are the public API; docs/api.md describes them.
 """
 
 from importlib import import_module
