@@ -11,7 +11,8 @@ eval:
   limit: 48
 
 grpo:
-  max_steps: 16
+  max_steps: 8
+  per_device_train_batch_size: 4
   max_completion_length: 96
   learning_rate: 3e-4
   warmup_steps: 2

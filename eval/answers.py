@@ -35,7 +35,7 @@ def hotpotqa(data: Path, folder: Path, **options: Any) -> dict[str, Any]:
 
 
 def steps(pool: Path, corpus: Path) -> dict[str, Any]:
-    result = score_steps(pool, corpus=corpus, policy=MODEL, limit=25)
+    result = score_steps(pool, corpus=corpus, policy=MODEL, limit=12)
     rewards = {c: [each["step_reward"] for each in result["candidates"] if each["correct"] is c] for c in (True, False)}
     means = {"correct" if c else "wrong": [len(found), sum(found) / len(found)] for c, found in rewards.items()}
     return {**result, "pool": pool.name, "count_and_step_reward": means}
