@@ -43,7 +43,7 @@ def test_each_witness_replays_in_the_reference_simulator(paper):
 def test_the_potential_arm_has_no_exploit(suite):
     result = audit_rewards(suite, ["geometric_potential"], limit=12)
     assert result["searched"] == 12
-    assert bool(result["with_planner_calls"]) == (suite in ("anm-hard", "anm-dual"))
+    assert bool(result["with_planner_calls"]) == (suite in ("anm-hard", "anm-dual", "city"))
     assert [result["arms"]["geometric_potential"][kind] for kind in ("stall", "drift", "dawdle")] == [0, 0, 0]
 
 

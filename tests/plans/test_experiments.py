@@ -61,7 +61,8 @@ def test_the_search_gives_the_published_figures(cohort):
         result = run(cohort)
         assert "26 of them synthetic" in result["notes"][0]
         for table, found in result["tables"].items():
-            assert counts(found) == pytest.approx(counts(published[name]["tables"][table]), rel=1e-3)
+            for key, expected in counts(published[name]["tables"][table]).items():
+                assert counts(found)[key] == (pytest.approx(expected, rel=1e-3) if key == "median_gain" else expected)
 
 
 def test_sampled_deletion_by_hand(venture):

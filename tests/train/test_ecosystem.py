@@ -69,7 +69,11 @@ def test_a_dry_run_needs_no_weights_and_writes_nothing(quick, silr, tmp_path, mo
         run_training(load_config(overrides={**quick, "model": model}))
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+# Those for questions need a user's file, and are tried in tests/answers.
+RECOVERY_CONFIGS = sorted(path for path in (ROOT / "configs").glob("*.yaml") if not path.name.startswith("ra_msd"))
+
+
+@pytest.mark.parametrize("path", RECOVERY_CONFIGS, ids=lambda path: path.name)
 def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_model):
     assert dry_run(load_config(path, {"model": tiny_model}))["parameters"]["trainable"] > 0
 
