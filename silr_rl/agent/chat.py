@@ -1,15 +1,18 @@
 """Between situations and one model's tokens. Training and evaluation share this, so they cannot drift apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from silr_rl.agent.parsing import format_call, parse_call
 from silr_rl.agent.prompts import Messages, Style, build_prompt, call_message, tool_schemas
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.shadow import Situation
+from silr_rl.models.drafts import Drafts, drafts_from
 from silr_rl.models.loading import context_length, encode_with_room, end_token_ids
 from silr_rl.progress import log
 from silr_rl.verifier import Call, InvalidCall
+
+MAX_DRAFTED_CALLS = 512
 
 
 class Chat:
@@ -59,6 +62,11 @@ class Chat:
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False)
         ends = [place for place, token in enumerate(tokens) if token in self.end_tokens]
         return tokens[: ends[0] + 1] if ends else [*tokens, self.end_tokens[0]]
+
+    def drafts(self, domain: Domain[Any], state: Hashable) -> Drafts:
+        """The syntax that a state's listed calls have in common."""
+        calls = [call for listed in domain.calls(state).values() for call in listed]
+        return drafts_from(self.answer(domain, call) for call in calls[:: len(calls) // MAX_DRAFTED_CALLS + 1])
 
     def _native_text(self, call: Call) -> str:
         """What the template writes for the call, from where the model would take over."""

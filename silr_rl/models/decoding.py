@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
-from transformers import DynamicCache, GenerationConfig, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+from transformers import GenerationConfig, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from silr_rl.errors import InputError
-from silr_rl.models.prefix_tree import Forest
+from silr_rl.models.drafts import Drafts
+from silr_rl.models.packing import common_length, fewest_rows
+from silr_rl.models.prefix_tree import Encoded, Forest, Node
+
+# A pass of the model has a fixed cost of up to about this many tokens.
+PASS_TOKENS = 96
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,27 @@ class Sampling:
     top_k: int = 0
     top_p: float = 1.0
     min_p: float | None = None
+    drafts: Drafts = field(default_factory=dict)
+
+
+class Prefill(NamedTuple):
+    """Encoded prompts, and the logits at each distinct end."""
+
+    forest: Forest
+    nodes: list[Node]
+    logits: torch.Tensor
+
+
+def prefill(model: Any, prompts: Sequence[Sequence[int]], known: Encoded | None = None) -> Prefill:
+    """A prefix that all prompts have is encoded first and alone, if the rows would otherwise repeat much of it."""
+    distinct = sorted(set(map(tuple, prompts)))
+    common = distinct[0][: common_length(distinct[0], distinct[-1])]
+    unknown = len(common) - (len(known.path(common)) if known else 0)
+    if (fewest_rows(distinct) - 1) * unknown > PASS_TOKENS:
+        known = prefill(model, [common], known).forest.encoded()
+    forest = Forest(prompts, known, cached=True)
+    nodes = list(dict.fromkeys(forest.ends))
+    return Prefill(forest, nodes, forest.logits(model, nodes).detach())
 
 
 @torch.no_grad()
@@ -29,22 +55,50 @@ def generate_shared(
     model: Any, prompts: Sequence[Sequence[int]], sampling: Sampling, generator: torch.Generator | None = None
 ) -> list[list[int]]:
     """A completion for each prompt, end token included. Samples are independent but share work while they agree."""
-    forest, cache = Forest(prompts), DynamicCache()
-    completions: list[list[int]] = [[] for _ in prompts]
+    return complete(model, prefill(model, prompts), sampling, generator)
+
+
+@torch.no_grad()
+def complete(
+    model: Any, begun: Prefill, sampling: Sampling, generator: torch.Generator | None = None
+) -> list[list[int]]:
+    """Draw as far as the logits at hand reach, encode what was drawn together with its drafts, and repeat."""
+    forest, nodes, logits = begun
+    completions: list[list[int]] = [[] for _ in forest.ends]
     tips = dict(enumerate(forest.ends))
-    for _ in range(sampling.max_tokens):
-        distinct = {node: place for place, node in enumerate(dict.fromkeys(tips.values()))}
-        logits = forest.logits(model, list(distinct), cache)
-        tokens = _choose(logits, [distinct[node] for node in tips.values()], sampling, generator)
-        for index, token in zip(list(tips), tokens, strict=True):
-            completions[index].append(token)
-            if token in sampling.end_tokens:
-                del tips[index]
-            else:
-                [tips[index]] = forest.extend(tips[index], [token])
-        if not tips:
-            break
-    return completions
+    drafted: dict[tuple[Node, int], Node] = {}
+    while True:
+        places, waiting = {node: place for place, node in enumerate(nodes)}, {}
+        while tips:
+            rows = {node: row for row, node in enumerate(dict.fromkeys(tips.values()))}
+            at_hand = logits[[places[node] for node in rows]]
+            tokens = _choose(at_hand, [rows[node] for node in tips.values()], sampling, generator)
+            for (index, node), token in zip(list(tips.items()), tokens, strict=True):
+                completions[index].append(token)
+                if token in sampling.end_tokens or len(completions[index]) == sampling.max_tokens:
+                    del tips[index]
+                elif (node, token) in drafted:
+                    tips[index] = drafted[node, token]
+                else:
+                    [waiting[index]] = forest.extend(tips.pop(index), [token])
+        if not waiting:
+            return completions
+        tips = waiting
+        texts = {node: tuple(completions[index]) for index, node in tips.items()}
+        drafted = _add_drafts(forest, texts, sampling)
+        nodes = list(dict.fromkeys([*texts, *drafted.values()]))
+        logits = forest.logits(model, nodes)
+
+
+def _add_drafts(forest: Forest, texts: dict[Node, tuple[int, ...]], sampling: Sampling) -> dict[tuple[Node, int], Node]:
+    """Grow each node's likely continuations, and return the node that each guess leads to."""
+    drafted, pending = {}, list(texts.items())
+    while pending:
+        node, text = pending.pop()
+        for token in sampling.drafts.get(text, ()) if len(text) + 1 < sampling.max_tokens else ():
+            [drafted[node, token]] = forest.extend(node, [token])
+            pending.append((drafted[node, token], (*text, token)))
+    return drafted
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from silr_rl.models.prefix_tree import Forest, Node
+from silr_rl.models.prefix_tree import Encoded, Forest, Node
 
 Sequences = Sequence[Sequence[int]]
 
@@ -17,9 +17,11 @@ class TokenScores(NamedTuple):
     entropies: torch.Tensor
 
 
-def score_shared(model: Any, prompts: Sequences, completions: Sequences, temperature: float = 1.0) -> TokenScores:
+def score_shared(
+    model: Any, prompts: Sequences, completions: Sequences, temperature: float = 1.0, known: Encoded | None = None
+) -> TokenScores:
     """One forward pass in which every distinct prefix is encoded, and scored by the output head, once."""
-    forest = Forest(prompts)
+    forest = Forest(prompts, known)
     # The first prompt's end is always asked for, so that a batch with no completion token still has a graph.
     distinct: dict[Node, int] = {forest.ends[0]: 0}
     sources = [

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import torch
-from transformers import DynamicCache
 
 from silr_rl.errors import first_line
 from silr_rl.models.prefix_tree import Forest, forward_arguments
@@ -54,11 +53,12 @@ def _probe(model: Any) -> str | None:
             model(input_ids=torch.tensor([[*prompt, token]], device=model.device)).logits[0, -2:].float()
             for prompt, token in zip(_PROMPTS, _NEXT_TOKENS, strict=True)
         ]
-        forest, cache = Forest(_PROMPTS), DynamicCache()
-        first = forest.logits(model, forest.ends, cache)
+        forest = Forest(_PROMPTS, cached=True)
+        first = forest.logits(model, forest.ends)
         tips = [forest.extend(end, [token])[0] for end, token in zip(forest.ends, _NEXT_TOKENS, strict=True)]
-        packed = torch.stack([first, forest.logits(model, tips, cache)], dim=1)
-        expected = torch.stack(plain)
+        second, resumed = forest.logits(model, tips), Forest(_PROMPTS, forest.encoded())
+        packed = torch.stack([first, second, resumed.logits(model, resumed.ends)], dim=1)
+        expected = torch.stack(plain)[:, [0, 1, 0]]
         error = (packed - expected).std() / expected.std()
     except Exception as failure:  # architectures refuse a custom mask or cache in too many ways to list
         return f"{config.model_type} models do not take a packed batch ({first_line(failure)})"

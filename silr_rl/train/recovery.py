@@ -51,7 +51,7 @@ class RecoveryTask:
         return Feed(
             make_callback(self._reward, config.backend, rollouts.observe, rank_among, chat.decode),
             rollouts,
-            {"swap_rows": rollouts.swap_rows, "play": play},
+            {"swap_rows": rollouts.swap_rows, "play": play, "drafts": chat.drafts(domain, starts[0].state)},
             lambda: warm_start(model, chat, domain, starts, config.warm_start, config.seed),
         )
 

@@ -13,7 +13,9 @@ from trl.models import unwrap_model_for_generation
 from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import split_tensor_dict, use_adapter
 
-from silr_rl.models.decoding import Sampling, generate_shared
+from silr_rl.models.decoding import Sampling, complete, prefill
+from silr_rl.models.drafts import Drafts
+from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
 from silr_rl.progress import log
@@ -40,7 +42,7 @@ class _ResumableOrder(Sampler[int]):
 
 
 class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
-    """GRPOTrainer with each group's prompt encoded once, in generation and in the loss.
+    """GRPOTrainer with each group's prompt encoded once for generation and, where it can be, not again for the loss.
 
     Args:
         share_prompts: False leaves generation and the loss to TRL.
@@ -48,6 +50,7 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
             cannot supply fresh states itself, since the data loader reads ahead.
         encode: turns prompts into tokens, in place of TRL's own call of the chat template.
         play: plays a whole episode from each row, in place of TRL's one completion and its reward.
+        drafts: how completions are likely to go on, which makes sampling faster and changes no probability.
     """
 
     def __init__(
@@ -57,10 +60,13 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         swap_rows: Callable[[Rows], Rows] | None = None,
         encode: Callable[[Any], list[list[int]]] | None = None,
         play: Callable[[Rows, Generate], Played] | None = None,
+        drafts: Drafts | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self._swap_rows, self._encode, self._play = swap_rows, encode, play
+        self._drafts = drafts or {}
+        self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
         self.sharing = Sharing(self.model, self._obstacle()) if share_prompts else None
         args_ = self.args
@@ -164,13 +170,21 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
         if self._trl_generates or not self._shares(max(map(len, prompt_ids)) + self.max_completion_length):
             return super()._generate_single_turn(prompt_ids, *args, **kwargs)
-        sampling = Sampling(
-            self.max_completion_length, self.eos_token_ids, self.temperature, self.top_k, self.top_p, self.min_p
-        )
+        filters = (self.temperature, self.top_k, self.top_p, self.min_p)
+        sampling = Sampling(self.max_completion_length, self.eos_token_ids, *filters, self._drafts)
+        keep_graph = self._loss_follows()
         with unwrap_model_for_generation(
             self.model_wrapped, self.accelerator, gradient_checkpointing_kwargs=self.args.gradient_checkpointing_kwargs
         ) as model:
-            return generate_shared(model, prompt_ids, sampling), None, None
+            with torch.set_grad_enabled(keep_graph):
+                begun = prefill(model, prompt_ids)
+            self._prompts_for_loss = begun.forest.encoded() if keep_graph else None
+            return complete(model, begun, sampling), None, None
+
+    def _loss_follows(self) -> bool:
+        """Whether one backward pass will take all of these prompts, under these weights, and may hold their graph."""
+        one_pass = self.args.steps_per_generation == 1 and not self._play
+        return one_pass and self.model.training and not self.model.is_activation_checkpointing
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -191,11 +205,13 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
             [row[keep].tolist() for row, keep in zip(input_ids[:, part].cpu(), real[:, part].cpu(), strict=True)]
             for part in (slice(-logits_to_keep), slice(-logits_to_keep, None))
         )
-        size = batch_size or len(prompts)
+        size, known = batch_size or len(prompts), None
+        if torch.is_grad_enabled():  # otherwise these are the reference's or the old log-probabilities
+            known, self._prompts_for_loss = self._prompts_for_loss, None
         with self.accelerator.autocast():
             scores = [
-                score_shared(model, prompts[first : first + size], completions[first : first + size], self.temperature)
-                for first in range(0, len(prompts), size)
+                score_shared(model, prompts[part], completions[part], self.temperature, known)
+                for part in (slice(first, first + size) for first in range(0, len(prompts), size))
             ]
         scored = real[:, -logits_to_keep:]
         log_probs, entropies = (

@@ -38,10 +38,17 @@ def make_trainer(kind, source, folder, **options):
 
 
 def first_step(trainer):
-    """The gradient of one real training step on fixed completions: repeated, of mixed length, and cut off."""
+    """The gradient of one real training step on fixed completions: repeated, of mixed length, cut off."""
     end = trainer.processing_class.eos_token_id
     texts = [[21, 22, end], [21, 22, end], [21, 23, 24, 25, 26], [end], [30, 31, 32, end]]
-    trainer._generate_single_turn = lambda prompts, *_: ([texts[i % 5] for i in range(len(prompts))], None, None)
+    sample = trainer._generate_single_turn
+
+    def fixed(prompts, *rest):
+        with torch.random.fork_rng():
+            sample(prompts, *rest)  # our trainer keeps the encoded prompts for its loss
+        return [texts[i % len(texts)] for i in range(len(prompts))], None, None
+
+    trainer._generate_single_turn = fixed
     gradients = []
 
     class Recorder(TrainerCallback):
@@ -106,8 +113,8 @@ def test_log_probabilities_and_entropies_equal_the_stock_trainers(tiny_model, tm
     )
 
 
-@pytest.mark.parametrize("accumulation", [1, 3])
-def test_a_prompt_is_encoded_once_in_generation_and_once_in_the_loss(tiny_model, tmp_path, accumulation):
+@pytest.mark.parametrize(("accumulation", "times"), [(1, 1), (3, 2)])
+def test_a_prompt_is_encoded_again_only_for_a_loss_in_several_parts(tiny_model, tmp_path, accumulation, times):
     def encodings(kind):
         batching = {"per_device_train_batch_size": 12 // accumulation, "gradient_accumulation_steps": accumulation}
         trainer = make_trainer(kind, tiny_model, tmp_path, **batching)
@@ -120,7 +127,7 @@ def test_a_prompt_is_encoded_once_in_generation_and_once_in_the_loss(tiny_model,
         return sum(int(found.sum()) for found in seen)
 
     assert encodings(GRPOTrainer) == 2 * 12
-    assert encodings(SharedPromptTrainer) == 2 * 3
+    assert encodings(SharedPromptTrainer) == times * 3
 
 
 def test_a_model_that_cannot_share_trains_on_the_stock_path_and_says_so(tmp_path, caplog):

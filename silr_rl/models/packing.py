@@ -1,0 +1,49 @@
+"""Dealing prompts to the rows of a batch, so that little is padded and little is encoded twice."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+Prompt = tuple[int, ...]
+
+# Attention costs the square of a row's length, which at about this length outweighs sharing more between prompts.
+ROW_TOKENS = 768
+_ROW_COUNTS_TRIED = 4
+
+
+def pack(known: Mapping[Prompt, int]) -> list[list[Prompt]]:
+    """`known` says of each prompt how many of its first tokens need no encoding."""
+    prompts = sorted(known)
+    fewest = fewest_rows(prompts)
+    counts = range(fewest, min(len(prompts), 2 * fewest) + 1)[:_ROW_COUNTS_TRIED]
+    layouts = [rows for count in counts for rows in (_neighbours(prompts, count), _balanced(prompts, count, known))]
+    return min(layouts, key=lambda rows: len(rows) * max(_new_tokens(row, known) for row in rows))
+
+
+def fewest_rows(distinct: Sequence[Prompt]) -> int:
+    return min(len(distinct), math.ceil(sum(map(len, distinct)) / ROW_TOKENS))
+
+
+def common_length(first: Prompt, second: Prompt) -> int:
+    differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
+def _neighbours(prompts: list[Prompt], count: int) -> list[list[Prompt]]:
+    """Prompts that begin alike stay together."""
+    return [prompts[row * len(prompts) // count : (row + 1) * len(prompts) // count] for row in range(count)]
+
+
+def _balanced(prompts: list[Prompt], count: int, known: Mapping[Prompt, int]) -> list[list[Prompt]]:
+    """The costliest first, each to the row that is shortest so far."""
+    rows: list[list[Prompt]] = [[] for _ in range(count)]
+    lengths = [0] * count
+    for prompt in sorted(prompts, key=lambda prompt: known[prompt] - len(prompt)):
+        shortest = lengths.index(min(lengths))
+        rows[shortest].append(prompt)
+        lengths[shortest] += len(prompt) - known[prompt]
+    return [sorted(row) for row in rows]
+
+
+def _new_tokens(row: list[Prompt], known: Mapping[Prompt, int]) -> int:
+    pairs = zip([(), *row], row, strict=False)
+    return sum(len(prompt) - max(known[prompt], common_length(earlier, prompt)) for earlier, prompt in pairs)
