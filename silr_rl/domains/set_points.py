@@ -8,6 +8,7 @@ from silr_rl.verifier import InvalidCall
 
 # The analyses search every sequence of coarse calls, so the more actuators there are, the fewer each may have.
 COARSE_CALLS = 36
+_NUMBER = (float, int)
 
 
 def coarse_count(actuators: int) -> int:
@@ -30,9 +31,11 @@ def round_set_points(low: float, high: float, places: int) -> list[float]:
 def with_set_point(
     values: tuple[float, ...], index: int, value: object, low: float, high: float, unit: str
 ) -> tuple[float, ...]:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+    if isinstance(value, bool) or not isinstance(value, _NUMBER) or not low <= value <= high:
         raise InvalidCall(f"{unit} must be a number from {low:g} to {high:g}")
-    return (*values[:index], float(value), *values[index + 1 :])
+    changed = list(values)
+    changed[index] = float(value)
+    return tuple(changed)
 
 
 def shown(value: float, places: int) -> str:

@@ -106,10 +106,8 @@ def _family_shares(step: VerifiedStep) -> float:
     def credit(element: str, sigma: float) -> float:
         return REDUCED_WEIGHT * max(0.0, sigma - after[element]) if element in after else CLEARED_WEIGHT * sigma
 
-    return fmean(
-        sum(credit(element, sigma) for element, sigma in family.items()) / sum(family.values())
-        for family in by_family(step.before.severity).values()
-    )
+    families = by_family(step.before.severity).values()
+    return fmean([sum(map(credit, family, family.values())) / sum(family.values()) for family in families])
 
 
 def _share_cleared(step: VerifiedStep) -> float:

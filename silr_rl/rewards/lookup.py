@@ -15,6 +15,7 @@ from silr_rl.verifier import Call, Verdict, VerifiedStep
 
 # The trainer squares rewards in float32, which would overflow a little above this.
 MAX_REWARD = 1e18
+_NUMBER = (float, Real, np.bool_)  # float first, since checking for an abstract class is slow
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Reward:
             score = self.function(step if self.function in ARMS.values() else _private_copy(step))
         except Exception as error:  # a user's function may raise anything
             raise self._failure(f"raised {gist(error)}", step) from error
-        if not isinstance(score, Real | np.bool_) or not abs(score) < math.inf:
+        if not isinstance(score, _NUMBER) or not abs(score) < math.inf:
             raise self._failure(f"returned {brief(score)}, not a finite number", step)
         if abs(score) > MAX_REWARD:
             raise self._failure(f"returned {brief(score)}, beyond the limit of ±{MAX_REWARD:g}", step)

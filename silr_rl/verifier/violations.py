@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 
 class Level(StrEnum):
@@ -47,6 +49,7 @@ class ViolationState:
         return self.complete and not self.severity
 
 
+@lru_cache(maxsize=65_536)  # rewards ask this of every element of every step
 def family_of(element: str) -> str:
     return element.partition("/")[0]
 
@@ -92,30 +95,29 @@ def measure(
         limit = np.where(np.isfinite(limit) & (limit > 0), limit, 1.0)
         # A band's margin is measured against half its width, a one-sided limit's against the limit itself.
         room = np.where(np.isfinite(high - low), (high - low) / 2, limit)
-        margin = np.where(finite, np.nan_to_num(-excess / room).clip(0, 1), 0.0)
+        margin = np.where(finite, np.fmin(np.fmax(-excess / room, 0), 1), 0.0)
     penalties = sigma.sum(axis=1) if penalty is None else np.asarray(penalty, dtype=float)
     complete = finite.all(axis=1) & np.isfinite(penalties)
-    ranks = np.select(
-        [~complete | (sigma > np.asarray(critical)).any(axis=1), (sigma > np.asarray(warning)).any(axis=1)],
-        [3, 2],
-        default=sigma.any(axis=1),
-    )
+    is_critical = ~complete | (sigma > np.asarray(critical)).any(axis=1)
+    ranks = np.where(is_critical, 3, np.where((sigma > np.asarray(warning)).any(axis=1), 2, sigma.any(axis=1)))
 
-    element_families = np.array([family_of(element) for element in elements])
-    families = list(dict.fromkeys(element_families.tolist()))
-    margins = np.stack([margin[:, element_families == family].min(axis=1) for family in families], axis=1)
-    levels = list(Level)
-    columns = (sigma, ranks, margins, penalties, (sigma / limit).sum(axis=1), complete)
-    return [
-        ViolationState(
-            {element: s for element, s in zip(elements, sigmas, strict=True) if s > 0},
-            levels[rank],
-            dict(zip(families, family_margins, strict=True)),
-            total if whole else None,
-            normalized,
-            everything if whole else frozenset(e for e, read in zip(elements, finite[row], strict=True) if read),
-        )
-        for row, (sigmas, rank, family_margins, total, normalized, whole) in enumerate(
-            zip(*(column.tolist() for column in columns), strict=True)
-        )
-    ]
+    severities: list[dict[str, float]] = [{} for _ in range(len(sigma))]
+    rows, columns = sigma.nonzero()
+    for row, column, size in zip(rows.tolist(), columns.tolist(), sigma[rows, columns].tolist(), strict=True):
+        severities[row][elements[column]] = size
+    families = _family_columns(tuple(elements))
+    smallest = zip(*(margin[:, members].min(axis=1).tolist() for members in families.values()), strict=True)
+    margins = map(dict, map(zip, repeat(families), smallest))
+    totals, measured = penalties.tolist(), [everything] * len(sigma)
+    for row in np.flatnonzero(~complete).tolist():
+        totals[row] = None
+        measured[row] = frozenset(element for element, read in zip(elements, finite[row], strict=True) if read)
+    levels, normalized = map(list(Level).__getitem__, ranks.tolist()), (sigma / limit).sum(axis=1).tolist()
+    fields = zip(severities, levels, margins, totals, normalized, measured, strict=True)
+    return [ViolationState(*state) for state in fields]
+
+
+@lru_cache(maxsize=64)
+def _family_columns(elements: tuple[str, ...]) -> dict[str, NDArray[np.intp]]:
+    families = [family_of(element) for element in elements]
+    return {family: np.flatnonzero(np.array(families) == family) for family in dict.fromkeys(families)}

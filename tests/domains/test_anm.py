@@ -8,7 +8,7 @@ from gym_anm.envs import ANM6Easy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from silr_rl import InputError
+from silr_rl import InputError, load_suite
 from silr_rl.domains.anm.sampling import sample_scenario
 from silr_rl.domains.registry import get_domain
 from silr_rl.verifier import Call, InvalidCall
@@ -160,3 +160,10 @@ def test_a_state_survives_json_and_its_listed_calls_are_legal(seed):
 def test_bad_scenario_fields(change, message):
     with pytest.raises(InputError, match=message):
         domain.load({**FIELDS, **change})
+
+
+def test_a_reading_does_not_depend_on_the_size_of_its_batch():
+    suite = load_suite("anm-dual:dev")
+    domain, starts = suite.domain, suite.starts()
+    states = [domain.apply(start.state, domain.coarse_calls(start.state)[-1]) for start in starts]
+    assert domain.read(states) == [domain.read([state])[0] for state in states]

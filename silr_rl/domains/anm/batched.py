@@ -7,7 +7,7 @@ import numpy as np
 from power_grid_model import ComponentType, DatasetType, LoadGenType, PowerGridModel, initialize_array
 
 from silr_rl.domains.anm.grid import Array, Dispatch, Flows, Grid
-from silr_rl.domains.anm.injections import injections
+from silr_rl.domains.anm.injections import Injections
 
 # gym-anm works in p.u. throughout, so any one voltage can stand for every bus.
 _VOLTS = 10e3
@@ -15,24 +15,31 @@ _VOLTS = 10e3
 _STIFF_SOURCE_VA = 1e20
 _MEGA = 1e6
 
-_OUTPUTS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "s_from", "s_to"]}
+_COLUMNS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "s_from", "s_to"]}
+# Naming columns saves memory and time for each point, but has a fixed cost that a small batch does not earn back.
+_FEW_VALUES = 1_000
 
 
 class BatchedBackend:
     def __init__(self, grid: Grid) -> None:
-        self._grid = grid
+        self._grid, self._injections = grid, Injections(grid)
         self._model = _build_model(grid)
+        self._blank = initialize_array(
+            DatasetType.update, ComponentType.sym_gen, (1, len(grid.loads + grid.controlled))
+        )
 
     def solve(self, dispatch: Dispatch) -> Flows:
-        return self.solve_injections(injections(self._grid, dispatch))
+        return self.solve_injections(self._injections(dispatch))
 
     def solve_injections(self, injected: Array) -> Flows:
-        watts = injected * _MEGA
-        update: Any = {
-            ComponentType.sym_gen: {"p_specified": watts[..., 0].copy(), "q_specified": watts[..., 1].copy()}
-        }
+        update = self._blank.repeat(len(injected), axis=0)
+        update["p_specified"], update["q_specified"] = injected[..., 0] * _MEGA, injected[..., 1] * _MEGA
+        few = len(injected) * len(self._grid.elements) <= _FEW_VALUES
         result: Any = self._model.calculate_power_flow(
-            update_data=update, output_component_types=_OUTPUTS, max_iterations=50, continue_on_batch_error=True
+            update_data={ComponentType.sym_gen: update},
+            output_component_types=list(_COLUMNS) if few else _COLUMNS,
+            max_iterations=50,
+            continue_on_batch_error=True,
         )
         lines = result[ComponentType.generic_branch]
         flows = Flows(

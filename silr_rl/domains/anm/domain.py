@@ -4,13 +4,14 @@ import random
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from silr_rl.domains.anm import briefing, describe, focus
 from silr_rl.domains.anm.batched import BatchedBackend
-from silr_rl.domains.anm.grid import Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.grid import Array, Backend, Dispatch, Flows, Grid, anm6
 from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
 from silr_rl.domains.anm.sampling import sample_scenario
@@ -42,6 +43,8 @@ class AnmDomain(Domain[AnmState]):
             TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar")),
         }
         self._backend = BACKENDS[backend](grid)
+        limits = [(-np.inf, 100.0)] * len(grid.lines) + list(grid.voltage_bands)
+        self._limits = np.array(limits).T[:, None]
         self._index: dict[object, int] = {
             key: index
             for index, device in enumerate(grid.controlled)
@@ -80,16 +83,15 @@ class AnmDomain(Domain[AnmState]):
         q_mvar = state.q_mvar
         if (q := arguments.get("q_mvar")) is not None:
             q_mvar = with_set_point(q_mvar, index, q, *device.q_range, "MVAr")
-        return AnmState(*state[:-2], p_mw, q_mvar)
+        return AnmState._make((*state[:-2], p_mw, q_mvar))
 
     def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
         grid, flows = self.grid, self._solve(states)
         lines, buses = len(grid.lines), len(grid.buses)
-        rating = np.array([state.rating_mva for state in states])
-        low = np.tile([-np.inf] * lines + [band[0] for band in grid.voltage_bands], (len(states), 1))
-        high = np.tile([100.0] * lines + [band[1] for band in grid.voltage_bands], (len(states), 1))
+        rating = _table([state.rating_mva for state in states])
+        low, high = (limits.repeat(len(states), axis=0) for limits in self._limits)
         if banded := [row for row, state in enumerate(states) if state.voltage_band]:
-            bands = np.array([states[row].voltage_band for row in banded])
+            bands = _table([states[row].voltage_band for row in banded])
             low[banded, lines:], high[banded, lines:] = bands[:, :1], bands[:, 1:]
         power_excess = (flows.apparent_mva - rating).clip(min=0) / grid.base_mva
         voltage_excess = np.maximum(flows.voltage_pu - high[:, lines:], low[:, lines:] - flows.voltage_pu).clip(min=0)
@@ -121,7 +123,12 @@ class AnmDomain(Domain[AnmState]):
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
         load, potential, soc, _, _, p, q = zip(*states, strict=True)
-        return self._backend.solve(Dispatch(*(np.array(column) for column in (load, potential, soc, p, q))))
+        return self._backend.solve(Dispatch(*map(_table, (load, potential, soc, p, q))))
+
+
+def _table(rows: Sequence[Any]) -> Array:
+    """Several times faster than `np.array`, which inspects every row."""
+    return np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
 
 
 @lru_cache(maxsize=256)  # search asks again at every state of a scenario

@@ -10,24 +10,47 @@ from silr_rl.domains.anm.grid import Array, Device, Dispatch, Grid
 _TOLERANCE = 1e-9
 
 
-def injections(grid: Grid, dispatch: Dispatch) -> Array:
-    """(p, q) of the loads, generators and batteries, shaped (points, devices, 2)."""
-    columns = []
-    for load, asked in zip(grid.loads, dispatch.load_mw.T, strict=True):
-        p = asked.clip(*load.p_range)
-        columns.append(np.stack([p, p * load.q_per_p], axis=1))
+class Injections:
+    """The limits of all devices as arrays, so that a batch takes a few operations however many devices there are."""
 
-    p_bounds = [
-        (np.full_like(potential, generator.p_range[0]), potential.clip(*generator.p_range))
-        for generator, potential in zip(grid.generators, dispatch.potential_mw.T, strict=True)
-    ]
-    charges = zip(grid.batteries, dispatch.soc_mwh.T, strict=True)
-    p_bounds += [battery_reach(battery, soc, grid.step_hours) for battery, soc in charges]
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._load_range, self._p_range = (
+            np.array([device.p_range for device in devices], dtype=float).reshape(-1, 2).T
+            for devices in (grid.loads, grid.controlled)
+        )
+        self._q_range = np.array([device.q_range for device in grid.controlled], dtype=float).T
+        self._q_per_p = np.array([load.q_per_p for load in grid.loads])
+        cuts = [(index, *cut) for index, device in enumerate(grid.controlled) for cut in device.cuts]
+        owners, *self._cuts = np.array(cuts, dtype=float).reshape(-1, 4).T
+        self._owners = owners.astype(int)
 
-    asked = np.stack([dispatch.p_mw, dispatch.q_mvar], axis=2)
-    for index, (device, bounds) in enumerate(zip(grid.controlled, p_bounds, strict=True)):
-        columns.append(_project(asked[:, index], device, *bounds))
-    return np.stack(columns, axis=1)
+    def __call__(self, dispatch: Dispatch) -> Array:
+        """(p, q) of the loads, generators and batteries, shaped (points, devices, 2)."""
+        grid, (p_low, p_high) = self._grid, self._reach(dispatch)
+        injected = np.empty((len(p_low), len(grid.loads) + len(grid.controlled), 2))
+        loads, controlled = injected[:, : len(grid.loads)], injected[:, len(grid.loads) :]
+        loads[..., 0] = dispatch.load_mw.clip(*self._load_range)
+        loads[..., 1] = loads[..., 0] * self._q_per_p
+        controlled[..., 0] = p = dispatch.p_mw.clip(p_low, p_high)
+        controlled[..., 1] = q = dispatch.q_mvar.clip(*self._q_range)
+        # A polygon lies within its box, so a point of the box that no cut excludes is already the answer.
+        a, b, c = self._cuts
+        excluded = a * p[:, self._owners] + b * q[:, self._owners] > c + _TOLERANCE
+        for index in set(self._owners[excluded.any(axis=0)].tolist()):
+            rows = excluded[:, self._owners == index].any(axis=1)
+            asked = np.stack([dispatch.p_mw[rows, index], dispatch.q_mvar[rows, index]], axis=1)
+            controlled[rows, index] = _project(asked, grid.controlled[index], p_low[rows, index], p_high[rows, index])
+        return injected
+
+    def _reach(self, dispatch: Dispatch) -> tuple[Array, Array]:
+        """The lowest and highest active power of each controlled device."""
+        low, high = (bounds[None].repeat(len(dispatch.p_mw), axis=0) for bounds in self._p_range)
+        count = len(self._grid.generators)
+        high[:, :count] = dispatch.potential_mw.clip(*self._p_range[:, :count])
+        for index, (battery, soc) in enumerate(zip(self._grid.batteries, dispatch.soc_mwh.T, strict=True), count):
+            low[:, index], high[:, index] = battery_reach(battery, soc, self._grid.step_hours)
+        return low, high
 
 
 def battery_reach(battery: Device, soc_mwh: ArrayLike, hours: float) -> tuple[Array, Array]:
@@ -39,18 +62,13 @@ def battery_reach(battery: Device, soc_mwh: ArrayLike, hours: float) -> tuple[Ar
 
 
 def _project(points: Array, device: Device, p_low: Array, p_high: Array) -> Array:
-    """The nearest point of the device's P-Q polygon, for each of a batch of points."""
-    nearest = np.stack([points[:, 0].clip(p_low, p_high), points[:, 1].clip(*device.q_range)], axis=1)
-    # The polygon lies within the box, so a point of the box that no cut excludes is already the answer.
+    """The nearest point of the device's P-Q polygon, for each of a batch of points outside it."""
     cuts = np.array(device.cuts)
-    outside = (nearest @ cuts[:, :2].T > cuts[:, 2] + _TOLERANCE).any(axis=1)
-    if outside.any():
-        normals = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), *cuts[:, :2]], dtype=float)
-        shared = np.tile([-device.q_range[0], device.q_range[1], *cuts[:, 2]], (outside.sum(), 1))
-        offsets = np.column_stack([-p_low[outside], p_high[outside], shared])
-        bounded = np.isfinite(offsets[0])  # reactive power may be unlimited on one side
-        nearest[outside] = _nearest_in_polygon(points[outside], normals[bounded], offsets[:, bounded])
-    return nearest
+    normals = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), *cuts[:, :2]], dtype=float)
+    shared = np.tile([-device.q_range[0], device.q_range[1], *cuts[:, 2]], (len(points), 1))
+    offsets = np.column_stack([-p_low, p_high, shared])
+    bounded = np.isfinite(offsets[0])  # reactive power may be unlimited on one side
+    return _nearest_in_polygon(points, normals[bounded], offsets[:, bounded])
 
 
 def _nearest_in_polygon(points: Array, normals: Array, offsets: Array) -> Array:
