@@ -1,0 +1,37 @@
+"""Clocks and memory gauges."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from statistics import median
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
+
+
+def median_seconds(work: Callable[[], Any], repeats: int) -> float:
+    return median(timed(work)[0] for _ in range(repeats))
+
+
+def peak_gib() -> float:
+    """This process's peak resident memory. Linux counts it in KiB, and macOS in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+
+
+def apart(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call it in a new process, which has a peak of its own. That starts at this one's, so this one loads no model."""
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=_print_to_standard_error) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _print_to_standard_error() -> None:
+    sys.stdout = sys.stderr
