@@ -1,14 +1,15 @@
-"""Time and memory at the usual size and at ten times that.
+"""Processor time on one thread, and memory, at the usual size and at ten times that.
 
 The policy is a tiny random model. A real one's fixed cost for each token would hide any growth in our own code.
 """
 
 import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import apart, peak_gib, timed
+from benchmarks.measuring import apart, peak_gib
 from silr_rl import evaluate, load_config, load_suite, read_steps, run_training, write_report
 
 FACTOR = 10
@@ -40,11 +41,16 @@ def scaling_row(folder: Path, scenarios: int, steps: int) -> dict[str, Any]:
 
 
 def _measured(work: Callable[..., None], *arguments: Any) -> dict[str, float]:
+    import torch
+
     import silr_rl.agent.model_policy  # slow imports are a fixed cost, which would flatter the ratio
     import silr_rl.train.assembly  # noqa: F401
 
+    torch.set_num_threads(1)
     load_suite("paper24")
-    return {"seconds": timed(lambda: work(*arguments))[0], "peak_gib": peak_gib()}
+    began = time.process_time()
+    work(*arguments)
+    return {"seconds": time.process_time() - began, "peak_gib": peak_gib()}
 
 
 def _train(model: str, suite: Path, steps: int, run: Path) -> None:
