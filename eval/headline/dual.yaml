@@ -1,4 +1,4 @@
-# The anm-dual study of docs/protocol.md. `python eval/small_policy.py runs/pythia-31m` makes the model.
+# The anm-dual study of docs/protocol.md. `python eval/headline/small_policy.py runs/pythia-31m` makes the model.
 model: runs/pythia-31m
 dtype: float32
 suite: anm-dual

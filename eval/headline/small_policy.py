@@ -1,6 +1,6 @@
-"""The policy of docs/protocol.md:  python eval/small_policy.py FOLDER [MODEL]
+"""The policy of docs/protocol.md:  python eval/headline/small_policy.py FOLDER [MODEL]
 
-A pretrained Pythia with a plain chat template, and only the tokens that the domains use. In so small a model the output head
+A pretrained Pythia with a plain chat template, and only the tokens that the domains use. In so small a model the head
 is most of the work of a step. No weight changes, and any other text still encodes, in smaller pieces.
 """
 
