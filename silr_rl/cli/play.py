@@ -10,6 +10,7 @@ import typer
 from silr_rl.cli.analysis import Rewards, StallGuard, Suite
 from silr_rl.cli.output import BackendOption, JsonFlag, number, print_json, results_only
 from silr_rl.errors import printable
+from silr_rl.report.blocks import counted
 
 if TYPE_CHECKING:
     from silr_rl.eval.playing import Game
@@ -40,7 +41,8 @@ def command(
         _say("", game.describe())
         while not game.outcome and (line := _ask(game)).lower() not in ("quit", "exit"):
             _respond(game, line)
-        _say(f"{(game.outcome or 'stopped').replace('_', ' ').capitalize()} after {game.situation.steps} steps.")
+        outcome = (game.outcome or "stopped").replace("_", " ").capitalize()
+        _say(f"{outcome} after {counted(game.situation.steps, 'step')}.")
     if as_json:
         here = game.situation
         print_json({"scenario": here.scenario, "outcome": game.outcome, "steps": here.steps, "moves": game.moves})

@@ -39,7 +39,7 @@ def test_a_hint_is_a_safe_call_and_typed_text_cannot_steer_the_terminal(play):
     result = play(f"\x1b[2J\n{hint}\n", "--reward", "count")
     assert "SAFE_PROGRESS, applied\n  count" in result.out
     assert "\x1b" not in result.out
-    assert result.out.endswith("Stopped after 1 steps.\n")
+    assert result.out.endswith("Stopped after 1 step.\n")
 
 
 @pytest.mark.parametrize(("name", "message"), [("calm", "starts with no violation"), ("wendy", "did you mean 'windy'")])
