@@ -1,9 +1,7 @@
 """Running the selectors on a pool, and auditing what each one did to the majority's answers."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
@@ -18,6 +16,7 @@ from silr_rl.errors import InputError, one_of
 from silr_rl.eval.asking import Serving, Voice, journal_for
 from silr_rl.eval.statistics import mean_interval, paired_comparison, wilson_interval
 from silr_rl.files import require_new_file
+from silr_rl.garbage import collector_paused
 from silr_rl.progress import log
 from silr_rl.records import FORMAT
 
@@ -43,7 +42,7 @@ def select_answers(
         serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
     """
     certificate = one_of("certificate", certificate, CERTIFICATES)
-    with _collector_paused():
+    with collector_paused():  # a large pool is millions of objects
         questions = read_pool(pool, limit)
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
@@ -53,20 +52,8 @@ def select_answers(
         questions = _consulted(questions, roles, pool, Serving(**serving))
     elif store:
         raise InputError("there is nothing new to store without --judge or --repair")
-    with _collector_paused():
+    with collector_paused():  # a large pool is millions of objects
         return _audited(questions, str(pool), certificate, roles)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large pool is millions of objects without a cycle, which the garbage collector would go through many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _audited(questions: Sequence[Question], pool: str, certificate: str, roles: Mapping[str, str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
+from silr_rl.garbage import collector_paused
 from silr_rl.verifier import Call, InvalidCall, Verdict, VerifiedStep, ViolationState, reject, verify
 
 
@@ -69,15 +70,17 @@ def try_calls(domain: Domain[Any], situations: Sequence[Situation], calls: Seque
     """Verify each call in its situation, with one batched solve."""
     trials: dict[int, Trial] = {}
     shadows: dict[int, Hashable] = {}
-    for index, (situation, call) in enumerate(zip(situations, calls, strict=True)):
-        try:
-            shadows[index] = domain.apply(situation.state, call)
-        except InvalidCall as error:
-            trials[index] = refuse(situation, call, error)
-    readings = domain.read(list(shadows.values())) if shadows else []
-    for (index, shadow), after in zip(shadows.items(), readings, strict=True):
-        situation = situations[index]
-        trials[index] = Trial(verify(calls[index], situation.start, situation.violations, after), shadow)
+    with collector_paused():
+        for index, (situation, call) in enumerate(zip(situations, calls, strict=True)):
+            try:
+                shadows[index] = domain.apply(situation.state, call)
+            except InvalidCall as error:
+                trials[index] = refuse(situation, call, error)
+    readings = domain.read(list(shadows.values())) if shadows else []  # a simulator may leave cycles behind
+    with collector_paused():
+        for (index, shadow), after in zip(shadows.items(), readings, strict=True):
+            situation = situations[index]
+            trials[index] = Trial(verify(calls[index], situation.start, situation.violations, after), shadow)
     return [trials[index] for index in range(len(calls))]
 
 

@@ -9,6 +9,8 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from silr_rl.garbage import collector_paused
+
 
 class Level(StrEnum):
     """How bad the worst violation of a state is."""
@@ -114,7 +116,8 @@ def measure(
         measured[row] = frozenset(element for element, read in zip(elements, finite[row], strict=True) if read)
     levels, normalized = map(list(Level).__getitem__, ranks.tolist()), (sigma / limit).sum(axis=1).tolist()
     fields = zip(severities, levels, margins, totals, normalized, measured, strict=True)
-    return [ViolationState(*state) for state in fields]
+    with collector_paused():
+        return [ViolationState(*state) for state in fields]
 
 
 @lru_cache(maxsize=64)

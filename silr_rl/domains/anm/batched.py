@@ -18,6 +18,9 @@ _MEGA = 1e6
 _COLUMNS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "s_from", "s_to"]}
 # Naming columns saves memory and time for each point, but has a fixed cost that a small batch does not earn back.
 _FEW_VALUES = 1_000
+# Each thread works on a copy of the model, which only a large batch earns back.
+_MANY_VALUES = 20_000
+_ONE_THREAD, _EVERY_CORE = -1, 0
 
 
 class BatchedBackend:
@@ -34,10 +37,11 @@ class BatchedBackend:
     def solve_injections(self, injected: Array) -> Flows:
         update = self._blank.repeat(len(injected), axis=0)
         update["p_specified"], update["q_specified"] = injected[..., 0] * _MEGA, injected[..., 1] * _MEGA
-        few = len(injected) * len(self._grid.elements) <= _FEW_VALUES
+        values = len(injected) * len(self._grid.elements)
         result: Any = self._model.calculate_power_flow(
             update_data={ComponentType.sym_gen: update},
-            output_component_types=list(_COLUMNS) if few else _COLUMNS,
+            output_component_types=list(_COLUMNS) if values <= _FEW_VALUES else _COLUMNS,
+            threading=_EVERY_CORE if values >= _MANY_VALUES else _ONE_THREAD,
             max_iterations=50,
             continue_on_batch_error=True,
         )
