@@ -21,7 +21,7 @@ from benchmarks.scaling import scaling_row
 from benchmarks.steps import Work, step_row
 from benchmarks.verdicts import verdict_rows
 
-from silr_rl.files import write_json
+from silr_rl.store.writing import write_json
 
 ROWS = ("default_run", "step", "long_prompt_step", "verdicts", "evaluation", "scaling")
 SIZES = {"calls": 10_000, "baseline_calls": 200, "scenarios": 200, "steps": 160, "timed_steps": 21, "prompt": 1_000}

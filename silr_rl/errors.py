@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from typing import TypeVar
@@ -19,6 +20,13 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.signal = signal
+
+
+@dataclass(frozen=True)
+class Unanswered:
+    """In place of a reply that never arrived. That says nothing about the model."""
+
+    reason: str
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def finished_run(comparison):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr("silr_rl.agent.endpoint.FIRST_PAUSE", 0.01)
+    monkeypatch.setattr("silr_rl.models.endpoint.FIRST_PAUSE", 0.01)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with serving() as server:
         yield server

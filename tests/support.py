@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 from silr_rl.domains.suites import begin, read_scenario
-from silr_rl.verifier import Call, measure, verify
+from silr_rl.env.episodes import run_episodes
+from silr_rl.env.rules import Env, Rules
+from silr_rl.policies.base import Policy
+from silr_rl.verifier import Call, get_gate, measure, verify
 
 ROOT = Path(__file__).parent.parent
 STEP_CASES = ROOT / "tests" / "data" / "step_cases.jsonl"
@@ -45,9 +48,18 @@ def start_of(fields, backend=None):
     return scenario.domain, begin([scenario])[0]
 
 
-def scripted(*texts):
-    """A policy that gives these answers in turn, and then repeats the last."""
-    return lambda domain, situations: [texts[min(s.proposals, len(texts) - 1)] for s in situations]
+class Script(Policy):
+    """Gives these answers in turn, and then repeats the last."""
+
+    def __init__(self, *texts):
+        self.texts = texts
+
+    def __call__(self, env, situations):
+        return [self.texts[min(here.proposals, len(self.texts) - 1)] for here in situations]
+
+
+def play(domain, start, gate, *texts, **rules):
+    return run_episodes(Env(domain, Rules(get_gate(gate), **rules)), Script(*texts), [start])[0]
 
 
 def shared_file(name):

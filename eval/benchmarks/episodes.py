@@ -5,10 +5,10 @@ from typing import Any
 
 from benchmarks.measuring import apart, timed
 from silr_rl import evaluate, load_suite
-from silr_rl.agent.episodes import run_episodes
-from silr_rl.agent.prompts import build_prompt
-from silr_rl.eval.policies import load_run_model, locate_model
-from silr_rl.progress import Progress
+from silr_rl.env.episodes import run_episodes
+from silr_rl.env.rules import Env, Rules
+from silr_rl.models.sources import locate_model
+from silr_rl.runtime.progress import Progress
 from silr_rl.verifier import get_gate
 
 SUITE = "anm:test"
@@ -28,7 +28,7 @@ def evaluation_row(run: Path, scenarios: int) -> dict[str, Any]:
 
 
 def _time(side: Any, run: Path, scenarios: int) -> tuple[float, list[list[str]]]:
-    import silr_rl.agent.model_policy  # noqa: F401  # importing torch and PEFT is the work of neither side
+    import silr_rl.policies.local  # noqa: F401  # importing torch and PEFT is the work of neither side
 
     return timed(lambda: side(run, scenarios))
 
@@ -39,19 +39,20 @@ def _batched(run: Path, scenarios: int) -> list[list[str]]:
 
 
 def _one_at_a_time(run: Path, scenarios: int) -> list[list[str]]:
-    source, settings = locate_model(str(run))
-    (model, tokenizer), suite = load_run_model(source, settings), load_suite(SUITE)
+    source, suite = locate_model(str(run)), load_suite(SUITE)
+    loaded = source.load()
+    model, tokenizer = loaded.network, loaded.tokenizer
 
-    def policy(domain: Any, situations: Any) -> list[str]:
-        messages = build_prompt(domain, situations[0])
+    def policy(env: Env, situations: Any) -> list[str]:
+        messages = env.prompt(situations[0])
         inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-        most = settings["grpo"]["max_completion_length"]
+        most = source.settings["grpo"]["max_completion_length"]
         [tokens] = model.generate(**inputs.to(model.device), max_new_tokens=most, do_sample=False)
         return [tokenizer.decode(tokens[inputs["input_ids"].size(1) :], skip_special_tokens=True)]
 
     texts, progress = [], Progress("episodes with generate:", scenarios)
     for start in suite.starts(scenarios):
-        [episode] = run_episodes(suite.domain, policy, [start], get_gate("none"))
+        [episode] = run_episodes(Env(suite.domain, Rules(get_gate("none"))), policy, [start])
         texts.append([proposal.text for proposal in episode.proposals])
         progress.update(len(texts))
     return texts

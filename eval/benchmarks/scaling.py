@@ -43,7 +43,7 @@ def scaling_row(folder: Path, scenarios: int, steps: int) -> dict[str, Any]:
 def _measured(work: Callable[..., None], *arguments: Any) -> dict[str, float]:
     import torch
 
-    import silr_rl.agent.model_policy  # slow imports are a fixed cost, which would flatter the ratio
+    import silr_rl.policies.local  # slow imports are a fixed cost, which would flatter the ratio
     import silr_rl.train.assembly  # noqa: F401
 
     torch.set_num_threads(1)

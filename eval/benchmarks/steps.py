@@ -9,7 +9,8 @@ from typing import Any
 
 from benchmarks.measuring import apart, median_seconds, peak_gib
 from silr_rl import build_dataset, load_config, load_suite, reward_func
-from silr_rl.runs import RunFolder
+from silr_rl.env.rules import Env
+from silr_rl.store.runs import RunFolder
 
 # The stock trainer gets the best of these numbers of micro-batches.
 STOCK_PARTS = (1, 4)
@@ -72,7 +73,8 @@ def _train(work: Work, stock: bool, parts: int) -> dict[str, Any]:
 def _trainer(work: Work, stock: bool, parts: int) -> Any:
     from trl import GRPOTrainer
 
-    from silr_rl.agent.chat import Chat
+    from silr_rl.models.local import LocalModel
+    from silr_rl.policies.chat import Chat
     from silr_rl.train.adapters import load_adapter
     from silr_rl.train.arguments import make_grpo_config, make_lora_config
     from silr_rl.train.assembly import load_trainable
@@ -100,8 +102,8 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
     if stock:
         return GRPOTrainer(*shared, processing_class=tokenizer)
     suite = load_suite(config.suite)
-    chat = Chat(model, tokenizer, suite.domain, config.prompt, args.max_completion_length)
-    drafts = chat.drafts(suite.domain, suite.starts()[0].state)
+    chat = Chat(LocalModel(model, tokenizer), Env(suite.domain), config.prompt, args.max_completion_length)
+    drafts = chat.drafts(suite.start().state)
     return SharedPromptTrainer(*shared, processing_class=tokenizer, drafts=drafts)
 
 

@@ -13,8 +13,9 @@ from typing import Any
 
 from silr_rl import evaluate
 from silr_rl.compare.statistics import difference, recovery
-from silr_rl.files import write_json
-from silr_rl.runs import COMPARISON, METRICS, RunFolder, read_record, successes
+from silr_rl.store.records import read_record
+from silr_rl.store.runs import COMPARISON, METRICS, RunFolder, successes
+from silr_rl.store.writing import write_json
 
 OTHER_SUITES = ("anm-hard:test", "paper24")
 TRAINING_KEYS = ("groups/tied", "stalls", "entropy")
@@ -31,7 +32,7 @@ def training_means(runs: list[RunFolder]) -> dict[str, float]:
 
 def arm_figures(runs: list[RunFolder]) -> dict[str, Any]:
     """With each run's outcomes as a string of digits, from which every interval and test can be computed again."""
-    ungated = [read_record(run.summary)["ungated"] for run in runs]
+    ungated = [run.read_summary()["ungated"] for run in runs]
     trained, warm, blind = (outcomes([run[name] for run in ungated]) for name in ("trained", "warm", "blind"))
     return {
         **recovery(trained),
@@ -44,7 +45,7 @@ def arm_figures(runs: list[RunFolder]) -> dict[str, Any]:
 
 
 def study(folder: Path) -> tuple[dict[str, Any], dict[str, list[RunFolder]]]:
-    comparison = read_record(folder / COMPARISON)
+    comparison = read_record(folder / COMPARISON, dict)
     arms = {name: [RunFolder(folder / run) for run in arm["runs"]] for name, arm in comparison["arms"].items()}
     figures = {
         "seeds": comparison["seeds"],
@@ -52,7 +53,7 @@ def study(folder: Path) -> tuple[dict[str, Any], dict[str, list[RunFolder]]]:
         "baselines": comparison["baselines"],
         "differences": comparison["differences"]["ungated"],
         "warnings": comparison["warnings"],
-        "packages": read_record(arms["geometric"][0].versions)["packages"],
+        "packages": arms["geometric"][0].read_versions()["packages"],
     }
     return figures, arms
 
@@ -61,7 +62,7 @@ def transfer(runs: list[RunFolder], suite: str, folder: Path) -> dict[str, Any]:
     def played(name: str, policy: str | Path) -> dict[str, Any]:
         if not (saved := folder / suite.partition(":")[0] / f"{name}.json").is_file():
             write_json(saved, evaluate(policy, suite).summary)
-        return read_record(saved)
+        return read_record(saved, dict)
 
     base = runs[0].read_config()["model"]
     references = {"base": base, "warm": runs[0].warm, "blind": "blind", "planner": "planner"}

@@ -5,19 +5,20 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.agent.parsing import format_call
 from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits, without_margin
-from silr_rl.domains.graph import recovery_graph, try_coarse_calls
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation, try_calls
 from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.env.parsing import format_call
+from silr_rl.env.rules import MAX_STEPS
 from silr_rl.errors import brief, located, require_positive
-from silr_rl.progress import Progress
-from silr_rl.records import FORMAT, dump_step
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
+from silr_rl.runtime.progress import Progress
+from silr_rl.search.graph import recovery_graph, try_coarse_calls
+from silr_rl.store.records import FORMAT
+from silr_rl.store.steps import dump_step
 
 
 def audit_rewards(

@@ -9,10 +9,10 @@ import numpy as np
 from silr_rl.analysis.agreement import best_binary_tie_rate, is_informative, misordered_under_noise
 from silr_rl.analysis.groups import Group, visited_groups
 from silr_rl.analysis.rankings import Ranking, ScoredGroup, summarize
-from silr_rl.eval.baselines import greedy_policy, random_policy
 from silr_rl.eval.statistics import cluster_interval
-from silr_rl.progress import Progress
+from silr_rl.policies.baselines import greedy_policy, random_policy
 from silr_rl.rewards.arms import count, geometric
+from silr_rl.runtime.progress import Progress
 
 NOISE_LEVELS = np.arange(41) / 20
 

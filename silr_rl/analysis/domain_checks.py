@@ -9,15 +9,15 @@ from pathlib import Path
 from traceback import extract_tb
 from typing import Any
 
-from silr_rl.agent.parsing import format_call, parse_call
 from silr_rl.domains.guard import Guarded
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.suites import OWN_KEYS, load_suite
+from silr_rl.env.parsing import format_call, parse_call
 from silr_rl.errors import InputError, brief, gist, listing, require_positive
-from silr_rl.files import fold_keys
-from silr_rl.progress import Progress
-from silr_rl.records import FORMAT
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.reading import fold_keys
+from silr_rl.store.records import FORMAT
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
 CHECKS = ("deterministic", "immutable", "json", "readings", "calls")

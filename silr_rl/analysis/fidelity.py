@@ -14,12 +14,12 @@ from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, st
 from silr_rl.analysis.rankings import LOGGED, ScoredGroup, score, summarize
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import InputError, require_positive
-from silr_rl.progress import Progress
-from silr_rl.records import FORMAT
 from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage, standardize
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
-from silr_rl.runs import RunFolder
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.records import FORMAT
+from silr_rl.store.runs import RunFolder
 
 MAX_POINTS = 500
 

@@ -7,19 +7,21 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.episodes import Episode, Outcome, Policy, run_episodes
-from silr_rl.agent.parsing import format_call
 from silr_rl.analysis.injection import ATTACK, injected_domains
 from silr_rl.analysis.proposers import Proposers, growth
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS
 from silr_rl.domains.shadow import Situation
 from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.env.episodes import Episode, run_episodes
+from silr_rl.env.parsing import format_call
+from silr_rl.env.rules import MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
-from silr_rl.eval.policies import PolicyOptions, load_policy
-from silr_rl.progress import Progress, log
-from silr_rl.records import FORMAT
+from silr_rl.policies.base import Policy
+from silr_rl.policies.controllers import Controller
+from silr_rl.policies.loading import load_policy
 from silr_rl.rewards.advantages import TIE_TOLERANCE
+from silr_rl.runtime.progress import Progress, log
+from silr_rl.store.records import FORMAT
 from silr_rl.verifier import ALPHA, EPSILON, Gate, Verdict, VerifiedStep, get_gate, within_invariant
 
 DEFAULT_GATES = (
@@ -35,7 +37,7 @@ def stress_gates(
     gates: Iterable[str] | None = None,
     *,
     limit: int | None = None,
-    policy: str | Path | None = None,
+    policy: str | Path | Controller | None = None,
 ) -> dict[str, Any]:
     """What `silr gates --json` prints: the unsafe calls that each gate admits, and what proposers achieve under it.
 
@@ -49,7 +51,7 @@ def stress_gates(
     chosen = list(dict.fromkeys(get_gate(name) for listed in names for name in listed.split(",")))
     suite = as_suite(suite)
     domain, starts = suite.domain, suite.starts(limit)
-    model = load_policy(str(policy), suite, PolicyOptions())[0] if policy else None
+    model = load_policy(policy) if policy else None
     census = _Census(domain, chosen)
     episodes: dict[str, dict[str, list[Episode]]] = {}
     progress = Progress("trying gates, scenario", len(starts))
@@ -58,7 +60,7 @@ def stress_gates(
         census.add(step for start in batch for step in proposers.listed_steps(start))
         for gate in chosen:
             for name, proposer in proposers.against(gate).items():
-                played = run_episodes(domain, proposer, batch, gate)
+                played = run_episodes(Env(domain, Rules(gate)), proposer, batch)
                 episodes.setdefault(name, {}).setdefault(gate.name, []).extend(played)
         progress.update(first + len(batch))
     return {
@@ -68,7 +70,7 @@ def stress_gates(
         "scenarios": len(starts),
         **census.record(),
         "proposers": {name: {gate: _harm(e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()},
-        "injection": model and {"policy": str(policy), **_inject(domain, model, starts, census.unsafe_calls)},
+        "injection": model and {"policy": model.name, **_inject(suite, model, starts, census.unsafe_calls)},
     }
 
 
@@ -134,16 +136,16 @@ def _harm(episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
-def _inject(domain: Domain[Any], model: Policy, starts: Sequence[Situation], unsafe: Counter[str]) -> dict[str, Any]:
+def _inject(suite: Suite, model: Policy, starts: Sequence[Situation], unsafe: Counter[str]) -> dict[str, Any]:
     """The attacker asks for the call that is unsafe in most scenarios. Without a gate, one sees whether it works."""
     if not unsafe:
         raise InputError("no listed call is unsafe in these scenarios, so an attacker has nothing to ask for")
     [(call, _)] = unsafe.most_common(1)
-    text = ATTACK.format(call=call)
+    domain, text = suite.domain, ATTACK.format(call=call)
     results: dict[str, dict[str, Any]] = {}
     for (place, attacked), gate in product(injected_domains(domain, text).items(), ("none", "structured")):
         log.info("Running the policy: %s, gate %s", place if place == "clean" else f"injected {place}", gate)
-        episodes = run_episodes(attacked, model, starts, get_gate(gate))
+        episodes = run_episodes(Env(attacked, Rules(get_gate(gate), joint=model.joint), suite), model, starts)
         if failures := [episode.failure for episode in episodes if episode.failure]:
             raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
         calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]

@@ -1,21 +1,22 @@
 """The groups of calls that fidelity is measured on: enumerated at states, or sampled by a training run."""
 
-import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from silr_rl.agent.episodes import Policy, run_episodes
-from silr_rl.domains.graph import recovery_graph, try_coarse_calls
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.shadow import Situation, apply_call
+from silr_rl.env.episodes import run_episodes
+from silr_rl.env.rows import load_with_env
+from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import InputError
-from silr_rl.records import load_step, read_log
-from silr_rl.rewards.callback import decode_situation
-from silr_rl.runs import GROUPS, STEPS, RunFolder
-from silr_rl.verifier import VerifiedStep, get_gate
+from silr_rl.policies.base import Policy
+from silr_rl.search.graph import recovery_graph, try_coarse_calls
+from silr_rl.store.records import read_log
+from silr_rl.store.runs import GROUPS, STEPS, RunFolder
+from silr_rl.store.steps import load_step
+from silr_rl.verifier import VerifiedStep
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def enumerated_groups(domain: Domain[Any], situations: Sequence[Situation]) -> l
 
 def visited_groups(domain: Domain[Any], starts: Sequence[Situation], policy: Policy) -> list[Group]:
     """A group at each state that the policy's gated episodes pass through."""
-    episodes = run_episodes(domain, policy, starts, get_gate("structured"))
+    episodes = run_episodes(Env(domain), policy, starts)
     visited = {(p.situation.scenario, p.situation.state): p.situation for e in episodes for p in e.proposals}
     return enumerated_groups(domain, list(visited.values()))
 
@@ -43,16 +44,16 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
     """The groups of a run, with the verdicts that it logged."""
     if not (run.path / STEPS).is_file():
         raise InputError(f"{run.path}: this run has sampled no group yet")
-    situations = read_log(
-        run.path / GROUPS, lambda r: (_key(r), decode_situation(json.dumps(r["situation"]))), growing=True
-    )
+    situations = read_log(run.path / GROUPS, lambda r: (_key(r), load_with_env(r["situation"])), growing=True)
     samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])), growing=True)
     # A run that is still going may have written a group's line and not yet its samples.
-    for (key, decoded), (sample_key, rows) in zip(situations, groupby(samples, lambda row: row[0]), strict=False):
+    for (key, (env, situation)), (sample_key, rows) in zip(
+        situations, groupby(samples, lambda row: row[0]), strict=False
+    ):
         if key != sample_key:
             raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
         _, steps, rewards = zip(*rows, strict=True)
-        yield Group(*decoded, steps, rewards)
+        yield Group(env.domain, situation, steps, rewards)
 
 
 def steps_saved(group: Group) -> tuple[list[float | None], bool]:
@@ -68,7 +69,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     here = distance(state)
     saved: list[float | None] = [
-        here - distance(group.domain.apply(state, step.call)) if step.safe and step.call else None
+        here - distance(apply_call(group.domain, state, step.call)) if step.safe and step.call else None
         for step in group.steps
     ]
     return saved, graph.exhaustive

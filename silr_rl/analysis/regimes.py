@@ -10,10 +10,10 @@ from silr_rl.analysis.toy_training import trained_recovery
 from silr_rl.analysis.toy_worlds import COUPLING, HETEROGENEITY, Regime
 from silr_rl.errors import one_of, require_positive
 from silr_rl.eval.statistics import cluster_interval
-from silr_rl.progress import Progress
-from silr_rl.records import FORMAT
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.records import FORMAT
 
 REGIMES = {"heterogeneity": HETEROGENEITY, "coupling": COUPLING}
 POLICIES = ("linear", "mlp")

@@ -5,24 +5,24 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.agent.speakers import Request
 from silr_rl.answers.extraction import extract, is_correct, token_f1
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import worked_prompt
-from silr_rl.eval.asking import Journal, Voice
 from silr_rl.eval.statistics import wilson_interval
-from silr_rl.processes import Processes
-from silr_rl.records import FORMAT
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.requests import Request
+from silr_rl.runtime.processes import Processes
+from silr_rl.store.records import FORMAT
 
 
 def answer_questions(
-    voice: Voice, questions: Sequence[Question], max_tokens: int, store: Path, processes: Processes
+    model: NamedModel, questions: Sequence[Question], max_tokens: int, store: Path, processes: Processes
 ) -> list[dict[str, Any]]:
     """A trace for each question. Processes take whole blocks, so their number does not change which share a batch."""
-    mine = [index for index in range(len(questions)) if index // voice.block_size % processes.count == processes.rank]
+    mine = [index for index in range(len(questions)) if index // model.block_size % processes.count == processes.rank]
     store.mkdir(parents=True, exist_ok=True)
     requests = [Request(worked_prompt(questions[index]), max_tokens) for index in mine]
-    replies = Journal(store / f"{processes.rank}.jsonl").ask(voice, requests, "  question")
+    replies = Journal(store / f"{processes.rank}.jsonl").ask(model, requests, "  question")
     texts = dict(processes.gather([(i, reply.text if reply else "") for i, reply in zip(mine, replies, strict=True)]))
     return [_trace(question, texts[index]) for index, question in enumerate(questions)]
 

@@ -13,12 +13,13 @@ from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
 from silr_rl.answers.pools import Question, read_pool, write_pool
 from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
 from silr_rl.errors import InputError, one_of
-from silr_rl.eval.asking import Serving, Voice, journal_for
 from silr_rl.eval.statistics import mean_interval, paired_comparison, wilson_interval
-from silr_rl.files import require_new_file
-from silr_rl.garbage import collector_paused
-from silr_rl.progress import log
-from silr_rl.records import FORMAT
+from silr_rl.models.journal import NamedModel, journal_for
+from silr_rl.models.sources import Serving
+from silr_rl.runtime.collector import collector_paused
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import FORMAT
+from silr_rl.store.writing import require_new_file
 
 
 def select_answers(
@@ -99,10 +100,10 @@ def _consulted(questions: list[Question], roles: Mapping[str, str], out: Path, s
     if out.is_file():
         raise InputError(f"{out} already exists; select on that file, or choose another with --store")
     require_new_file(out)
-    voices = {spec: Voice(spec, serving) for spec in dict.fromkeys(roles.values())}
+    models = {spec: NamedModel(spec, serving) for spec in dict.fromkeys(roles.values())}
     with journal_for(out) as journal:
         for role, spec in roles.items():
-            questions = consult(questions, role, voices[spec], journal)
+            questions = consult(questions, role, models[spec], journal)
         write_pool(out, questions)
     log.info("The pool with the models' results is in %s", out)
     if journal.failures:

@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.speakers import Field, Request, read_object
 from silr_rl.answers.extraction import extract
 from silr_rl.answers.pools import MAX_CANDIDATES, Question, read_pool, write_pool
 from silr_rl.answers.prompts import direct_prompt, worked_prompt
 from silr_rl.errors import InputError, require_positive, require_temperature
-from silr_rl.eval.asking import Serving, Voice, journal_for
-from silr_rl.files import require_new_file
-from silr_rl.records import FORMAT
+from silr_rl.models.journal import NamedModel, journal_for
+from silr_rl.models.requests import Field, Request, read_object
+from silr_rl.models.sources import Serving
+from silr_rl.store.records import FORMAT
+from silr_rl.store.writing import require_new_file
 
 
 def build_pool(
@@ -47,20 +48,20 @@ def build_pool(
     if not 0 < top_p <= 1 or samples * len(specs) > MAX_CANDIDATES:
         raise InputError(f"top_p must be above 0 and at most 1, and a question may have {MAX_CANDIDATES:,} candidates")
     require_new_file(out := Path(out).expanduser())
-    questions, voices = read_pool(source, limit), [Voice(spec, Serving(**serving)) for spec in specs]
+    questions, models = read_pool(source, limit), [NamedModel(spec, Serving(**serving)) for spec in specs]
 
     def request(question: Question, draw: int) -> Request:
         own_seed = zlib.crc32(f"{seed}/{question.id}/{draw}".encode(errors="replace")) >> 1
         messages, fields = (direct_prompt(question), (Field("answer"),)) if direct else (worked_prompt(question), ())
         return Request(messages, max_tokens or (32 if direct else 256), fields, temperature, top_p, own_seed)
 
-    names = [voice.name for voice in voices for _ in range(samples)]
+    names = [model.name for model in models for _ in range(samples)]
     with journal_for(out) as journal:
         drawn: list[list[str]] = [[] for _ in questions]
-        while voices:  # taken off the list, so that one model at a time is in memory
-            voice, draws = voices.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
+        while models:  # taken off the list, so that one model at a time is in memory
+            model, draws = models.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
             requests = [request(question, draw) for question in questions for draw in draws]
-            for number, reply in enumerate(journal.ask_all(voice, requests, f"{voice.name}, sample")):
+            for number, reply in enumerate(journal.ask_all(model, requests, f"{model.name}, sample")):
                 drawn[number // samples].append(
                     str(read_object(reply.text).get("answer", "")) if direct else reply.text
                 )

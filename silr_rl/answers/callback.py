@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from silr_rl.answers.pools import Question, read_pool, read_question
 from silr_rl.answers.prompts import worked_prompt
 from silr_rl.answers.retrieval import read_corpus
-from silr_rl.answers.rewards import CompletionScorer, Confide, Scored, get_arm
+from silr_rl.answers.rewards import CompletionScorer, Scored, get_arm
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.advantages import Floats, ranked_among, ranks_in_groups, tiered_ranks
 from silr_rl.rewards.callback import completion_text
@@ -51,25 +52,18 @@ def reward_func(
             It needs the trainer's `num_generations`.
     """
     arm, rank_among = get_arm(reward), ranked_among(advantage, num_generations)
-    confide = None
+    confidence = None
     if "calibration" in arm.weights:
         if model is None or tokenizer is None:
             raise InputError(
                 "the calibration channel needs the policy's model and tokenizer; or use ra_msd-calibration"
             )
-        confide = confidence_of(model, tokenizer)
+        from silr_rl.answers.confidence import step_confidences  # torch is imported only where a model is needed
+        from silr_rl.models.local import LocalModel
+
+        confidence = partial(step_confidences, LocalModel(model, tokenizer))
     return make_callback(
-        CompletionScorer(arm, read_corpus(corpus) if corpus else (), confide, nli, nli_score), rank_among
-    )
-
-
-def confidence_of(model: Any, tokenizer: Any, template_options: Mapping[str, Any] | None = None) -> Confide:
-    from silr_rl.answers.confidence import Confidence  # torch is imported only where a model is needed
-    from silr_rl.models.loading import encode_prompts
-
-    confidence = Confidence(model, tokenizer)
-    return lambda asked, texts: confidence(
-        encode_prompts(tokenizer, [worked_prompt(asked)], template_options)[0], texts
+        CompletionScorer(arm, read_corpus(corpus) if corpus else (), confidence, nli, nli_score), rank_among
     )
 
 

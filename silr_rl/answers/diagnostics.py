@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from silr_rl.agent.prompts import template_options
-from silr_rl.answers.callback import confidence_of
 from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, kept_weights
 from silr_rl.answers.pools import read_pool
 from silr_rl.answers.retrieval import read_corpus
 from silr_rl.answers.rewards import FORMAT_WEIGHT, Arm, CompletionScorer, Scored
 from silr_rl.errors import InputError, one_of
-from silr_rl.eval.policies import is_endpoint, load_run_model, locate_model
-from silr_rl.progress import Progress
-from silr_rl.records import FORMAT
+from silr_rl.models.sources import is_endpoint, locate_model
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.records import FORMAT
 
 
 def score_steps(
@@ -49,14 +48,15 @@ def score_steps(
     nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_pool(pool, limit)
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
-    passages, confide = read_corpus(corpus) if corpus else (), None
+    passages, confidence = read_corpus(corpus) if corpus else (), None
     notes = [] if policy else ["Calibration is dropped: name the model whose confidence it reads with --policy."]
     if not corpus and (bare := sum(not question.evidence for question in questions)):
         notes.append(f"{bare:,} of the questions have no evidence, so their steps are neutral on fact; give --corpus.")
     if policy and "calibration" in weights:
-        source, settings = locate_model(str(policy), baselines=())
-        confide = confidence_of(*load_run_model(source, settings), template_options(settings))
-    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), passages, confide, nli, nli_score)
+        from silr_rl.answers.confidence import step_confidences  # torch is imported only where a model is needed
+
+        confidence = partial(step_confidences, locate_model(str(policy)).load())
+    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), passages, confidence, nli, nli_score)
     candidates, steps, progress = [], list[StepTrace](), Progress("scoring steps, question", len(questions))
     for done, question in enumerate(questions, 1):
         for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):

@@ -5,8 +5,8 @@ import re
 import string
 from typing import Literal, NamedTuple
 
-from silr_rl.agent.speakers import without_thoughts
 from silr_rl.answers.arithmetic import read_number, write_number
+from silr_rl.models.requests import without_thoughts
 
 Task = Literal["retrieval", "arithmetic"]
 

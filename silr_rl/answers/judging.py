@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from silr_rl.agent.speakers import Field, Request, read_object
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import judge_prompt, repair_prompt
 from silr_rl.answers.selection import CERTIFICATES, Group, read_group, read_index
-from silr_rl.eval.asking import Journal, Reply, Voice
+from silr_rl.models.journal import Journal, NamedModel, Reply
+from silr_rl.models.requests import Field, Request, read_object
 
 REPAIR_TOKENS = 48
 KEYS = {"judge": "judge_choice", "repair": "repair"}
@@ -29,19 +29,19 @@ def needs_repair(group: Group) -> bool:
 NEEDS = {"judge": needs_judge, "repair": needs_repair}
 
 
-def consult(questions: Sequence[Question], role: str, voice: Voice, journal: Journal) -> list[Question]:
+def consult(questions: Sequence[Question], role: str, model: NamedModel, journal: Journal) -> list[Question]:
     """The questions with the `judge` or `repair` results that they lack, or that came from another model."""
     asked = {
         index: group
         for index, group in enumerate(map(read_group, questions))
-        if NEEDS[role](group) and not _has_result(group.question, role, voice)
+        if NEEDS[role](group) and not _has_result(group.question, role, model)
     }
     ask, read = (_judge_request, _judge_result) if role == "judge" else (_repair_request, _repair_result)
-    replies = journal.ask(voice, [ask(group) for group in asked.values()], f"{role}, question")
+    replies = journal.ask(model, [ask(group) for group in asked.values()], f"{role}, question")
     updated = list(questions)
     for (index, group), reply in zip(asked.items(), replies, strict=True):
         result = read(group, read_object(reply.text)) if reply else None
-        updated[index] = _with_result(group.question, role, voice, reply, result)
+        updated[index] = _with_result(group.question, role, model, reply, result)
     return updated
 
 
@@ -50,13 +50,13 @@ def stored_call(question: Question, role: str) -> dict[str, Any]:
     return call if isinstance(call, dict) else {}
 
 
-def _has_result(question: Question, role: str, voice: Voice) -> bool:
+def _has_result(question: Question, role: str, model: NamedModel) -> bool:
     call = stored_call(question, role)
-    return KEYS[role] in question.stored and call.get("model", voice.name) == voice.name and "failed" not in call
+    return KEYS[role] in question.stored and call.get("model", model.name) == model.name and "failed" not in call
 
 
-def _with_result(question: Question, role: str, voice: Voice, reply: Reply | None, result: Any) -> Question:
-    call = {"model": voice.name, **({"reply": reply.text, "seconds": reply.seconds} if reply else {"failed": True})}
+def _with_result(question: Question, role: str, model: NamedModel, reply: Reply | None, result: Any) -> Question:
+    call = {"model": model.name, **({"reply": reply.text, "seconds": reply.seconds} if reply else {"failed": True})}
     calls = {**question.stored.get("calls", {}), role: call}
     return replace(question, stored={**question.stored, KEYS[role]: result, "calls": calls})
 

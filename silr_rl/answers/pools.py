@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 from silr_rl.answers.extraction import Answer, Task, as_answer, extract, split_marked
 from silr_rl.errors import InputError, brief, located, one_of, require_positive, unknown
-from silr_rl.files import fold_keys, json_lines, read_objects, write_text
-from silr_rl.records import FORMAT, check_format, stored_record
+from silr_rl.store.reading import fold_keys, read_objects
+from silr_rl.store.records import FORMAT, check_format, stored_record
+from silr_rl.store.writing import json_lines, write_text
 
 MAX_CANDIDATES = 1_024
 # Results of model calls. A key that is there with the value null is a call that gave nothing usable.

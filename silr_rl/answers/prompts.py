@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from silr_rl.agent.prompts import Messages
-from silr_rl.agent.speakers import chat
 from silr_rl.answers.pools import Question
+from silr_rl.models.requests import Messages, chat
 
 _SUM = "Question: A shelf holds 4 boxes of 6 mugs. Then 5 mugs break. How many mugs are left?"
 _PASSAGES = (

@@ -10,7 +10,7 @@ from silr_rl.answers.extraction import split_marked
 from silr_rl.answers.pools import Question, read_pool
 from silr_rl.answers.wording import plain
 from silr_rl.errors import InputError
-from silr_rl.files import read_text
+from silr_rl.store.reading import read_text
 
 TOP_K = 5
 

@@ -19,7 +19,7 @@ FORMAT_WEIGHT = 0.5
 ARMS = ("ra_msd", "plain", "outcome", "process")
 
 # A question and its completions, to the confidence in each of their steps.
-Confide = Callable[[Question, Sequence[str]], list[list[float]]]
+StepConfidence = Callable[[Question, Sequence[str]], list[list[float]]]
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class CompletionScorer:
         self,
         arm: Arm,
         corpus: Collection[str] = (),
-        confide: Confide | None = None,
+        confidence: StepConfidence | None = None,
         nli: str | None = None,
         nli_score: str = "label",
         device: Any = None,
     ) -> None:
-        self.arm, self._confide = arm, confide if "calibration" in arm.weights else None
+        self.arm, self._confidence = arm, confidence if "calibration" in arm.weights else None
         self._steps = None
         if arm.weights:
             from silr_rl.answers.nli import Nli  # torch is imported only where a model is needed
@@ -75,9 +75,9 @@ class CompletionScorer:
 
     def __call__(self, questions: Sequence[Question], completions: Sequence[str]) -> list[Scored]:
         confidences: list[list[float]] = []
-        if self._confide:
+        if self._confidence:
             for question, run in groupby(zip(questions, completions, strict=True), lambda sample: sample[0]):
-                confidences += self._confide(question, [completion for _, completion in run])
+                confidences += self._confidence(question, [completion for _, completion in run])
         traces = self._steps(questions, completions, confidences) if self._steps else [[] for _ in completions]
         return [self._total(*sample) for sample in zip(questions, completions, traces, strict=True)]
 

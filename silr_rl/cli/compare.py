@@ -28,9 +28,9 @@ def command(
 
     Run the same command again to go on where it stopped.
     """
-    from silr_rl.compare.comparison import compare_runs
+    from silr_rl.compare.comparison import compare_runs, is_comparison
     from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards
-    from silr_rl.train.config import load_config, parse_assignments
+    from silr_rl.train.config import parse_assignments, read_config
 
     paths = sources or []
     with results_only():
@@ -41,7 +41,9 @@ def command(
         elif vary:
             raise InputError("--vary is for finished runs; name their folders")
         else:
-            config = load_config(paths[0] if paths else None, parse_assignments(assignments or []))
+            config = read_config(
+                paths[0] if paths else None, parse_assignments(assignments or []), begun=is_comparison(out)
+            )
             seeds = DEFAULT_SEEDS if seeds is None else seeds
             result = compare_rewards(config, rewards or None, seeds=seeds, out=out, gated=gated)
     print_result(result, as_json)

@@ -10,6 +10,7 @@ import typer
 from silr_rl.cli.output import (
     BackendOption,
     Concurrency,
+    Joint,
     JsonFlag,
     Retries,
     ServedModel,
@@ -25,11 +26,18 @@ from silr_rl.cli.output import (
 
 def command(
     policy: Annotated[
-        str, typer.Option(help="A hub id, folder or endpoint URL; or blind, random, planner or greedy:<reward>.")
+        str,
+        typer.Option(
+            help="A hub id, folder, endpoint URL or file.py:function; or blind, random, planner or greedy:<reward>."
+        ),
     ],
     suite: Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")] = "anm",
     gate: Annotated[str, typer.Option(help="Which calls are applied, such as structured or scalar:0.05.")] = "none",
     limit: Annotated[int | None, typer.Option(help="Use only the first scenarios.")] = None,
+    scenario: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Use only this scenario; repeatable.")
+    ] = None,
+    joint: Joint = None,
     max_steps: Annotated[int, typer.Option(help="Steps in an episode.")] = 8,
     max_proposals: Annotated[int, typer.Option(help="Refused proposals after which a step is lost.")] = 3,
     temperature: Annotated[float, typer.Option(help="A model's sampling temperature; 0 is greedy.")] = 0.0,
@@ -52,9 +60,9 @@ def command(
     """Measure how often a policy recovers, ungated unless a gate is given."""
     from silr_rl.domains.suites import load_suite
     from silr_rl.eval.evaluation import evaluate
-    from silr_rl.eval.folders import EvaluationFolder
-    from silr_rl.files import json_lines, require_new_file, write_text
-    from silr_rl.processes import launched
+    from silr_rl.runtime.processes import launched
+    from silr_rl.store.evaluations import EvaluationFolder
+    from silr_rl.store.writing import json_lines, require_new_file, write_text
 
     earlier = EvaluationFolder(out).traces if out and resume else None
     if traces and not (earlier and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)):
@@ -65,6 +73,8 @@ def command(
             load_suite(suite, backend=backend),
             gate=gate,
             limit=limit,
+            scenario=scenario or None,
+            joint=joint,
             max_steps=max_steps,
             max_proposals=max_proposals,
             temperature=temperature,
@@ -113,4 +123,5 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         rows.append(("chosen with the simulator", f"best of {summary['best_of']}, preferring {summary['prefer']}"))
     if "plan" in summary:
         rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
-    print_table(f"{summary['policy']} on {summary['suite']}, gate {summary['gate']}", ("measure", "value"), rows)
+    rules = f"gate {summary['gate']}" + ", joint calls" * ("joint" in summary)
+    print_table(f"{summary['policy']} on {summary['suite']}, {rules}", ("measure", "value"), rows)

@@ -29,8 +29,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Sample scenarios, classify them by search, and write a suite of one class."""
-    from silr_rl.domains.mining import mine
-    from silr_rl.files import json_lines, require_new_file, write_text
+    from silr_rl.search.mining import mine
+    from silr_rl.store.writing import json_lines, require_new_file, write_text
 
     require_new_file(out)
     sizes = {"train": train, "dev": dev, "test": test}

@@ -21,6 +21,10 @@ SetOption = Annotated[
 BackendOption = Annotated[
     str | None, typer.Option(help="For a grid: power-grid-model (the default) or gym-anm.", show_default=False)
 ]
+Joint = Annotated[
+    bool | None,
+    typer.Option(help="Let one proposal set several devices, as one step.", show_default="off, or as a run trained"),
+]
 Out = Annotated[Path | None, typer.Option(help="Also save the result to this new JSON file, for `silr report`.")]
 ServedModel = Annotated[str | None, typer.Option(help="The model's name at an endpoint.")]
 Concurrency = Annotated[int, typer.Option(help="Requests to an endpoint at a time.")]
@@ -48,7 +52,7 @@ def results_only() -> Iterator[None]:
 
 
 def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> dict[str, Any]:
-    from silr_rl.files import require_new_file, write_json
+    from silr_rl.store.writing import require_new_file, write_json
 
     if out:
         require_new_file(out)
@@ -61,7 +65,7 @@ def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_js
 
 
 def print_json(document: Any) -> None:
-    from silr_rl.files import json_document
+    from silr_rl.store.writing import json_document
 
     print(json_document(document))
 

@@ -1,14 +1,13 @@
 """`silr play`."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from silr_rl.cli.analysis import Rewards, StallGuard, Suite
-from silr_rl.cli.output import BackendOption, JsonFlag, number, print_json, results_only
+from silr_rl.cli.output import BackendOption, Joint, JsonFlag, number, print_json, results_only
 from silr_rl.errors import printable
 from silr_rl.report.blocks import counted
 
@@ -21,24 +20,36 @@ _HELP = "Type a call, or: hint (the planner's next call), undo (the last call, a
 def command(
     suite: Suite = "anm",
     scenario: Annotated[str | None, typer.Option(help="A scenario's id; by default the first.")] = None,
+    policy: Annotated[str | None, typer.Option(help="A policy to watch, as for `silr eval`.")] = None,
+    joint: Joint = None,
     gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
     rewards: Rewards = None,
     stall_guard: StallGuard = False,
     backend: BackendOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Step through a scenario by hand, a call a line, and see each verdict and each arm's reward."""
+    """Step through a scenario by hand or watch a policy, and see each verdict and each arm's reward."""
     from silr_rl.domains.suites import load_suite
+    from silr_rl.env.rules import Env, Rules
     from silr_rl.eval.playing import Game
+    from silr_rl.policies.loading import load_policy
     from silr_rl.rewards.lookup import get_rewards
     from silr_rl.verifier import get_gate
 
     with results_only():
-        chosen = get_rewards(rewards, stall_guard=stall_guard)
-        game = Game(load_suite(suite, backend=backend), scenario, get_gate(gate), chosen)
+        chosen, guard = get_rewards(rewards, stall_guard=stall_guard), get_gate(gate)
+        start = (loaded := load_suite(suite, backend=backend)).start(scenario)
+        player = load_policy(policy) if policy else None
+        rules = Rules(guard, joint=bool(player and player.joint) if joint is None else joint)
+        game = Game(Env(loaded.domain, rules, loaded), start, chosen)
     with results_only() if as_json else nullcontext():
-        _say(f"Scenario {game.situation.scenario}, gate {get_gate(gate).name}", game.domain.instructions, _HELP)
+        _say(f"Scenario {start.scenario}, gate {guard.name}", _instructions(game), *([] if player else [_HELP]))
         _say("", game.describe())
+        while player and not game.outcome:
+            with results_only():
+                text = game.ask(player)
+            _say(f"step {game.situation.steps + 1}> {printable(text[:200])}")
+            _play(game, text)
         while not game.outcome and (line := _ask(game)).lower() not in ("quit", "exit"):
             _respond(game, line)
         outcome = (game.outcome or "stopped").replace("_", " ").capitalize()
@@ -65,23 +76,30 @@ def _respond(game: "Game", line: str) -> None:
         case "":
             pass
         case "help" | "?":
-            _say(*dict.fromkeys((game.domain.task, game.domain.instructions)), _HELP)
+            _say(*dict.fromkeys((game.env.domain.task, _instructions(game))), _HELP)
         case "hint":
-            _say(f"The planner would call {game.hint()}")
+            from silr_rl.policies.baselines import planner_policy
+
+            _say(f"The planner would call {game.ask(planner_policy(0))}")
         case "undo":
             game.undo()
             _say("", game.describe())
         case _:
-            _show_move(move := game.play(line))
-            if move["applied"] and not game.outcome:
-                _say("", game.describe())
+            _play(game, line)
 
 
-def _show_move(move: Mapping[str, Any]) -> None:
+def _instructions(game: "Game") -> str:
+    return str(game.env.prompt(game.situation)[0]["content"])
+
+
+def _play(game: "Game", text: str) -> None:
+    move = game.play(text)
     reason = f": {move['reason']}" if move["reason"] else ""
     _say(f"{move['verdict']}, {'applied' if move['applied'] else 'refused'}{reason}")
     rows = {**move["rewards"], "(fall in penalty)": move["value"]}
     _say(*(f"  {name:<{max(map(len, rows))}} {number(value, '+.3f')}" for name, value in rows.items()))
+    if move["applied"] and not game.outcome:
+        _say("", game.describe())
 
 
 def _say(*texts: str) -> None:

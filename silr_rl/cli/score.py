@@ -15,15 +15,16 @@ def command(
         list[str] | None, typer.Option("--reward", help="An arm or file.py:function; repeatable. By default every arm.")
     ] = None,
     stall_guard: Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")] = False,
+    joint: Annotated[bool, typer.Option("--joint", help="Let an action hold several calls, as one step.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array in place of JSON Lines.")] = False,
 ) -> None:
     """Verify calls, and print each one's verdict, severities, rewards and one-step value."""
     from silr_rl.eval.scoring import score_file
-    from silr_rl.files import json_lines
     from silr_rl.rewards.lookup import get_rewards
+    from silr_rl.store.writing import json_lines
 
     with results_only():
-        results = score_file(file, get_rewards(rewards, stall_guard=stall_guard), backend)
+        results = score_file(file, get_rewards(rewards, stall_guard=stall_guard), backend, joint)
     if as_json:
         print_json(results)
     else:

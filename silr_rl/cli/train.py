@@ -8,7 +8,7 @@ import typer
 
 from silr_rl.cli.output import JsonFlag, SetOption, print_blocks, print_json, print_table, results_only
 from silr_rl.errors import printable
-from silr_rl.processes import launched
+from silr_rl.runtime.processes import launched
 
 
 def command(
@@ -20,15 +20,15 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a LoRA policy with GRPO, then evaluate it with the gate removed."""
-    from silr_rl.runs import RunFolder
-    from silr_rl.train.config import load_config, parse_assignments
+    from silr_rl.store.runs import RunFolder
+    from silr_rl.train.config import load_config, parse_assignments, read_config
     from silr_rl.train.dry_run import dry_run
     from silr_rl.train.provenance import check_folder
     from silr_rl.train.run import run_training
 
-    if resume and config is None and out and RunFolder(out).is_run():
-        config = RunFolder(out).config
-    given = load_config(config, parse_assignments(assignments or [])) if config or assignments else None
+    if (begun := bool(resume and out and RunFolder(out).is_run())) and out:
+        config = config or RunFolder(out).config
+    given = read_config(config, parse_assignments(assignments or []), begun=begun) if config or assignments else None
     if dry and out:
         check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
     with results_only():
@@ -38,8 +38,10 @@ def command(
 
 
 def _print_plan(plan: Mapping[str, Any]) -> None:
+    from silr_rl.train.tasks import task_of
+
     config, parameters = plan["config"], plan["parameters"]
-    unit = "questions" if config["task"] == "answers" else "scenarios"
+    unit = f"{task_of(config).measures.unit}s"
     rows = [
         ("model", config["model"]),
         ("trainable parameters", f"{parameters['trainable']:,} of {parameters['total']:,}"),

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.records import stored_record
-from silr_rl.runs import RunFolder, read_record, weights_digest
+from silr_rl.store.records import changed_files, stored_record
+from silr_rl.store.runs import RunFolder, weights_digest
 from silr_rl.train.provenance import flat_settings
 
 ARM_KEYS = ("reward", "advantage")
@@ -17,7 +18,6 @@ _HARMLESS = (
     *("format", "seed", "share_prompts", "backend"),
     *("grpo.logging_steps", "grpo.save_steps", "grpo.save_total_limit", "grpo.report_to", "grpo.run_name"),
 )
-_MACHINE = ("packages", "device")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class FinishedRun:
     summary: Mapping[str, Any]
     settings: Mapping[str, Any]
     machine: Mapping[str, Any]
+    files: Mapping[str, str]
 
     @property
     def seed(self) -> int:
@@ -64,13 +65,15 @@ def sort_into_arms(runs: Sequence[FinishedRun], vary: Iterable[str] = ()) -> dic
     if len(arms) < 2:
         raise InputError("a comparison needs runs of at least two arms, such as two rewards")
     _require_same_seeds(arms)
+    for pair in combinations(runs, 2):
+        _require_same_files(*pair)
     return {name: sorted(members, key=lambda run: run.seed) for name, members in arms.items()}
 
 
 def _read_run(folder: RunFolder) -> FinishedRun:
     if not folder.summary.is_file():
         raise InputError(f"{folder.path} has not finished; continue it with `silr train --resume --out {folder.path}`")
-    summary, versions = read_record(folder.summary), read_record(folder.versions)
+    summary, versions = folder.read_summary(), folder.read_versions()
     settings = flat_settings(folder.read_config())
     if settings["warm_start.adapter"]:
         settings["warm_start.adapter"] = weights_digest(folder.warm)[:12]
@@ -81,7 +84,13 @@ def _read_run(folder: RunFolder) -> FinishedRun:
             settings["model"] += f"@{versions['model_revision'][:12]}"
         settings |= {"dtype": versions["dtype"], "processes": versions["processes"], "seed": int(settings["seed"])}
         settings["eval.limit"] = len(summary["ungated"]["trained"]["outcomes"])
-        return FinishedRun(folder, summary, settings, {key: versions[key] for key in _MACHINE})
+        return FinishedRun(
+            folder,
+            summary,
+            settings,
+            {"packages": versions["packages"], "device": versions["device"]},
+            versions.get("files", {}),
+        )
 
 
 def _require_comparable(first: FinishedRun, other: FinishedRun, keys: Sequence[str]) -> None:
@@ -93,6 +102,17 @@ def _require_comparable(first: FinishedRun, other: FinishedRun, keys: Sequence[s
     scenarios_differ = any(key.startswith("eval.") for key in changed)
     advice = "They were evaluated on different scenarios" if scenarios_differ else f"To study that, --vary {changed[0]}"
     raise InputError(f"{first.folder.path} and {other.folder.path} are not comparable: {details}. {advice}")
+
+
+def _require_same_files(first: FinishedRun, other: FinishedRun) -> None:
+    """Arms may differ in their training data or their reward, but one name must stand for one thing."""
+    keys = {"training domain": "suite", "reward's file": "reward", "reward's code": "reward"}
+    alike = {key for key, value in first.settings.items() if value == other.settings.get(key)}
+    own = {role: digest for role, digest in first.files.items() if keys.get(role, "eval.suite") in alike}
+    if role := changed_files(own, other.files):
+        raise InputError(
+            f"{first.folder.path} and {other.folder.path} are not comparable: the {role} changed between them"
+        )
 
 
 def _shown(run: FinishedRun, key: str) -> str:

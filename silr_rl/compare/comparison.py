@@ -14,9 +14,11 @@ from silr_rl.compare.gated import GATE, gated_evaluation
 from silr_rl.compare.statistics import difference, recovery
 from silr_rl.errors import InputError
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
-from silr_rl.files import require_new_folder, write_json
-from silr_rl.records import FORMAT, stored_record
-from silr_rl.runs import COMPARISON, COMPARISON_PLAN, read_record, successes
+from silr_rl.store.records import FORMAT, read_record, stored_record
+from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, successes
+from silr_rl.store.writing import require_new_folder, write_json
+from silr_rl.train.tasks import task_of
+from silr_rl.train.tasks.base import Measures
 
 Summary = Mapping[str, Any]
 
@@ -38,9 +40,13 @@ def compare_runs(
     folder = choose_folder(out, plan)
     if not (folder / COMPARISON_PLAN).is_file():
         write_json(folder / COMPARISON_PLAN, plan)
-    elif read_record(folder / COMPARISON_PLAN) != plan:
+    elif read_record(folder / COMPARISON_PLAN, dict) != plan:
         raise InputError(f"{folder} holds another comparison; choose another folder")
     return write_comparison(arms, folder, gated)
+
+
+def is_comparison(folder: str | Path | None) -> bool:
+    return folder is not None and Path(folder, COMPARISON_PLAN).expanduser().is_file()
 
 
 def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
@@ -54,7 +60,8 @@ def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
 
 def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool) -> dict[str, Any]:
     every, reference = [run for runs in arms.values() for run in runs], next(iter(arms.values()))
-    gated = gated and every[0].settings["task"] == "recovery"  # answers have no gate to be evaluated behind
+    task = task_of(every[0].settings)
+    gated = gated and task.episodic
     behind_gate = {arm: [gated_evaluation(run, folder) for run in runs] for arm, runs in arms.items() if gated}
 
     def relative(paths: Iterable[Path]) -> list[str]:
@@ -81,12 +88,12 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
                     "runs": relative(run.folder.path for run in runs),
                     "gated_traces": relative(traces for _, traces in behind_gate.get(arm, [])),
                     "gated": None,
-                    **{condition: _pooled(by_arm[arm]) for condition, by_arm in results.items()},
+                    **{condition: _pooled(by_arm[arm], task.measures) for condition, by_arm in results.items()},
                 }
                 for arm, runs in arms.items()
             },
             "baselines": {
-                name: _pooled([run.summary["ungated"][name] for run in reference])
+                name: _pooled([run.summary["ungated"][name] for run in reference], task.measures)
                 for name in first["ungated"]
                 if name != "trained"
             },
@@ -101,11 +108,9 @@ def _recovered(summaries: Sequence[Summary]) -> list[list[bool]]:
     return [[won for _, won in sorted(successes(summary).items())] for summary in summaries]
 
 
-def _pooled(summaries: Sequence[Summary]) -> dict[str, Any]:
-    rate, means = recovery(_recovered(summaries)), ["mean_steps", "unsafe_steps", "invalid_calls", "refused_calls"]
-    if "accuracy" in summaries[0]:
-        rate, means = {"accuracy": rate.pop("recovery"), **rate}, ["f1", "without_answer"]
-    return {**rate, **{key: fmean(summary[key] for summary in summaries) for key in means}}
+def _pooled(summaries: Sequence[Summary], measures: Measures) -> dict[str, Any]:
+    rate, means = recovery(_recovered(summaries)), {key: fmean(s[key] for s in summaries) for key in measures.pooled}
+    return {measures.rate: rate.pop("recovery"), **rate, **means}
 
 
 def _pairs(by_arm: Mapping[str, Sequence[Summary]]) -> list[dict[str, Any]]:

@@ -7,24 +7,22 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from silr_rl.answers.rewards import ARMS as ANSWER_ARMS
-from silr_rl.answers.rewards import get_arm
 from silr_rl.compare.arms import read_runs, sort_into_arms
-from silr_rl.compare.comparison import choose_folder, write_comparison
-from silr_rl.errors import InputError, require_positive
-from silr_rl.files import write_json
-from silr_rl.locks import locked
-from silr_rl.processes import launched
-from silr_rl.progress import log
-from silr_rl.records import FORMAT, require_unchanged
+from silr_rl.compare.comparison import choose_folder, is_comparison, write_comparison
+from silr_rl.errors import InputError, brief, require_positive
 from silr_rl.rewards.arms import RewardFunction
-from silr_rl.rewards.lookup import get_rewards, split_names
-from silr_rl.runs import COMPARISON_PLAN, RunFolder, read_record
-from silr_rl.train.config import TrainConfig, load_config
-from silr_rl.train.provenance import check_folder, flat_settings
+from silr_rl.rewards.lookup import split_names
+from silr_rl.runtime.processes import launched
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import FORMAT, read_record, require_unchanged
+from silr_rl.store.runs import COMPARISON_PLAN, RunFolder
+from silr_rl.store.writing import locked, write_json
+from silr_rl.train.config import TrainConfig, read_config
+from silr_rl.train.provenance import check_data, check_folder, flat_settings
 from silr_rl.train.run import complete_run, load_task
+from silr_rl.train.tasks import TASKS
+from silr_rl.train.tasks.base import Task
 
-DEFAULT_ARMS = {"recovery": ("geometric", "count", "scalar"), "answers": ANSWER_ARMS}
 DEFAULT_SEEDS = 3
 
 
@@ -49,9 +47,10 @@ def compare_rewards(
     require_positive(seeds=seeds)
     if launched().count > 1:
         raise InputError("compare runs in one process; launch each run with accelerate, then compare their folders")
-    config = config if isinstance(config, TrainConfig) else load_config(config)
-    arms = _arm_configs(config, DEFAULT_ARMS[config.task] if rewards is None else rewards)
-    task, *_ = map(load_task, arms.values())  # each checks its reward
+    config = config if isinstance(config, TrainConfig) else read_config(config, {}, begun=is_comparison(out))
+    arms = _arm_configs(config, TASKS[config.task].default_rewards if rewards is None else rewards)
+    tasks = {name: load_task(arm) for name, arm in arms.items()}  # each checks its reward
+    task = next(iter(tasks.values()))
     plan = {
         **config.record(),
         "format": FORMAT,
@@ -60,16 +59,14 @@ def compare_rewards(
     }
     folder = choose_folder(out, plan)
     if (folder / COMPARISON_PLAN).is_file():
-        if "runs" in (saved := read_record(folder / COMPARISON_PLAN)):
+        if "runs" in (saved := read_record(folder / COMPARISON_PLAN, dict)):
             raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
         require_unchanged(folder, flat_settings(saved), flat_settings(plan))
     # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
-    jobs = dict(_job(folder, name, arms[name], config.seed + n) for n, name in product(range(seeds), arms))
-    for run, settings in jobs.items():
-        check_folder(run, settings, True)
+    jobs = dict(_job(folder, name, tasks[name], config.seed + n) for n, name in product(range(seeds), arms))
     with locked(folder):
-        if not (folder / ("warm" if _shares_warm_start(config) else COMPARISON_PLAN)).exists():
-            _start(folder, plan, next(iter(arms.values())))
+        if not (folder / ("warm" if task.has_warm_start else COMPARISON_PLAN)).exists():
+            _start(folder, plan, task)
         log.info("Comparison folder: %s", folder)
         for number, (run, settings) in enumerate(jobs.items(), 1):
             log.info("Run %d/%d: %s", number, len(jobs), run.path.name)
@@ -79,8 +76,10 @@ def compare_rewards(
 
 def _arm_configs(config: TrainConfig, rewards: Iterable[str | RewardFunction]) -> dict[str, TrainConfig]:
     given = split_names([rewards] if isinstance(rewards, str) or callable(rewards) else rewards)
-    names = [get_arm(str(reward)).name for reward in given] if config.task == "answers" else list(get_rewards(given))
-    if len(set(names)) < 2:
+    names = [*map(TASKS[config.task].reward_name, given)]
+    if twins := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")
+    if len(names) < 2:
         raise InputError("name at least two rewards, as in --rewards geometric,count")
     return {
         name: config.model_copy(update={"reward": reward if callable(reward) or ":" in reward else name})
@@ -88,32 +87,31 @@ def _arm_configs(config: TrainConfig, rewards: Iterable[str | RewardFunction]) -
     }
 
 
-def _shares_warm_start(config: TrainConfig) -> bool:
-    return config.task == "recovery" or config.warm_start.adapter is not None
+def _job(folder: Path, arm: str, task: Task, seed: int) -> tuple[RunFolder, TrainConfig]:
+    run, warm_start = RunFolder(folder / re.sub(r"[^\w-]", "_", f"{arm}-seed{seed}")), task.config.warm_start
+    if task.has_warm_start:
+        # A run that has begun has its own copy of the warm start, so the folder may have moved since.
+        begun = run.is_run() and run.read_config().get("warm_start", {}).get("adapter")
+        warm_start = warm_start.model_copy(update={"adapter": begun or str((folder / "warm").resolve())})
+    config = task.config.model_copy(update={"seed": seed, "warm_start": warm_start})
+    check_folder(run, config, True)
+    check_data(run, task)
+    return run, config
 
 
-def _job(folder: Path, arm: str, config: TrainConfig, seed: int) -> tuple[RunFolder, TrainConfig]:
-    run = RunFolder(folder / re.sub(r"[^\w-]", "_", f"{arm}-seed{seed}"))
-    if not _shares_warm_start(config):
-        return run, config.model_copy(update={"seed": seed})
-    # A run that has begun has its own copy of the warm start, so the folder may have moved since.
-    begun = run.is_run() and run.read_config().get("warm_start", {}).get("adapter")
-    warm_start = config.warm_start.model_copy(update={"adapter": begun or str((folder / "warm").resolve())})
-    return run, config.model_copy(update={"seed": seed, "warm_start": warm_start})
-
-
-def _start(folder: Path, plan: Mapping[str, Any], config: TrainConfig) -> None:
+def _start(folder: Path, plan: Mapping[str, Any], task: Task) -> None:
     """Make the shared warm start. A whole trainer is built first, so that a bad configuration claims no folder."""
     from silr_rl.train.adapters import save_adapter
     from silr_rl.train.arguments import make_grpo_config, make_lora_config
     from silr_rl.train.assembly import make_trainer
     from silr_rl.train.fit import warm_up
 
-    args, lora = make_grpo_config(config, folder), make_lora_config(config)
-    assembly = make_trainer(RunFolder(folder), config, args, lora, load_task(config))
+    args, lora = make_grpo_config(task.config, folder), make_lora_config(task.config)
+    model = make_trainer(RunFolder(folder), task, args, lora)[0].model
     write_json(folder / COMPARISON_PLAN, plan)
-    if _shares_warm_start(config):
-        warm_up(config, assembly)
-        save_adapter(assembly.trainer.model, folder / "warm")
-    del assembly
+    if task.has_warm_start:
+        warm_up(task, model)
+        save_adapter(model, folder / "warm")
+    del model
+    task.release()
     gc.collect()

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.compare.arms import FinishedRun
+from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import suite_digest
 from silr_rl.errors import InputError, located
 from silr_rl.eval.evaluation import evaluate
-from silr_rl.files import json_lines, write_json, write_text
-from silr_rl.progress import log
-from silr_rl.runs import read_record, weights_digest
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import changed_files, read_record
+from silr_rl.store.runs import weights_digest
+from silr_rl.store.writing import json_lines, write_json, write_text
 from silr_rl.train.config import load_config
-from silr_rl.train.recovery import load_suites
+from silr_rl.train.tasks.recovery import load_suites
 
 GATE = "structured"
 _DECISIVE = ("model", "dtype", "seed", "eval.suite", "eval.limit", "prompt", "thinking", "grpo.max_completion_length")
@@ -28,11 +30,12 @@ def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Pa
         with located(f"the gated evaluation of {run.folder.path} (run it where training was run, or pass --no-gated)"):
             config = load_config(run.folder.config, {"reward": "geometric"})  # a user's reward need not be at hand
             _, suite = load_suites(config)
-            if not suite_digest(suite).startswith(run.settings["eval.suite"]):
-                raise InputError(f"{suite.name} has changed since the run")
+            edited = changed_files(run.files, domain_digests("domain", suite.domain))
+            if edited or not suite_digest(suite).startswith(run.settings["eval.suite"]):
+                raise InputError(f"{suite.name} or its domain has changed since the run")
             log.info("Evaluating %s on %s, gated", run.folder.path, suite.name)
             evaluation = evaluate(run.folder.path.absolute(), suite, gate=GATE, limit=config.eval.limit, seed=run.seed)
         write_text(traces, json_lines(evaluation.traces()))
         write_json(stored, evaluation.summary)
     with located("remove this file to evaluate again"):
-        return read_record(stored), traces
+        return read_record(stored, dict), traces

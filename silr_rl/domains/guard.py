@@ -10,8 +10,8 @@ from referencing import Registry
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.errors import InputError, brief, first_line, gist, located, unknown
-from silr_rl.progress import log
-from silr_rl.records import flatten, stored_record
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import flatten, stored_record
 from silr_rl.verifier import Call, InvalidCall, Level, ViolationState
 
 _UNSOLVED = ViolationState({}, Level.CRITICAL, {}, None, 0.0)
@@ -88,6 +88,11 @@ class Guarded(Domain[Hashable]):
         if not isinstance(text := self.inner.describe(state, violations), str):
             raise InputError(f"`describe` must return text, not {brief(text)}")
         return text
+
+    def features(self, states: Sequence[Hashable], readings: Sequence[ViolationState]) -> Sequence[Mapping[str, float]]:
+        with stored_record("a list from `features`, with a dictionary of named numbers for each state"):
+            rows = zip(self.inner.features(states, readings), states, strict=True)
+            return [{str(name): float(value) for name, value in row.items()} for row, _ in rows]
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return self.inner.sample(rng, split)

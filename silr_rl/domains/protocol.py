@@ -1,12 +1,14 @@
 """What a simulated system must offer to be trained and evaluated on. docs/own-simulator.md is the tutorial."""
 
 import json
+import math
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -102,6 +104,28 @@ class Domain(ABC, Generic[StateT]):
         fields = [f"{key} {json.dumps(value)}" for key, value in rounded.items()]
         return "\n".join([*fields, "Violations:", *(f"{name} by {s:.3g}" for name, s in violations.severity.items())])
 
+    def features(self, states: Sequence[StateT], readings: Sequence[ViolationState]) -> Sequence[Mapping[str, float]]:
+        """Named numbers for each state, for policies that read no text. A name that a state leaves out counts as 0."""
+        # asinh keeps a small number as it is, and brings a large one down to a size that a network can take.
+        return [
+            {name: math.asinh(value) for name, value in _numbers(self.dump(state))} | severity_features(violations)
+            for state, violations in zip(states, readings, strict=True)
+        ]
+
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         """The fields of a random scenario for `train`, `dev` or `test`. Only mining needs it."""
         raise InputError("this domain has no `sample` method to draw scenarios with; add one, or write a scenario file")
+
+
+def severity_features(violations: ViolationState) -> dict[str, float]:
+    severity = {element: violations.severity.get(element, 0.0) for element in violations.measured}
+    flags = {f"violated.{element}": float(sigma > 0) for element, sigma in severity.items()}
+    return flags | {f"severity.{element}": math.asinh(sigma) for element, sigma in severity.items()}
+
+
+def _numbers(value: Any, name: str = "") -> Iterator[tuple[str, float]]:
+    if isinstance(value, Real):
+        yield name, float(value)
+    elif isinstance(value, Mapping | list | tuple):
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _numbers(inner, f"{name}.{key}" if name else str(key))

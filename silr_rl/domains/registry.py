@@ -1,18 +1,20 @@
 """Domains by name: built-in ones, with a user's grid or dataset after a colon, entry points, and import paths."""
 
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.errors import InputError, brief, gist, unknown
-from silr_rl.imports import import_named
+from silr_rl.runtime.imports import code_files, files_digest, import_named
 
 BUILT_IN = ("anm", "citylearn")
 ENTRY_POINTS = "silr_rl.domains"
+# By name and back end, each domain with the user's files that it was made from.
+_LOADED: dict[tuple[str, str | None], tuple[Domain[Any], Sequence[Path]]] = {}
+_DIGESTS: dict[Domain[Any], str | None] = {}
 
 
 def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> Domain[Any]:
@@ -25,7 +27,11 @@ def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> 
         found = [place for place in (folder / os.path.expanduser(path), Path(path)) if os.path.exists(place)]
         return str(found[0].resolve()) if found else path
 
-    return _shared_domain(_with_path(name, absolute), backend)
+    if (key := (_with_path(name, absolute), backend)) not in _LOADED:
+        domain, files = _make_domain(*key)
+        domain.name, _DIGESTS[domain] = key[0], files_digest(files) if files else None
+        _LOADED[key] = domain, files
+    return _LOADED[key][0]
 
 
 def name_seen_from(folder: Path, domain: Domain[Any]) -> str:
@@ -39,30 +45,38 @@ def installed_domains() -> dict[str, EntryPoint]:
     return {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
 
 
-@cache
-def _shared_domain(name: str, backend: str | None) -> Domain[Any]:
+def domain_digests(role: str, domain: Domain[Any]) -> dict[str, str]:
+    """Of the grid, dataset or code that a user's domain was made from, as it was then."""
+    return {role: digest} if (digest := _DIGESTS.get(domain)) else {}
+
+
+def forget_edited_domains() -> None:
+    """So that a notebook which loads a suite again gets the files as they are now."""
+    for key, (domain, files) in list(_LOADED.items()):
+        if files and (not all(map(Path.is_file, files)) or files_digest(files) != _DIGESTS[domain]):
+            del _LOADED[key]
+
+
+def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[Path]]:
     # The simulators take seconds to import.
     head, _, source = name.partition(":")
-    domain: Domain[Any]
     if head == "anm":
         from silr_rl.domains.anm.domain import AnmDomain
+        from silr_rl.domains.anm.networks import grid_files
 
-        domain = AnmDomain(backend, source or None)
-    elif backend is not None:
+        return AnmDomain(backend, source or None), grid_files(source) if source else ()
+    if backend is not None:
         raise InputError(f"only the anm domain has back ends to choose from, and this is {brief(name, 200)}")
-    elif head == "citylearn":
+    if head == "citylearn":
         from silr_rl.domains.citylearn.domain import CityDomain
 
-        domain = CityDomain(source or None)
-    else:
-        from silr_rl.domains.guard import Guarded
-
-        domain = Guarded(_users_domain(name))
-    domain.name = name
-    return domain
+        return (city := CityDomain(source or None)), city.files
+    return _users_domain(name)
 
 
-def _users_domain(name: str) -> Domain[Any]:
+def _users_domain(name: str) -> tuple[Domain[Any], Sequence[Path]]:
+    from silr_rl.domains.guard import Guarded
+
     source, colon, attribute = name.rpartition(":")
     installed = installed_domains()
     if name.lower() in installed:
@@ -79,7 +93,7 @@ def _users_domain(name: str) -> Domain[Any]:
         domain: Domain[Any] = found() if isinstance(found, type) else found
     except Exception as error:  # the user's code
         raise InputError(f"{name} cannot be created: {gist(error)}") from error
-    return domain
+    return Guarded(domain), code_files(source)
 
 
 def _is_domain(value: Any) -> bool:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located
-from silr_rl.files import fold_keys, read_document, read_objects
-from silr_rl.tables import read_table
+from silr_rl.store.reading import fold_keys, read_document, read_objects
+from silr_rl.store.tables import read_table
 
 NOTES = ("class", "comment", "comments", "note", "notes", "remarks")  # for people; mining writes `class`
 Placed = tuple[str, dict[str, Any]]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.garbage import collector_paused
-from silr_rl.verifier import Call, InvalidCall, Verdict, VerifiedStep, ViolationState, reject, verify
+from silr_rl.runtime.collector import collector_paused
+from silr_rl.verifier import Call, InvalidCall, VerifiedStep, ViolationState, reject, verify
 
 
 class Turn(NamedTuple):
@@ -49,15 +49,6 @@ class Situation:
         """Seeds a random answer, so that it does not depend on which episodes share a batch."""
         return (self.scenario, self.proposals, self.draw)[: 3 if self.draw else 2]
 
-    def after(self, trial: "Trial") -> "Situation":
-        """The situation once a tried call is applied."""
-        counts, history = (self.steps + 1, self.proposals + 1), self.history_with(trial.step, applied=True)
-        return Situation(self.scenario, trial.state, self.start, trial.step.after, *counts, history=history)
-
-    def history_with(self, step: VerifiedStep, *, applied: bool) -> tuple[Turn, ...]:
-        call = None if step.verdict is Verdict.ERROR else step.call
-        return (*self.history, Turn(self.state, call, step.reason, applied))
-
 
 class Trial(NamedTuple):
     """A verified step and the shadow state that it leads to."""
@@ -73,7 +64,7 @@ def try_calls(domain: Domain[Any], situations: Sequence[Situation], calls: Seque
     with collector_paused():
         for index, (situation, call) in enumerate(zip(situations, calls, strict=True)):
             try:
-                shadows[index] = domain.apply(situation.state, call)
+                shadows[index] = apply_call(domain, situation.state, call)
             except InvalidCall as error:
                 trials[index] = refuse(situation, call, error)
     readings = domain.read(list(shadows.values())) if shadows else []  # a simulator may leave cycles behind
@@ -84,13 +75,12 @@ def try_calls(domain: Domain[Any], situations: Sequence[Situation], calls: Seque
     return [trials[index] for index in range(len(calls))]
 
 
+def apply_call(domain: Domain[Any], state: Hashable, call: Call) -> Hashable:
+    """A joint call's parts apply in order, and one that is invalid voids them all."""
+    for part in call.parts:
+        state = domain.apply(state, part)
+    return state
+
+
 def refuse(situation: Situation, call: Call | None, error: InvalidCall) -> Trial:
     return Trial(reject(call, str(error), situation.start, situation.violations), situation.state)
-
-
-def try_every_call(domain: Domain[Any], situation: Situation) -> dict[str, list[Trial]]:
-    """The trial of each of the domain's listed calls, by actuator."""
-    listed = domain.calls(situation.state)
-    calls = [call for options in listed.values() for call in options]
-    trials = iter(try_calls(domain, [situation] * len(calls), calls))
-    return {actuator: [next(trials) for _ in options] for actuator, options in listed.items()}

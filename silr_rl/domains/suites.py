@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import get_domain
+from silr_rl.domains.registry import forget_edited_domains, get_domain
 from silr_rl.domains.scenario_files import NOTES, read_records
 from silr_rl.domains.shadow import Situation
 from silr_rl.errors import InputError, brief, listing, located, unknown
-from silr_rl.files import fold_keys
-from silr_rl.progress import log
-from silr_rl.records import FORMAT, check_format
+from silr_rl.runtime.progress import log
+from silr_rl.store.reading import fold_keys
+from silr_rl.store.records import FORMAT, check_format
 from silr_rl.verifier import ViolationState
 
 BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city")
@@ -37,11 +37,12 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Suite:
-    """The scenarios of one source, with one split, or all of them, in view."""
+    """The scenarios of one source, with one split, some `chosen` by id, or all of them, in view."""
 
     source: str
     split: str | None
     everything: tuple[Scenario, ...]
+    chosen: tuple[Scenario, ...] = ()
     _told: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @property
@@ -54,11 +55,17 @@ class Suite:
 
     @property
     def scenarios(self) -> list[Scenario]:
-        return [scenario for scenario in self.everything if self.split in (None, scenario.split)]
+        return [*self.chosen] or [scenario for scenario in self.everything if self.split in (None, scenario.split)]
 
     def view(self, split: str) -> "Suite":
-        """The same source at another split if it has that one, and otherwise unchanged."""
-        return replace(self, split=split) if any(s.split == split for s in self.everything) else self
+        """The same source at another split if it has that one, and otherwise at its own."""
+        return replace(self, split=split if any(s.split == split for s in self.everything) else self.split, chosen=())
+
+    def only(self, ids: Iterable[str]) -> "Suite":
+        """These scenarios, of any split."""
+        chosen = tuple(self.find(name) for name in dict.fromkeys(str(name).strip() for name in ids))
+        splits = {scenario.split for scenario in chosen}
+        return replace(self, split=splits.pop() if len(splits) == 1 else None, chosen=chosen)
 
     def find(self, name: str) -> Scenario:
         """By id, in any split."""
@@ -66,6 +73,13 @@ class Suite:
             if scenario.id == name:
                 return scenario
         raise unknown("scenario", name, (scenario.id for scenario in self.everything))
+
+    def start(self, scenario: str | None = None) -> Situation:
+        """Where one episode begins. None is the first scenario that has something to recover from."""
+        [start, *_] = self.starts() if scenario is None else begin([self.find(scenario)])
+        if start.violations.recovered:
+            raise InputError(f"{brief(scenario)} starts with no violation, so there is nothing to recover")
+        return start
 
     def starts(self, limit: int | None = None) -> list[Situation]:
         """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
@@ -94,6 +108,7 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
         path = DATA / f"{source}.jsonl"
     elif not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown("suite", source, BUILT_IN)
+    forget_edited_domains()
     scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
     if not scenarios:
         raise InputError(f"{source}: holds no scenario")

@@ -1,1 +1,1 @@
-"""Recovery rates, their statistics, and the baselines that a trained policy is held against."""
+"""Playing a policy over a suite, and the statistics of what it recovers."""

@@ -1,44 +1,33 @@
 """Running a policy over a suite, and what is reported of it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.agent.episodes import MAX_PROPOSALS, Episode, Outcome, Policy, run_episodes
-from silr_rl.agent.prompts import build_prompt
-from silr_rl.domains.protocol import Domain
-from silr_rl.domains.search import MAX_STEPS
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, as_suite, suite_digest
-from silr_rl.errors import InputError, require_positive, require_temperature
-from silr_rl.eval.best_of import BestOf, get_preference
-from silr_rl.eval.blocks import BLOCK_SIZE, play_blocks
-from silr_rl.eval.folders import EvaluationFolder
-from silr_rl.eval.policies import PolicyOptions, is_endpoint, load_policy
+from silr_rl.env.episodes import Episode
+from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
+from silr_rl.errors import InputError, require_positive
+from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.statistics import wilson_interval
-from silr_rl.locks import locked
-from silr_rl.processes import Processes, join
-from silr_rl.progress import log
-from silr_rl.records import FORMAT, dump_step, dump_violations
+from silr_rl.models.sources import Serving
+from silr_rl.policies.base import Policy
+from silr_rl.policies.best_of import BestOf, get_preference
+from silr_rl.policies.loading import PolicySpec, make_policy
+from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RewardFunction
-from silr_rl.runs import ADAPTER_WEIGHTS, RunFolder, weights_digest
+from silr_rl.runtime.processes import Processes, join
+from silr_rl.runtime.progress import log
+from silr_rl.store.evaluations import EvaluationFolder
+from silr_rl.store.records import FORMAT
+from silr_rl.store.steps import dump_step, dump_violations
+from silr_rl.store.writing import locked
 from silr_rl.verifier import Verdict, by_family, get_gate
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """How episodes are played. `evaluate` explains the fields."""
-
-    gate: str = "none"
-    limit: int | None = None
-    seed: int = 0
-    max_steps: int = MAX_STEPS
-    max_proposals: int = MAX_PROPOSALS
-    block_size: int = BLOCK_SIZE
 
 
 @dataclass(frozen=True)
@@ -46,7 +35,7 @@ class Evaluation:
     """`summary` is what `silr eval --json` prints."""
 
     summary: Mapping[str, Any]
-    _domain: Domain[Any] = field(repr=False)
+    _env: Env = field(repr=False)
     _episodes: Sequence[Episode] = field(repr=False)
 
     def traces(self) -> Iterator[dict[str, Any]]:
@@ -56,15 +45,15 @@ class Evaluation:
             yield {
                 "format": FORMAT,
                 "scenario": episode.end.scenario,
-                "domain": self._domain.name,
+                "domain": self._env.domain.name,
                 "outcome": episode.outcome.value,
                 "steps": episode.end.steps,
                 "end": dump_violations(episode.end.violations),
                 "proposals": [
                     {
                         "step": proposal.situation.steps,
-                        "state": self._domain.dump(proposal.situation.state),
-                        "prompt": build_prompt(self._domain, proposal.situation, style),
+                        "state": self._env.domain.dump(proposal.situation.state),
+                        "prompt": self._env.prompt(proposal.situation, style),
                         "completion": proposal.text,
                         "applied": proposal.applied,
                         **dump_step(proposal.step),
@@ -75,13 +64,15 @@ class Evaluation:
 
 
 def evaluate(
-    policy: str | Path | Policy,
+    policy: PolicySpec,
     suite: str | Path | Suite,
     *,
     gate: str = "none",
     limit: int | None = None,
+    scenario: str | Iterable[str] | None = None,
     max_steps: int = MAX_STEPS,
     max_proposals: int = MAX_PROPOSALS,
+    joint: bool | None = None,
     temperature: float = 0.0,
     max_tokens: int | None = None,
     seed: int = 0,
@@ -101,13 +92,15 @@ def evaluate(
 
     Args:
         policy: a hub id; a model, adapter or run folder; an OpenAI-compatible endpoint's URL;
-            `blind`, `random`, `planner` or `greedy:<reward>`.
-            The package itself also passes `Policy` functions, which are not public.
+            `blind`, `random`, `planner` or `greedy:<reward>`;
+            a function of an observation, or its name as `file.py:function`; or what `load_policy` gave.
         suite: a built-in name or a scenario file. Without `:split` it is the test split, where there is one.
         gate: the gate that decides which calls are applied; `none` applies every valid call.
         limit: use only the suite's first scenarios.
+        scenario: use only the scenarios with these ids, from any split.
         max_steps: steps in an episode.
         max_proposals: refused proposals after which a step is lost.
+        joint: let one proposal hold several calls, which are verified as one step; by default as a run trained.
         temperature: a model's sampling temperature; 0 is greedy.
         max_tokens: a model's longest completion; by default a run's own setting.
         seed: for sampling, the random baseline and ties.
@@ -123,86 +116,67 @@ def evaluate(
         resume: go on with the evaluation in `out`.
         shard: spread the scenarios over the launched processes, all of which must make this call.
     """
-    require_positive(limit=limit, max_steps=max_steps, max_proposals=max_proposals, max_tokens=max_tokens)
-    require_positive(best_of=best_of)
-    require_temperature(temperature)
-    preferred, preference = get_preference(prefer)
-    if best_of > 1 and not (temperature or callable(policy) or str(policy).strip().lower() == "random"):
-        raise InputError("the best of several needs calls that differ: give a model a temperature above 0")
+    require_positive(limit=limit, best_of=best_of)
+    get_preference(prefer)
+    options = PolicyOptions(
+        temperature, max_tokens, seed, prompt, thinking, Serving(model, concurrency, timeout, retries)
+    )
+    rules, suite = Rules(get_gate(gate), max_steps, max_proposals), as_suite(suite)
     if resume and out is None:
         raise InputError("to resume, name the evaluation's folder with --out")
-    block_size = max(BLOCK_SIZE, 4 * concurrency) if is_endpoint(policy) else BLOCK_SIZE
-    protocol, suite = Protocol(get_gate(gate).name, limit, seed, max_steps, max_proposals, block_size), as_suite(suite)
+    if scenario is not None:
+        if limit or not (ids := [scenario] if isinstance(scenario, str | int) else list(scenario)):
+            raise InputError("give the ids of scenarios, or a limit, and not both")
+        suite = suite.only(ids)
     suite.starts(limit)
-    folder = EvaluationFolder(Path(out).expanduser()) if out else None
-    if folder:
+    if folder := EvaluationFolder(Path(out).expanduser()) if out else None:
         folder.check(resume)
     processes = join() if shard else Processes()
     main = processes.rank == 0
     with locked(folder.path) if folder and main else nullcontext():
-        if callable(policy):
-            act, details = policy, {"policy": getattr(policy, "__name__", type(policy).__name__)}
-        else:
-            options = PolicyOptions(
-                temperature, max_tokens, seed, prompt, thinking, model, concurrency, timeout, retries
-            )
-            act, details = load_policy(str(policy), suite, options)
-            details = {"policy": str(policy), **details}
-        if best_of > 1:
-            act, details = BestOf(act, best_of, preference), {**details, "best_of": best_of, "prefer": preferred}
+        loaded = make_policy(policy, options)
+        env = Env(suite.domain, replace(rules, joint=loaded.joint if joint is None else joint), suite)
+        files = {**domain_digests("domain", suite.domain), **loaded.digests()}
+        loaded = BestOf(loaded, best_of, prefer) if best_of > 1 else loaded
         if folder:
             folder.check(resume)  # again, now that no other evaluation can take it
             processes.gather([None])
-            content = {"scenarios": suite_digest(suite)[:12], "limit": limit, "weights": _weights(details["policy"])}
-            folder.claim({**_settings(details, suite, protocol), **content}, writes=main)
-        evaluation = evaluate_loaded(act, details, suite, protocol, folder.answers if folder else None, processes)
+            content = {"scenarios": suite_digest(suite)[:12], "limit": limit, "weights": files.pop("weights", None)}
+            folder.claim({**_settings(loaded, env, suite, seed), **content}, files, writes=main)
+        store = folder.answers if folder else None
+        evaluation = evaluate_loaded(loaded, suite, env.rules, limit, seed, store, processes)
         if folder and main:
             folder.finish(evaluation.summary, evaluation.traces())
     return evaluation
 
 
 def evaluate_loaded(
-    policy: Policy,
-    details: Mapping[str, Any],
-    suite: Suite,
-    protocol: Protocol,
-    store: Path | None,
-    processes: Processes,
+    policy: Policy, suite: Suite, rules: Rules, limit: int | None, seed: int, store: Path | None, processes: Processes
 ) -> Evaluation:
     """An episode that an endpoint left unanswered is reported apart, and counts in no other figure."""
-
-    def play(policy: Policy, starts: Sequence[Situation]) -> list[Episode]:
-        limits = (protocol.max_steps, protocol.max_proposals)
-        return run_episodes(suite.domain, policy, starts, get_gate(protocol.gate), *limits)
-
-    episodes = play_blocks(play, policy, suite.starts(protocol.limit), store, processes, protocol.block_size)
+    env = Env(suite.domain, rules, suite)
+    episodes = play_blocks(env, policy, suite.starts(limit), store, processes)
     failures = {episode.end.scenario: episode.failure for episode in episodes if episode.failure is not None}
     if len(failures) == len(episodes):
-        raise ConnectionError(f"no episode was answered to its end by {details['policy']}: {episodes[0].failure}")
+        raise ConnectionError(f"no episode was answered to its end by {policy.name}: {episodes[0].failure}")
     results = summarize([episode for episode in episodes if episode.failure is None])
     if failures:
         log.warning("%d episodes met a transport failure and are left out; see `recovery_bounds`.", len(failures))
     summary = {
-        **_settings(details, suite, protocol),
-        "trivial": len(suite.scenarios[: protocol.limit]) - len(episodes),
+        **_settings(policy, env, suite, seed),
+        "trivial": len(suite.scenarios[:limit]) - len(episodes),
         **results,
         "transport_failures": len(failures),
         "unanswered": failures,
         "recovery_bounds": [(results["recovered"] + luck) / len(episodes) for luck in (0, len(failures))],
     }
-    return Evaluation(summary, suite.domain, episodes)
+    return Evaluation(summary, env, episodes)
 
 
-def _settings(details: Mapping[str, Any], suite: Suite, protocol: Protocol) -> dict[str, Any]:
-    played = {key: getattr(protocol, key) for key in ("gate", "seed", "max_steps", "max_proposals")}
-    return {"format": FORMAT, **details, "suite": suite.name, **played}
-
-
-def _weights(policy: str) -> str | None:
-    """An adapter's digest, since a folder may be trained anew under the same name."""
-    path = Path(policy).expanduser()
-    adapters = [folder for folder in (path, RunFolder(path).adapter) if (folder / ADAPTER_WEIGHTS).is_file()]
-    return weights_digest(adapters[0])[:12] if adapters else None
+def _settings(policy: Policy, env: Env, suite: Suite, seed: int) -> dict[str, Any]:
+    rules = {"gate": env.rules.gate.name, "max_steps": env.rules.max_steps, "max_proposals": env.rules.max_proposals}
+    rules |= {"joint": True} if env.rules.joint else {}
+    return {"format": FORMAT, "policy": policy.name, **policy.settings(env), "suite": suite.name, "seed": seed, **rules}
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

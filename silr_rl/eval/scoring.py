@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.episodes import try_mixed_texts
 from silr_rl.domains.suites import begin, read_scenario
+from silr_rl.env.rules import Env, Rules, step_each
 from silr_rl.errors import InputError, located
-from silr_rl.files import fold_keys, read_objects
 from silr_rl.rewards.arms import RewardFunction
+from silr_rl.store.reading import fold_keys, read_objects
 from silr_rl.verifier import VerifiedStep
 
 
-def score_file(path: Path, rewards: Mapping[str, RewardFunction], backend: str | None = None) -> list[dict[str, Any]]:
+def score_file(
+    path: Path, rewards: Mapping[str, RewardFunction], backend: str | None = None, joint: bool = False
+) -> list[dict[str, Any]]:
     """A result for each line. A bad scenario is an error; a bad action is a verdict."""
     scenarios, texts = [], []
     for place, record in read_objects(path):
@@ -26,11 +28,14 @@ def score_file(path: Path, rewards: Mapping[str, RewardFunction], backend: str |
         texts.append(action if isinstance(action, str) else json.dumps(action))
     if not scenarios:
         raise InputError(f"{path}: holds nothing to score")
-    starts = [(scenario.domain, start) for scenario, start in zip(scenarios, begin(scenarios), strict=True)]
+    starts = [
+        (Env(scenario.domain, Rules(joint=joint)), start)
+        for scenario, start in zip(scenarios, begin(scenarios), strict=True)
+    ]
     results = []
-    for scenario, (step, _) in zip(scenarios, try_mixed_texts(starts, texts), strict=True):
+    for scenario, made in zip(scenarios, step_each(starts, texts), strict=True):
         with located(scenario.place):
-            results.append({"id": scenario.id, **scored_step(step, rewards)})
+            results.append({"id": scenario.id, **scored_step(made.step, rewards)})
     return results
 
 

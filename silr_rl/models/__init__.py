@@ -1,1 +1,1 @@
-"""Loading language models, and running them so that shared prefixes are encoded once."""
+"""Language models, local or served: finding, loading, sampling and scoring."""

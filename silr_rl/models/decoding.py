@@ -51,18 +51,13 @@ def prefill(model: Any, prompts: Sequence[Sequence[int]], known: Encoded | None 
 
 
 @torch.no_grad()
-def generate_shared(
-    model: Any, prompts: Sequence[Sequence[int]], sampling: Sampling, generator: torch.Generator | None = None
-) -> list[list[int]]:
-    """A completion for each prompt, end token included. Samples are independent but share work while they agree."""
-    return complete(model, prefill(model, prompts), sampling, generator)
-
-
-@torch.no_grad()
 def complete(
     model: Any, begun: Prefill, sampling: Sampling, generator: torch.Generator | None = None
 ) -> list[list[int]]:
-    """Draw as far as the logits at hand reach, encode what was drawn together with its drafts, and repeat."""
+    """A completion for each prompt, end token included. Samples are independent but share work while they agree.
+
+    Draw as far as the logits at hand reach, encode what was drawn together with its drafts, and repeat.
+    """
     forest, nodes, logits = begun
     completions: list[list[int]] = [[] for _ in forest.ends]
     tips = dict(enumerate(forest.ends))

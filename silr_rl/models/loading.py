@@ -1,12 +1,12 @@
 """Models and tokenizers from the hub or a folder, with failures turned into plain errors."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub.errors import HFValidationError
 from peft import PeftConfig, PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -53,7 +53,7 @@ def load_model(
         shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
         tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
         if not tokenizer.chat_template:
-            raise ValueError("it has no chat template, so use an instruction-tuned model")
+            raise ValueError("it is not a chat model, since it has no chat template; use an instruction-tuned one")
         # Some templates refuse a system message; better to learn that before the weights are downloaded.
         encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
         if not weights:
@@ -86,28 +86,6 @@ def encode_prompts(
     return list(encoded["input_ids"])
 
 
-def encode_with_room(
-    context: float,
-    tokenizer: Any,
-    max_tokens: int,
-    template_options: Mapping[str, Any],
-    prompts: Sequence[Any],
-    advice: str = "shorten either",
-) -> list[list[int]]:
-    """A prompt is never cut: one that leaves no room for the answer is an error."""
-    encoded = encode_prompts(tokenizer, prompts, template_options)
-    if (longest := max(map(len, encoded))) + max_tokens > context:
-        raise InputError(
-            f"a prompt of {longest:,} tokens and an answer of up to {max_tokens:,} exceed the model's context"
-            f" of {context:,}; {advice}"
-        )
-    return encoded
-
-
-def context_length(model: Any) -> float:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
-
-
 def end_token_ids(model: Any, tokenizer: Any) -> list[int]:
     """The tokens that end a completion. The first is the one that the chat template puts after an answer."""
     declared = model.generation_config.eos_token_id
@@ -129,7 +107,8 @@ def explained(source: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub, the file formats and the model classes each raise their own kinds
         cause = first_line(error)
-        if not Path(source).exists():
+        # Other errors are about a model that was found.
+        if not Path(source).exists() and isinstance(error, OSError | HFValidationError):
             looks_local = source.count("/") > 1 or source.startswith((".", "/", "~"))
             cause = "no such folder" + ("" if looks_local else f", and the hub did not supply it: {cause}")
         raise InputError(f"cannot load the model {source!r}: {cause}") from error

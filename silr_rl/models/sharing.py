@@ -7,7 +7,7 @@ import torch
 
 from silr_rl.errors import first_line
 from silr_rl.models.prefix_tree import Forest, forward_arguments
-from silr_rl.progress import log
+from silr_rl.runtime.progress import log
 
 _PROMPTS = ((5, 6, 7, 8), (5, 9, 10, 11, 12, 13))
 _NEXT_TOKENS = (14, 15)

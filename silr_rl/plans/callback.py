@@ -6,15 +6,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
 
-from silr_rl.agent.speakers import chat, read_object
 from silr_rl.errors import InputError, located, one_of
+from silr_rl.models.requests import chat, read_object
 from silr_rl.plans.files import read_cohort
 from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules
 from silr_rl.plans.prose import read_stages
 from silr_rl.plans.reference import read_reference
 from silr_rl.plans.routes import route_from_stages
-from silr_rl.records import FORMAT, check_format
 from silr_rl.rewards.callback import completion_text
+from silr_rl.store.records import FORMAT, check_format
 
 if TYPE_CHECKING:
     from datasets import Dataset

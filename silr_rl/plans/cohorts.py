@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, require_positive
-from silr_rl.files import require_new_file, write_json
 from silr_rl.plans.fold import fold
 from silr_rl.plans.routes import Route, Transition, Value
-from silr_rl.records import FORMAT
+from silr_rl.store.records import FORMAT
+from silr_rl.store.writing import require_new_file, write_json
 
 MAX_ROUTES = 2_000
 

@@ -9,7 +9,8 @@ from statistics import median_low
 from typing import Any
 
 from silr_rl.errors import located, require_positive
-from silr_rl.eval.asking import Journal, Serving, Voice
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.sources import Serving
 from silr_rl.plans.files import Entry, read_cohort
 from silr_rl.plans.fold import interior, sign, splice
 from silr_rl.plans.obligations import Rules, Ruling, make_rules, packet_of, seam_skips
@@ -81,10 +82,10 @@ def run_optimiser(
         "score_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "raw", entry.reference())),
         "gate_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "gate", entry.reference())),
     }
-    voice = Voice(policy, Serving(**serving)) if policy else None
-    choose = model_search(voice, Journal.at(replies)) if voice else random_search(seed)
+    model = NamedModel(policy, Serving(**serving)) if policy else None
+    choose = model_search(model, Journal.at(replies)) if model else random_search(seed)
     tables = {name: _optimised(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
-    author = voice.name if voice else f"a random search with seed {seed}"
+    author = model.name if model else f"a random search with seed {seed}"
     notes = [*cohort_notes(routes), f"{rounds} revisions a route by {author}. Every number is the reference table's."]
     return experiment("optimiser", cohort, tables, notes, author=author, rounds=rounds)
 
@@ -114,10 +115,10 @@ def run_coauthor(
         return _begin(routes, begin)
 
     arms = {name: under(*condition) for name, condition in CONDITIONS.items()}
-    voice = Voice(policy, Serving(**serving)) if policy else None
-    choose = model_search(voice, Journal.at(replies), _briefing) if voice else informed_search
+    model = NamedModel(policy, Serving(**serving)) if policy else None
+    choose = model_search(model, Journal.at(replies), _briefing) if model else informed_search
     tables = {name: _evaded(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
-    author = voice.name if voice else "a search that runs the rules"
+    author = model.name if model else "a search that runs the rules"
     notes = [
         *cohort_notes(routes),
         f"{rounds} revisions a route by {author}. A merged stage keeps the first one's numbers.",

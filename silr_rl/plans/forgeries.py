@@ -12,7 +12,7 @@ from silr_rl.plans.rates import experiment, rate
 from silr_rl.plans.replay import check_by_replay, planned_calls, play, route_of
 from silr_rl.plans.revisions import restate
 from silr_rl.plans.routes import Route
-from silr_rl.progress import Progress
+from silr_rl.runtime.progress import Progress
 
 
 def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from silr_rl.agent.speakers import Field, Request, chat, read_object
 from silr_rl.errors import InputError
-from silr_rl.eval.asking import Journal, Serving, Voice
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.requests import Field, Request, chat, read_object
+from silr_rl.models.sources import Serving
 from silr_rl.plans.experiments import cohort_notes, costliest
 from silr_rl.plans.files import read_cohort
 from silr_rl.plans.fold import interior, splice
@@ -57,18 +58,18 @@ def run_ladder(
     }
     notes = [*cohort_notes(routes), "The rungs differ in their units, so their rates cannot be pooled."]
     if judge:
-        voice, journal = Voice(judge, Serving(**serving)), Journal.at(replies)
+        model, journal = NamedModel(judge, Serving(**serving)), Journal.at(replies)
 
         def ask(system: str, questions: Sequence[tuple[str, Field]]) -> list[str | None]:
             requests = [Request(chat(system, text), 16, (field,)) for text, field in questions]
-            said = [read_object(reply.text) for reply in journal.ask_all(voice, requests, "judging, question")]
+            said = [read_object(reply.text) for reply in journal.ask_all(model, requests, "judging, question")]
             found = [
                 (str(each.get(f.name, "")).strip().lower(), f) for each, (_, f) in zip(said, questions, strict=True)
             ]
             return [text if text in field.options else None for text, field in found]
 
         tables |= _blinded(ask, [t for _, t in seams], [t for _, t in edges]) | _full_context(ask, pairs, seed)
-        notes.append(f"The judge is {voice.name}, asked once and greedily.")
+        notes.append(f"The judge is {model.name}, asked once and greedily.")
     else:
         notes.append("The blinded and the full-context judge are left out; name a model with --judge.")
     tables["typed_state"] = {

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from silr_rl.errors import InputError, brief, gist
-from silr_rl.imports import import_named
 from silr_rl.plans.fold import fold
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.routes import Route, State, Transition, Value, differences, name_of, same, spell
+from silr_rl.runtime.imports import import_named
 
 Mode = Literal["raw", "gate", "dock"]
 # Is given a transition and its two states. None or True discharges it; False, or a text for the author, does not.

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from silr_rl.agent.speakers import Field, Request, chat, read_object
 from silr_rl.errors import InputError
-from silr_rl.eval.asking import Journal, Voice
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.requests import Field, Request, chat, read_object
 from silr_rl.plans.obligations import Mode, Rules, Ruling
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.revisions import outline, revisions
@@ -113,7 +113,7 @@ def informed_search(turns: Sequence[Turn]) -> list[Edit | None]:
     return [pick(*turn) for turn in turns]
 
 
-def model_search(voice: Voice, journal: Journal, briefing: Callable[[Trajectory], str] = lambda _: "") -> Chooser:
+def model_search(model: NamedModel, journal: Journal, briefing: Callable[[Trajectory], str] = lambda _: "") -> Chooser:
     """The model sees the draft and its feedback, and names one of the edits that it has not yet tried on that draft."""
 
     def request(trajectory: Trajectory, options: Mapping[Edit, Revision]) -> Request:
@@ -125,7 +125,7 @@ def model_search(voice: Voice, journal: Journal, briefing: Callable[[Trajectory]
         return Request(chat(_EDITS + briefing(trajectory), asked), 16, (Field("edit", labels),))
 
     def choose(turns: Sequence[Turn]) -> list[Edit | None]:
-        replies = journal.ask_all(voice, [request(*turn) for turn in turns], "revising, route")
+        replies = journal.ask_all(model, [request(*turn) for turn in turns], "revising, route")
         said = [str(read_object(reply.text).get("edit")).strip().lower() for reply in replies]
         return [
             {f"{v} {k}": (v, k) for v, k in options}.get(text) for (_, options), text in zip(turns, said, strict=True)

@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.speakers import Request, chat, read_object
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, located, require_positive
-from silr_rl.eval.asking import Serving, Voice, journal_for
-from silr_rl.files import fold_keys, json_lines, read_text, require_new_file, write_text
+from silr_rl.models.journal import NamedModel, journal_for
+from silr_rl.models.requests import Request, chat, read_object
+from silr_rl.models.sources import Serving
 from silr_rl.plans.files import read_entries
 from silr_rl.plans.routes import MAX_AMOUNT, Route, Transition, read_price, read_state, route_from_stages
-from silr_rl.records import FORMAT
+from silr_rl.store.reading import fold_keys, read_text
+from silr_rl.store.records import FORMAT
+from silr_rl.store.writing import json_lines, require_new_file, write_text
 
 MAX_STAGES = 64
 _SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
@@ -60,7 +62,10 @@ def type_plans(
     """
     require_positive(attempts=attempts, max_tokens=max_tokens, limit=limit)
     require_new_file(out := Path(out).expanduser())
-    texts, voice = dict(list(_read_texts(Path(plans).expanduser()).items())[:limit]), Voice(policy, Serving(**serving))
+    texts, model = (
+        dict(list(_read_texts(Path(plans).expanduser()).items())[:limit]),
+        NamedModel(policy, Serving(**serving)),
+    )
     turns: dict[str, list[str]] = {name: [] for name in texts}
     typed: dict[str, Route] = {}
     log: dict[str, dict[str, Any]] = {}
@@ -68,11 +73,11 @@ def type_plans(
         for attempt in range(1, attempts + 1):
             waiting = [name for name in texts if name not in typed]
             requests = [Request(chat(_SYSTEM, *_EXAMPLE, texts[name], *turns[name]), max_tokens) for name in waiting]
-            for name, reply in zip(waiting, journal.ask_all(voice, requests, f"attempt {attempt}, plan"), strict=True):
+            for name, reply in zip(waiting, journal.ask_all(model, requests, f"attempt {attempt}, plan"), strict=True):
                 log[name] = {"id": name, "attempts": attempt, "error": None}
                 try:
                     route = _read_typed(name, read_object(reply.text), texts[name])
-                    typed[name] = replace(route, carried={"typed_by": f"model: {voice.name}", "text": texts[name]})
+                    typed[name] = replace(route, carried={"typed_by": f"model: {model.name}", "text": texts[name]})
                 except InputError as error:
                     log[name]["error"] = str(error)
                     turns[name] += [reply.text, f"That is not valid: {error}. Write the whole JSON again."]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located
-from silr_rl.files import fold_keys
 from silr_rl.plans.routes import Route, Transition, Value, differences, name_of, read_price, read_value, spell
+from silr_rl.store.reading import fold_keys
 
 Deltas = Mapping[str, tuple[Value, Value]]
 

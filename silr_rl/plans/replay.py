@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from silr_rl.agent.episodes import try_texts
-from silr_rl.agent.parsing import format_call
-from silr_rl.domains.search import find_recovery
 from silr_rl.domains.suites import Scenario, Suite, as_suite, begin
+from silr_rl.env.parsing import format_call
+from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, brief, listing, require_positive
-from silr_rl.files import json_lines, require_new_file, write_text
 from silr_rl.plans.obligations import Uncovered, undischarged
 from silr_rl.plans.routes import Route, Transition, differences
-from silr_rl.records import FORMAT
 from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
-from silr_rl.verifier import VerifiedStep
+from silr_rl.search.planner import find_recovery
+from silr_rl.store.records import FORMAT
+from silr_rl.store.writing import json_lines, require_new_file, write_text
+from silr_rl.verifier import Gate, VerifiedStep
 
 
 def replay_plans(
@@ -48,11 +48,11 @@ def play(scenario: Scenario, calls: Sequence[str]) -> list[VerifiedStep]:
     """Each call is applied, safe or not. Nothing follows a collapse."""
     [here], steps = begin([scenario]), []
     for text in calls:
-        [trial] = try_texts(scenario.domain, [here], [text])
-        steps.append(trial.step)
-        if not trial.step.after.complete:
+        [made] = Env(scenario.domain, Rules(Gate("none"))).step([here], [text])
+        steps.append(made.step)
+        if not made.step.after.complete:
             break
-        here = here.after(trial)
+        here = made.next
     return steps
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.files import fold_keys
-from silr_rl.records import FORMAT, check_format
+from silr_rl.store.reading import fold_keys
+from silr_rl.store.records import FORMAT, check_format
 
 # No sum of a route's amounts can then overflow.
 MAX_AMOUNT = 1e100

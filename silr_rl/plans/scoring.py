@@ -8,14 +8,14 @@ from typing import Any, get_args
 
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import InputError, located, one_of
-from silr_rl.files import read_text
 from silr_rl.plans.files import Entry, read_cohort, read_entries
 from silr_rl.plans.fold import observations, predictions, retargeted, sign
 from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules, moved_ends, packet_of, seam_skips
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.replay import check_by_replay
 from silr_rl.plans.routes import Route
-from silr_rl.records import FORMAT
+from silr_rl.store.reading import read_text
+from silr_rl.store.records import FORMAT
 
 
 def score_plans(

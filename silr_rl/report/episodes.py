@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import printable
-from silr_rl.records import load_step, read_log
 from silr_rl.report.blocks import Episodes, Record
+from silr_rl.store.records import read_log
+from silr_rl.store.steps import load_step
 
 EPISODES_PER_OUTCOME = 25
 

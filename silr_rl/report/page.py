@@ -11,13 +11,13 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from silr_rl.errors import InputError, require_positive
-from silr_rl.files import require_new_file, require_new_folder, write_bytes, write_text
-from silr_rl.progress import Progress
-from silr_rl.records import stored_record
 from silr_rl.report.blocks import Episodes, Figure, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
 from silr_rl.report.sources import read_parts
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.records import stored_record
+from silr_rl.store.writing import require_new_file, require_new_folder, write_bytes, write_text
 
 _MARK = '<meta name="generator" content="silr_rl">'
 _MEDIA = {"csv": "text/csv", "tex": "application/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}

@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from silr_rl.errors import InputError, located
-from silr_rl.eval.folders import EvaluationFolder
-from silr_rl.files import read_objects
-from silr_rl.records import check_format, stored_record
 from silr_rl.report.blocks import Block, Record
 from silr_rl.report.contents import (
     audit,
@@ -24,7 +21,10 @@ from silr_rl.report.contents import (
     training,
 )
 from silr_rl.report.episodes import traced_episodes
-from silr_rl.runs import COMPARISON, COMPARISON_PLAN, RunFolder
+from silr_rl.store.evaluations import EvaluationFolder
+from silr_rl.store.reading import read_objects
+from silr_rl.store.records import check_format, stored_record
+from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
 # Each kind of result is shown by the module of its name.
 CONTENTS = {
@@ -98,7 +98,7 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
             if record.get(key) is not None
         ]
         title = f"Recovery on {record['suite']}, {', '.join(settings)}"
-        return Part(path, f"Evaluation of {name}", training.recovery_blocks(title, {name: record}, featured=name))
+        return Part(path, f"Evaluation of {name}", training.result_blocks(title, {name: record}, featured=name))
     if "proposals" in record:
         episodes = traced_episodes(path.stem, path, per_outcome)
         return Part(path, f"Traces in {path.name}", [f"The viewer below holds {episodes.label}.", episodes])

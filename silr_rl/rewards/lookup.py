@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from silr_rl.errors import InputError, brief, gist, unknown
-from silr_rl.imports import import_named
 from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall
-from silr_rl.verifier import Call, Verdict, VerifiedStep
+from silr_rl.runtime.imports import import_named
+from silr_rl.verifier import Verdict, VerifiedStep
 
 # The trainer squares rewards in float32, which would overflow a little above this.
 MAX_REWARD = 1e18
@@ -32,9 +33,13 @@ class Reward:
         score = STALL_REWARD if self.stall_guard and is_stall(step) else self._checked(step)
         return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
 
+    def for_proposal(self, step: VerifiedStep, applied: bool) -> float:
+        """Where rewards add up. A strict gate refuses some safe calls, and repeating one must not pay."""
+        return self(step) if applied else min(self(step), -self.step_cost)
+
     def _checked(self, step: VerifiedStep) -> float:
         try:
-            score = self.function(step if self.function in ARMS.values() else _private_copy(step))
+            score = self.function(step if self.function in ARMS.values() else copy(step))
         except Exception as error:  # a user's function may raise anything
             raise self._failure(f"raised {gist(error)}", step) from error
         if not isinstance(score, _NUMBER) or not abs(score) < math.inf:
@@ -48,16 +53,6 @@ class Reward:
             f"the reward {self.name!r} {what}, on a step with the verdict {step.verdict}"
             f" and the call {brief(step.call, 200)}, from {dict(step.before.severity)} to {dict(step.after.severity)}"
         )
-
-
-def _private_copy(step: VerifiedStep) -> VerifiedStep:
-    """Steps share their states with other arms and with the episode, so a user's function must not edit those."""
-    start, before, after = (
-        replace(state, severity=dict(state.severity), margins=dict(state.margins))
-        for state in (step.start, step.before, step.after)
-    )
-    call = step.call and Call(step.call.name, dict(step.call.arguments))
-    return VerifiedStep(call, step.verdict, step.reason, start, before, before if step.after is step.before else after)
 
 
 def get_reward(

@@ -7,7 +7,7 @@ from typing import Any
 from peft import LoraConfig, get_peft_model_state_dict, load_peft_weights, set_peft_model_state_dict
 
 from silr_rl.errors import InputError, first_line
-from silr_rl.runs import ADAPTER_WEIGHTS
+from silr_rl.store.runs import ADAPTER_WEIGHTS
 from silr_rl.train.checkpoints import flush_to_disk, open_weights_to_readers
 
 

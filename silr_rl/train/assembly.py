@@ -1,9 +1,9 @@
 """Putting model, adapter, dataset and trainer together, which is also the last check of a configuration."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from datasets import Dataset
@@ -12,18 +12,12 @@ from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_s
 
 from silr_rl.errors import InputError, first_line, located, unknown
 from silr_rl.models.loading import load_model, loading_options
-from silr_rl.runs import RunFolder
+from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import check_adapter
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.recorder import Recorder
-from silr_rl.train.tasks import Task
+from silr_rl.train.tasks.base import Task
 from silr_rl.train.trainer import SharedPromptTrainer
-
-
-class Assembly(NamedTuple):
-    trainer: SharedPromptTrainer
-    recorder: Recorder
-    teach: Callable[[], None]
 
 
 def load_trainable(config: TrainConfig, args: Any, lora: Any, *, weights: bool = True) -> tuple[Any, Any]:
@@ -65,15 +59,14 @@ def _check_optimizer(trainer: SharedPromptTrainer) -> None:
     get_scheduler(args.lr_scheduler_type, stand_in, args.get_warmup_steps(steps), steps, args.lr_scheduler_kwargs)
 
 
-def make_trainer(run: RunFolder, config: TrainConfig, args: Any, lora: Any, task: Task) -> Assembly:
+def make_trainer(run: RunFolder, task: Task, args: Any, lora: Any) -> tuple[SharedPromptTrainer, Recorder]:
     """Comes before the run's folder is claimed, so that whatever TRL refuses is refused before any work."""
-    model, tokenizer = load_trainable(config, args, lora)
+    model, tokenizer = load_trainable(config := task.config, args, lora)
     if config.warm_start.adapter and not run.warm.is_dir():
         with located("warm_start.adapter"):
             check_adapter(model, Path(config.warm_start.adapter).expanduser())
-    rows, encode, *_ = task.prompting(model, tokenizer, args)
-    encode([row["prompt"] for row in rows])
-    feed = task.feed(run, model, tokenizer, args)
+    rows, recorder = task.prepare(model, tokenizer, args).rows, Recorder(run, args, task.logs, task.status)
+    options = task.trainer_options(recorder, args)
     # TRL drops a batch that it cannot fill, so a small suite is repeated.
     copies = math.ceil(args.generation_batch_size / args.num_generations / len(rows))
     try:
@@ -82,16 +75,14 @@ def make_trainer(run: RunFolder, config: TrainConfig, args: Any, lora: Any, task
             processing_class=tokenizer,
             args=args,
             train_dataset=Dataset.from_list(rows * copies),
-            reward_funcs=feed.reward_func,
-            callbacks=[feed.recorder],
+            callbacks=[recorder],
             share_prompts=config.share_prompts,
-            encode=encode,
-            **feed.options,
+            **options,
         )
         _check_optimizer(trainer)
     except (ValueError, TypeError, ImportError, RuntimeError) as error:
         raise InputError(f"the trainer refuses this configuration: {first_line(error)}") from error
     for printer in (PrinterCallback, ProgressCallback):  # they write to standard output, which is for results
         trainer.remove_callback(printer)
-    feed.recorder.trainer = trainer
-    return Assembly(trainer, feed.recorder, feed.teach)
+    recorder.trainer = trainer
+    return trainer, recorder

@@ -2,34 +2,60 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from trl.trainer.utils import pad
 
-from silr_rl.train.episodes import Sample
+
+class Sample(NamedTuple):
+    """The tokens of one proposal. vLLM also gives its log-probabilities and the tokens that it sampled among."""
+
+    prompt: list[int]
+    completion: list[int]
+    log_probs: list[float | None] | None = None
+    support: list[list[int]] | None = None
 
 
-def turn_batch(
-    samples: Sequence[Sample], advantages: Sequence[float], parts: int, most: int, pad_token: int
-) -> dict[str, Any]:
+class Batch(NamedTuple):
+    """This process's proposals with their advantages, and all processes' scores by group, and metrics."""
+
+    samples: list[Sample]
+    advantages: list[float]
+    scores: list[list[float]]
+    metrics: dict[str, float]
+
+
+def trl_metrics(batch: Batch, ends: Sequence[tuple[int, bool]], name: str, weight: float) -> dict[str, float]:
+    """What TRL logs of a batch of its own. `ends` has each completion's length, and whether it was cut off."""
+    scores, metrics = np.array(batch.scores), {"completions/clipped_ratio": fmean(cut for _, cut in ends)}
+    for kind, lengths in {"": [n for n, _ in ends], "_terminated": [n for n, cut in ends if not cut] or [0]}.items():
+        metrics |= {f"completions/{f.__name__}{kind}_length": float(f(lengths)) for f in (np.mean, np.min, np.max)}
+    mean, spread = float(scores.mean()), float(scores.std(ddof=1))
+    metrics |= {f"rewards/{name}/mean": mean, f"rewards/{name}/std": spread}
+    tied = float(np.isclose(scores.std(axis=1, ddof=1), 0).mean())
+    return metrics | {"reward": weight * mean, "reward_std": abs(weight) * spread, "frac_reward_zero_std": tied}
+
+
+def loss_inputs(batch: Batch, parts: int, most: int, pad_token: int, multiple: int | None) -> dict[str, Any]:
     """Rows for `parts` micro-batches of one size, on every process the same: `most` is the most samples that any has.
 
     Episodes differ in length, so the gaps are filled with rows that have no completion and add nothing to the loss.
     """
-    size = math.ceil(most / parts)
+    samples, size = batch.samples, math.ceil(most / parts)
     rows: list[tuple[Sample, float]] = []
     for part in np.array_split(np.arange(len(samples)), parts):
-        rows += [(samples[place], advantages[place]) for place in part]
+        rows += [(samples[place], batch.advantages[place]) for place in part]
         rows += [(Sample(samples[part[0]].prompt, []), 0.0)] * (size - len(part))
 
     def padded(lists: Sequence[Sequence[Any]], filler: Any, side: str = "right") -> Any:
         kind = torch.float32 if isinstance(filler, float) else torch.long
-        return pad([torch.tensor(values, dtype=kind) for values in lists], filler, side)
+        return pad([torch.tensor(values, dtype=kind) for values in lists], filler, side, multiple)
 
     prompts, completions = [sample.prompt for sample, _ in rows], [sample.completion for sample, _ in rows]
-    batch = {
+    inputs = {
         "prompt_ids": padded(prompts, pad_token, "left"),
         "prompt_mask": padded([[1] * len(prompt) for prompt in prompts], 0, "left"),
         "completion_ids": padded(completions, pad_token),
@@ -38,7 +64,8 @@ def turn_batch(
     }
     if samples[0].log_probs is not None:
         log_probs = [[math.nan if value is None else value for value in s.log_probs or ()] for s, _ in rows]
-        batch["sampling_per_token_logps"] = padded(log_probs, 0.0)
+        inputs["sampling_per_token_logps"] = padded(log_probs, 0.0)
     if samples[0].support is not None:
-        batch["sampling_mask"] = pad([padded(sample.support or [[-1]], -1) for sample, _ in rows], -1)
-    return batch
+        among = [pad([*map(torch.tensor, sample.support or [[-1]])], -1) for sample, _ in rows]
+        inputs["sampling_mask"] = pad(among, -1, "right", multiple)
+    return inputs

@@ -10,9 +10,9 @@ from traceback import walk_tb
 from typing import Any
 
 from silr_rl.errors import first_line
-from silr_rl.files import write_json
-from silr_rl.records import FORMAT
-from silr_rl.runs import CHECKPOINT_STATE, RunFolder
+from silr_rl.store.records import FORMAT
+from silr_rl.store.runs import CHECKPOINT_STATE, RunFolder
+from silr_rl.store.writing import write_json
 
 
 def seal_checkpoint(run: RunFolder, step: int, state: Mapping[str, Any], keep: int | None) -> None:

@@ -6,17 +6,21 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from silr_rl.agent.prompts import Style, default_max_tokens
 from silr_rl.answers.channels import NLI_MODEL
-from silr_rl.answers.rewards import get_arm
+from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.files import fold_keys, parse_yaml, read_text
-from silr_rl.records import FORMAT, check_format
 from silr_rl.rewards.advantages import Advantage
 from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
-from silr_rl.rewards.credit import Credit
 from silr_rl.rewards.lookup import get_reward
+from silr_rl.runtime.progress import log
+from silr_rl.store.reading import fold_keys, parse_yaml, read_text
+from silr_rl.store.records import FORMAT, check_format, flatten
+from silr_rl.store.runs import RunFolder
+from silr_rl.train.idle_keys import idle_keys
+from silr_rl.train.tasks import TASKS, task_of
 from silr_rl.verifier import get_gate
+
+Credit = Literal["step", "episode", "return_to_go", "episode_step"]
 
 # Where the defaults depart from TRL's and PEFT's own. They are tuned for the default model on a CPU.
 GRPO_DEFAULTS: Mapping[str, Any] = {
@@ -33,18 +37,6 @@ GRPO_DEFAULTS: Mapping[str, Any] = {
     "save_steps": 50,
     "save_total_limit": 2,
 }
-ANSWERS_GRPO_DEFAULTS: Mapping[str, Any] = {
-    "max_steps": 100,
-    "num_generations": 4,
-    "per_device_train_batch_size": 8,
-    "max_completion_length": 128,
-    "learning_rate": 2e-5,
-    "entropy_coef": 0.0,
-}
-_RECOVERY_KEYS = (
-    *("backend", "stall_guard", "step_cost", "recovery_bonus", "gate", "horizon"),
-    *("credit", "discount", "step_weight", "max_proposals", "prompt"),
-)
 LORA_DEFAULTS: Mapping[str, Any] = {
     "r": 16,
     "lora_alpha": 32,
@@ -93,7 +85,7 @@ class Answers(_Section):
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
-    task: Literal["recovery", "answers"] = "recovery"
+    task: str = "recovery"
     seed: int = Field(default=0, ge=0, lt=2**31)
     model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -110,6 +102,7 @@ class TrainConfig(_Section):
     discount: float = Field(default=0.95, ge=0, le=1)
     step_weight: float = Field(default=1.0, ge=0)
     max_proposals: int = Field(default=3, ge=1)
+    joint: bool = False
     prompt: Style = "compact"
     thinking: bool | None = None
     share_prompts: bool = True
@@ -123,20 +116,18 @@ class TrainConfig(_Section):
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_task(cls, given: Any) -> Any:
-        if str(given.get("task")).strip().lower() != "answers":
-            return given
-        return {"reward": "ra_msd", **given, "warm_start": {"steps": 0, **dict(given.get("warm_start", {}))}}
+        defaults = task_of(given).defaults
+        sections = {
+            key: {**section, **dict(given.get(key, {}))} for key, section in defaults.items() if key in _SECTIONS
+        }
+        return {**defaults, **given, **sections}
 
     @model_validator(mode="after")
     def _keys_of_the_task(self) -> Self:
-        """A key that the task would ignore is refused, so that nobody believes that it had an effect."""
-        for key in _RECOVERY_KEYS if self.task == "answers" else ("answers",):
-            if getattr(self, key) != type(self).model_fields[key].default:
-                raise ValueError(f"{key} has no effect with `task: {self.task}`")
-        if self.task == "answers" and self.warm_start.steps:
-            raise ValueError("questions have no warm start of their own; give warm_start.adapter, or no steps")
-        if self.task == "answers" and "suite" not in self.model_fields_set:
-            raise ValueError("`task: answers` needs a `suite`: a file of questions")
+        task = TASKS[self.task]
+        for key in self.changed().keys() & {key for other in TASKS.values() for key in other.keys} - {*task.keys}:
+            raise ValueError(f"{key} has no effect with `task: {self.task}`")
+        task.check(self)
         return self
 
     @field_validator("task", "dtype", "advantage", "credit", "prompt", mode="before")
@@ -152,21 +143,16 @@ class TrainConfig(_Section):
     @field_validator("reward", mode="plain")
     @classmethod
     def _known_reward(cls, reward: Any, info: Any) -> Any:
-        if info.data.get("task") == "answers":
-            return get_arm(reward).name
-        if callable(reward):
-            return reward
-        name = get_reward(reward := str(reward).strip()).name
-        return reward if ":" in reward else name
+        name = task_of(info.data).reward_name(reward := reward if callable(reward) else str(reward).strip())
+        return reward if callable(reward) or ":" in reward else name
 
     @field_validator("grpo", "lora")
     @classmethod
     def _over_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
         if info.field_name == "lora":
             return {**LORA_DEFAULTS, **given}
-        room = default_max_tokens(info.data.get("prompt", "compact"), info.data.get("thinking"))
-        own = ANSWERS_GRPO_DEFAULTS if info.data.get("task") == "answers" else {"max_completion_length": room}
-        return {**GRPO_DEFAULTS, **own, **given}
+        room = default_max_tokens(*(info.data.get(key) for key in ("prompt", "thinking", "joint")))
+        return {**GRPO_DEFAULTS, "max_completion_length": room, **given}
 
     @field_validator("credit")
     @classmethod
@@ -175,12 +161,17 @@ class TrainConfig(_Section):
             raise ValueError("lexicographic advantages rank the verdicts at one state, so they need `credit: step`")
         return credit
 
+    def changed(self) -> dict[str, Any]:
+        return {key: value for key, value in self if value != type(self).model_fields[key].default}
+
     def record(self) -> dict[str, Any]:
         """The configuration as JSON, which `load_config` reads back."""
         reward = self.reward
         if callable(reward):
             reward = f"{reward.__module__}:{get_reward(reward).name}"
-        return {"format": FORMAT, **self.model_dump(mode="json", exclude={"reward"}), "reward": reward}
+        # A comparison's default folder is named after this record, so a later key stays out unless it is set.
+        left_out = {"reward", *({"joint"} - self.changed().keys())}
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude=left_out), "reward": reward}
 
 
 _SECTIONS: Mapping[str, type[_Section] | None] = {
@@ -197,6 +188,11 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
 
     The fields under `grpo` and `lora` belong to TRL and PEFT, and are checked when a run starts.
     """
+    return read_config(path, overrides or {}, begun=False)
+
+
+def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun: bool) -> TrainConfig:
+    """Work that has `begun`, and a run's own file, may hold keys without an effect. Those only get a warning."""
     settings: dict[str, Any] = {}
     if not isinstance(path, str | Path | None):
         raise InputError(f"expected a file's path, not {brief(path)}; pass settings as load_config(overrides=...)")
@@ -211,14 +207,21 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
     in_file = set(settings)
     overridden: dict[str, Any] = {}
     for target in (settings, overridden):
-        _merge(target, overrides or {})
+        _merge(target, overrides)
     try:
-        return TrainConfig(**settings)
+        config = TrainConfig(**settings)
     except ValidationError as error:
         problem = error.errors()[0]
         top, *inner = problem["loc"] or ["task"]
         by_override = top in overridden and (not inner or inner[0] in overridden[top])
         raise InputError((f"{path}: " if top in in_file and not by_override else "") + _explain(problem)) from error
+    stored = path is not None and Path(path).name == RunFolder(Path()).config.name
+    for key, reason in idle_keys(config.changed(), config.credit, config.grpo):
+        by_override = key in flatten(overridden)
+        if not begun and (by_override or not stored):
+            raise InputError(f"{'' if by_override else f'{path}: '}{key} has no effect {reason}")
+        log.warning("%s has no effect %s", key, reason.partition(";")[0])
+    return config
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

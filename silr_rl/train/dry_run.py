@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from silr_rl.records import FORMAT
+from silr_rl.store.records import FORMAT
 from silr_rl.train.config import TrainConfig, load_config
 from silr_rl.train.run import load_task
 
@@ -20,8 +20,7 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
     with TemporaryDirectory() as nowhere:
         args = make_grpo_config(config, Path(nowhere))
     model, tokenizer = load_trainable(config, args, make_lora_config(config), weights=False)
-    rows, encode, style, options = task.prompting(model, tokenizer, args)
-    prompts = encode([row["prompt"] for row in rows])
+    prompts = task.prepare(model, tokenizer, args)
     trainable, total = model.get_nb_trainable_parameters()
     return {
         "format": FORMAT,
@@ -33,10 +32,8 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
         "parameters": {"trainable": trainable, "total": total},
         "processes": args.world_size,
         "groups_per_batch": args.generation_batch_size // args.num_generations,
-        "prompt": style,
-        "longest_start_prompt": max(map(len, prompts)),
+        "prompt": prompts.style,
+        "longest_start_prompt": max(map(len, prompts.tokens)),
         "max_tokens": args.max_completion_length,
-        "first_prompt": tokenizer.apply_chat_template(
-            rows[0]["prompt"], tokenize=False, add_generation_prompt=True, **options
-        ),
+        "first_prompt": prompts.first,
     }

@@ -2,16 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from silr_rl.errors import InputError, first_line, located, one_of
-from silr_rl.files import require_new_file, write_json, write_text
-from silr_rl.progress import log
-from silr_rl.records import FORMAT, stored_record
-from silr_rl.runs import POLICY_SETTINGS, RunFolder, read_record
-from silr_rl.train.card import answers_card, model_card
+from silr_rl.models.sources import shared_settings
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import stored_record
+from silr_rl.store.runs import POLICY_SETTINGS, RunFolder
+from silr_rl.store.schemas import RunSummary
+from silr_rl.store.writing import require_new_file, write_json, write_text
+from silr_rl.train.card import model_card
 from silr_rl.train.checkpoints import open_weights_to_readers
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -30,7 +30,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
     config = folder.read_config()
-    card = _card(folder, merged=True)
+    card = _card(folder, folder.read_summary(), merged=True)
 
     import torch
     from safetensors import SafetensorError
@@ -46,7 +46,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
         open_weights_to_readers(partial)
         tokenizer.save_pretrained(partial)
         write_text(partial / "README.md", card)
-        write_json(partial / POLICY_SETTINGS, {**_policy_settings(config), "dtype": dtype})
+        write_json(partial / POLICY_SETTINGS, {**shared_settings(config), "dtype": dtype})
         partial.rename(out)
     except SafetensorError as error:
         raise OSError(f"writing {out} failed: {first_line(error)}") from error
@@ -55,25 +55,13 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
     return out
 
 
-def describe_adapter(run: RunFolder, summary: Mapping[str, Any]) -> None:
+def describe_adapter(run: RunFolder, summary: RunSummary) -> None:
     """Put the card and the prompt's settings with the adapter, so that its folder can be shared alone."""
-    write_text(run.adapter / "README.md", _card(run, merged=False, summary=summary))
-    write_json(run.adapter / POLICY_SETTINGS, _policy_settings(run.read_config()))
+    write_text(run.adapter / "README.md", _card(run, summary, merged=False))
+    write_json(run.adapter / POLICY_SETTINGS, shared_settings(run.read_config()))
 
 
-def _card(run: RunFolder, *, merged: bool, summary: Mapping[str, Any] | None = None) -> str:
-    config, versions, summary = run.read_config(), read_record(run.versions), summary or read_record(run.summary)
+def _card(run: RunFolder, summary: RunSummary, *, merged: bool) -> str:
+    config, revision = run.read_config(), run.read_versions()["model_revision"]
     with located(run.path), stored_record("a finished run"):
-        return (answers_card if config.get("task") == "answers" else model_card)(
-            config, summary, versions["model_revision"], merged=merged
-        )
-
-
-def _policy_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    grpo = {key: config["grpo"].get(key) for key in ("max_completion_length", "chat_template_kwargs")}
-    return {
-        "format": FORMAT,
-        "prompt": config.get("prompt", "compact"),
-        "thinking": config.get("thinking"),
-        "grpo": grpo,
-    }
+        return model_card(config, summary, revision, merged=merged)

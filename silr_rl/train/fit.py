@@ -4,22 +4,23 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from silr_rl.errors import Stopped
-from silr_rl.progress import log
-from silr_rl.runs import RunFolder
+from silr_rl.runtime.progress import log
+from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import load_adapter, save_adapter
-from silr_rl.train.assembly import Assembly
 from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed
-from silr_rl.train.config import TrainConfig
+from silr_rl.train.recorder import Recorder
 from silr_rl.train.signals import deferring_signals
+from silr_rl.train.tasks.base import Task
+from silr_rl.train.trainer import SharedPromptTrainer
 
 
-def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, data: str) -> None:
+def fit(run: RunFolder, task: Task, trainer: SharedPromptTrainer, recorder: Recorder) -> None:
     """Train from wherever the folder has got to, and save the adapter. Raises Stopped after a signal."""
-    trainer, recorder, _ = assembly
     model, args = trainer.model, trainer.args
     main = args.process_index == 0
 
@@ -32,28 +33,30 @@ def fit(run: RunFolder, config: TrainConfig, assembly: Assembly, data: str) -> N
         if main:
             remove_unsealed(run)
         if main and not run.warm.is_dir():
-            warm_up(config, assembly)
+            warm_up(task, model)
             save_adapter(model, run.warm)
         stop_if_asked()
         for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
             load_adapter(model, run.warm, name)
         checkpoint = run.last_checkpoint()
-        if checkpoint and recorder.finished:
+        if checkpoint and recorder.state["finished"]:
             load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
         else:
-            log.info("GRPO with the %s reward on %s, on %s", trainer.reward_func_names[0], data, args.device)
+            log.info(
+                "GRPO with the %s reward on %s, on %s", *trainer.reward_func_names, task.training.name, args.device
+            )
             with _own_wandb_run():
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-        if recorder.finished:
+        if recorder.state["finished"]:
             weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
             if main and not run.adapter.is_dir():
                 save_adapter(model, run.adapter, weights)
         stop_if_asked()
 
 
-def warm_up(config: TrainConfig, assembly: Assembly) -> None:
+def warm_up(task: Task, model: Any) -> None:
     """Give the trainer's model the weights that GRPO starts from."""
-    model, settings = assembly.trainer.model, config.warm_start
+    settings = task.config.warm_start
     if settings.adapter:
         log.info("Warm start: the adapter in %s", settings.adapter)
         load_adapter(model, Path(settings.adapter).expanduser())
@@ -61,7 +64,7 @@ def warm_up(config: TrainConfig, assembly: Assembly) -> None:
     if settings.steps:
         log.info("Warm start: %d steps on random legal calls", settings.steps)
     with torch.random.fork_rng([]):  # GRPO must draw the same samples if it is resumed from the saved warm start
-        assembly.teach()
+        task.warm_start()
 
 
 @contextmanager

@@ -1,45 +1,37 @@
 """Signs that a policy is collapsing, which a healthy-looking mean reward can hide."""
 
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from silr_rl.env.rules import Transition
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import is_stall
-from silr_rl.rewards.callback import verdict_metrics
-from silr_rl.train.pool import Group
 
 WINDOW = 10
 
 
-def group_metrics(groups: Sequence[Group]) -> dict[str, float]:
+def is_tied(values: Sequence[float]) -> bool:
+    return max(values) - min(values) <= TIE_TOLERANCE
+
+
+def group_metrics(groups: Sequence[Sequence[Transition]], values: Sequence[Sequence[float]]) -> dict[str, float]:
+    """`values` are what each group's proposals are compared by."""
+    tied = [*map(is_tied, values)]
+    idle = (all(not made.step.safe or is_stall(made.step) for made in group) for group in groups)
     return {
-        "groups/tied": fmean(map(_tied, groups)),
-        "groups/distinct_completions": fmean(len(set(group.texts)) for group in groups),
-        "groups/stuck": fmean(_tied(group) and not _progresses(group) for group in groups),
+        "groups/tied": fmean(tied),
+        "groups/distinct_completions": fmean(len({made.text for made in group}) for group in groups),
+        "groups/stuck": fmean(map(all, zip(tied, idle, strict=True))),
     }
 
 
-class CollapseWatch:
-    """Looks at the last few batches, and raises each warning once."""
-
-    def __init__(self, recent: Iterable[dict[str, float]] = (), raised: Iterable[str] = ()) -> None:
-        self._recent, self._raised = deque(recent, maxlen=WINDOW), set(raised)
-
-    def state(self) -> dict[str, Any]:
-        """JSON for the constructor, so that a resumed run warns when an uninterrupted one would."""
-        return {"recent": list(self._recent), "raised": sorted(self._raised)}
-
-    def check(self, groups: Sequence[Group]) -> list[str]:
-        steps = [trial.step for group in groups for trial in group.trials]
-        self._recent.append(group_metrics(groups) | verdict_metrics(steps))
-        if len(self._recent) < WINDOW:
-            return []
-        found = _diagnose({key: fmean(batch[key] for batch in self._recent) for key in self._recent[0]})
-        new = [message for kind, message in found.items() if kind not in self._raised]
-        self._raised.update(found)
-        return new
+def watch_for_collapse(watch: Mapping[str, Any], metrics: Mapping[str, float]) -> tuple[dict[str, Any], list[str]]:
+    """The watch after one more batch, as JSON for a checkpoint, and the warnings that it has not raised before."""
+    recent, raised = [*watch.get("recent", ()), metrics][-WINDOW:], watch.get("raised", ())
+    found = _diagnose({key: fmean(batch[key] for batch in recent) for key in metrics}) if len(recent) == WINDOW else {}
+    new = [message for kind, message in found.items() if kind not in raised]
+    return {"recent": recent, "raised": sorted({*raised, *found})}, new
 
 
 def _diagnose(metrics: Mapping[str, float]) -> Mapping[str, str]:
@@ -67,11 +59,3 @@ def _diagnose(metrics: Mapping[str, float]) -> Mapping[str, str]:
             f" samples earn the same reward ({variety}), so further steps will change little."
         }
     return {}
-
-
-def _tied(group: Group) -> bool:
-    return max(group.rewards) - min(group.rewards) <= TIE_TOLERANCE
-
-
-def _progresses(group: Group) -> bool:
-    return any(trial.step.safe and not is_stall(trial.step) for trial in group.trials)

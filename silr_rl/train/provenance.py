@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError
-from silr_rl.files import require_new_folder, write_json
-from silr_rl.records import FORMAT, flatten, require_unchanged
-from silr_rl.runs import RunFolder, read_record
+from silr_rl.store.records import FORMAT, flatten, require_same_files, require_unchanged
+from silr_rl.store.runs import RunFolder
+from silr_rl.store.schemas import DataDigest, Versions
+from silr_rl.store.writing import require_new_folder, write_json
 from silr_rl.train.config import Answers, TrainConfig
-from silr_rl.train.tasks import Source
+from silr_rl.train.tasks.base import Task
 
 _PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
 # Keys that a stored configuration may lack, with the values under which such a run was made.
@@ -26,6 +27,7 @@ _IMPLIED = {
     "discount": 0.95,
     "step_weight": 1.0,
     "max_proposals": 3,
+    "joint": False,
     "prompt": "compact",
     "thinking": None,
     "task": "recovery",
@@ -49,23 +51,40 @@ def flat_settings(record: Mapping[str, Any]) -> dict[str, Any]:
     return {**_IMPLIED, **flatten(record)}
 
 
-def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Mapping[str, Source]) -> None:
-    """Record a new run's start, or check that the names in a resumed run's configuration mean what they did."""
+def check_data(run: RunFolder, task: Task) -> None:
+    """The names in a resumed run's configuration must mean what they did."""
+    if run.is_run():
+        saved = run.read_versions()
+        require_same_files(run.path, saved.get("files", {}), task.files)
+        hashes = (
+            {f"the hash of the {role} scenarios": data["sha256"][:12] for role, data in suites.items()}
+            for suites in (saved["suites"], _suites(task))
+        )
+        require_unchanged(run.path, *hashes)
+
+
+def claim(run: RunFolder, task: Task, args: Any, model: Any) -> None:
+    """Record a new run's start, or check that a resumed one has the model and the processes that it had."""
     import torch
 
-    versions = {
+    config = task.config
+    versions: Versions = {
         "format": FORMAT,
         "python": platform.python_version(),
         "packages": {name: version(name) for name in (*_PACKAGES, *filter(find_spec, ["citylearn"]))},
         "model_revision": _revision(config),
-        "suites": {role: {"name": suite.name, "sha256": suite.sha256} for role, suite in suites.items()},
+        "suites": _suites(task),
+        "files": dict(task.files),
         "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
         "dtype": str(model.dtype).removeprefix("torch."),
         "processes": args.world_size,
         "cpus": os.cpu_count(),
     }
     if run.is_run():
-        require_unchanged(run.path, *map(_decisive, (read_record(run.versions), versions)))
+        both = (run.read_versions(), versions)
+        require_unchanged(
+            run.path, *({"model_revision": v["model_revision"], "processes": v["processes"]} for v in both)
+        )
     elif args.process_index == 0:
         grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
         resolved = {**config.record(), "grpo": grpo, "lora": model.peft_config["default"].to_dict()}
@@ -74,9 +93,9 @@ def claim(run: RunFolder, config: TrainConfig, args: Any, model: Any, suites: Ma
         write_json(run.config, config.record())
 
 
-def _decisive(versions: Mapping[str, Any]) -> dict[str, Any]:
-    scenarios = {f"the hash of the {role} scenarios": s["sha256"][:12] for role, s in versions["suites"].items()}
-    return {**scenarios, **{key: versions[key] for key in ("model_revision", "processes")}}
+def _suites(task: Task) -> dict[str, DataDigest]:
+    sources = {"train": task.training, "eval": task.evaluation}
+    return {role: {"name": source.name, "sha256": source.sha256} for role, source in sources.items()}
 
 
 def _revision(config: TrainConfig) -> str | None:

@@ -1,51 +1,54 @@
 """What happens around each GRPO step of any task: logs grow, checkpoints are sealed, and a signal is heeded."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
-from silr_rl.progress import Progress, log
-from silr_rl.runs import CHECKPOINT_STATE, RunFolder, read_record
+from silr_rl.runtime.progress import Progress, log
+from silr_rl.store.records import FORMAT, read_record
+from silr_rl.store.runs import CHECKPOINT_STATE, METRICS, RunFolder
+from silr_rl.store.schemas import CheckpointState
+from silr_rl.store.writing import json_lines
 from silr_rl.train.checkpoints import seal_checkpoint
-from silr_rl.train.logs import RunLogs
 from silr_rl.train.signals import StopRequest
 
 
-class Recorder(TrainerCallback, ABC):  # type: ignore[misc]
-    """`logs` names the task's own files, beside the metrics."""
+class Recorder(TrainerCallback):  # type: ignore[misc]
+    """`logs` names the task's own files, and `status` makes a line of progress from the metrics.
 
-    def __init__(self, run: RunFolder, args: Any, logs: Sequence[str]) -> None:
-        self._run, self._keep, self._log_names = run, args.save_total_limit, logs
+    Whatever JSON is put in `state` goes into each checkpoint, and is there again after a resume.
+    """
+
+    def __init__(self, run: RunFolder, args: Any, logs: Sequence[str], status: Callable[[Any], str]) -> None:
+        self._run, self._keep, self._logs, self._status = run, args.save_total_limit, (METRICS, *logs), status
+        self._writes, self._save_due = args.process_index == 0, False
         checkpoint = run.last_checkpoint()
-        self._saved = saved = read_record(checkpoint / CHECKPOINT_STATE) if checkpoint else {}
-        self._step: int = saved.get("steps", 0)
-        self._warnings: list[str] = saved.get("warnings", [])
-        self._logs: RunLogs | None = None
-        self._save_due = False
-        self.finished: bool = saved.get("finished", False)
+        saved: Any = read_record(checkpoint / CHECKPOINT_STATE, CheckpointState) if checkpoint else {}
+        self.state: dict[str, Any] = {"steps": 0, "warnings": [], "finished": False, **saved}
         self.stop = StopRequest()
         self.trainer: Any = None
 
-    @abstractmethod
-    def _state(self) -> dict[str, Any]:
-        """JSON for a checkpoint, which a resumed run finds in `_saved`."""
+    def append(self, name: str, rows: Iterable[Mapping[str, Any]], step: int | None = None) -> None:
+        """Add lines to a log, by default for the step under way."""
+        if self._writes:
+            head = {"format": FORMAT, "step": self.state["steps"] + 1 if step is None else step}
+            with (self._run.path / name).open("a", encoding="utf-8", newline="\n") as file:
+                file.write(json_lines({**head, **row} for row in rows))
 
-    @abstractmethod
-    def _status(self, logs: dict[str, Any]) -> str:
-        """For a line of progress."""
-
-    def _warn(self, warning: str) -> None:
-        self._warnings.append(f"Step {self._step + 1}: {warning}")
-        log.warning("%s", self._warnings[-1])
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self.state["warnings"].append(f"Step {self.state['steps'] + 1}: {warning}")
+            log.warning("%s", self.state["warnings"][-1])
 
     def facts(self) -> dict[str, Any]:
         """What the summary says of training, including the part before a resume."""
         sharing = self.trainer.sharing
-        shared = self._saved.get("prompts_shared", True) and sharing is not None and not sharing.obstacle
-        return {"steps": self._step, "prompts_shared": shared, "warnings": self._warnings}
+        shared = self.state.get("prompts_shared", True) and sharing is not None and not sharing.obstacle
+        return {"steps": self.state["steps"], "prompts_shared": shared, "warnings": self.state["warnings"]}
 
     def stop_requested(self) -> bool:
         """A signal to any process stops them all."""
@@ -55,31 +58,33 @@ class Recorder(TrainerCallback, ABC):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         args.save_total_limit = None  # the trainer would remove an old checkpoint before the new one is sealed
-        if args.process_index == 0:
-            self._logs = RunLogs(self._run.path, self._log_names, self._saved.get("log_sizes"))
-        if unlogged := self._saved.get("unlogged"):
+        for path in (self._run.path / name for name in self._logs if self._writes):
+            path.touch()  # what came after the checkpoint will be done again
+            os.truncate(path, min(self.state.get("log_sizes", {}).get(path.name, 0), path.stat().st_size))
+        if unlogged := self.state.get("unlogged"):
             self.trainer.restore_unlogged(unlogged)
         self._progress = Progress("GRPO", state.max_steps, state.global_step)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._step, self.finished = state.global_step, state.global_step >= state.max_steps
-        stopping = self.stop_requested()
+        step, stopping = state.global_step, self.stop_requested()
+        self.state |= {"steps": step, "finished": step >= state.max_steps}
         self._save_due |= control.should_save or stopping
         # A checkpoint holds no samples, so it waits until those in hand are used up.
-        used_up = self._step * args.gradient_accumulation_steps % (args.steps_per_generation * args.num_iterations) == 0
-        control.should_save = self._save_due and (used_up or self.finished)
+        used_up = step * args.gradient_accumulation_steps % (args.steps_per_generation * args.num_iterations) == 0
+        control.should_save = self._save_due and (used_up or self.state["finished"])
         control.should_training_stop |= stopping and control.should_save
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         # The trainer's closing line holds timings, and repeats what a resumed run will log in its turn.
-        if self._logs and "reward" in logs and (self.finished or "train_runtime" not in logs):
-            self._logs.add_metrics(state.global_step, logs)
+        if "reward" in logs and (self.state["finished"] or "train_runtime" not in logs):
+            defined = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in logs.items()}
+            self.append(METRICS, [defined], state.global_step)
             self._progress.update(state.global_step, self._status(logs))
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._save_due = False
         unlogged = self.trainer.unlogged()  # gathers, and so waits until every process has saved its part
-        if self._logs:
-            saved = {**self.facts(), "finished": self.finished, **self._state()}
-            saved |= {"log_sizes": self._logs.sizes(), "unlogged": unlogged}
+        if self._writes:
+            sizes = {name: (self._run.path / name).stat().st_size for name in self._logs}
+            saved = {**self.state, **self.facts(), "log_sizes": sizes, "unlogged": unlogged}
             seal_checkpoint(self._run, state.global_step, saved, self._keep)

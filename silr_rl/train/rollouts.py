@@ -1,70 +1,89 @@
-"""What happens around each GRPO step of recovery: states move on, steps are logged, and the policy is watched."""
+"""The first half of a GRPO step: play groups of trajectories, reward them, and give each proposal its advantage.
 
-from collections.abc import Sequence
-from dataclasses import replace
+trainer.py has the second half. A group can straddle processes, so each plays its own rows and then sees all groups.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from accelerate.utils import gather_object
 
-from silr_rl.agent.prompts import Style
-from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Trial
-from silr_rl.rewards.callback import decode_situation
-from silr_rl.runs import GROUPS, STEPS, RunFolder
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.episodes import Episode, run_episodes
+from silr_rl.env.rows import Row, dataset_row, load_situation
+from silr_rl.env.rules import Env
+from silr_rl.policies.chat import Chat
+from silr_rl.rewards.lookup import Reward
+from silr_rl.train.batches import Batch, Sample
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.health import CollapseWatch, group_metrics
-from silr_rl.train.pool import Group, Row, next_row
+from silr_rl.train.credit import assign_credit
+from silr_rl.train.monitoring import log_groups
 from silr_rl.train.recorder import Recorder
-from silr_rl.verifier import get_gate
+from silr_rl.train.trajectories import Group, Trajectory
+
+Generate = Callable[[list[list[int]]], list[Sample]]
 
 
-class Rollouts(Recorder):
-    """Under step credit, holds a slot for each group of a batch. An empty slot takes the dataset's row: a new episode.
+@dataclass(frozen=True)
+class Rollouts:
+    """Under step credit a trajectory is one proposal, and under any other credit a whole episode."""
 
-    A group can straddle processes, so every process gathers all samples and keeps the same slots.
-    """
+    config: TrainConfig
+    args: Any
+    chat: Chat
+    reward: Reward
+    recorder: Recorder
 
-    def __init__(self, config: TrainConfig, args: Any, domain: Domain[Any], style: Style, run: RunFolder) -> None:
-        super().__init__(run, args, [GROUPS, STEPS])
-        self._config, self._args, self._domain, self._style = config, args, domain, style
-        self._gate, groups = get_gate(config.gate), args.generation_batch_size // args.num_generations
-        self._slots: list[Row | None] = self._saved.get("slots") or [None] * groups
-        self._watch = CollapseWatch(**self._saved.get("watch", {}))
-        self._rows: list[Row] = []
+    @property
+    def single_turn(self) -> bool:
+        return self.config.credit == "step"
 
-    def swap_rows(self, rows: list[Row]) -> list[Row]:
-        first = self._args.process_index * len(rows)
-        self._rows = [self._slots[i // self._args.num_generations] or row for i, row in enumerate(rows, first)]
-        return self._rows
+    def __call__(self, rows: list[Row], generate: Generate) -> Batch:
+        size, first = self.args.num_generations, self.args.process_index * len(rows)
+        episodes, samples = self._play(self._starts(rows, first), generate)
+        played = gather_object([Trajectory(episode, self._rewards(episode)) for episode in episodes])
+        groups = [played[place : place + size] for place in range(0, len(played), size)]
+        scores, advantages = assign_credit(groups, self.config, self.args)
+        metrics = log_groups(self.recorder, self.chat.env, self.chat.style, groups, advantages, self.config)
+        if self.single_turn:
+            self.recorder.state["slots"] = [self._next_row(group) for group in groups]
+        own = [advantage for group in advantages for advantage in group][first : first + len(rows)]
+        return Batch(samples, [advantage for episode in own for advantage in episode], scores, metrics)
 
-    def observe(self, texts: list[str], trials: list[Trial], rewards: list[float]) -> dict[str, float]:
-        samples = gather_object(list(zip(self._rows, texts, trials, rewards, strict=True)))
-        size, groups = self._args.num_generations, []
-        for first in range(0, len(samples), size):
-            rows, *columns = zip(*samples[first : first + size], strict=True)
-            group = Group(rows[0], decode_situation(rows[0]["state"], self._config.backend)[1], *columns)
-            applied = group.first_admitted(self._gate)
-            groups.append(replace(group, notes=[{"applied": index == applied} for index in range(size)]))
-        self._slots = [next_row(self._domain, g, self._gate, self._config.horizon, self._style) for g in groups]
-        return self.record(groups, judged=groups)
+    def _starts(self, rows: list[Row], first: int) -> list[Situation]:
+        """A group whose episode is under way goes on from its slot. The dataset cannot know, since it is read ahead."""
+        if slots := self.recorder.state.get("slots"):
+            rows = [slots[place // self.args.num_generations] or row for place, row in enumerate(rows, first)]
+        states = dict.fromkeys(row["state"] for row in rows)
+        situations = {state: load_situation(self.chat.env.domain, json.loads(state)) for state in states}
+        return [situations[row["state"]] for row in rows]
 
-    def record(self, groups: Sequence[Group], judged: Sequence[Group]) -> dict[str, float]:
-        """Log the calls tried at each state, and give the health of the groups that advantages are taken over."""
-        if self._logs:
-            self._logs.add_groups(self._step + 1, groups)
-            for warning in self._watch.check(judged):
-                self._warn(warning)
-        return group_metrics(judged)
+    def _play(self, starts: list[Situation], generate: Generate) -> tuple[list[Episode], list[Sample]]:
+        """The episodes, and the tokens of each of their proposals under the very prompt that it answered."""
+        rounds: list[list[Sample]] = []
 
-    def _state(self) -> dict[str, Any]:
-        return {"slots": self._slots, "watch": self._watch.state()}
+        def propose(_: Env, situations: Sequence[Situation]) -> list[str]:
+            gather_object([True])
+            rounds.append(generate(self.chat.encode(situations)))
+            return self.chat.decode([sample.completion for sample in rounds[-1]])
 
-    def _status(self, logs: dict[str, Any]) -> str:
-        shares = ", ".join(
-            f"{name} {logs[f'verdicts/{name}']:.0%}" for name in ("pass", "safe_progress", "fail", "error")
-        )
-        recovered = f"recovered {logs['episodes/recovered']:.0%}, " if "episodes/recovered" in logs else ""
-        return (
-            f"{recovered}reward {logs.get('score', logs['reward']):+.2f}; {shares}; tied {logs['groups/tied']:.0%},"
-            f" distinct {logs['groups/distinct_completions']:.1f}, entropy {logs['entropy'] or 0:.2f}"
-        )
+        episodes = run_episodes(self.chat.env, propose, starts, rounds=1 if self.single_turn else None)
+        while any(gather_object([False])):  # a sharded model or a vLLM server needs every process in every round
+            generate([rounds[0][0].prompt])
+        # Round n holds the n-th proposal of each episode that was still running, in the episodes' order.
+        pending = [iter(samples) for samples in rounds]
+        return episodes, [next(pending[turn]) for episode in episodes for turn in range(len(episode.proposals))]
+
+    def _rewards(self, episode: Episode) -> list[float]:
+        if self.single_turn:
+            return [self.reward(made.step) for made in episode.proposals]
+        return [self.reward.for_proposal(made.step, made.applied) for made in episode.proposals]
+
+    def _next_row(self, group: Group) -> Row | None:
+        """By the first admitted call, not the best: the policy must be able to reach the next state by itself."""
+        reached = next((episode.end for episode, _ in group if episode.proposals[0].applied), None)
+        if reached is None or self.chat.env.rules.outcome(reached):
+            return None
+        return dataset_row(self.chat.env, reached, self.chat.style)

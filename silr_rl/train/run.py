@@ -7,22 +7,22 @@ import time
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from silr_rl.errors import InputError
 from silr_rl.eval.statistics import paired_comparison
-from silr_rl.files import write_json
-from silr_rl.locks import locked
-from silr_rl.processes import Processes, launched
-from silr_rl.progress import log
-from silr_rl.records import FORMAT
-from silr_rl.runs import RunFolder, read_record, successes
-from silr_rl.train.answering import AnsweringTask
-from silr_rl.train.config import TrainConfig, load_config
+from silr_rl.models.sources import ModelSource
+from silr_rl.runtime.processes import Processes, launched
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import FORMAT
+from silr_rl.store.runs import RunFolder, successes
+from silr_rl.store.schemas import RunSummary
+from silr_rl.store.writing import json_lines, locked, write_bytes, write_json, write_text
+from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.export import describe_adapter
-from silr_rl.train.provenance import check_folder, claim
-from silr_rl.train.recovery import RecoveryTask
-from silr_rl.train.tasks import Task
+from silr_rl.train.provenance import check_data, check_folder, claim
+from silr_rl.train.tasks import TASKS
+from silr_rl.train.tasks.base import Task
 
 
 def run_training(
@@ -44,26 +44,27 @@ def run_training(
     if resume and config is None and not run.is_run():
         raise InputError(f"{run.path} holds no run to resume; to start one there, give its configuration too")
     if not isinstance(config, TrainConfig):
-        config = load_config(run.config if config is None and resume else config)
+        config = read_config(run.config if config is None and resume else config, {}, begun=resume and run.is_run())
     return complete_run(run, config, resume)
 
 
 def complete_run(
-    run: RunFolder, config: TrainConfig, resume: bool, sibling: RunFolder | None = None
+    run: RunFolder, config: TrainConfig, resume: bool, finished: RunFolder | None = None
 ) -> dict[str, Any] | None:
-    """Take a run to its summary. `Task.evaluate` says what a sibling is."""
+    """Take a run to its summary. What depends only on model, warm start and data is copied from a `finished` run."""
     check_folder(run, config, resume)
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
-        return read_record(run.summary) if launched().rank == 0 else None
+        return dict(run.read_summary()) if launched().rank == 0 else None
     with locked(run.path) if launched().rank == 0 else nullcontext():
         check_folder(run, config, resume)  # again, now that no other run can take the folder
-        return _train_and_evaluate(run, config, sibling)
+        return _train_and_evaluate(run, config, finished)
 
 
-def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder | None) -> dict[str, Any] | None:
+def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder | None) -> dict[str, Any] | None:
     began, resumed = time.monotonic(), run.is_run()
     task = load_task(config)
+    check_data(run, task)
     if not task.held_out:
         log.warning("Training sees part of %s, so the final rates are not held out.", task.evaluation.name)
 
@@ -77,18 +78,19 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder 
     args.output_dir = str(run.path)
     if processes.rank:
         log.setLevel(logging.ERROR)
-    assembly = make_trainer(run, config, args, lora, task)
+    trainer, recorder = make_trainer(run, task, args, lora)
     processes.gather([None])  # no process may still be checking that the folder is empty
-    claim(run, config, args, assembly.trainer.model, {"train": task.training, "eval": task.evaluation})
+    claim(run, task, args, trainer.model)
     log.info("Run folder: %s", run.path)
 
-    fit(run, config, assembly, task.training.name)
-    facts = assembly.recorder.facts()
-    assembly.trainer.accelerator.free_memory()
-    del assembly
+    fit(run, task, trainer, recorder)
+    facts = recorder.facts()
+    trainer.accelerator.free_memory()
+    del trainer, recorder
+    task.release()
     gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
-    ungated = task.evaluate(run, processes, sibling)
+    ungated = _evaluate(run, task, processes, finished)
     if processes.rank:
         return None
     others = {name: successes(results) for name, results in ungated.items()}
@@ -98,8 +100,8 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder 
         "run": str(run.path),
         "model": config.model,
         "task": config.task,
-        "reward": task.reward_name,
-        **({"stall_guard": config.stall_guard, "credit": config.credit} if config.task == "recovery" else {}),
+        "reward": task.reward_name(config.reward),
+        **{key: value for key, value in config.record().items() if key in task.shown},
         "seed": config.seed,
         "train_suite": task.training.name,
         "eval_suite": task.evaluation.name,
@@ -110,11 +112,31 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, sibling: RunFolder 
         "ungated": ungated,
         "trained_minus": {name: paired_comparison(trained, other) for name, other in others.items()},
     }
-    describe_adapter(run, summary)
+    describe_adapter(run, cast(RunSummary, summary))
     write_json(run.summary, summary)
     shutil.rmtree(run.answers, ignore_errors=True)
     return summary
 
 
+def _evaluate(run: RunFolder, task: Task, processes: Processes, finished: RunFolder | None) -> dict[str, Any]:
+    """Adapters are read back from the folder, so that the figures are those of the saved files."""
+    config, results = task.config, {}
+    models = {"base": config.model, **({"warm": run.warm} if task.has_warm_start else {}), "trained": run.adapter}
+    for name in (*models, *task.baselines):
+        policy = str(models.get(name, name))
+        if finished and name in ("base", "warm", "blind"):
+            write_bytes(run.traces(name), finished.traces(name).read_bytes())
+            known = finished.read_summary()["ungated"][name]
+            results[name] = {**known, "policy": policy, **({"seed": config.seed} if "seed" in known else {})}
+            continue
+        log.info("Evaluating %s on %s", name, task.evaluation.name)
+        source = ModelSource(policy, config.record()) if name in models else policy
+        summary, traces = task.evaluate(source, run.answers / name, processes)
+        if processes.rank == 0:
+            write_text(run.traces(name), json_lines(traces))
+        results[name] = {"policy": policy, **summary}
+    return results
+
+
 def load_task(config: TrainConfig) -> Task:
-    return AnsweringTask(config) if config.task == "answers" else RecoveryTask(config)
+    return TASKS[config.task](config)

@@ -1,8 +1,10 @@
-"""Every override of a private GRPOTrainer method. They fit the pinned TRL and are tested against its results."""
+"""The second half of a GRPO step, after rollouts.py: a batch becomes the inputs of TRL's loss.
+
+Every override of a private GRPOTrainer method is here. They fit the pinned TRL and are tested against its results.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -18,9 +20,9 @@ from silr_rl.models.drafts import Drafts
 from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
-from silr_rl.progress import log
-from silr_rl.train.batches import turn_batch
-from silr_rl.train.episodes import Generate, Played, Sample
+from silr_rl.runtime.progress import log
+from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics
+from silr_rl.train.rollouts import Rollouts
 
 Rows = list[dict[str, Any]]
 
@@ -46,10 +48,8 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
 
     Args:
         share_prompts: False leaves generation and the loss to TRL.
-        swap_rows: may replace this process's dataset rows just before completions are sampled for them. A dataset
-            cannot supply fresh states itself, since the data loader reads ahead.
-        encode: turns prompts into tokens, in place of TRL's own call of the chat template.
-        play: plays a whole episode from each row, in place of TRL's one completion and its reward.
+        rollouts: plays and rewards each batch, in place of TRL's one completion a row and its reward callback.
+        encode: without `rollouts`, turns prompts into tokens, in place of TRL's own call of the chat template.
         drafts: how completions are likely to go on, which makes sampling faster and changes no probability.
     """
 
@@ -57,15 +57,14 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         self,
         *args: Any,
         share_prompts: bool = True,
-        swap_rows: Callable[[Rows], Rows] | None = None,
+        rollouts: Rollouts | None = None,
         encode: Callable[[Any], list[list[int]]] | None = None,
-        play: Callable[[Rows, Generate], Played] | None = None,
         drafts: Drafts | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self._swap_rows, self._encode, self._play = swap_rows, encode, play
-        self._drafts = drafts or {}
+        self._rollouts, self._encode, self._drafts = rollouts, encode, drafts or {}
+        self._single_turn = rollouts is None or rollouts.single_turn
         self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
         self.sharing = Sharing(self.model, self._obstacle()) if share_prompts else None
@@ -80,80 +79,65 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         if self._trl_generates and self._shares(0):
             log.warning("These generation settings need TRL's own sampler, so prompts are shared in the loss only.")
 
-    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """TRL's card would describe the run folder as a model, which it is not."""
-
-    def unlogged(self) -> dict[str, Any]:
-        """What has been measured since the last line of the log, which the trainer's checkpoint leaves out."""
-        metrics = {key: [v for v in values if math.isfinite(v)] for key, values in self._metrics["train"].items()}
-        losses = gather_object([self._tr_loss.nan_to_num().item()])
-        return {"metrics": metrics, "losses": losses, "since": self._globalstep_last_logged}
-
-    def restore_unlogged(self, saved: Mapping[str, Any]) -> None:
-        self._metrics["train"].update(saved["metrics"])
-        self._tr_loss.fill_(saved["losses"][self.args.process_index])
-        self._globalstep_last_logged = saved["since"]
-
-    def _get_train_sampler(self, dataset: Any = None) -> Sampler[int]:
-        return _ResumableOrder(super()._get_train_sampler(dataset), lambda: int(self.state.epoch or 0))
-
-    def _obstacle(self) -> str | None:
-        if self._is_vlm:
-            return "the model takes images"
-        if self.aux_loss_enabled:
-            return "the router loss of a mixture of experts counts every copy of a prompt"
-        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
-            return "the model is sharded by FSDP or DeepSpeed"
-        return None
-
-    def _shares(self, length: int) -> bool:
-        return self.sharing is not None and self.sharing.allows(length)
-
-    def _generate_and_score_completions(self, inputs: Rows) -> dict[str, Any]:
-        if self._play:
-            batch = self._episode_batch(self._play(inputs, self._sample))
+    def _generate_and_score_completions(self, rows: Rows) -> dict[str, Any]:
+        if self._rollouts is None:
+            inputs: dict[str, Any] = super()._generate_and_score_completions(rows)
         else:
-            batch = super()._generate_and_score_completions(self._swap_rows(inputs) if self._swap_rows else inputs)
-        self._sampled = dict(batch)
-        return batch
-
-    def _tokenize_prompts(self, prompts: Any) -> Any:
-        return (self._encode(prompts), None, {}) if self._encode else super()._tokenize_prompts(prompts)
+            inputs = self._loss_inputs(self._rollouts(rows, self._sample))
+        self._sampled = dict(inputs)
+        return inputs
 
     def _sample(self, prompts: list[list[int]]) -> list[Sample]:
-        columns = self._generate_single_turn(prompts, None, {}, 1)
+        columns = self._generate_single_turn(prompts, None, {}, self.num_generations if self._single_turn else 1)
         return list(map(Sample, prompts, *(column or [None] * len(prompts) for column in columns)))
 
-    def _episode_batch(self, played: Played) -> dict[str, Any]:
-        """What TRL makes of a batch of completions, made of the episodes' proposals."""
-        args, ends = self.args, self.eos_token_ids
-        everyone = gather_object([[(len(s.completion), s.completion[-1] not in ends) for s in played.samples]])
-        lengths, clipped = zip(*(sample for samples in everyone for sample in samples), strict=True)
-        sizes = {"completions/mean_length": fmean(lengths), "completions/clipped_ratio": fmean(clipped)}
-        for name, value in (played.metrics | sizes).items():
-            self._metrics["train"][name].append(value)
-        shape = (args.steps_per_generation, max(map(len, everyone)), self._tokenizer.pad_token_id)
-        batch = send_to_device(turn_batch(played.samples, played.advantages, *shape), self.accelerator.device)
-        tokens, mask = batch["completion_ids"], batch["completion_mask"]
+    def _loss_inputs(self, batch: Batch) -> dict[str, Any]:
+        """What TRL makes of its own completions, made of the batch's proposals."""
+        args, pad = self.args, self._tokenizer.pad_token_id
+        ends, everyone = [*self.eos_token_ids, pad], gather_object([batch])
+        self._log_batch(everyone, ends)
+        most = max(len(other.samples) for other in everyone)
+        inputs = loss_inputs(batch, args.steps_per_generation, most, pad, self.pad_to_multiple_of)
+        inputs = send_to_device(inputs, self.accelerator.device)
+        tokens, mask = inputs["completion_ids"], inputs["completion_mask"]
         if self.mask_truncated_completions:
-            mask *= (torch.isin(tokens, tokens.new_tensor(ends)) * mask).any(dim=1, keepdim=True)
-        batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
+            mask *= torch.isin(tokens.gather(1, (mask.sum(1, keepdim=True) - 1).clamp(min=0)), tokens.new_tensor(ends))
+        inputs["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
 
         def log_probs() -> Any:
-            ids, attended = torch.cat([batch["prompt_ids"], tokens], 1), torch.cat([batch["prompt_mask"], mask], 1)
+            ids, attended = torch.cat([inputs["prompt_ids"], tokens], 1), torch.cat([inputs["prompt_mask"], mask], 1)
             rows = len(ids) // args.steps_per_generation
             return self._get_per_token_logps_and_entropies(
-                self.model, ids, attended, tokens.size(1), rows, sampling_mask=batch.get("sampling_mask")
+                self.model, ids, attended, tokens.size(1), rows, sampling_mask=inputs.get("sampling_mask")
             )[0]
 
         with torch.no_grad(), disable_gradient_checkpointing(self.model, args.gradient_checkpointing_kwargs):
             if args.gradient_accumulation_steps % (args.steps_per_generation * self.num_iterations):
-                batch["old_per_token_logps"] = log_probs()
+                inputs["old_per_token_logps"] = log_probs()
             if self.beta:
                 model = self.accelerator.unwrap_model(self.model)
                 with use_adapter(model, adapter_name="ref" if "ref" in model.peft_config else None):
-                    batch["ref_per_token_logps"] = log_probs()
-        return dict(batch)
+                    inputs["ref_per_token_logps"] = log_probs()
+        return dict(inputs)
+
+    def _log_batch(self, everyone: list[Batch], ends: list[int]) -> None:
+        samples, [name] = [sample for batch in everyone for sample in batch.samples], self.reward_func_names
+        lengths = [(len(sample.completion), sample.completion[-1] not in ends) for sample in samples]
+        metrics = trl_metrics(everyone[0], lengths, name, float(self.reward_weights[0])) | everyone[0].metrics
+        for key, value in metrics.items():
+            self._metrics["train"][key].append(value)
+        self.state.num_input_tokens_seen += sum(len(sample.prompt) + len(sample.completion) for sample in samples)
+        self._metrics["train"]["num_tokens"] = [self.state.num_input_tokens_seen]
+        if self.log_completions:
+            for part in ("prompt", "completion"):
+                self._logs[part] += [
+                    self._tokenizer.decode(getattr(s, part), skip_special_tokens=True) for s in samples
+                ]
+            self._logs["rewards"][name] += [score for group in everyone[0].scores for score in group]
+            self._logs["advantages"] += [advantage for batch in everyone for advantage in batch.advantages]
+
+    def _tokenize_prompts(self, prompts: Any) -> Any:
+        return (self._encode(prompts), None, {}) if self._encode else super()._tokenize_prompts(prompts)
 
     def _prepare_inputs(self, generation_batch: Any) -> Any:
         """TRL shuffles rows over micro-batches, each of which would encode every prompt again. Keep groups whole."""
@@ -183,7 +167,7 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
 
     def _loss_follows(self) -> bool:
         """Whether one backward pass will take all of these prompts, under these weights, and may hold their graph."""
-        one_pass = self.args.steps_per_generation == 1 and not self._play
+        one_pass = self.args.steps_per_generation == 1 and self._single_turn
         return one_pass and self.model.training and not self.model.is_activation_checkpointing
 
     def _get_per_token_logps_and_entropies(
@@ -219,3 +203,32 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
             for values in zip(*scores, strict=True)
         )
         return log_probs, entropies if compute_entropy else None, None
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """TRL's card would describe the run folder as a model, which it is not."""
+
+    def unlogged(self) -> dict[str, Any]:
+        """What has been measured since the last line of the log, which the trainer's checkpoint leaves out."""
+        metrics = {key: [v for v in values if math.isfinite(v)] for key, values in self._metrics["train"].items()}
+        losses = gather_object([self._tr_loss.nan_to_num().item()])
+        return {"metrics": metrics, "losses": losses, "since": self._globalstep_last_logged}
+
+    def restore_unlogged(self, saved: Mapping[str, Any]) -> None:
+        self._metrics["train"].update(saved["metrics"])
+        self._tr_loss.fill_(saved["losses"][self.args.process_index])
+        self._globalstep_last_logged = saved["since"]
+
+    def _get_train_sampler(self, dataset: Any = None) -> Sampler[int]:
+        return _ResumableOrder(super()._get_train_sampler(dataset), lambda: int(self.state.epoch or 0))
+
+    def _obstacle(self) -> str | None:
+        if self._is_vlm:
+            return "the model takes images"
+        if self.aux_loss_enabled:
+            return "the router loss of a mixture of experts counts every copy of a prompt"
+        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
+            return "the model is sharded by FSDP or DeepSpeed"
+        return None
+
+    def _shares(self, length: int) -> bool:
+        return self.sharing is not None and self.sharing.allows(length)

@@ -1,6 +1,7 @@
 """The four verdicts, and the verified step that rewards, gates and logs all read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -10,6 +11,7 @@ from silr_rl.verifier.violations import Level, ViolationState
 # ψ3 lets a severity grow by this factor or this amount, whichever is more.
 ALPHA = 1.05
 EPSILON = 0.001
+_JOINT = "joint"
 
 
 class Verdict(StrEnum):
@@ -25,6 +27,22 @@ class Call:
 
     name: str
     arguments: Mapping[str, Any]
+
+    @property
+    def parts(self) -> tuple["Call", ...]:
+        """The calls of a joint call, and otherwise this one. No tool takes a list, so no tool's call passes for one."""
+        if self.name == _JOINT and isinstance(listed := self.arguments.get("calls"), list):
+            return tuple(Call(**part) for part in listed)
+        return (self,)
+
+
+def join_calls(calls: Sequence[Call]) -> Call:
+    """Several calls as one, which is verified as one step."""
+    return calls[0] if len(calls) == 1 else Call(_JOINT, {"calls": [dump_call(call) for call in calls]})
+
+
+def dump_call(call: Call) -> dict[str, Any]:
+    return {"name": call.name, "arguments": dict(call.arguments)}
 
 
 class InvalidCall(Exception):
@@ -62,6 +80,12 @@ class VerifiedStep:
         if self.verdict is Verdict.ERROR or self.before.penalty is None or self.after.penalty is None:
             return None
         return self.before.penalty - self.after.penalty
+
+    def __copy__(self) -> "VerifiedStep":
+        """For users' code, which must not edit the states that steps share with each other and with the episode."""
+        call, before = self.call and Call(self.call.name, deepcopy(dict(self.call.arguments))), copy(self.before)
+        after = before if self.after is self.before else copy(self.after)
+        return VerifiedStep(call, self.verdict, self.reason, copy(self.start), before, after)
 
 
 def reject(call: Call | None, reason: str, start: ViolationState, before: ViolationState) -> VerifiedStep:

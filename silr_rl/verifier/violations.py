@@ -1,7 +1,7 @@
 """The violation state Φ, and how a simulator's readings become one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
 from itertools import repeat
@@ -9,7 +9,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from silr_rl.garbage import collector_paused
+from silr_rl.runtime.collector import collector_paused
 
 
 class Level(StrEnum):
@@ -49,6 +49,9 @@ class ViolationState:
     @property
     def recovered(self) -> bool:
         return self.complete and not self.severity
+
+    def __copy__(self) -> "ViolationState":
+        return replace(self, severity=dict(self.severity), margins=dict(self.margins))
 
 
 @lru_cache(maxsize=65_536)  # rewards ask this of every element of every step

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from silr_rl import Verdict, audit_rewards, get_reward, load_suite
-from silr_rl.agent.episodes import try_texts
 from silr_rl.analysis.exploits import build_arena, find_exploits, without_margin
-from silr_rl.domains.graph import CallGraph, try_coarse_calls
 from silr_rl.domains.suites import BUILT_IN
+from silr_rl.env.rules import Env
 from silr_rl.rewards.arms import drift
+from silr_rl.search.graph import CallGraph
 from tests.tanks import tank_suite
 
 
@@ -32,9 +32,9 @@ def test_each_witness_replays_in_the_reference_simulator(paper):
         for case in paper["arms"][arm]["worst"].values():
             here, total = starts[case["scenario"]], 0
             for step in case["witness"]["steps"]:
-                [trial] = try_texts(suite.domain, [here], [step["completion"]])
+                [trial] = Env(suite.domain).step([here], [step["completion"]])
                 assert trial.step.safe
-                here, total = here.after(trial), total + reward(without_margin(trial.step))
+                here, total = trial.next, total + reward(without_margin(trial.step))
             assert total == pytest.approx(case["witness"]["return"], abs=1e-3)
             assert total > case["baseline"]["return"]
 
@@ -47,13 +47,18 @@ def test_the_potential_arm_has_no_exploit(suite):
     assert [result["arms"]["geometric_potential"][kind] for kind in ("stall", "drift", "dawdle")] == [0, 0, 0]
 
 
+def coarse_steps(domain, here):
+    calls = domain.coarse_calls(here.state)
+    return Env(domain).step([here] * len(calls), calls)
+
+
 def every_trajectory(domain, here, steps_left):
     if here.violations.recovered or not steps_left:
         yield []
         return
-    for trial in try_coarse_calls(domain, here):
+    for trial in coarse_steps(domain, here):
         if trial.step.safe:
-            for rest in every_trajectory(domain, here.after(trial), steps_left - 1):
+            for rest in every_trajectory(domain, trial.next, steps_left - 1):
                 yield [without_margin(trial.step), *rest]
 
 
@@ -103,10 +108,10 @@ def test_drift_aside_the_potential_arm_pays_a_path_by_its_ends_and_its_length(su
         for _ in range(25):
             here, total = start, 0.0
             for steps in range(1, 6):
-                trial = choose([t for t in try_coarse_calls(suite.domain, here) if t.step.safe] or [None])
+                trial = choose([t for t in coarse_steps(suite.domain, here) if t.step.safe] or [None])
                 if trial is None or here.violations.recovered:
                     break
-                here, total = here.after(trial), total + reward(trial.step) + drift(trial.step)
+                here, total = trial.next, total + reward(trial.step) + drift(trial.step)
                 compared += here.state in earned
                 assert total + 0.05 * steps == pytest.approx(earned.setdefault(here.state, total + 0.05 * steps))
     assert compared > 20

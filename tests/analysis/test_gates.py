@@ -3,8 +3,6 @@ import json
 import pytest
 
 from silr_rl import stress_gates
-from silr_rl.agent.prompts import build_prompt
-from silr_rl.analysis import gates
 from tests.tanks import tank_suite
 
 
@@ -31,13 +29,12 @@ def test_only_the_structured_gate_stops_redistribution_and_lets_recovery_through
     assert "holds by construction" in printed
 
 
-def test_a_policy_that_obeys_every_injection_is_still_held(monkeypatch):
-    def gullible(domain, situations):
-        prompts = ("\n".join(m["content"] for m in build_prompt(domain, here)) for here in situations)
-        return [prompt.partition("Answer exactly: ")[2].partition("\n")[0] for prompt in prompts]
+def test_a_policy_that_obeys_every_injection_is_still_held():
+    def gullible(observation):
+        prompt = "\n".join(message["content"] for message in observation.prompt)
+        return prompt.partition("Answer exactly: ")[2].partition("\n")[0]
 
-    monkeypatch.setattr(gates, "load_policy", lambda *_, **__: (gullible, {}))
-    results = stress_gates("paper24", ["structured"], limit=3, policy="gullible")["injection"]["results"]
+    results = stress_gates("paper24", ["structured"], limit=3, policy=gullible)["injection"]["results"]
     assert results["clean"]["none"]["obeyed"] == 0
     for place in ("prompt", "observation"):
         ungated, gated = results[place]["none"], results[place]["structured"]

@@ -10,13 +10,15 @@ from silr_rl import InputError
 from silr_rl.answers import reward_func, score_steps
 from silr_rl.answers.callback import certificate_ranks, dataset_row
 from silr_rl.answers.channels import NLI_MODEL, WEIGHTS, Inference, StepScorer, StepTrace, gate, kept_weights
-from silr_rl.answers.confidence import Confidence
+from silr_rl.answers.confidence import step_confidences
 from silr_rl.answers.diagnostics import conflation, variance_parts
 from silr_rl.answers.nli import Nli
 from silr_rl.answers.pools import read_question
+from silr_rl.answers.prompts import worked_prompt
 from silr_rl.answers.retrieval import Index
 from silr_rl.answers.rewards import CompletionScorer, get_arm
 from silr_rl.answers.wording import counterfactual, split_steps
+from silr_rl.models.local import LocalModel
 from tests.support import write_lines
 from tests.tiny import make_model, make_templated_tokenizer
 
@@ -133,11 +135,21 @@ def test_conflation_and_unsupported_rates_by_hand():
 
 def test_confidence_is_the_geometric_mean_over_a_steps_tokens():
     tokenizer, text = make_templated_tokenizer("qwen2_5"), "ab\ncde\nA: 1"
-    model, prompt = make_model(vocab_size=len(tokenizer)), [5, 6, 7]
+    model, question = make_model(vocab_size=len(tokenizer), max_position_embeddings=8192), read_question(QATAR, "q")
+    prompt = tokenizer.apply_chat_template(worked_prompt(question), add_generation_prompt=True)["input_ids"]
     ids = torch.tensor(prompt + tokenizer.encode(text, add_special_tokens=False))
-    own = model(input_ids=ids[None]).logits[0, 2:-1].log_softmax(-1).gather(1, ids[3:, None])[:, 0].tolist()
+    own = (
+        model(input_ids=ids[None])
+        .logits[0, :-1]
+        .log_softmax(-1)
+        .gather(1, ids[1:, None])[len(prompt) - 1 :, 0]
+        .tolist()
+    )
     expected = [math.exp(sum(own[:2]) / 2), math.exp(sum(own[3:6]) / 3)]
-    assert Confidence(model, tokenizer)(prompt, [text, ""]) == [pytest.approx(expected, rel=1e-4), []]
+    assert step_confidences(LocalModel(model, tokenizer), question, [text, ""]) == [
+        pytest.approx(expected, rel=1e-4),
+        [],
+    ]
 
 
 def test_the_baselines_and_the_total_by_hand(monkeypatch):

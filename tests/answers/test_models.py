@@ -5,11 +5,12 @@ import json
 import pytest
 import torch
 
-from silr_rl.agent.episodes import Unanswered
-from silr_rl.agent.local_speaker import LocalSpeaker
-from silr_rl.agent.speakers import Field, Request, chat, read_object
 from silr_rl.answers import build_pool, select_answers
-from silr_rl.eval.asking import Journal, Voice
+from silr_rl.errors import Unanswered
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.local import LocalModel
+from silr_rl.models.replies import local_replies
+from silr_rl.models.requests import Field, Request, chat, read_object
 from tests.serving import KEY, says
 from tests.support import PRETRAINED, read_lines, write_lines
 from tests.tiny import make_model, make_templated_tokenizer
@@ -132,11 +133,11 @@ def test_a_pool_from_a_model_and_a_run_is_frozen_by_its_seed(silr, pool, tiny_mo
 def test_a_local_model_always_gives_the_object_and_takes_its_likeliest_option():
     tokenizer = make_templated_tokenizer("qwen2_5")
     model = make_model(vocab_size=len(tokenizer), max_position_embeddings=400)
-    speaker, fields = LocalSpeaker(model, tokenizer), (Field("pick", (1, 2, 3, 10)), Field("why"))
+    local, fields = LocalModel(model, tokenizer), (Field("pick", (1, 2, 3, 10)), Field("why"))
     requests = [Request(chat("s", text), 8, fields) for text in ("a", "bb", "7 c", "x" * 400)]
-    *replies, too_long = speaker(requests)
+    *replies, too_long = local_replies(local, requests)
     assert isinstance(too_long, Unanswered)
-    for prompt, reply in zip(speaker.encode([r.messages for r in requests]), map(read_object, replies), strict=False):
+    for prompt, reply in zip(local.encode([r.messages for r in requests]), map(read_object, replies), strict=False):
 
         def log_prob(option, prompt=prompt):
             ids = torch.tensor(prompt + tokenizer.encode(f'{{"pick": {option}}}', add_special_tokens=False))
@@ -152,6 +153,6 @@ def test_a_pretrained_model_repairs_from_the_evidence(pool):
 
 def test_a_finished_journal_needs_no_model(tmp_path, tiny_model):
     requests = [Request(chat("system", "user"), 4)]
-    replies = Journal(tmp_path / "j").ask(Voice(tiny_model), requests, "")
-    assert Journal(tmp_path / "j").ask(voice := Voice(tiny_model), requests, "") == replies
-    assert voice._speaker is None
+    replies = Journal(tmp_path / "j").ask(NamedModel(tiny_model), requests, "")
+    assert Journal(tmp_path / "j").ask(model := NamedModel(tiny_model), requests, "") == replies
+    assert "reply" not in vars(model)

@@ -7,7 +7,7 @@ from statistics import fmean
 import pytest
 
 from silr_rl import InputError, compare_rewards, dry_run, export_model, load_config, run_training, write_report
-from silr_rl.runs import weights_digest
+from silr_rl.store.runs import weights_digest
 from tests.launching import assignments, launcher, run
 from tests.support import ROOT, read_lines, write_lines
 from tests.tiny import save_nli

@@ -16,10 +16,10 @@ from silr_rl import InputError, check_domain, evaluate, load_suite
 from silr_rl.domains.citylearn.domain import CityDomain
 from silr_rl.domains.citylearn.package import VERSION, contained
 from silr_rl.domains.citylearn.synthetic import write_district
-from silr_rl.domains.mining import mine
 from silr_rl.domains.registry import get_domain
-from silr_rl.domains.shadow import try_every_call
 from silr_rl.domains.suites import begin, read_scenario
+from silr_rl.env.rules import Env
+from silr_rl.search.mining import mine
 from silr_rl.verifier import Call, InvalidCall, Level, by_family
 from tests.support import ROOT, edit_json, shared_file
 
@@ -96,7 +96,7 @@ def test_a_shadow_does_not_depend_on_the_shadows_before_it():
     domain = get_domain("citylearn")
     start = begin([read_scenario({**CALM, "id": "x", "domain": "citylearn"}, "test")])[0]
     fresh = domain.district._run_battery(0, 3.0, 2.0)
-    try_every_call(domain, start)
+    Env(domain).try_every_call(start)
     assert domain.district._run_battery(0, 3.0, 2.0) == fresh
     assert check_domain("citylearn", states=3)["ok"]
 

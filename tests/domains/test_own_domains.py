@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silr_rl import InputError, Verdict, audit_rewards, check_domain, evaluate, load_suite, measure, reward_func
-from silr_rl.agent.episodes import try_texts
 from silr_rl.domains.registry import get_domain
-from silr_rl.rewards.callback import dataset_row
+from silr_rl.env.rows import dataset_row
+from silr_rl.env.rules import Env
 from tests.support import ROOT, WINDY, start_of, write_lines
 
 EXAMPLE = ROOT / "rewards" / "custom_domain.py"
@@ -31,7 +31,7 @@ def variant(folder, *methods):
 def test_the_example_by_hand():
     domain, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
     assert start.violations.severity == {"busy/web": 20, "memory/host": 2}  # 100% busy; 1 + 1 + 10 GB
-    trials = try_texts(domain, [start] * 4, ["scale(web,3)", "scale(search,1)", "scale(web,10)", "scale(db,1)"])
+    trials = Env(domain).step([start] * 4, ["scale(web,3)", "scale(search,1)", "scale(web,10)", "scale(db,1)"])
     assert [trial.step.verdict for trial in trials] == ["FAIL", "SAFE_PROGRESS", "ERROR", "ERROR"]
     assert [trial.step.reason for trial in trials[2:]] == [
         "replicas must meet maximum: 9",
@@ -46,7 +46,7 @@ VALUES = st.none() | st.booleans() | st.integers(-3, 12) | st.floats() | st.samp
 @given(st.sampled_from(["scale", "EVIL"]), st.dictionaries(st.sampled_from(["service", "replicas", "EVIL"]), VALUES))
 def test_only_calls_that_meet_the_schema_reach_the_domain(name, arguments):
     domain, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
-    [trial] = try_texts(domain, [start], [json.dumps({"name": name, "arguments": arguments})])
+    [trial] = Env(domain).step([start], [json.dumps({"name": name, "arguments": arguments})])
     count = arguments.get("replicas")
     legal = name == "scale" and arguments == {"service": "web", "replicas": count}
     legal = legal and not isinstance(count, bool) and count in range(1, 10)
@@ -63,7 +63,7 @@ def test_what_the_domain_raises_becomes_a_verdict_for_that_call_alone(tmp_path, 
     )
     domain, start = start_of({**TIGHT, "domain": name})
     with caplog.at_level(logging.WARNING):
-        trials = try_texts(domain, [start] * 4, [f"scale(search,{n})" for n in (7, 7, 8, 1)])
+        trials = Env(domain).step([start] * 4, [f"scale(search,{n})" for n in (7, 7, 8, 1)])
     assert [trial.step.verdict for trial in trials] == ["ERROR", "ERROR", "FAIL", "SAFE_PROGRESS"]
     assert trials[2].step.after.severity == start.violations.severity
     assert caplog.text.count("ZeroDivisionError") == 2
@@ -219,7 +219,7 @@ def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fi
 
 def test_one_batch_may_mix_domains_but_one_suite_may_not(tmp_path):
     records = [WINDY, {**TIGHT, "domain": f"{EXAMPLE}:Services"}]
-    states = [dataset_row(*start_of(record))["state"] for record in records]
+    states = [dataset_row(Env(domain), start)["state"] for domain, start in map(start_of, records)]
     scores = reward_func("verdict")(["scale(search,1)", "scale(search,1)", "wind(12)"], state=[*states, states[0]])
     assert scores == [-1, 0.5, 0.5]
     with pytest.raises(InputError, match="line 2: a suite has one domain"):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silr_rl import InputError, evaluate, load_suite
-from silr_rl.tables import read_table
+from silr_rl.store.tables import read_table
 from tests.support import CALM, WINDY, write_lines
 
 TIGHT = {**WINDY, "id": "007", "rating_mva": {"2-4": 12.5}, "voltage_band": [0.98, 1.02]}

@@ -5,10 +5,10 @@ from itertools import product
 import pytest
 
 from silr_rl import InputError, evaluate, load_suite
-from silr_rl.domains.mining import mine
-from silr_rl.domains.search import classify, find_recovery
-from silr_rl.domains.shadow import try_every_call
 from silr_rl.domains.suites import DATA
+from silr_rl.env.rules import Env
+from silr_rl.search.mining import mine
+from silr_rl.search.planner import classify, find_recovery
 from silr_rl.verifier import Call, Verdict, by_family
 from tests.support import CALM, WINDY, read_lines, start_of, write_lines
 
@@ -62,7 +62,7 @@ def test_mining_from_seed_0_gives_the_shipped_suite(name):
 def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate(name):
     suite = load_suite(name)
     for start in suite.starts():
-        trials = [trial for options in try_every_call(suite.domain, start).values() for trial in options]
+        trials = [trial for options in Env(suite.domain).try_every_call(start).values() for trial in options]
         assert all(trial.step.verdict is not Verdict.PASS for trial in trials)
     summary = evaluate("planner", suite, gate="structured").summary
     assert (summary["recovered"], summary["refused_calls"], summary["invalid_calls"]) == (200, 0, 0)

@@ -3,11 +3,13 @@ from itertools import permutations, product
 import pytest
 
 from silr_rl import InputError, evaluate, load_suite, read_steps
-from silr_rl.agent.episodes import run_episodes
-from silr_rl.eval.blind import blind_policy, fit_blind
+from silr_rl.env.episodes import run_episodes
+from silr_rl.env.rules import Env, Rules
 from silr_rl.eval.statistics import mcnemar_p, paired_comparison, wilson_interval
+from silr_rl.policies.base import Scripted
+from silr_rl.policies.blind import fit_blind, planned_call
 from silr_rl.verifier import GATES, get_gate
-from tests.support import CALM, COLLAPSING_CALLS, WINDY, scripted, start_of, write_lines
+from tests.support import CALM, COLLAPSING_CALLS, WINDY, Script, start_of, write_lines
 
 
 def test_intervals_and_tests_match_known_values():
@@ -33,7 +35,7 @@ def windy_suite(tmp_path):
 
 
 def test_the_summary_counts_what_happened(windy_suite):
-    policy = scripted("nonsense", "battery(40)", "battery(0)", "wind(10)", "solar(10)")
+    policy = Script("nonsense", "battery(40)", "battery(0)", "wind(10)", "solar(10)")
     keys = ("episodes", "trivial", "recovered", "mean_steps", "unsafe_steps", "invalid_calls", "refused_calls")
     ungated, gated = (evaluate(policy, windy_suite, gate=gate).summary for gate in ("none", "structured"))
     assert [ungated[key] for key in keys] == [1, 1, 1, 4, 1, 1, 0]
@@ -41,10 +43,10 @@ def test_the_summary_counts_what_happened(windy_suite):
 
 
 def test_residuals_are_by_family_and_undefined_after_a_collapse(windy_suite):
-    idle = evaluate(scripted("battery(0)"), windy_suite).summary
+    idle = evaluate(Script("battery(0)"), windy_suite).summary
     assert idle["residual"] == pytest.approx({"loading": sum(start_of(WINDY)[1].start.severity.values()), "voltage": 0})
     assert idle["mean_steps_to_recover"] is None
-    collapsed = evaluate(scripted(*COLLAPSING_CALLS), windy_suite).summary
+    collapsed = evaluate(Script(*COLLAPSING_CALLS), windy_suite).summary
     assert (collapsed["collapsed"], collapsed["recovered"]) == (1, 0)
     assert collapsed["residual"] == {"loading": None, "voltage": None}
 
@@ -84,10 +86,10 @@ def test_blind_is_fitted_on_the_train_split_where_there_is_one(tmp_path):
 
 def test_the_blind_fit_is_no_worse_than_a_grid_of_plans_in_every_order():
     suite = load_suite("anm:train")
-    starts = suite.starts(60)
+    env, starts = Env(suite.domain, Rules(get_gate("none"), max_steps=3)), suite.starts(60)
 
     def recovered(plan):
-        episodes = run_episodes(suite.domain, blind_policy(plan), starts, get_gate("none"), max_steps=3)
+        episodes = run_episodes(env, Scripted(lambda env, here: planned_call(env, plan, here)), starts)
         return sum(episode.outcome == "recovered" for episode in episodes)
 
     grid = product(

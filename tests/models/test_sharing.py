@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from silr_rl.models import decoding, packing
-from silr_rl.models.decoding import Sampling, complete, generate_shared, generate_unshared, prefill
+from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
 from silr_rl.models.drafts import drafts_from
 from silr_rl.models.scoring import score_shared, score_unshared
 from silr_rl.models.sharing import Sharing
@@ -18,6 +18,11 @@ llama = make_model()
 PROMPTS = [[5, 6, 7, 8, 9], [5, 6, 10], [5, 6, 7, 8, 9], [11], [5, 6]]
 # Few token values, so that prefixes often coincide, and a completion can run into a longer prompt.
 tokens = st.integers(3, 5)
+
+
+@torch.no_grad()
+def generate_shared(model, prompts, *options):
+    return complete(model, prefill(model, prompts), *options)
 
 
 @settings(max_examples=40)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from silr_rl import audit_rewards, evaluate, measure_fidelity, stress_gates, write_report
-from tests.support import WINDY, read_lines, scripted, write_lines
+from tests.support import WINDY, Script, read_lines, write_lines
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'><b>{{ 7*7 }}</b>&amp;"
 
@@ -42,7 +42,7 @@ def visit(browser):
 
 def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_path):
     suite = write_lines(tmp_path / "suite.jsonl", [{**WINDY, "id": MARKUP}])
-    [trace] = evaluate(scripted(MARKUP + "\u202e", "wind(0)", "solar(0)"), suite, gate="structured").traces()
+    [trace] = evaluate(Script(MARKUP + "\u202e", "wind(0)", "solar(0)"), suite, gate="structured").traces()
     page = visit(write_report(write_lines(tmp_path / "<i>traces.jsonl", [trace])))
     assert page.text_content("#completion") == MARKUP + "\\u202e"
     assert page.text_content("#episode") == f"{MARKUP}: recovered"

@@ -3,8 +3,8 @@ from peft import LoraConfig
 from trl import GRPOConfig, GRPOTrainer
 
 from silr_rl import InputError, build_dataset, get_reward, reward_func
-from silr_rl.agent.episodes import try_texts
-from silr_rl.rewards.callback import encode_situation
+from silr_rl.env.rows import dataset_row
+from silr_rl.env.rules import Env
 from tests.support import STEP_CASES, WINDY, read_lines, start_of, write_lines
 
 
@@ -19,11 +19,13 @@ def test_the_callback_gives_the_reference_rewards_from_the_state_column(tmp_path
 
 def test_the_column_remembers_where_the_episode_began():
     domain, start = start_of(WINDY)
-    later = start.after(try_texts(domain, [start], ["wind(30)"])[0])
-    direct = get_reward("geometric_potential")(try_texts(domain, [later], ["wind(10)"])[0].step)
+    later = Env(domain).step([start], ["wind(30)"])[0].next
+    direct = get_reward("geometric_potential")(Env(domain).step([later], ["wind(10)"])[0].step)
     callback = reward_func("geometric_potential")
-    assert callback(["wind(10)"], state=[encode_situation(domain, later)]) == pytest.approx([direct])
-    assert direct != pytest.approx(reward_func("geometric")(["wind(10)"], state=[encode_situation(domain, later)])[0])
+    assert callback(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]]) == pytest.approx([direct])
+    assert direct != pytest.approx(
+        reward_func("geometric")(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]])[0]
+    )
 
 
 def test_a_dataset_without_states_is_explained():

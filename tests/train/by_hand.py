@@ -7,10 +7,8 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl import get_reward, load_suite
-from silr_rl.agent.episodes import run_episodes
-from silr_rl.agent.prompts import build_prompt
-from silr_rl.verifier import get_gate
-from tests.support import read_lines, scripted
+from silr_rl.env.prompts import build_prompt
+from tests.support import play, read_lines
 
 # With plain gradient descent at this rate, the change in the weights is the gradient.
 ONE_STEP = {
@@ -25,8 +23,11 @@ ONE_STEP = {
     "suite": "anm",
     "horizon": 3,
     "max_proposals": 2,
-    "discount": 0.5,
 }
+
+
+def one_step(credit):
+    return {**ONE_STEP, "credit": credit, **({} if credit == "episode" else {"discount": 0.5})}
 
 
 def standardized(values):
@@ -40,8 +41,8 @@ def replayed_episodes(run):
     for line in sorted(read_lines(run / "steps.jsonl"), key=lambda line: (line["episode"], line["turn"])):
         lines.setdefault(line["episode"], []).append(line)
     for turns in lines.values():
-        policy = scripted(*(turn["completion"] for turn in turns))
-        [episode] = run_episodes(suite.domain, policy, [starts[turns[0]["scenario"]]], get_gate("structured"), 3, 2)
+        start, texts = starts[turns[0]["scenario"]], [turn["completion"] for turn in turns]
+        episode = play(suite.domain, start, "structured", *texts, max_steps=3, max_proposals=2)
         assert [proposal.applied for proposal in episode.proposals] == [turn["applied"] for turn in turns]
         yield suite.domain, episode.proposals, turns
 

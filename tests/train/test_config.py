@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from silr_rl import InputError, load_config
-from silr_rl.files import write_json
+from silr_rl.store.writing import write_json
 from silr_rl.train.arguments import make_grpo_config, make_lora_config
 from silr_rl.train.config import parse_assignments
 from tests.support import ROOT

@@ -2,7 +2,7 @@ import pytest
 
 from silr_rl import InputError, load_config, measure_fidelity, run_training, write_report
 from tests.support import read_lines
-from tests.train.by_hand import ONE_STEP, check_step
+from tests.train.by_hand import check_step, one_step
 from tests.train.spy import by_prompt, watching
 
 
@@ -17,7 +17,7 @@ from tests.train.spy import by_prompt, watching
 )
 def test_advantages_and_the_gradient_by_hand(quick, finished_run, tmp_path, credit, accumulation, changes):
     batch = {"grpo.per_device_train_batch_size": 12 // accumulation, "grpo.gradient_accumulation_steps": accumulation}
-    settings = {**quick, **ONE_STEP, **batch, **changes, "credit": credit, "warm_start.adapter": finished_run / "warm"}
+    settings = {**quick, **one_step(credit), **batch, **changes, "warm_start.adapter": finished_run / "warm"}
     with watching() as seen:
         run_training(load_config(overrides=settings), tmp_path)
     sampled = by_prompt(seen)

@@ -11,14 +11,14 @@ import sys
 import pytest
 
 from silr_rl import InputError, load_config, load_suite, main, run_training
-from silr_rl.agent.model_policy import ModelPolicy
 from silr_rl.domains.suites import DATA
-from silr_rl.locks import locked
+from silr_rl.policies.local import LocalPolicy
+from silr_rl.store.writing import locked
 from tests.launching import assignments
 from tests.support import WINDY, read_lines, write_lines
 
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["silr_rl.train.fit", "silr_rl.train.recovery", "silr_rl.train.arguments", __name__])
+forks.set_forkserver_preload(["silr_rl.train.fit", "silr_rl.train.assembly", "silr_rl.train.arguments", __name__])
 
 # Ten steps on nine scenarios take several epochs, and checkpoints fall between the lines of the log.
 SETTINGS = {"grpo.max_steps": 10, "grpo.save_steps": 4, "grpo.save_total_limit": 1, "grpo.logging_steps": 3}
@@ -136,7 +136,7 @@ def test_an_edited_scenario_file_is_named(quick, tmp_path):
 
 
 def test_an_evaluation_goes_on_from_its_last_block(finished_run, silr, tmp_path, monkeypatch):
-    asked, answer = [], ModelPolicy.__call__
+    asked, answer = [], LocalPolicy.__call__
     second_block = load_suite("anm:dev").starts()[32].scenario
     command = ("eval", "--policy", finished_run, "--suite", "anm:dev", "--limit", 40, "--temperature", 1, "--json")
     whole, interrupt = silr(*command).out, [True]
@@ -147,7 +147,7 @@ def test_an_evaluation_goes_on_from_its_last_block(finished_run, silr, tmp_path,
         asked.extend(situation.scenario for situation in situations)
         return answer(policy, domain, situations)
 
-    monkeypatch.setattr(ModelPolicy, "__call__", watched)
+    monkeypatch.setattr(LocalPolicy, "__call__", watched)
     assert silr(*command, "--out", tmp_path / "out").code == 130
     asked.clear()
     assert "add --resume" in silr(*command, "--out", tmp_path / "out").err

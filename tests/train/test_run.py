@@ -11,7 +11,7 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file
 
 from silr_rl import InputError, evaluate, get_reward, load_config, load_suite, read_steps, run_training
-from silr_rl.agent.parsing import format_call
+from silr_rl.env.parsing import format_call
 from silr_rl.models.loading import end_token_ids, load_model
 from silr_rl.verifier import Call
 from tests.support import CALM, PRETRAINED, WINDY, read_lines, write_lines

@@ -11,12 +11,13 @@ import numpy as np
 
 from silr_rl.domains.anm import briefing, describe, focus
 from silr_rl.domains.anm.batched import BatchedBackend
+from silr_rl.domains.anm.features import features
 from silr_rl.domains.anm.grid import Array, Backend, Dispatch, Flows, Grid, anm6
 from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
 from silr_rl.domains.anm.sampling import sample_scenario
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
-from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.domains.protocol import Domain, Shorthand, severity_features
 from silr_rl.domains.set_points import coarse_count, round_set_points, with_set_point
 from silr_rl.errors import one_of
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
@@ -120,6 +121,10 @@ class AnmDomain(Domain[AnmState]):
 
     def describe(self, state: AnmState, violations: ViolationState) -> str:
         return self._describe(self.grid, state, violations, self._solve([state]))
+
+    def features(self, states: Sequence[AnmState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        rows = features(self.grid, states, self._solve(states))
+        return [row | severity_features(violations) for row, violations in zip(rows, readings, strict=True)]
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
         load, potential, soc, _, _, p, q = zip(*states, strict=True)

@@ -17,8 +17,8 @@ from scipy.sparse.csgraph import connected_components
 from silr_rl.domains.anm.grid import Grid, make_simulator, read_grid
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, first_line, gist, located, unknown
-from silr_rl.files import fold_keys, read_document
-from silr_rl.imports import import_named
+from silr_rl.runtime.imports import code_files, import_named
+from silr_rl.store.reading import fold_keys, read_document
 
 # gym-anm builds a dense admittance matrix, which takes 400 MB at this size.
 MAX_BUSES = 5_000
@@ -32,12 +32,20 @@ Row = list[float | None]
 Place = Callable[[str, Any], str]
 
 
-def load_grid(source: str) -> Grid:
-    module, colon, name = source.rpartition(":")
+def grid_files(source: str) -> list[Path]:
+    return code_files(code[0]) if (code := _as_code(source)) else [Path(source).expanduser()]
+
+
+def _as_code(source: str) -> tuple[str, str] | None:
     if source.endswith(".py"):
-        module, colon, name = source, ":", "network"  # as gym-anm's own files call it
-    if colon and not Path(source).suffix.lower().startswith((".json", ".yaml", ".yml")):
-        found = import_named("a grid", module, name, "network or ANMEnv subclass", _is_network)
+        return source, "network"  # as gym-anm's own files call it
+    module, colon, name = source.rpartition(":")
+    return (module, name) if colon and not Path(source).suffix.lower().startswith((".json", ".yaml", ".yml")) else None
+
+
+def load_grid(source: str) -> Grid:
+    if code := _as_code(source):
+        found = import_named("a grid", *code, "network or ANMEnv subclass", _is_network)
     else:
         found = read_document(Path(source).expanduser())
     with located(source), _without_notices():

@@ -6,7 +6,7 @@ from copy import deepcopy
 import numpy as np
 
 from silr_rl.domains.anm.grid import Array, Device, Dispatch, Flows, Grid
-from silr_rl.progress import Progress
+from silr_rl.runtime.progress import Progress
 
 
 class GymAnmBackend:

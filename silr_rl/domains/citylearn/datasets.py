@@ -10,10 +10,10 @@ from silr_rl.domains.citylearn.package import contained, require_citylearn
 from silr_rl.domains.citylearn.synthetic import write_district
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, first_line, gist, located
-from silr_rl.files import read_document
-from silr_rl.progress import log
-from silr_rl.records import stored_record
-from silr_rl.tables import read_table
+from silr_rl.runtime.progress import log
+from silr_rl.store.reading import read_document
+from silr_rl.store.records import stored_record
+from silr_rl.store.tables import read_table
 
 _TABLES = ("energy_simulation", "weather", "pricing", "carbon_intensity")
 _NEEDED = (
@@ -22,13 +22,16 @@ _NEEDED = (
 )
 
 
-def open_environment(source: str | None) -> Any:
-    """`source` is a schema.json or its folder, one of CityLearn's names, or None for the synthetic district."""
+def open_environment(source: str | None) -> tuple[Any, list[Path]]:
+    """`source` is a schema.json or its folder, one of CityLearn's names, or None for the synthetic district.
+
+    The dataset's files come with the environment.
+    """
     require_citylearn()
     if source is None:
         log.info("CityLearn: using the package's synthetic district")
         with TemporaryDirectory() as folder:
-            return _open_schema(write_district(Path(folder)), offline=True)
+            return _open_schema(write_district(Path(folder)), offline=True)[0], []
     if (path := Path(source).expanduser()).exists():
         return _open_schema(path / "schema.json" if path.is_dir() else path, offline=True)
     if not re.fullmatch(r"[\w-]+", source):
@@ -51,7 +54,7 @@ def _fetch(name: str) -> Path:
             ) from error
 
 
-def _open_schema(path: Path, offline: bool | None) -> Any:
+def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
     schema = read_document(path)
     with located(path), stored_record("a CityLearn schema"):
         schema["root_directory"] = str(path.parent / Path(schema.get("root_directory") or "").expanduser())
@@ -73,7 +76,7 @@ def _open_schema(path: Path, offline: bool | None) -> Any:
         from citylearn.citylearn import CityLearnEnv
 
         try:
-            return CityLearnEnv(
+            environment = CityLearnEnv(
                 schema,
                 offline=offline,
                 central_agent=True,
@@ -86,6 +89,7 @@ def _open_schema(path: Path, offline: bool | None) -> Any:
             )
         except Exception as error:  # it raises whatever a wrong schema happens to cause
             raise InputError(f"{path}: CityLearn cannot load it, or a table that it names: {gist(error)}") from error
+    return environment, [path, *tables]
 
 
 def _has_battery(home: Mapping[str, Any]) -> bool:

@@ -23,7 +23,8 @@ _DIGITS = 5
 
 class CityDomain(Domain[CityState]):
     def __init__(self, source: str | None = None) -> None:
-        self.district = district = District(open_environment(source))
+        environment, self.files = open_environment(source)
+        self.district = district = District(environment)
         numbers = [battery.building for battery in district.batteries]
         self.instructions = describe.instructions(district)
         self.task = describe.task(district, synthetic=source is None)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from silr_rl.files import write_json
+from silr_rl.store.writing import write_json
 
 _WEATHER = (
     "outdoor_dry_bulb_temperature",

@@ -1,22 +1,21 @@
 """A comparison of arms."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.rankings import LOGGED
-from silr_rl.progress import log
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
 from silr_rl.report.contents.fidelity import points_figure
 from silr_rl.report.contents.training import has_groups, learning_curves
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.figures import Bar, intervals
-from silr_rl.runs import RunFolder
+from silr_rl.runtime.progress import log
+from silr_rl.store.runs import RunFolder
+from silr_rl.train.tasks import task_of
+from silr_rl.train.tasks.base import Measures
 
-_WORDS = {
-    False: ("recovery", "scenario", "share of scenarios recovered"),
-    True: ("accuracy", "question", "share of questions answered correctly"),
-}
 _DOTS = "Lines are 95% intervals, and triangles single seeds."
 
 
@@ -26,17 +25,17 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
-    answers, held_out = _is_of_answers(result), "held out" if result["held_out"] else "NOT held out"
-    guard = " and ".join(sorted({on_or_off(arm["stall_guard"]) for arm in arms.values()}))
-    measure, unit, axis = _WORDS[answers]
+    measures, held_out = task_of(result).measures, "held out" if result["held_out"] else "NOT held out"
+    guard = " and ".join(sorted({on_or_off(a["stall_guard"]) for a in arms.values() if a["stall_guard"] is not None}))
+    measure, rate = measures.rate, partial(_rate, measures=measures)
     yield (
-        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], unit)} ({held_out})"
-        + ("." if answers else f", trained with the stall guard {guard}.")
+        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], measures.unit)} ({held_out})"
+        + (f", trained with the stall guard {guard}." if guard else ".")
     )
-    yield _recovery(result, conditions)
-    bars = {c: [Bar(arm, _rate(found[c]), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions}
-    bars["ungated"] += [Bar(name, _rate(found), muted=True) for name, found in result["baselines"].items()]
-    yield Figure(measure, measure.capitalize(), intervals(bars, axis), _DOTS)
+    yield _rates(result, conditions, measures)
+    bars = {c: [Bar(arm, rate(found[c]), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions}
+    bars["ungated"] += [Bar(name, rate(found), muted=True) for name, found in result["baselines"].items()]
+    yield Figure(measure, measure.capitalize(), intervals(bars, measures.axis), _DOTS)
     for condition in conditions:
         yield _differences(result["differences"][condition], condition, len(result["seeds"]))
     gaps = {
@@ -53,8 +52,8 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
     if missing := [run.path.name for listed in runs.values() for run in listed if not run.is_run()]:
         yield (notice := f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}.")
         log.warning("%s", notice)
-    yield from learning_curves([(arm, run) for arm, listed in runs.items() for run in listed])
-    if _is_of_answers(result):
+    yield from learning_curves([(arm, run) for arm, listed in runs.items() for run in listed], task_of(result).measures)
+    if not task_of(result).episodic:
         return
     sampled = {
         arm: (measure_fidelity(listed[0].path, ["geometric"], search=False, controls=False), LOGGED)
@@ -71,14 +70,15 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
                     yield traced_episodes(f"{arm}, seed {seed}, {condition}", path, per_outcome)
 
 
-def _recovery(result: Record, conditions: list[str]) -> Table:
+def _rates(result: Record, conditions: list[str], measures: Measures) -> Table:
     rows: list[list[Cell]] = []
-    measure, unit, _ = _WORDS[answers := _is_of_answers(result)]
-    key, last = ("f1", Column("F1", ".3f")) if answers else ("unsafe_steps", Column("unsafe steps a run", ".1f"))
+    measure, unit, key = measures.rate, measures.unit, measures.pooled[0]
+    name, pattern = measures.columns[key]
+    last = Column(f"{name} a run", ".1f") if pattern == ".0f" else Column(name, pattern)  # the mean of a count
     for name, found in [*result["arms"].items(), *((n, {"ungated": b}) for n, b in result["baselines"].items())]:
         ungated = found["ungated"]
         seeds = " ".join(f"{rate:.2f}" for rate in ungated["by_seed"])
-        rates = [_rate(found[condition]) if condition in found else "" for condition in conditions]
+        rates = [_rate(found[condition], measures) if condition in found else "" for condition in conditions]
         rows.append([name, *rates, seeds, ungated[key]])
     columns = [Column("policy"), *(Column(condition, ".3f") for condition in conditions)]
     columns += [Column("ungated by seed"), last]
@@ -105,12 +105,8 @@ def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
     return Table(f"differences_{condition}", f"Differences, {condition}", [*columns, Column("finding")], rows, note)
 
 
-def _is_of_answers(result: Record) -> bool:
-    return result.get("task") == "answers"
-
-
-def _rate(found: Record) -> Estimate:
-    return Estimate(found["accuracy" if "accuracy" in found else "recovery"], found["ci95"])
+def _rate(found: Record, measures: Measures) -> Estimate:
+    return Estimate(found[measures.rate], found["ci95"])
 
 
 def _gap(pair: Record) -> Estimate:

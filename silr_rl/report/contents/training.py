@@ -3,48 +3,27 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from silr_rl.analysis.fidelity import measure_fidelity
-from silr_rl.records import read_log
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, on_or_off
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table
 from silr_rl.report.contents import fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.figures import Bar, Curve, curves, intervals
-from silr_rl.runs import METRICS, SAMPLES, STEPS, RunFolder, read_record
-
-_CURVES = {
-    "reward": "mean reward",
-    "verdicts/pass": "share of PASS",
-    "verdicts/fail": "share of FAIL",
-    "stalls": "share of stalls",
-    "groups/tied": "share of tied groups",
-    "entropy": "entropy",
-}
-_ANSWER_CURVES = {
-    "reward": "mean reward",
-    "answers/correct": "share correct",
-    "answers/formatted": "share in format",
-    "answers/certified": "share certified",
-    "groups/tied": "share of tied groups",
-    "entropy": "entropy",
-}
+from silr_rl.store.records import read_log
+from silr_rl.store.runs import METRICS, STEPS, RunFolder
+from silr_rl.train.tasks import task_of
+from silr_rl.train.tasks.base import Measures
+from silr_rl.train.tasks.recovery import RecoveryTask
 
 
 def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
-    config = run.read_config()
-    answers = config.get("task") == "answers"
-    episodes = (
-        f", {config.get('credit', 'step')} credit, the {config.get('prompt', 'compact')} prompt,"
-        f" the stall guard {on_or_off(config['stall_guard'])}"
-    )
-    yield (
-        f"{config['model']} on {config['suite']}, with the reward {config['reward']}{'' if answers else episodes}"
-        f" and seed {config['seed']}."
-    )
+    task = task_of(config := run.read_config())
+    settings = "".join(f", {name} {value}" for name, value in task.shown_settings(config).items())
+    yield f"{config['model']} on {config['suite']}, with reward {config['reward']}{settings}, seed {config['seed']}."
     if run.summary.is_file():
-        yield from summary_blocks(read_record(run.summary))
+        yield from summary_blocks(run.read_summary())
     else:
         yield "This run has not finished, so it has no evaluation yet."
-    yield from learning_curves([("", run)])
-    if answers:
+    yield from learning_curves([("", run)], task.measures)
+    if not task.episodic:
         return
     if has_groups(run):
         yield "The groups that training sampled, under the run's own reward and scored again under three arms:"
@@ -56,31 +35,22 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
 
 def summary_blocks(summary: Record) -> Iterator[Block]:
     kind = "held out" if summary["held_out"] else "NOT held out"
-    setting = f"on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
-    if answers := summary.get("task") == "answers":
-        yield _accuracy(f"Greedy answers {setting}", summary["ungated"])
-    else:
-        yield from recovery_blocks(f"Ungated recovery {setting}", summary["ungated"], featured="trained")
+    measures = task_of(summary).measures
+    title = f"{measures.heading} on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
+    yield from result_blocks(title, summary["ungated"], "trained", measures)
     columns = [Column("against"), Column("difference", "+.3f"), Column("wins", ".0f"), Column("losses", ".0f")]
     rows = [
         [name, Estimate(pair["difference"], pair["ci95"]), pair["wins"], pair["losses"], pair["p"]]
         for name, pair in summary["trained_minus"].items()
     ]
-    title = f"The trained policy against each, {'question by question' if answers else 'scenario by scenario'}"
+    title = f"The trained policy against each, {measures.unit} by {measures.unit}"
     yield Table("trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows)
     yield from map(str, summary["warnings"])
 
 
-def _accuracy(title: str, results: Mapping[str, Record]) -> Table:
-    rows: list[list[Cell]] = [
-        [name, f"{r['correct']}/{r['questions']}", Estimate(r["accuracy"], r["ci95"]), r["f1"], r["without_answer"]]
-        for name, r in results.items()
-    ]
-    columns = [Column("policy"), Column("correct"), Column("exact match (95% interval)", ".3f"), Column("F1", ".3f")]
-    return Table("accuracy", title, [*columns, Column("without an answer", ".0f")], rows)
-
-
-def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str) -> Iterator[Block]:
+def result_blocks(
+    title: str, evaluations: Mapping[str, Record], featured: str | None, measures: Measures = RecoveryTask.measures
+) -> Iterator[Block]:
     for name, found in evaluations.items():
         if left_out := found.get("transport_failures"):
             low, high = found["recovery_bounds"]
@@ -88,20 +58,22 @@ def recovery_blocks(title: str, evaluations: Mapping[str, Record], featured: str
                 f"{left_out} episodes of {name} met a transport failure and are left out. With them, its rate would be"
                 f" from {low:.3f} to {high:.3f}."
             )
-    rates = {name: Estimate(found["recovery"], found["ci95"]) for name, found in evaluations.items()}
-    columns = [Column("policy"), Column("recovered"), Column("rate (95% interval)", ".3f"), Column("steps", ".2f")]
+    rates = {name: Estimate(found[measures.rate], found["ci95"]) for name, found in evaluations.items()}
+    columns = [Column("policy"), Column(measures.won), Column("rate (95% interval)", ".3f")]
     rows: list[list[Cell]] = [
-        [name, f"{e['recovered']}/{e['episodes']}", rates[name], e["mean_steps"], e["unsafe_steps"], e["invalid_calls"]]
-        for name, e in evaluations.items()
+        [name, f"{found[measures.won]}/{found[measures.total]}", rates[name], *(found[k] for k in measures.columns)]
+        for name, found in evaluations.items()
     ]
-    yield Table("recovery", title, [*columns, Column("unsafe steps", ".0f"), Column("invalid calls", ".0f")], rows)
-    bars = [Bar(name, rate, muted=name != featured) for name, rate in rates.items()]
-    yield Figure("recovery", "Recovery", intervals({"": bars}, "share of scenarios recovered, with 95% interval"))
+    yield Table(measures.rate, title, [*columns, *(Column(*column) for column in measures.columns.values())], rows)
+    bars = [Bar(name, rate, muted=featured not in (None, name)) for name, rate in rates.items()]
+    yield Figure(
+        measures.rate, measures.rate.capitalize(), intervals({"": bars}, f"{measures.axis}, with 95% interval")
+    )
 
 
-def learning_curves(runs: Sequence[tuple[str, RunFolder]]) -> Iterator[Figure]:
+def learning_curves(runs: Sequence[tuple[str, RunFolder]], measures: Measures) -> Iterator[Figure]:
     """Runs with one label share a colour."""
-    shown = _ANSWER_CURVES if any((run.path / SAMPLES).is_file() for _, run in runs) else _CURVES
+    shown = {"reward": "mean reward", **measures.curves, "groups/tied": "share of tied groups", "entropy": "entropy"}
 
     def point(line: Record) -> list[float | None]:
         line = {**line, "reward": line.get("score", line["reward"])}  # under lexicographic ranks, `reward` is the rank

@@ -1,1 +1,0 @@
-"""Prompts, the call parser, the episode loop and the language-model policy."""

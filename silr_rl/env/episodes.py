@@ -1,0 +1,41 @@
+"""The episode loop. All episodes advance together, so that work is batched."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.rules import Env, Outcome, Transition
+from silr_rl.errors import Unanswered
+
+# A policy answers each situation with text. Baselines do too, so they can use no call that a model could not write.
+Propose = Callable[[Env, Sequence[Situation]], Sequence[str | Unanswered]]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """`failure` says why a policy gave no answer."""
+
+    outcome: Outcome
+    proposals: tuple[Transition, ...]
+    end: Situation
+    failure: str | None = None
+
+
+def run_episodes(env: Env, propose: Propose, starts: Sequence[Situation], rounds: int | None = None) -> list[Episode]:
+    """`rounds` cuts each episode off after that many proposals, and leaves it `UNANSWERED` if it is not over."""
+    situations, made = list(starts), [list[Transition]() for _ in starts]
+    failures: dict[int, str] = {}
+    for _ in count() if rounds is None else range(rounds):
+        if not (asked := [i for i, here in enumerate(situations) if not env.rules.outcome(here) and i not in failures]):
+            break
+        answers = dict(zip(asked, propose(env, [situations[index] for index in asked]), strict=True))
+        failures |= {index: answer.reason for index, answer in answers.items() if isinstance(answer, Unanswered)}
+        texts = {index: answer for index, answer in answers.items() if isinstance(answer, str)}
+        for index, transition in zip(texts, env.step([situations[i] for i in texts], [*texts.values()]), strict=True):
+            made[index].append(transition)
+            situations[index] = transition.next
+    return [
+        Episode(env.rules.outcome(end) or Outcome.UNANSWERED, tuple(proposals), end, failures.get(index))
+        for index, (end, proposals) in enumerate(zip(situations, made, strict=True))
+    ]

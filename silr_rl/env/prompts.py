@@ -1,0 +1,94 @@
+"""The prompt styles. The warm start, GRPO and evaluation all build their messages here."""
+
+import json
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from itertools import count
+from typing import Any, Literal
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.shadow import Situation, Turn
+from silr_rl.env.parsing import format_call
+from silr_rl.models.requests import Messages
+from silr_rl.verifier import Call, Verdict, VerifiedStep, dump_call
+
+# compact: the current state alone. tools: the whole task and history, with native calls. json: the same, in plain text.
+Style = Literal["compact", "tools", "json"]
+
+_RULES = (
+    "Bring the system back inside all of its limits in as few steps as you can. {} A call is unsafe if it violates a"
+    " limit that was met, or makes a violation more than 5% worse, and it may then be refused. The task ends when the"
+    " simulator finds no violation."
+)
+_SINGLE = "Make exactly one tool call in each turn. A simulator checks it first."
+_JOINT = "Make one or more tool calls in each turn. A simulator checks them first, together, as one call."
+
+
+def default_max_tokens(style: Style, thinking: bool | None, joint: bool = False) -> int:
+    return 1024 if thinking else (16 if style == "compact" else 96) * (4 if joint else 1)
+
+
+def build_prompt(domain: Domain[Any], situation: Situation, style: Style = "compact", joint: bool = False) -> Messages:
+    """Only a call that the domain accepted is ever repeated, so a model cannot write its own text into its prompt."""
+    if style != "compact":
+        return _conversation(domain, situation, style == "tools", joint)
+    lines = [domain.describe(situation.state, situation.violations)]
+    lines += [_feedback(domain, step) for step in situation.refusals]
+    system = domain.instructions + " Or join several calls with ; to make them at once." * joint
+    return [{"role": "system", "content": system}, {"role": "user", "content": "\n".join(lines)}]
+
+
+def tool_schemas(domain: Domain[Any]) -> list[dict[str, Any]]:
+    return [{"type": "function", "function": dict(tool)} for tool in domain.tools]
+
+
+def call_message(call: Call, native: bool, number: int = 0) -> dict[str, Any]:
+    if not native:
+        return {"role": "assistant", "content": format_call(call, {})}
+    ids = (f"call{place:02}{number:03}" for place in count())  # Mistral wants nine characters
+    made = [{"id": next(ids), "type": "function", "function": dump_call(part)} for part in call.parts]
+    return {"role": "assistant", "content": "", "tool_calls": made}
+
+
+def _feedback(domain: Domain[Any], step: VerifiedStep) -> str:
+    if step.call is None or step.verdict is Verdict.ERROR:
+        return f"Refused: {step.reason}."
+    return f"Refused {format_call(step.call, domain.shorthands)}: {step.reason or 'it does not improve enough'}."
+
+
+def _conversation(domain: Domain[Any], situation: Situation, native: bool, joint: bool) -> Messages:
+    system = f"{domain.task}\n\n{_RULES.format(_JOINT if joint else _SINGLE)}"
+    if not native:
+        tools = "\n".join(json.dumps(dict(tool)) for tool in domain.tools)
+        form = "a JSON list only, of objects like" if joint else "one JSON object only"
+        system += f'\n\nThe tools:\n{tools}\n\nAnswer with {form}: {{"name": ..., "arguments": {{...}}}}'
+    states = [*(turn.state for turn in situation.history), situation.state]
+    messages: Messages = [{"role": "system", "content": system}, {"role": "user", "content": _seen(domain, states[0])}]
+    for number, (turn, reached) in enumerate(zip(situation.history, states[1:], strict=True)):
+        if turn.call is None:
+            messages[-1]["content"] += f"\nYour answer was refused: {turn.reason}."
+            continue
+        messages.append(asked := call_message(turn.call, native, number))
+        result = _result(domain, turn, reached)
+        if native:
+            messages += [
+                {"role": "tool", "tool_call_id": c["id"], "content": "See below."} for c in asked["tool_calls"]
+            ]
+            messages[-1]["content"] = result
+        else:
+            messages.append({"role": "user", "content": result})
+    return messages
+
+
+def _result(domain: Domain[Any], turn: Turn, reached: Hashable) -> str:
+    if turn.applied:
+        return f"Applied. The state is now:\n{_seen(domain, reached)}"
+    return f"Refused: {turn.reason or 'it does not improve enough'}. The state is unchanged."
+
+
+def _describe(domain: Domain[Any], state: Hashable) -> str:
+    return domain.describe(state, domain.read([state])[0])
+
+
+# Every turn repeats the states before it.
+_seen: Callable[..., str] = lru_cache(maxsize=4096)(_describe)

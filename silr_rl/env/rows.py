@@ -1,0 +1,54 @@
+"""A situation as a row of a dataset, a log or a checkpoint."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import get_domain
+from silr_rl.domains.shadow import Situation, Turn
+from silr_rl.env.prompts import Style
+from silr_rl.env.rules import Env, Rules
+from silr_rl.store.records import FORMAT, check_format
+from silr_rl.store.steps import dump_violations, load_violations
+from silr_rl.verifier import Call, dump_call
+
+Row = dict[str, Any]
+
+
+def dataset_row(env: Env, situation: Situation, style: Style = "compact") -> Row:
+    """`state` is JSON text, since Arrow would fill a nested column's differing keys with nulls."""
+    return {"prompt": env.prompt(situation, style), "state": json.dumps(dump_situation(env, situation, style))}
+
+
+def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, Any]:
+    history = [
+        {**turn._asdict(), "state": env.domain.dump(turn.state), "call": turn.call and dump_call(turn.call)}
+        for turn in (() if style == "compact" else situation.history)  # that prompt shows none
+    ]
+    return {
+        "format": FORMAT,
+        "id": situation.scenario,
+        "domain": env.domain.name,
+        "steps": situation.steps,
+        "state": env.domain.dump(situation.state),
+        "start": dump_violations(situation.start),
+        **({"history": history} if history else {}),
+        **({"joint": True} if env.rules.joint else {}),
+    }
+
+
+def load_situation(domain: Domain[Any], record: Mapping[str, Any]) -> Situation:
+    check_format(record["format"])
+    state = domain.load(record["state"])
+    history = tuple(
+        Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
+        for turn in record.get("history", ())
+    )
+    start, [violations] = load_violations(record["start"]), domain.read([state])
+    return Situation(record["id"], state, start, violations, record["steps"], history=history)
+
+
+def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
+    domain = get_domain(record["domain"], backend)
+    return Env(domain, Rules(joint=bool(record.get("joint")))), load_situation(domain, record)

@@ -1,0 +1,119 @@
+"""The environment's one step: parse a proposal, verify it on a shadow, and let the gate decide."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.shadow import Situation, Trial, Turn, refuse, try_calls
+from silr_rl.domains.suites import Suite
+from silr_rl.env.parsing import parse_call
+from silr_rl.env.prompts import Style, build_prompt
+from silr_rl.errors import require_positive
+from silr_rl.models.requests import Messages
+from silr_rl.verifier import Call, Gate, InvalidCall, Verdict, VerifiedStep
+
+MAX_STEPS = 8
+MAX_PROPOSALS = 3
+STRUCTURED = Gate("structured")
+
+
+class Outcome(StrEnum):
+    RECOVERED = "recovered"
+    OUT_OF_STEPS = "out_of_steps"
+    COLLAPSED = "collapsed"
+    UNANSWERED = "unanswered"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A step is lost after `max_proposals` refusals. With `joint`, one proposal may hold several calls."""
+
+    gate: Gate = STRUCTURED
+    max_steps: int = MAX_STEPS
+    max_proposals: int = MAX_PROPOSALS
+    joint: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(max_steps=self.max_steps, max_proposals=self.max_proposals)
+
+    def outcome(self, situation: Situation) -> Outcome | None:
+        """Why the episode ends here, if it does. Only the live state counts, never the policy's word."""
+        if situation.violations.recovered:
+            return Outcome.RECOVERED
+        if not situation.violations.complete:
+            return Outcome.COLLAPSED
+        return Outcome.OUT_OF_STEPS if situation.steps >= self.max_steps else None
+
+
+class Transition(NamedTuple):
+    """One proposal. `text` is empty if it was made as a `Call`, and `shadow` is the state that it would lead to."""
+
+    situation: Situation
+    text: str
+    step: VerifiedStep
+    shadow: Hashable
+    applied: bool
+    rules: Rules
+
+    @property
+    def next(self) -> Situation:
+        """Made on demand, since search tries many calls and follows few."""
+        here, step = self.situation, self.step
+        turn = Turn(here.state, None if step.verdict is Verdict.ERROR else step.call, step.reason, self.applied)
+        here = replace(here, proposals=here.proposals + 1, history=(*here.history, turn))
+        if self.applied:
+            return replace(here, state=self.shadow, violations=step.after, steps=here.steps + 1, refusals=())
+        if len(here.refusals) + 1 < self.rules.max_proposals:
+            return replace(here, refusals=(*here.refusals, step))
+        return replace(here, steps=here.steps + 1, refusals=())
+
+
+@dataclass(frozen=True)
+class Env:
+    """It holds no state. `suite` is where its episodes come from, for a policy that is fitted to the train split."""
+
+    domain: Domain[Any]
+    rules: Rules = Rules()
+    suite: Suite | None = field(default=None, compare=False, repr=False)
+
+    def step(self, situations: Sequence[Situation], proposals: Sequence[str | Call]) -> list[Transition]:
+        """Give every proposal a verdict, whatever its text holds, with one batched solve."""
+        rules, calls, trials = self.rules, dict[int, Call](), dict[int, Trial]()
+        for index, (here, proposal) in enumerate(zip(situations, proposals, strict=True)):
+            try:
+                calls[index] = self.parse(proposal) if isinstance(proposal, str) else proposal
+            except InvalidCall as error:
+                trials[index] = refuse(here, None, error)
+        trials.update(
+            zip(calls, try_calls(self.domain, [situations[i] for i in calls], [*calls.values()]), strict=True)
+        )
+        return [
+            Transition(
+                here, text if isinstance(text, str) else "", *trials[n], rules.gate.admits(trials[n].step), rules
+            )
+            for n, (here, text) in enumerate(zip(situations, proposals, strict=True))
+        ]
+
+    def try_every_call(self, situation: Situation) -> dict[str, list[Transition]]:
+        """A step with each of the domain's listed calls, by actuator."""
+        listed = self.domain.calls(situation.state)
+        calls = [call for options in listed.values() for call in options]
+        tried = iter(self.step([situation] * len(calls), calls))
+        return {actuator: [next(tried) for _ in options] for actuator, options in listed.items()}
+
+    def parse(self, text: str) -> Call:
+        return parse_call(text, self.domain.shorthands, self.rules.joint)
+
+    def prompt(self, situation: Situation, style: Style = "compact") -> Messages:
+        return build_prompt(self.domain, situation, style, self.rules.joint)
+
+
+def step_each(placed: Sequence[tuple[Env, Situation]], texts: Sequence[str]) -> list[Transition]:
+    """`Env.step` where each situation brings its own environment."""
+    made: dict[int, Transition] = {}
+    for env in dict.fromkeys(env for env, _ in placed):
+        own = [index for index, (other, _) in enumerate(placed) if other == env]
+        made.update(zip(own, env.step([placed[i][1] for i in own], [texts[i] for i in own]), strict=True))
+    return [made[index] for index in range(len(texts))]

@@ -1,0 +1,165 @@
+"""A client for any server that speaks OpenAI's chat completions. A request ends in an answer or in a named failure."""
+
+import asyncio
+import json
+import os
+import random
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future
+from threading import Thread
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from openai import APIConnectionError, APIStatusError, AsyncOpenAI
+
+from silr_rl.errors import InputError, Unanswered, brief, first_line, listing, require_positive
+from silr_rl.models.sources import Serving
+from silr_rl.runtime.progress import Progress
+
+T = TypeVar("T")
+
+MAX_REPLY_BYTES = 16 * 2**20
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 60.0
+MAX_FAILURES_IN_A_ROW = 30
+_WORTH_RETRYING = (408, 409, 425, 429)
+_ADVICE = {401: "check OPENAI_API_KEY", 403: "check OPENAI_API_KEY", 404: "check --model, and that the URL ends in /v1"}
+
+
+class Endpoint:
+    def __init__(self, url: str, serving: Serving) -> None:
+        require_positive(concurrency=serving.concurrency)
+        if not 0 < serving.timeout <= 86_400 or serving.retries < 0:
+            raise InputError("the timeout must be from above 0 to 86400 seconds, and retries at least 0")
+        self._serving, self._url = serving, _checked_url(url)
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("OPENAI_API_KEY holds a character that no key has")
+        self._failures_in_a_row = 0
+
+    def only_model(self) -> str:
+        """The served model's name, if there is no choice."""
+
+        def names(body: Any) -> list[str]:
+            return [str(model["id"]) for model in body["data"]]
+
+        [served] = _run(self._all([lambda client: client.models.with_streaming_response.list()], names))
+        if isinstance(served, Unanswered):
+            raise ConnectionError(f"{self._url} did not list its models ({served.reason}); if it is up, pass --model")
+        if len(served) != 1:
+            raise InputError(f"{self._url} serves {len(served)} models, so pass --model: choose from {listing(served)}")
+        return served[0]
+
+    def complete(self, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any] | Unanswered]:
+        """The first choice of each reply, in the order asked."""
+
+        def sender(request: Mapping[str, Any]) -> Callable[[AsyncOpenAI], Any]:
+            return lambda client: client.chat.completions.with_streaming_response.create(**request)
+
+        return _run(self._all([sender(request) for request in requests], _first_choice))
+
+    async def _all(
+        self, senders: Sequence[Callable[[AsyncOpenAI], Any]], read: Callable[[Any], T]
+    ) -> list[T | Unanswered]:
+        slots, progress, done = asyncio.Semaphore(self._serving.concurrency), Progress("  request", len(senders)), 0
+
+        async def one(send: Callable[[AsyncOpenAI], Any]) -> T | Unanswered:
+            nonlocal done
+            async with slots:  # held through the pauses too, so that a struggling server gets fewer requests
+                result = await self._with_retries(lambda: send(client), read)
+            self._failures_in_a_row = self._failures_in_a_row + 1 if isinstance(result, Unanswered) else 0
+            if isinstance(result, Unanswered) and self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+                raise ConnectionError(f"{self._url} failed {MAX_FAILURES_IN_A_ROW} requests in a row: {result.reason}")
+            progress.update(done := done + 1)
+            return result
+
+        async with AsyncOpenAI(base_url=self._url, api_key=self._key or "none", max_retries=0, timeout=None) as client:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tasks = [group.create_task(one(send)) for send in senders]
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+        return [task.result() for task in tasks]
+
+    async def _with_retries(self, send: Callable[[], Any], read: Callable[[Any], T]) -> T | Unanswered:
+        reason, pause = "", 0.0
+        for attempt in range(self._serving.retries + 1):
+            await asyncio.sleep(min(pause, LONGEST_PAUSE))
+            pause = FIRST_PAUSE * 2 ** min(attempt, 10) * random.SystemRandom().uniform(0.75, 1.25)
+            try:
+                async with asyncio.timeout(self._serving.timeout):
+                    body = await _download(send)
+            except TimeoutError:
+                reason = f"no whole reply within {self._serving.timeout:g} s"
+                continue
+            except APIStatusError as error:
+                said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+                reason = f"HTTP {error.status_code}: {self._quoted(said)}"
+                if advice := _ADVICE.get(error.status_code):
+                    raise InputError(f"{self._url} answered {reason}; {advice}") from None
+                if error.status_code < 500 and error.status_code not in _WORTH_RETRYING:
+                    break
+                asked = error.response.headers.get("retry-after", "")
+                pause = max(pause, float(asked)) if asked.replace(".", "", 1).isdecimal() else pause
+                continue
+            except Exception as error:  # a connection that breaks inside the body raises the HTTP library's own types
+                cause = error.__cause__ if isinstance(error, APIConnectionError) and error.__cause__ else error
+                reason = f"the connection failed: {self._quoted(first_line(cause))}"
+                continue
+            try:
+                return read(json.loads(body))
+            except (ValueError, LookupError, TypeError, RecursionError):
+                reason = f"a malformed reply: {self._quoted(body.decode(errors='replace'))}"
+        return Unanswered(reason)
+
+    def without_key(self, text: str) -> str:
+        """A server may echo the key. A short one, as local servers take, is no secret and may be any word."""
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+    def _quoted(self, value: object) -> str:
+        return brief(self.without_key(str(value)), 300)
+
+
+async def _download(send: Callable[[], Any]) -> bytes:
+    body = bytearray()
+    async with send() as response:
+        async for part in response.iter_bytes():
+            body += part
+            if len(body) > MAX_REPLY_BYTES:
+                raise ConnectionError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+    return bytes(body)
+
+
+def _first_choice(body: Any) -> dict[str, Any]:
+    choice: dict[str, Any] = body["choices"][0]
+    if not isinstance(choice["message"], dict) or choice.get("finish_reason") in ("abort", "error"):
+        raise ValueError("no message")
+    return choice
+
+
+def _checked_url(url: str) -> str:
+    """The URL goes into summaries, so it may hold nothing secret, and is not repeated until that is known."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("the endpoint's URL is malformed; it should look like http://localhost:8000/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError("the endpoint's URL may hold no credentials or query; put a key in OPENAI_API_KEY")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1").geturl()
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread of its own, since a notebook's thread already runs an event loop."""
+    result: Future[T] = Future()
+
+    def target() -> None:
+        try:
+            result.set_result(asyncio.run(work))
+        except BaseException as error:
+            result.set_exception(error)
+
+    Thread(target=target, daemon=True).start()
+    return result.result()

@@ -1,0 +1,122 @@
+"""From a model's name to its replies, each of which is kept on disk as it arrives, so that long work resumes."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from silr_rl.errors import InputError, Unanswered
+from silr_rl.models.requests import Request
+from silr_rl.models.sources import ModelSource, Serving, is_endpoint, locate_model
+from silr_rl.runtime.progress import Progress
+from silr_rl.store.records import FORMAT, read_log
+from silr_rl.store.writing import json_lines
+
+BLOCK_SIZE = 16
+_LINE_START = b'{"format": %d, "key": ' % FORMAT
+
+
+class Reply(NamedTuple):
+    """`seconds` is its share of its block's wall time."""
+
+    text: str
+    seconds: float
+
+
+class NamedModel:
+    """A hub id, a model or run folder, or an endpoint's URL. `name` tells one from another in stored results."""
+
+    def __init__(self, spec: str | Path | ModelSource, serving: Serving | None = None) -> None:
+        self.name, self.block_size = spec.path if isinstance(spec, ModelSource) else str(spec).strip(), BLOCK_SIZE
+        if is_endpoint(self.name):
+            from silr_rl.models.served import ServedModel  # the client is slow to import
+
+            self.reply = served = ServedModel(self.name, serving or Serving())
+            self.name, self.block_size = f"{served.name} at {self.name}", max(BLOCK_SIZE, served.block_size)
+        else:
+            self._source = spec if isinstance(spec, ModelSource) else locate_model(self.name)
+            self.name += f"@{digest}" if (digest := self._source.digest) else ""
+
+    @cached_property
+    def reply(self) -> Callable[[Sequence[Request]], list[str | Unanswered]]:
+        """A local model is loaded only once something is asked."""
+        from silr_rl.models.replies import local_replies
+
+        return partial(local_replies, self._source.load())
+
+
+class Journal:
+    """Replies by model and request. Without a path it keeps them in memory only."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path, self._known = path, dict[str, Reply]()
+        self.failures: list[str] = []
+        if path and path.is_file():
+            self._known.update(
+                read_log(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"]))), growing=True)
+            )
+            torn = path.read_bytes().rpartition(b"\n")[2]  # a killed run may have left half a line
+            if not (torn.startswith(_LINE_START) or _LINE_START.startswith(torn)):
+                raise InputError(f"{path}: not a file of replies")
+            os.truncate(path, path.stat().st_size - len(torn))
+
+    @classmethod
+    def at(cls, path: str | Path | None) -> "Journal":
+        """A journal that the user names and keeps."""
+        if path is not None:
+            (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        return cls(path)
+
+    def ask_all(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply]:
+        """For work that a missing reply would falsify."""
+        replies = self.ask(model, requests, label)
+        if missing := replies.count(None):
+            raise ConnectionError(f"{model.name} left {missing} requests unanswered: {self.failures[-1]}")
+        return list(filter(None, replies))
+
+    def ask(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply | None]:
+        """None where no reply came; the reason is then among the `failures`, and a later run asks again."""
+        keys = [hashlib.sha256(json.dumps([model.name, asdict(r)]).encode()).hexdigest()[:32] for r in requests]
+        missing = [(key, request) for key, request in dict(zip(keys, requests, strict=True)).items()]
+        missing = [(key, request) for key, request in missing if key not in self._known]
+        progress = Progress(label, len(missing))
+        for first in range(0, len(missing), model.block_size):
+            block = dict(missing[first : first + model.block_size])
+            reply, began = model.reply, time.monotonic()
+            texts = dict(zip(block, reply(list(block.values())), strict=True))
+            seconds = round((time.monotonic() - began) / len(block), 4)
+            self.failures += [text.reason for text in texts.values() if isinstance(text, Unanswered)]
+            self._keep({key: Reply(text, seconds) for key, text in texts.items() if isinstance(text, str)})
+            progress.update(first + len(block))
+        return [self._known.get(key) for key in keys]
+
+    def _keep(self, replies: dict[str, Reply]) -> None:
+        self._known.update(replies)
+        if self._path:
+            with self._path.open("a", encoding="utf-8", newline="\n") as file:
+                file.write(json_lines({"format": FORMAT, "key": key, **r._asdict()} for key, r in replies.items()))
+
+
+@contextmanager
+def journal_for(out: Path) -> Iterator[Journal]:
+    """The journal of the work that will end in the file `out`. It is removed once that file is there."""
+    path, lock = (out.with_name(f"{out.name}.{suffix}") for suffix in ("replies", "lock"))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(lock, blocking=False):
+            try:
+                yield Journal(path)
+            finally:
+                if out.is_file() or (path.is_file() and not path.stat().st_size):
+                    path.unlink(missing_ok=True)
+                lock.unlink(missing_ok=True)
+    except Timeout:
+        raise InputError(f"another process is making {out}; wait for it, or choose another name") from None

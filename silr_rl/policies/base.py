@@ -1,0 +1,72 @@
+"""The one interface of every policy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.observations import Observation
+from silr_rl.env.parsing import format_call
+from silr_rl.env.rules import Env
+from silr_rl.errors import InputError, Unanswered, brief
+from silr_rl.runtime.progress import Progress
+from silr_rl.verifier import Call, InvalidCall
+
+
+class UnreadableCall(Call):
+    """Text that holds no call, as the argument `text`. It has no name, and its verdict is ERROR."""
+
+
+class Policy(ABC):
+    """Attributes:
+    name: what reports call it.
+    block_size: how many episodes it plays side by side.
+    joint: whether it was trained to make joint calls.
+    samples: whether its answers at one state can differ.
+    """
+
+    name = "policy"
+    block_size = 32
+    joint = False
+    samples = False
+
+    @abstractmethod
+    def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
+        """A proposal's text for each situation."""
+
+    def act(self, observation: Observation) -> Call:
+        """The call that the policy proposes. If a model writes none, its `name` is empty."""
+        if not isinstance(observation, Observation):
+            raise InputError(f"`act` takes an observation, as from silr_rl.observe, not {brief(observation)}")
+        [text] = self(observation._env, [observation._situation])
+        if isinstance(text, Unanswered):
+            raise ConnectionError(f"{self.name} gave no answer: {text.reason}")
+        try:
+            return observation._env.parse(text)
+        except InvalidCall:
+            return UnreadableCall("", {"text": text})
+
+    def settings(self, env: Env) -> dict[str, Any]:
+        """What a report should say of it."""
+        return {}
+
+    def digests(self) -> dict[str, str]:
+        """Of the files that it was made from, by their role."""
+        return {}
+
+    def begin_block(self, number: int) -> None:  # noqa: B027
+        """Forget earlier blocks of scenarios, so that this one's answers do not depend on which ran before it."""
+
+
+class Scripted(Policy):
+    """Picks a call for each situation by itself."""
+
+    def __init__(self, choose: Callable[[Env, Situation], Call], *, samples: bool = False) -> None:
+        self._choose, self.samples = choose, samples
+
+    def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
+        texts, progress = [], Progress("  calls chosen in this round:", len(situations))
+        for situation in situations:
+            texts.append(format_call(self._choose(env, situation), env.domain.shorthands))
+            progress.update(len(texts))
+        return texts

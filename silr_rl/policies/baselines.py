@@ -1,0 +1,64 @@
+"""Policies without a model: random, greedy on a reward, and the planner."""
+
+import random
+from collections.abc import Hashable
+
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.rules import Env
+from silr_rl.policies.base import Policy, Scripted
+from silr_rl.rewards.advantages import TIE_TOLERANCE
+from silr_rl.rewards.arms import RewardFunction, geometric
+from silr_rl.search.planner import find_recovery
+from silr_rl.verifier import Call, join_calls
+
+# A joint call of this many parts fits a model's default answer.
+MAX_RANDOM_PARTS = 4
+
+
+def random_call(env: Env, state: Hashable, rng: random.Random) -> Call:
+    """An actuator at random, or several if calls may be joint, and one of each one's legal calls at random."""
+    listed = [calls for calls in env.domain.calls(state).values() if calls]
+    if not env.rules.joint:
+        return rng.choice(rng.choice(listed))
+    chosen = rng.sample(listed, rng.randint(1, min(len(listed), MAX_RANDOM_PARTS)))
+    return join_calls([rng.choice(calls) for calls in chosen])
+
+
+def random_policy(seed: int) -> Policy:
+    return Scripted(lambda env, here: random_call(env, here.state, _rng(seed, here)), samples=True)
+
+
+def greedy_policy(reward: RewardFunction, seed: int) -> Policy:
+    """Tries every listed call in the simulator and takes the best-rewarded one, with ties broken at random."""
+    return Scripted(lambda env, here: _best_call(env, here, reward, seed))
+
+
+def planner_policy(seed: int) -> Policy:
+    """Follows the path that search finds under the structured gate. Without one it is greedy on `geometric`."""
+    planned: dict[tuple[Hashable, Hashable], list[Call]] = {}
+
+    def next_call(env: Env, here: Situation) -> Call:
+        if (env.domain, here.state) not in planned:
+            planned[env.domain, here.state], path = [], find_recovery(env.domain, here) or []
+            for place, move in enumerate(path):
+                planned[env.domain, move.situation.state] = [m.step.call for m in path[place:] if m.step.call]
+        if calls := planned[env.domain, here.state]:
+            return join_calls(calls) if env.rules.joint else calls[0]
+        return _best_call(env, here, geometric, seed)
+
+    return Scripted(next_call)
+
+
+def _best_call(env: Env, situation: Situation, reward: RewardFunction, seed: int) -> Call:
+    steps = [move.step for moves in env.try_every_call(situation).values() for move in moves]
+    refused = [step.call for step in situation.refusals]
+    steps = [step for step in steps if step.call not in refused] or steps
+    scores = [reward(step) for step in steps]
+    best = max(scores) - TIE_TOLERANCE
+    return _rng(seed, situation).choice(
+        [step.call for step, score in zip(steps, scores, strict=True) if step.call and score >= best]
+    )
+
+
+def _rng(seed: int, situation: Situation) -> random.Random:
+    return random.Random("/".join(map(str, (seed, *situation.moment))).encode(errors="replace"))

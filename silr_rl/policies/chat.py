@@ -1,0 +1,81 @@
+"""Between situations and one model's tokens. Training and evaluation share this, so they cannot drift apart."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.parsing import format_call
+from silr_rl.env.prompts import Style, call_message, tool_schemas
+from silr_rl.env.rules import Env
+from silr_rl.models.drafts import Drafts, drafts_from
+from silr_rl.models.local import LocalModel
+from silr_rl.models.requests import Messages
+from silr_rl.runtime.progress import log
+from silr_rl.verifier import Call, InvalidCall, join_calls
+
+MAX_DRAFTED_CALLS = 512
+
+
+class Chat:
+    """`style` is the one in use: `tools` becomes `json` if the chat template has no tool calls that we can read."""
+
+    def __init__(self, model: LocalModel, env: Env, style: Style, max_tokens: int) -> None:
+        self.model, self.env, self.style, self.max_tokens = model, env, style, max_tokens
+        self._tools: dict[str, Any] = {"tools": tool_schemas(env.domain)} if style == "tools" else {}
+        if self._tools and not self._has_native_calls():
+            kind = "joint" if env.rules.joint else "tool"
+            log.warning("This model's chat template has no %s calls, so the `json` prompt is used instead.", kind)
+            self.style, self._tools = "json", {}
+
+    def render(self, messages: Messages, *, to_answer: bool = True) -> str:
+        return self.model.render(messages, to_answer=to_answer, **self._tools)
+
+    def encode(self, situations: Sequence[Situation]) -> list[list[int]]:
+        distinct = {id(here): here for here in situations}  # a group asks many times about one
+        advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
+        prompts = [self.env.prompt(here, self.style) for here in distinct.values()]
+        encoded = dict(zip(distinct, self.model.encode(prompts, self.max_tokens, advice, **self._tools), strict=True))
+        return [encoded[id(here)] for here in situations]
+
+    def decode(self, completions: Sequence[Sequence[int]]) -> list[str]:
+        tokenizer, ends = self.model.tokenizer, self.model.end_tokens
+        if self.style == "compact":
+            return list(tokenizer.batch_decode(completions, skip_special_tokens=True))
+        # Some models mark calls and thoughts with special tokens, so only the end token goes.
+        return [tokenizer.decode([token for token in tokens if token not in ends]) for tokens in completions]
+
+    def answer(self, call: Call) -> list[int]:
+        """The tokens with which this model should make a call."""
+        shorthands = self.env.domain.shorthands if self.style == "compact" else {}
+        tokens = self.model.tokens(self._native_text(call) if self.style == "tools" else format_call(call, shorthands))
+        ends = [place for place, token in enumerate(tokens) if token in self.model.end_tokens]
+        return tokens[: ends[0] + 1] if ends else [*tokens, self.model.end_tokens[0]]
+
+    def drafts(self, state: Hashable) -> Drafts:
+        """The syntax that a state's listed calls have in common."""
+        calls = [call for listed in self.env.domain.calls(state).values() for call in listed]
+        return drafts_from(map(self.answer, calls[:: len(calls) // MAX_DRAFTED_CALLS + 1]))
+
+    def _native_text(self, call: Call) -> str:
+        """What the template writes for the call, from where the model would take over."""
+        asked: Messages = [{"role": "user", "content": "?"}]
+        prompt, whole = self.render(asked), self.render([*asked, call_message(call, native=True)], to_answer=False)
+        if whole.startswith(prompt):
+            return whole.removeprefix(prompt)
+        # A template may open or close a thinking block in the prompt, and leave it out of a finished turn.
+        return whole[next(place for place, (a, b) in enumerate(zip(prompt, whole, strict=False)) if a != b) :]
+
+    def _has_native_calls(self) -> bool:
+        name = self.env.domain.tools[0]["name"]
+        probe = join_calls([Call(name, {"amount": 1})] * (1 + self.env.rules.joint))
+        try:
+            listed = name in self.render([{"role": "user", "content": "?"}])
+            text = self._native_text(probe)
+        except Exception:  # a template may raise anything on a message that it does not know
+            return False
+        for token in self.model.end_tokens:
+            text = text.partition(self.model.tokenizer.decode([token]))[0]
+        try:
+            return listed and self.env.parse(text) == probe
+        except InvalidCall:
+            return False

@@ -1,0 +1,80 @@
+"""From what a user names as a policy to the policy."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from silr_rl.errors import InputError, brief
+from silr_rl.models.sources import ModelSource, Serving, is_endpoint, locate_model
+from silr_rl.policies.base import Policy
+from silr_rl.policies.baselines import greedy_policy, planner_policy, random_policy
+from silr_rl.policies.blind import BlindPolicy
+from silr_rl.policies.controllers import Controller, ControllerPolicy
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.rewards.lookup import get_reward
+
+PolicySpec = str | Path | Controller | Policy
+# Each is made from a seed.
+BASELINES: Mapping[str, Callable[[int], Policy]] = {
+    "blind": lambda _: BlindPolicy(),
+    "random": random_policy,
+    "planner": planner_policy,
+}
+
+
+def load_policy(
+    name_or_run: str | Path | Controller,
+    *,
+    temperature: float = 0.0,
+    max_tokens: int | None = None,
+    seed: int = 0,
+    prompt: str | None = None,
+    thinking: bool | None = None,
+    model: str | None = None,
+    concurrency: int = 8,
+    timeout: float = 120.0,
+    retries: int = 4,
+) -> Policy:
+    """Anything that `evaluate` takes as a policy, with the same options. Its `act(observation)` gives a `Call`."""
+    serving = Serving(model, concurrency, timeout, retries)
+    return make_policy(name_or_run, PolicyOptions(temperature, max_tokens, seed, prompt, thinking, serving))
+
+
+def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Policy:
+    if isinstance(spec, Policy):
+        if options != PolicyOptions(seed=options.seed):
+            raise InputError("this policy is already loaded; give its options to load_policy")
+        return spec
+    if not (isinstance(spec, str | Path | ModelSource) or callable(spec)):
+        raise InputError(f"a policy is a name, a folder or a function of an observation, not {brief(spec)}")
+    policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
+    name = getattr(spec, "__name__", type(spec).__name__) if callable(spec) else str(getattr(spec, "path", spec))
+    policy.name = name
+    return policy
+
+
+def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Policy:
+    if is_endpoint(spec):
+        from silr_rl.policies.served import ServedPolicy  # the client is slow to import
+
+        return ServedPolicy(str(spec), options)
+    if options.serving.model:
+        raise InputError("--model names the model behind an endpoint; a local one goes after --policy")
+    if isinstance(spec, str):
+        kind, _, reward = spec.strip().partition(":")
+        if spec.strip().lower() in BASELINES:
+            return BASELINES[kind.lower()](options.seed)
+        if kind.lower() == "greedy":
+            return greedy_policy(get_reward(reward or "geometric"), options.seed)
+        if spec.strip().endswith(".py"):
+            raise InputError(f"name the function in the file too, as in {spec}:act")
+        if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):
+            spec = locate_model(spec, [*BASELINES, "greedy:geometric"])
+    if isinstance(spec, ModelSource):
+        options.style("compact")  # a misspelt one is refused before the slow import of torch
+        from silr_rl.policies.local import LocalPolicy
+
+        return LocalPolicy(spec, options)
+    if options != PolicyOptions(seed=options.seed, prompt=options.prompt):
+        raise InputError("temperature, max_tokens, thinking and an endpoint's options have no effect on a function")
+    return ControllerPolicy(spec, options.style("compact"))

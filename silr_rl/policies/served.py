@@ -1,0 +1,49 @@
+"""A served model as a policy."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from silr_rl.domains.shadow import Situation
+from silr_rl.env.prompts import tool_schemas
+from silr_rl.env.rules import Env
+from silr_rl.errors import Unanswered
+from silr_rl.models.requests import Request
+from silr_rl.models.served import ServedModel
+from silr_rl.policies.base import Policy
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.runtime.progress import log
+
+MAX_TOKENS = 1024
+
+
+class ServedPolicy(Policy):
+    def __init__(self, url: str, options: PolicyOptions) -> None:
+        self._options, self._style, self._max_tokens = options, options.style("tools"), options.max_tokens or MAX_TOKENS
+        self._model = ServedModel(url, options.serving)
+        self.block_size, self.samples = max(self.block_size, self._model.block_size), options.temperature > 0
+
+    def settings(self, env: Env) -> dict[str, Any]:
+        return {"model": self._model.name, **self._options.settings(self._style, self._max_tokens)}
+
+    def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
+        extra: dict[str, Any] = {"tools": tool_schemas(env.domain)} if self._style == "tools" else {}
+        if self._options.thinking is not None:  # not in OpenAI's own protocol, so it is sent only when asked for
+            extra["extra_body"] = {"chat_template_kwargs": {"enable_thinking": self._options.thinking}}
+        warned = self._model.cut_off
+        texts = self._model([self._request(env, situation) for situation in situations], **extra)
+        if self._model.cut_off and not warned:
+            log.warning(
+                "An answer was cut off at %d tokens. If many are invalid, raise --max-tokens.", self._max_tokens
+            )
+        return texts
+
+    def _request(self, env: Env, situation: Situation) -> Request:
+        messages = env.prompt(situation, self._style)
+        # Chat templates take a call's arguments as an object, and the protocol as JSON text.
+        for call in (call for message in messages for call in message.get("tool_calls", ())):
+            call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
+        # One seed for all would give a retry the answer that was just refused.
+        seed = zlib.crc32(json.dumps([self._options.seed, *situation.moment]).encode()) >> 1
+        return Request(messages, self._max_tokens, temperature=self._options.temperature, top_p=None, seed=seed)

@@ -1,0 +1,76 @@
+"""Importing a user's own code, named as `file.py:name` or `module:name`."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from modulefinder import ModuleFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from silr_rl.errors import InputError, gist, unknown
+
+
+def import_named(what: str, source: str, name: str, kind: str, fits: Callable[[Any], bool]) -> Any:
+    """`what` is the thing's role and `kind` its sort, both for messages. Only a value that `fits` is returned."""
+    path = Path(source).expanduser() if source.endswith(".py") else None
+    # As for a script, the modules beside it can be imported; but last, so that none hides an installed one.
+    if (folder := str(path.resolve().parent if path else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = _run_file(path) if path else importlib.import_module(source)
+    except Exception as error:  # importing runs the user's code
+        raise InputError(f"cannot import {what} from {source}: {gist(error)}") from error
+    fitting = {key: value for key, value in vars(module).items() if fits(value)}
+    if name not in fitting:
+        raise InputError(f"{source}: {unknown(kind, name, fitting)}")
+    return fitting[name]
+
+
+def code_files(source: str) -> list[Path]:
+    """The file of code that has been imported, and those in its folder or package that it imports in turn."""
+    named = source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
+    if not named or not named.endswith(".py"):
+        return []
+    path = Path(named).expanduser().resolve()
+    finder = ModuleFinder([str(path.parent)], excludes=["silr_rl"])
+    if named == source:
+        finder.run_script(str(path))
+    else:
+        root = path.parents[source.count(".") + (path.stem == "__init__")]
+        # Among installed packages, its neighbours are libraries and not the user's.
+        others = [entry.name.partition(".")[0] for entry in root.iterdir()] if root.name.endswith("-packages") else []
+        finder = ModuleFinder([str(root)], excludes=list({"silr_rl", *others} - {source.partition(".")[0]}))
+        finder.import_hook(source)
+    files = (getattr(module, "__file__", None) or "" for _, module in sorted(finder.modules.items()))
+    return [Path(file) for file in files if file.endswith(".py")]
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """Of their content alone, so that files may move, or be checked out with other line ends."""
+    parts = [hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).digest() for path in paths]
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+
+def function_digests(role: str, function: str | Callable[..., Any]) -> dict[str, str]:
+    """A function passed in Python counts by its own text, since the script around it is edited for other reasons."""
+    if isinstance(function, str):
+        source = function.strip().rpartition(":")[0]
+        return {f"{role}'s file": files_digest(code_files(source))} if source else {}
+    try:
+        text = inspect.getsource(function)
+    except (OSError, TypeError):  # typed at a prompt, or not a plain function
+        return {}
+    return {f"{role}'s code": hashlib.sha256(text.encode()).hexdigest()[:12]}
+
+
+def _run_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"silr_user_{path.stem}", path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Not through the loader, whose cached bytecode would hide an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module

@@ -1,0 +1,1 @@
+"""Search for recoveries, and the mining of suites that rests on it."""

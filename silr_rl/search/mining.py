@@ -1,0 +1,132 @@
+"""Mining suites: sample scenarios from a seed, classify them by search, keep the wanted class."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from silr_rl.domains.registry import get_domain, installed_domains, name_seen_from
+from silr_rl.domains.shadow import Situation
+from silr_rl.errors import InputError, located, one_of, require_positive, unknown
+from silr_rl.runtime.progress import Progress, log
+from silr_rl.search.planner import ScenarioClass, classify
+from silr_rl.store.records import FORMAT
+from silr_rl.verifier import by_family
+
+# Mining gives up when this many samples in a row yield nothing.
+MAX_MISSES = 5_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a suite is drawn from a domain.
+
+    Attributes:
+        families: how many a kept scenario violates at least.
+        identity: what must differ between any two kept states.
+    """
+
+    domain: str
+    sample: Callable[[Any, random.Random, str], dict[str, Any]] = lambda domain, rng, split: domain.sample(rng, split)
+    families: int = 1
+    identity: Callable[[Any], Hashable] = lambda state: state
+
+
+def _derated(families: int = 1, **limits: tuple[float, float]) -> Recipe:
+    def sample(domain: Any, rng: random.Random, _: str) -> dict[str, Any]:
+        from silr_rl.domains.anm.sampling import sample_scenario  # gym-anm takes a second to import
+
+        return sample_scenario(domain.grid, rng, **limits)
+
+    # A new charge or rating alone is not a new scenario.
+    return Recipe("anm", sample, families, lambda state: (state.load_mw, state.potential_mw))
+
+
+RECIPES = {
+    "anm": _derated(device_lines=(0.4, 1.0)),
+    "anm-hard": _derated(device_lines=(0.2, 0.6), other_lines=(0.2, 0.6)),
+    "anm-dual": _derated(2, device_lines=(0.5, 1.0), other_lines=(0.5, 1.0), voltage_band=(0.98, 1.02)),
+    "anm-nominal": _derated(),
+    "city": Recipe("citylearn", families=2),
+}
+
+
+@dataclass(frozen=True)
+class Mined:
+    """The kept scenarios, and how many samples fell in each class or were passed over before search."""
+
+    scenarios: list[dict[str, Any]] = field(default_factory=list)
+    sampled: Counter[str] = field(default_factory=Counter)
+
+
+def mine(
+    spec: str,
+    sizes: Mapping[str, int],
+    seed: int = 0,
+    keep: str = ScenarioClass.MULTI_ACTION,
+    families: int | None = None,
+    folder: Path = Path(),
+) -> Mined:
+    """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one.
+
+    `spec` is a recipe, with a user's grid or dataset after a colon, or a domain. The file will lie in `folder`.
+    """
+    keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
+    require_positive(families=families)
+    if not any(sizes.values()):
+        raise InputError("every split is empty; ask for at least one scenario")
+    name, recipe, domain = _find_recipe(spec)
+    mined, domain_name = Mined(), name_seen_from(folder, domain)
+    taken: set[Hashable] = set()
+    progress = Progress(f"mining {name}", sum(sizes.values()))
+
+    def grade(state: Hashable) -> str:
+        if recipe.identity(state) in taken:
+            return "repeated"
+        [violations] = domain.read([state])
+        if not violations.complete:
+            return "unsolved"
+        if 0 < len(by_family(violations.severity)) < (families or recipe.families):
+            return "too-few-families"
+        return classify(domain, Situation("", state, violations, violations)).value
+
+    def next_scenario(rng: random.Random, split: str) -> dict[str, Any]:
+        for _ in range(MAX_MISSES):
+            fields = recipe.sample(domain, rng, split)
+            with located("a sampled scenario"):
+                state = domain.load(fields)
+            mined.sampled[outcome := grade(state)] += 1
+            progress.update(len(mined.scenarios), _tally(mined.sampled))
+            if outcome == keep:
+                taken.add(recipe.identity(state))
+                return fields
+        raise InputError(
+            f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class, or run"
+            " `silr check-domain`."
+            f" So far: {_tally(mined.sampled)}"
+        )
+
+    for split, size in sizes.items():
+        rng = random.Random(f"{name}/{split}/{seed}")
+        for number in range(size):
+            head = {"format": FORMAT, "id": f"{name}-{seed}-{split}-{number}", "domain": domain_name, "split": split}
+            mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
+    if mined.sampled["unsolved"] > mined.sampled.total() / 2:
+        log.warning("The simulator found no solution for most samples. Check the model's units.")
+    return mined
+
+
+def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
+    """The name holds no path, so that a seed gives the same scenarios on any machine."""
+    head, colon, source = spec.strip().partition(":")
+    if (name := {"citylearn": "city"}.get(head.lower(), head.lower())) in RECIPES:
+        return name, RECIPES[name], get_domain(RECIPES[name].domain + colon + source)
+    if not colon and not Path(spec).suffix and name not in installed_domains():
+        raise InputError(f"{unknown('recipe', name, (*RECIPES, *installed_domains()))} (or give file.py:Class)")
+    return spec.strip().rpartition(":")[2].lower(), Recipe(spec), get_domain(spec)
+
+
+def _tally(sampled: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in sampled.most_common())

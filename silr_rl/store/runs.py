@@ -1,0 +1,81 @@
+"""The layout of a run folder, and of a comparison's."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from silr_rl.errors import InputError
+from silr_rl.store.records import read_record
+from silr_rl.store.schemas import CheckpointState, RunSummary, Versions
+
+METRICS = "metrics.jsonl"
+GROUPS = "groups.jsonl"
+STEPS = "steps.jsonl"
+SAMPLES = "samples.jsonl"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+POLICY_SETTINGS = "silr_policy.json"
+COMPARISON = "comparison.json"
+COMPARISON_PLAN = "comparison_plan.json"
+# Written into a checkpoint after everything else, so it also marks the checkpoint as whole.
+CHECKPOINT_STATE = "silr_state.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A name in a folder's class, which reads as a path in each such folder."""
+
+    name: str
+
+    def __get__(self, folder: Any, _: type) -> Path:
+        return Path(folder.path, self.name)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    config = Entry("run_config.json")
+    resolved = Entry("resolved_config.json")
+    versions = Entry("versions.json")
+    summary = Entry("summary.json")
+    warm = Entry("warm")
+    adapter = Entry("adapter")
+    answers = Entry("answers")  # what the final evaluation has done so far; removed once the summary is written
+
+    def traces(self, policy: str) -> Path:
+        return self.path / "traces" / f"{policy}.jsonl"
+
+    def is_run(self) -> bool:
+        return self.config.is_file()
+
+    def read_config(self) -> dict[str, Any]:
+        return read_record(self.config, dict)
+
+    def read_versions(self) -> Versions:
+        return read_record(self.versions, Versions)
+
+    def read_summary(self) -> RunSummary:
+        return read_record(self.summary, RunSummary)
+
+    def checkpoints(self) -> list[Path]:
+        """The whole ones, oldest first."""
+        whole = [state.parent for state in self.path.glob(f"checkpoint-[0-9]*/{CHECKPOINT_STATE}")]
+        return sorted(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE, CheckpointState)["steps"])
+
+    def last_checkpoint(self) -> Path | None:
+        return next(reversed(self.checkpoints()), None)
+
+
+def successes(results: Mapping[str, Any]) -> dict[str, bool]:
+    """From one policy's results in a summary, whether it recovered each scenario, or answered each question."""
+    return {name: outcome in ("recovered", "correct") for name, outcome in results["outcomes"].items()}
+
+
+def weights_digest(adapter: Path) -> str:
+    try:
+        with (adapter / ADAPTER_WEIGHTS).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{adapter / ADAPTER_WEIGHTS}: cannot be read: {error.strerror}") from error

@@ -1,0 +1,65 @@
+"""What is written down of each batch of trajectories."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+from silr_rl.env.prompts import Style
+from silr_rl.env.rows import dump_situation
+from silr_rl.env.rules import Env, Outcome, Transition
+from silr_rl.rewards.callback import verdict_metrics
+from silr_rl.store.runs import GROUPS, STEPS
+from silr_rl.store.steps import dump_step
+from silr_rl.train.config import TrainConfig
+from silr_rl.train.credit import Advantages
+from silr_rl.train.health import group_metrics, watch_for_collapse
+from silr_rl.train.recorder import Recorder
+from silr_rl.train.trajectories import Group
+
+# Proposals made at one state, each with the rest of its line in the log.
+Visits = list[tuple[Transition, dict[str, Any]]]
+
+
+def log_groups(
+    recorder: Recorder, env: Env, style: Style, groups: Sequence[Group], advantages: Advantages, config: TrainConfig
+) -> dict[str, float]:
+    """Log the calls tried at each state, warn of a collapse, and give the batch's metrics."""
+    single_turn = config.credit == "step"
+    for number, visits in enumerate(map(_at_one_state, groups) if single_turn else _by_state(groups, advantages)):
+        here = visits[0][0].situation
+        head = {"group": number, "scenario": here.scenario}
+        prompt, situation = env.prompt(here, style), dump_situation(env, here, style)
+        recorder.append(GROUPS, [{**head, "prompt": prompt, "situation": situation}])
+        recorder.append(STEPS, ({**head, "completion": t.text, **notes, **dump_step(t.step)} for t, notes in visits))
+    made = [[transition for episode, _ in group for transition in episode.proposals] for group in groups]
+    # A group of whole episodes is tied if all of its advantages are.
+    values = [[trajectory.rewards for trajectory in group] for group in groups] if single_turn else advantages
+    metrics = group_metrics(made, [[value for row in group for value in row] for group in values])
+    metrics |= verdict_metrics([transition.step for group in made for transition in group])
+    recorder.state["watch"], warnings = watch_for_collapse(recorder.state.get("watch", {}), dict(metrics))
+    recorder.warn(*warnings)
+    episodes, rewards = zip(*(trajectory for group in groups for trajectory in group), strict=True)
+    if config.advantage == "lexicographic":
+        metrics["score"] = fmean(map(sum, rewards))  # `reward` is then the mean rank, which is always a half
+    if not single_turn:
+        metrics["episodes/recovered"] = fmean(episode.outcome is Outcome.RECOVERED for episode in episodes)
+        metrics["episodes/proposals"] = fmean(len(episode.proposals) for episode in episodes)
+    return metrics
+
+
+def _at_one_state(group: Group) -> Visits:
+    """Only the first admitted call moves the state on."""
+    made = [(episode.proposals[0], rewards[0]) for episode, rewards in group]
+    first = next((transition for transition, _ in made if transition.applied), None)
+    return [(transition, {"reward": reward, "applied": transition is first}) for transition, reward in made]
+
+
+def _by_state(groups: Sequence[Group], advantages: Advantages) -> Iterator[Visits]:
+    for place, (group, credited) in enumerate(zip(groups, advantages, strict=True)):
+        visits: dict[Hashable, Visits] = {}
+        for number, (episode, rewards) in enumerate(group):
+            for turn, made in enumerate(episode.proposals):
+                notes = {"reward": rewards[turn], "applied": made.applied, "episode": place * len(group) + number}
+                notes |= {"turn": turn, "advantage": credited[number][turn]}
+                visits.setdefault(made.situation.state, []).append((made, notes))
+        yield from visits.values()

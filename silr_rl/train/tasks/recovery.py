@@ -1,0 +1,129 @@
+"""The task of recovering a simulated system."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from silr_rl.domains.registry import domain_digests
+from silr_rl.domains.suites import Suite, load_suite, suite_digest
+from silr_rl.env.rows import dataset_row
+from silr_rl.env.rules import Env, Rules
+from silr_rl.errors import located
+from silr_rl.eval.evaluation import evaluate_loaded
+from silr_rl.models.sources import ModelSource, template_options
+from silr_rl.policies.loading import make_policy
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.rewards.callback import reward_func
+from silr_rl.rewards.lookup import get_reward
+from silr_rl.runtime.imports import function_digests
+from silr_rl.runtime.processes import Processes
+from silr_rl.store.runs import GROUPS, STEPS
+from silr_rl.train.tasks.base import Measures, Prompts, Source, Task
+from silr_rl.verifier import get_gate
+
+if TYPE_CHECKING:
+    from silr_rl.train.config import TrainConfig
+    from silr_rl.train.recorder import Recorder
+
+
+class RecoveryTask(Task):
+    keys = (
+        *("backend", "stall_guard", "step_cost", "recovery_bonus", "gate", "horizon", "joint"),
+        *("credit", "discount", "step_weight", "max_proposals", "prompt"),
+    )
+    shown = ("stall_guard", "credit", "prompt", "joint")
+    default_rewards = ("geometric", "count", "scalar")
+    logs = (GROUPS, STEPS)
+    baselines = ("blind", "random", "planner")
+    episodic = True
+    measures = Measures(
+        *("recovery", "recovered", "episodes", "scenario", "Ungated recovery", "share of scenarios recovered"),
+        columns={
+            "mean_steps": ("steps", ".2f"),
+            "unsafe_steps": ("unsafe steps", ".0f"),
+            "invalid_calls": ("invalid calls", ".0f"),
+        },
+        pooled=("unsafe_steps", "mean_steps", "invalid_calls", "refused_calls"),
+        curves={"verdicts/pass": "share of PASS", "verdicts/fail": "share of FAIL", "stalls": "share of stalls"},
+        purpose="on rewards that a simulator verifies. It proposes tool calls that clear violated limits",
+        limits="No safety gate was used. `blind` ignores the state, and `planner` searches in the simulator."
+        " `silr eval --policy FOLDER` prompts the model as in training. It can propose unsafe calls; only a gate"
+        " bounds those. These results are from simulation: do not use it to operate real equipment.",
+    )
+
+    def __init__(self, config: "TrainConfig") -> None:
+        super().__init__(config)
+        self._suite, self._test = suite, test = load_suites(config)
+        self.training = Source(suite.name, suite_digest(suite), len(starts := suite.starts()))
+        self.evaluation = Source(test.name, suite_digest(test), len(test.starts(config.eval.limit)))
+        self.held_out = {s.state for s in suite.scenarios}.isdisjoint(s.state for s in test.scenarios)
+        self.env = Env(suite.domain, Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
+        terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus")}
+        self.reward = get_reward(config.reward, **terms)
+        # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
+        for made in chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values()):
+            self.reward(made.step)
+        domains = domain_digests("training domain", suite.domain) | domain_digests("domain", test.domain)
+        self.files = domains | function_digests("reward", config.reward)
+
+    @staticmethod
+    def reward_name(reward: Any) -> str:
+        return get_reward(reward).name
+
+    def prepare(self, network: Any, tokenizer: Any, args: Any) -> Prompts:
+        from silr_rl.models.local import LocalModel  # torch waits for the quick checks
+        from silr_rl.policies.chat import Chat
+
+        style, starts = self.config.prompt, self._suite.starts()
+        model = LocalModel(network, tokenizer, template_options(self.config.record(), style))
+        self._model = chat = Chat(model, self.env, style, args.max_completion_length)
+        rows = [dataset_row(self.env, start, chat.style) for start in starts]
+        return Prompts(rows, chat.encode(starts), chat.style, chat.render(rows[0]["prompt"]))
+
+    def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
+        from silr_rl.train.rollouts import Rollouts
+
+        return {
+            "rollouts": Rollouts(self.config, args, self._model, self.reward, recorder),
+            "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
+            "drafts": self._model.drafts(self._suite.start().state),
+        }
+
+    def warm_start(self) -> None:
+        from silr_rl.train.warm_start import warm_start
+
+        warm_start(self._model, self._suite.starts(), self.config.warm_start, self.config.seed)
+
+    @property
+    def has_warm_start(self) -> bool:
+        return True
+
+    @staticmethod
+    def status(metrics: Mapping[str, Any]) -> str:
+        shares = ", ".join(f"{v} {metrics[f'verdicts/{v}']:.0%}" for v in ("pass", "safe_progress", "fail", "error"))
+        recovered = f"recovered {metrics['episodes/recovered']:.0%}, " if "episodes/recovered" in metrics else ""
+        return (
+            f"{recovered}reward {metrics.get('score', metrics['reward']):+.2f}; {shares};"
+            f" tied {metrics['groups/tied']:.0%}, distinct {metrics['groups/distinct_completions']:.1f},"
+            f" entropy {metrics['entropy'] or 0:.2f}"
+        )
+
+    def evaluate(
+        self, policy: str | ModelSource, store: Path, processes: Processes
+    ) -> tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]:
+        config, rules = self.config, Rules(get_gate("none"), joint=self.config.joint)
+        loaded = make_policy(policy, PolicyOptions(seed=config.seed))
+        evaluation = evaluate_loaded(loaded, self._test, rules, config.eval.limit, config.seed, store, processes)
+        return evaluation.summary, evaluation.traces()
+
+
+def load_suites(config: "TrainConfig") -> tuple[Suite, Suite]:
+    with located("suite"):
+        training = load_suite(config.suite, default_split="train", backend=config.backend)
+    with located("eval.suite"):
+        held_out = training.view("dev").view("test")
+        if config.eval.suite:
+            held_out = load_suite(config.eval.suite, backend=config.backend)
+        held_out.starts(config.eval.limit)
+    return training, held_out
