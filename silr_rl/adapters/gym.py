@@ -39,7 +39,7 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
         for key in set(options or ()) - {"scenario"}:
             raise unknown("option", key, ["scenario"])
         starts, suite = self._setting.starts, self._setting.suite
-        start = suite.start(options["scenario"]) if options else starts[self.np_random.integers(len(starts))]
+        start = suite.start(options["scenario"]) if options else starts[int(self.np_random.integers(len(starts)))]
         self._episode = LiveEpisode(self._setting, start)
         return self.encode(self.observe()), self._info()
 

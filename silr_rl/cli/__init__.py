@@ -9,6 +9,7 @@ import typer
 
 from silr_rl.cli import (
     analysis,
+    answers,
     check_domain,
     compare,
     evaluate,
@@ -20,7 +21,6 @@ from silr_rl.cli import (
     score,
     train,
 )
-from silr_rl.cli.answers import app as answers_app
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
@@ -45,7 +45,7 @@ app.command("score")(score.command)
 app.command("mine")(mine.command)
 app.command("play")(play.command)
 app.command("check-domain")(check_domain.command)
-app.add_typer(answers_app, name="answers")
+app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")
 
 

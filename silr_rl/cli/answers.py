@@ -18,7 +18,9 @@ from silr_rl.cli.output import (
     show_analysis,
 )
 
-app = typer.Typer(help="Select among sampled answers under evidence, and score their steps.", no_args_is_help=True)
+app: typer.Typer = typer.Typer(
+    help="Select among sampled answers under evidence, and score their steps.", no_args_is_help=True
+)
 
 Source = Annotated[Path, typer.Argument(help="A pool, or a file of GSM8K, its model solutions, or HotpotQA.")]
 Limit = Annotated[int | None, typer.Option(help="Use only the first questions.")]

@@ -12,19 +12,21 @@ from silr_rl.errors import InputError, printable
 def command(
     sources: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[CONFIG | RUN...]", help="A configuration to train, or finished runs to compare."),
+        typer.Argument(
+            metavar="[CONFIG | FOLDER...]", help="A configuration to train, or finished runs or evaluations."
+        ),
     ] = None,
     rewards: Annotated[
         list[str] | None, typer.Option("--rewards", "--reward", help="The arms; geometric,count,scalar by default.")
     ] = None,
     seeds: Annotated[int | None, typer.Option(help="Runs of each arm; 3 by default.")] = None,
     assignments: SetOption = None,
-    vary: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Let finished runs differ in this key.")] = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Let the folders differ in this key.")] = None,
     gated: Annotated[bool, typer.Option(help="Also evaluate behind the structured gate.")] = True,
     out: Annotated[Path | None, typer.Option(help="The comparison's folder. By default one under runs/.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Train reward arms over several seeds, or take finished runs, and test their differences.
+    """Train reward arms over several seeds, or take finished runs or evaluations, and test their differences.
 
     Run the same command again to go on where it stopped.
     """

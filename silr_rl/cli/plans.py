@@ -23,7 +23,7 @@ from silr_rl.cli.output import (
 from silr_rl.errors import printable
 from silr_rl.report.blocks import counted
 
-app = typer.Typer(help="Score staged plans without rewarding what they leave out.", no_args_is_help=True)
+app: typer.Typer = typer.Typer(help="Score staged plans without rewarding what they leave out.", no_args_is_help=True)
 
 Routes = Annotated[Path, typer.Argument(help="Routes, in JSON, JSON Lines or YAML.")]
 TableFile = Annotated[Path | None, typer.Option("--table", help="A reference table; by default the file's own.")]

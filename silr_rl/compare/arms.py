@@ -43,7 +43,7 @@ def read_runs(paths: Iterable[str | Path]) -> list[FinishedRun]:
             raise InputError(f"{path}: {'a file, not a run folder' if path.exists() else 'no such folder'}")
         candidates = [path] if RunFolder(path).is_run() else sorted(path.iterdir())
         if not (found := [run for run in map(RunFolder, candidates) if run.is_run()]):
-            raise InputError(f"{path}: neither a run folder nor a folder of runs")
+            raise InputError(f"{path}: neither a run folder nor a folder of runs, nor an evaluation's")
         folders.update((run.path.resolve(), run) for run in found)
     return [_read_run(folder) for folder in folders.values()]
 

@@ -10,12 +10,13 @@ from statistics import fmean
 from typing import Any
 
 from silr_rl.compare.arms import FinishedRun, read_runs, sort_into_arms
+from silr_rl.compare.evaluations import compare_evaluations, evaluation_folders
 from silr_rl.compare.gated import GATE, gated_evaluation
 from silr_rl.compare.statistics import difference, recovery
 from silr_rl.errors import InputError
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.store.records import FORMAT, read_record, stored_record
-from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, successes
+from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder, successes
 from silr_rl.store.writing import require_new_folder, write_json
 from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Measures
@@ -29,20 +30,35 @@ def compare_runs(
     """What `silr compare RUN... --json` prints. The runs' folders are only read.
 
     Args:
-        runs: finished run folders, or folders of them.
+        runs: finished run folders, or folders of them. Evaluation folders among them ask for a paired test
+            between single policies, in which a run stands for its trained one.
         out: the comparison's folder; by default one under `runs/` that is named after the runs.
-        vary: dotted configuration keys that may differ between arms, besides `reward` and `advantage`.
+        vary: dotted configuration keys that may differ between arms, besides `reward` and `advantage`;
+            or the rules that may differ between evaluations.
         gated: also evaluate each policy behind the structured gate, which needs the model.
     """
-    found = read_runs([runs] if isinstance(runs, str | Path) else runs)
-    arms = sort_into_arms(found, [vary] if isinstance(vary, str) else vary)
-    plan = {"format": FORMAT, "runs": sorted(str(run.folder.path.resolve()) for run in found)}
-    folder = choose_folder(out, plan)
-    if not (folder / COMPARISON_PLAN).is_file():
+    paths = [Path(path).expanduser() for path in ([runs] if isinstance(runs, str | Path) else runs)]
+    vary = [vary] if isinstance(vary, str) else vary
+    if any(map(evaluation_folders, paths)) and not all(map(_holds_runs, paths)):
+        result = compare_evaluations(paths, vary)
+        folder = _claim_folder(out, paths)
+        write_json(folder / COMPARISON, result := {**result, "folder": str(folder)})
+        return result
+    arms = sort_into_arms(found := read_runs(paths), vary)
+    return write_comparison(arms, _claim_folder(out, [run.folder.path for run in found]), gated)
+
+
+def _holds_runs(path: Path) -> bool:
+    return any(RunFolder(folder).is_run() for folder in (path, *path.glob("*")))
+
+
+def _claim_folder(out: str | Path | None, compared: Sequence[Path]) -> Path:
+    plan = {"format": FORMAT, "runs": sorted(str(path.resolve()) for path in compared)}
+    if not is_comparison(folder := choose_folder(out, plan)):
         write_json(folder / COMPARISON_PLAN, plan)
     elif read_record(folder / COMPARISON_PLAN, dict) != plan:
         raise InputError(f"{folder} holds another comparison; choose another folder")
-    return write_comparison(arms, folder, gated)
+    return folder
 
 
 def is_comparison(folder: str | Path | None) -> bool:

@@ -34,7 +34,7 @@ class Layout:
             used = (here.steps / env.rules.max_steps, len(here.refusals) / env.rules.max_proposals)
             named = {**named, **dict(zip(_EPISODE, used, strict=True))}
             rows.append([named.get(name, 0.0) for name in self.features])
-        return np.nan_to_num(np.array(rows, dtype=float)).clip(-FEATURE_LIMIT, FEATURE_LIMIT).astype(np.float32)
+        return np.asarray(np.nan_to_num(rows).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
 
     def masks(self, env: Env, state: Hashable) -> list[NDArray[np.bool_]]:
         """For each actuator, which of its calls this state lists."""

@@ -136,7 +136,7 @@ def evaluate(
     with locked(folder.path) if folder and main else nullcontext():
         loaded = make_policy(policy, options)
         env = Env(suite.domain, replace(rules, joint=loaded.joint if joint is None else joint), suite)
-        files = {**domain_digests("domain", suite.domain), **loaded.digests()}
+        files = {**domain_digests("domain", suite.domain), **loaded.digests}
         loaded = BestOf(loaded, best_of, prefer) if best_of > 1 else loaded
         if folder:
             folder.check(resume)  # again, now that no other evaluation can take it

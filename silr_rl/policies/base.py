@@ -1,7 +1,7 @@
 """The one interface of every policy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.shadow import Situation
@@ -18,17 +18,21 @@ class UnreadableCall(Call):
 
 
 class Policy(ABC):
-    """Attributes:
-    name: what reports call it.
-    block_size: how many episodes it plays side by side.
-    joint: whether it was trained to make joint calls.
-    samples: whether its answers at one state can differ.
+    """It answers situations in batches, and observations one at a time.
+
+    Attributes:
+        name: what reports call it.
+        block_size: how many episodes it plays side by side.
+        joint: whether it was trained to make joint calls.
+        samples: whether its answers at one state can differ.
+        digests: of the files that it was made from, by their role.
     """
 
     name = "policy"
     block_size = 32
     joint = False
     samples = False
+    digests: Mapping[str, str] = {}
 
     @abstractmethod
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
@@ -48,10 +52,6 @@ class Policy(ABC):
 
     def settings(self, env: Env) -> dict[str, Any]:
         """What a report should say of it."""
-        return {}
-
-    def digests(self) -> dict[str, str]:
-        """Of the files that it was made from, by their role."""
         return {}
 
     def begin_block(self, number: int) -> None:  # noqa: B027

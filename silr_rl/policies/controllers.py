@@ -40,16 +40,13 @@ class ControllerPolicy(Policy):
             self._act = import_named("a policy", source, name, "function", callable)
         else:
             self._act = controller
-        self._style, self._digests = style, function_digests("policy", controller)
+        self._style, self.digests = style, function_digests("policy", controller)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         return [self._propose(env, situation) for situation in situations]
 
     def settings(self, env: Env) -> dict[str, Any]:
         return {"prompt": self._style}
-
-    def digests(self) -> dict[str, str]:
-        return self._digests
 
     def _propose(self, env: Env, situation: Situation) -> str:
         observation = Observation(env, situation, self._style)

@@ -12,6 +12,7 @@ from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.lookup import get_reward
+from silr_rl.runtime.imports import function_digests
 
 PolicySpec = str | Path | Controller | Policy
 # Each is made from a seed.
@@ -65,7 +66,9 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
         if spec.strip().lower() in BASELINES:
             return BASELINES[kind.lower()](options.seed)
         if kind.lower() == "greedy":
-            return greedy_policy(get_reward(reward or "geometric"), options.seed)
+            policy = greedy_policy(get_reward(reward or "geometric"), options.seed)
+            policy.digests = function_digests("policy", reward)
+            return policy
         if spec.strip().endswith(".py"):
             raise InputError(f"name the function in the file too, as in {spec}:act")
         if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):

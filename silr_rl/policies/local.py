@@ -28,15 +28,13 @@ class LocalPolicy(Policy):
         self._style: Style = options.style(own.get("prompt", "compact"))
         self._thinking = own.get("thinking") if options.thinking is None else options.thinking
         self._model = source.load(template_options({**own, "thinking": self._thinking}, self._style))
+        self.digests = {"weights": digest} if (digest := source.digest) else {}
         self._chat = cache(self._make_chat)
         self.begin_block(0)
 
     def settings(self, env: Env) -> dict[str, Any]:
         chat, thinking = self._chat(env), self._model.options.get("enable_thinking")
         return replace(self._options, thinking=thinking).settings(chat.style, chat.max_tokens)
-
-    def digests(self) -> dict[str, str]:
-        return {"weights": digest} if (digest := self._source.digest) else {}
 
     def begin_block(self, number: int) -> None:
         self._generator = self._model.generator(self._options.seed + number * 0x9E3779B1)

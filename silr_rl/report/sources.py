@@ -10,6 +10,7 @@ from silr_rl.report.blocks import Block, Record
 from silr_rl.report.contents import (
     audit,
     comparison,
+    evaluations,
     fidelity,
     gates,
     plan_deletions,
@@ -35,6 +36,7 @@ CONTENTS = {
         regimes,
         gates,
         comparison,
+        evaluations,
         selection,
         steps,
         plan_scores,

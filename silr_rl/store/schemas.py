@@ -74,6 +74,15 @@ class EvaluationSettings(Versioned):
     files: NotRequired[Files]
 
 
+class EvaluationSummary(Versioned):
+    """An evaluation's summary.json, by scenario; docs/evaluation.md has its figures."""
+
+    policy: str
+    suite: str
+    outcomes: dict[str, str]
+    unanswered: dict[str, str]
+
+
 class StoredAnswers(Versioned):
     """The texts of a block's finished episodes, by scenario."""
 

@@ -11,7 +11,7 @@ from silr_rl.env.rows import dump_situation, load_situation
 from silr_rl.env.rules import Env, Rules
 from silr_rl.models.local import LocalModel
 from silr_rl.policies.chat import Chat
-from silr_rl.verifier import Call
+from silr_rl.verifier import Call, join_calls
 from tests.support import WINDY, play, read_lines, start_of
 from tests.tiny import make_model, make_templated_tokenizer, save_model
 
@@ -69,6 +69,12 @@ def test_each_family_is_asked_and_read_in_its_own_format(family, style, mark, la
     assert [token in chat.model.end_tokens for token in tokens] == [False] * (len(tokens) - 1) + [True]
     prompt = chat.render(chat.env.prompt(later, style))
     assert all(words in prompt for words in ("Reactive power in MVAr", "now 40", "now 10", "Refused: it would"))
+
+
+@pytest.mark.parametrize(("family", "style"), [("qwen3", "tools"), ("gemma4", "tools"), ("llama3_1", "json")])
+def test_a_joint_call_is_native_where_the_template_allows_several(family, style):
+    chat, call = chat_of(family, joint=True), join_calls([CALL, Call("set_power", {"device": 2, "p_mw": 3})])
+    assert (chat.style, chat.env.parse(*chat.decode([chat.answer(call)]))) == (style, call)
 
 
 @pytest.fixture(scope="module")

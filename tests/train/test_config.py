@@ -66,6 +66,16 @@ def test_the_recorded_configuration_reads_back(tmp_path):
         ("grpo.model_init_kwargs.token=secret", "HF_TOKEN"),
         ("grpo.seed=1", "top level"),
         ("lora.r=big", "lora.r: input should be a valid integer"),
+        ("discount=0.5", "discount has no effect with `credit: step`"),
+        ("step_weight=2", "step_weight has no effect"),
+        ("max_proposals=1", "max_proposals has no effect"),
+        ("grpo.eval_steps=5", "grpo.eval_steps has no effect"),
+        ("grpo.metric_for_best_model=reward", "has no effect"),
+        ("grpo.load_best_model_at_end=true", "has no effect"),
+        ("grpo.per_device_eval_batch_size=4", "has no effect"),
+        ("grpo.vllm_mode=server", "without grpo.use_vllm"),
+        ("grpo.num_train_epochs=2", "unless grpo.max_steps is -1"),
+        ("task=answer", "did you mean 'answers'"),
         ("seed", "expected key=value"),
     ],
 )
@@ -76,6 +86,17 @@ def test_a_bad_setting_is_named(tmp_path, assignment, message):
 
     with pytest.raises(InputError, match=message):
         check()
+
+
+def test_a_key_is_refused_only_under_credit_that_ignores_it_and_a_runs_own_file_still_opens(tmp_path, caplog):
+    assert load_config(overrides={"credit": "return_to_go", "discount": 0.5, "max_proposals": 1}).discount == 0.5
+    with pytest.raises(InputError, match=r"^discount has no effect with `credit: episode`"):
+        load_config(overrides={"credit": "episode", "discount": 0.5})
+    write_json(stored := tmp_path / "run_config.json", {**load_config().record(), "discount": 0.5})
+    assert load_config(stored).discount == 0.5
+    assert "discount has no effect" in caplog.text
+    with pytest.raises(InputError, match="step_weight has no effect"):
+        load_config(stored, {"step_weight": 2})
 
 
 def test_an_error_names_the_file_only_if_it_came_from_there(tmp_path):

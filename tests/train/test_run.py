@@ -256,6 +256,12 @@ def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path)
 
 
 @pytest.mark.pretrained
+def test_a_hub_model_that_cannot_chat_is_not_said_to_be_missing():
+    with pytest.raises(InputError, match=r"'distilbert/distilgpt2': it is not a chat model"):
+        evaluate("distilbert/distilgpt2", "paper24")
+
+
+@pytest.mark.pretrained
 def test_a_few_steps_on_the_real_model(tmp_path):
     overrides = {"warm_start.steps": 8, "grpo.max_steps": 3, "eval.suite": "anm:dev", "eval.limit": 2}
     summary = run_training(load_config(overrides=overrides), tmp_path)

@@ -91,6 +91,10 @@ def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
         note = "One seed cannot separate arms. The intervals and p describe these runs only; use three seeds or more."
     elif not all(pair["separated"] for pair in pairs):
         note += " Arms that the data cannot separate may still differ by anything inside the interval."
+    return differences_table(f"differences_{condition}", f"Differences, {condition}", pairs, note)
+
+
+def differences_table(name: str, title: str, pairs: list[Record], note: str) -> Table:
     rows: list[list[Cell]] = [
         [
             f"{pair['first']} − {pair['second']}",
@@ -102,7 +106,7 @@ def _differences(pairs: list[Record], condition: str, seeds: int) -> Table:
         for pair in pairs
     ]
     columns = [Column("pair"), Column("difference", "+.3f"), Column("p", ".2g"), Column("Holm's p", ".2g")]
-    return Table(f"differences_{condition}", f"Differences, {condition}", [*columns, Column("finding")], rows, note)
+    return Table(name, title, [*columns, Column("finding")], rows, note)
 
 
 def _rate(found: Record, measures: Measures) -> Estimate:

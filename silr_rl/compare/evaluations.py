@@ -1,0 +1,87 @@
+"""Paired tests between policies that have been evaluated on the same scenarios."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from silr_rl.compare.arms import read_runs
+from silr_rl.errors import InputError, brief, located, one_of
+from silr_rl.eval.statistics import SIGNIFICANCE, add_holm, paired_comparison
+from silr_rl.store.evaluations import EvaluationFolder
+from silr_rl.store.records import FORMAT, changed_files, read_record
+from silr_rl.store.runs import RunFolder, successes
+from silr_rl.store.schemas import EvaluationSettings, EvaluationSummary
+
+_RULES = ("gate", "max_steps", "max_proposals", "joint")
+
+
+class Evaluated(NamedTuple):
+    """`digests` are of its scenarios, and of a user's domain."""
+
+    path: Path
+    summary: Mapping[str, Any]
+    digests: Mapping[str, str]
+
+
+def evaluation_folders(path: Path) -> list[EvaluationFolder]:
+    """The folder itself if it holds an evaluation, and otherwise those in it that do."""
+    candidates = [] if RunFolder(path).is_run() else [path, *sorted(path.glob("*"))]
+    return [folder for folder in map(EvaluationFolder, candidates) if folder.settings.is_file()]
+
+
+def compare_evaluations(paths: Sequence[Path], vary: Iterable[str]) -> dict[str, Any]:
+    """A run among the paths stands for its trained policy."""
+    found = list({one.path.resolve(): one for path in paths for one in _read(path)}.values())
+    if len(found) < 2:
+        raise InputError("a paired test needs the evaluations of at least two policies")
+    with located("--vary"):
+        free = [one_of("rule", key, _RULES) for key in vary]
+    for first, second in combinations(found, 2):
+        _require_comparable(first, second, free)
+    names = [str(one.summary["policy"]) for one in found]
+    labels = [name if names.count(name) == 1 else str(one.path) for name, one in zip(names, found, strict=True)]
+    named = {label: one.summary for label, one in zip(labels, found, strict=True)}
+    # An episode that an endpoint left unanswered has no pair.
+    common = set.intersection(*(set(summary["outcomes"]) for summary in named.values()))
+    if not common:
+        raise InputError("no scenario was answered by every policy")
+    won = {name: {s: ok for s, ok in successes(summary).items() if s in common} for name, summary in named.items()}
+    pairs = [{"first": a, "second": b, **paired_comparison(won[a], won[b])} for a, b in combinations(won, 2)]
+    add_holm(pairs)
+    for pair in pairs:
+        pair["separated"] = pair["p_holm"] < SIGNIFICANCE
+        pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
+    head = {"format": FORMAT, "kind": "evaluations", "eval_suite": found[0].summary["suite"], "scenarios": len(common)}
+    return {**head, "policies": named, "differences": pairs}
+
+
+def _read(path: Path) -> list[Evaluated]:
+    found = []
+    for folder in evaluation_folders(path):
+        if not folder.summary.is_file():
+            raise InputError(f"{folder.path}: this evaluation has not finished; repeat its command with --resume")
+        settings = read_record(folder.settings, EvaluationSettings)
+        digests = {**settings.get("files", {}), "scenarios": settings["scenarios"]}
+        found.append(Evaluated(folder.path, read_record(folder.summary, EvaluationSummary), digests))
+    for run in () if found else read_runs([path]):
+        if "recovery" not in (trained := run.summary["ungated"]["trained"]):
+            raise InputError(f"{run.folder.path} was not evaluated on scenarios")
+        digests = {**run.files, "scenarios": run.settings["eval.suite"]}
+        found.append(Evaluated(run.folder.path, {**trained, "policy": str(run.folder.path)}, digests))
+    return found
+
+
+def _require_comparable(first: Evaluated, second: Evaluated, free: Sequence[str]) -> None:
+    both = f"{first.path} and {second.path} are not comparable"
+    one, other = ({*e.summary["outcomes"], *e.summary["unanswered"]} for e in (first, second))
+    if one != other:
+        sizes = f"{len(one)} of {first.summary['suite']} and {len(other)} of {second.summary['suite']}"
+        raise InputError(f"{both}: they were evaluated on different scenarios, {sizes}")
+    if role := changed_files({k: v for k, v in first.digests.items() if k in ("scenarios", "domain")}, second.digests):
+        raise InputError(f"{both}: the content of the {role} differs between them")
+    for key in (key for key in _RULES if key not in free):
+        if (a := first.summary.get(key, False)) != (b := second.summary.get(key, False)):
+            raise InputError(
+                f"{both}: {key} is {brief(a)} in one and {brief(b)} in the other. To study that, --vary {key}"
+            )
