@@ -23,4 +23,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/pip install --no-deps citylearn==3.0.2 # its pins contradict gym-anm's, and it runs without them
+	$(BIN)/pip install --no-deps openenv==0.10.0 # without gradio, which only its web interface needs
 	touch $@

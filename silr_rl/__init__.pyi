@@ -1,3 +1,4 @@
+from .adapters.trl import environment_factory as environment_factory
 from .analysis.audit import audit_rewards as audit_rewards
 from .analysis.domain_checks import check_domain as check_domain
 from .analysis.fidelity import measure_fidelity as measure_fidelity

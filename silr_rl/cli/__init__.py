@@ -19,6 +19,7 @@ from silr_rl.cli import (
     play,
     report,
     score,
+    serve,
     train,
 )
 from silr_rl.cli.output import LogFormatter
@@ -44,6 +45,7 @@ app.command("export")(export.command)
 app.command("score")(score.command)
 app.command("mine")(mine.command)
 app.command("play")(play.command)
+app.command("serve")(serve.command)
 app.command("check-domain")(check_domain.command)
 app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")

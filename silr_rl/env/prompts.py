@@ -69,7 +69,7 @@ def _conversation(domain: Domain[Any], situation: Situation, native: bool, joint
             messages[-1]["content"] += f"\nYour answer was refused: {turn.reason}."
             continue
         messages.append(asked := call_message(turn.call, native, number))
-        result = _result(domain, turn, reached)
+        result = describe_result(domain, turn, reached)
         if native:
             messages += [
                 {"role": "tool", "tool_call_id": c["id"], "content": "See below."} for c in asked["tool_calls"]
@@ -80,7 +80,7 @@ def _conversation(domain: Domain[Any], situation: Situation, native: bool, joint
     return messages
 
 
-def _result(domain: Domain[Any], turn: Turn, reached: Hashable) -> str:
+def describe_result(domain: Domain[Any], turn: Turn, reached: Hashable) -> str:
     if turn.applied:
         return f"Applied. The state is now:\n{_seen(domain, reached)}"
     return f"Refused: {turn.reason or 'it does not improve enough'}. The state is unchanged."

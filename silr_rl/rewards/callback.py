@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.env.prompts import Style
 from silr_rl.env.rows import dataset_row, load_with_env
 from silr_rl.env.rules import Env, Rules, step_each
-from silr_rl.errors import InputError
+from silr_rl.errors import InputError, one_of
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, ranked_among, ranks_in_groups
 from silr_rl.rewards.arms import RewardFunction, is_stall
 from silr_rl.rewards.lookup import get_reward
@@ -19,18 +20,20 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 
-def build_dataset(suite: str | Path | Suite, *, joint: bool = False) -> "Dataset":
+def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str = "compact") -> "Dataset":
     """A row for each scenario's start state, with the columns `prompt` and `state`.
 
     A suite named without a split gives its train split, if it has one.
     With `joint`, a completion may hold several calls.
+    `prompt` is `compact`, `json`, or `tools`, which goes with `environment_factory`.
     """
     from datasets import Dataset  # slow to import
 
+    style = one_of("prompt", prompt, get_args(Style))
     if not isinstance(suite, Suite):
         suite = load_suite(suite, default_split="train")
     env = Env(suite.domain, Rules(joint=joint))
-    return Dataset.from_list([dataset_row(env, start) for start in suite.starts()])
+    return Dataset.from_list([dataset_row(env, start, style) for start in suite.starts()])
 
 
 def reward_func(
