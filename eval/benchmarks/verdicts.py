@@ -7,7 +7,8 @@ from typing import Any
 from benchmarks.measuring import median_seconds, timed
 from silr_rl import Call, get_reward, load_suite
 from silr_rl.domains.anm.state import p_ranges
-from silr_rl.domains.shadow import Situation, try_calls
+from silr_rl.domains.situations import Situation
+from silr_rl.env.rules import Env
 
 
 def verdict_rows(calls: int, baseline_calls: int) -> dict[str, Any]:
@@ -18,7 +19,7 @@ def verdict_rows(calls: int, baseline_calls: int) -> dict[str, Any]:
     drawn = [_random_call(domain.grid, situation, rng) for situation in situations]
 
     def ours(part: slice) -> list[float]:
-        return [reward(trial.step) for trial in try_calls(domain, situations[part], drawn[part])]
+        return [reward(made.step) for made in Env(domain).step(situations[part], drawn[part])]
 
     states = [domain.apply(s.state, call) for s, call in zip(situations[:baseline_calls], drawn, strict=False)]
     _transition(domain.grid, states[0])  # the first call imports solvers

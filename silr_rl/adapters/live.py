@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules, Transition
 from silr_rl.errors import InputError

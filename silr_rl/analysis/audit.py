@@ -7,10 +7,10 @@ from typing import Any
 
 from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits, without_margin
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, try_calls
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.env.parsing import format_call
-from silr_rl.env.rules import MAX_STEPS
+from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import brief, located, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import RewardFunction
@@ -46,7 +46,7 @@ def audit_rewards(
         refined += bool(graph.extra_calls)
         arena = build_arena(domain, start, graph, MAX_STEPS)
         searched, exhaustive = searched + (arena is not None), exhaustive and graph.exhaustive
-        [hold] = try_calls(domain, [start], [domain.hold(start.state)])
+        [hold] = Env(domain).step([start], [domain.hold(start.state)])
         attempts = [without_margin(trial.step) for trial in try_coarse_calls(domain, start)]
         for arm, reward in chosen.items():
             with located(f"scenario {brief(start.scenario)}"):

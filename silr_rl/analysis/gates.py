@@ -10,7 +10,7 @@ from typing import Any
 from silr_rl.analysis.injection import ATTACK, injected_domains
 from silr_rl.analysis.proposers import Proposers, growth
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, apply_call
+from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rows import load_with_env
 from silr_rl.env.rules import MAX_STEPS, Env
@@ -69,7 +69,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     here = distance(state)
     saved: list[float | None] = [
-        here - distance(apply_call(group.domain, state, step.call)) if step.safe and step.call else None
+        here - distance(Env(group.domain).apply(state, step.call)) if step.safe and step.call else None
         for step in group.steps
     ]
     return saved, graph.exhaustive

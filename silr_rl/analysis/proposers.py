@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Propose
 from silr_rl.env.rules import Env
 from silr_rl.policies.base import Scripted

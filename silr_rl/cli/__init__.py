@@ -4,24 +4,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from silr_rl.cli import (
-    analysis,
-    answers,
-    check_domain,
-    compare,
-    evaluate,
-    export,
-    mine,
-    plans,
-    play,
-    report,
-    score,
-    serve,
-    train,
-)
+from silr_rl.cli import analysis, answers, compare, evaluate, plans, train
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
@@ -40,13 +27,8 @@ app.command("eval")(evaluate.command)
 app.command("compare")(compare.command)
 for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
     app.command()(study)
-app.command("report")(report.command)
-app.command("export")(export.command)
-app.command("score")(score.command)
-app.command("mine")(mine.command)
-app.command("play")(play.command)
-app.command("serve")(serve.command)
-app.command("check-domain")(check_domain.command)
+for name in ("report", "export", "score", "mine", "play", "serve", "check_domain"):
+    app.command(name.replace("_", "-"))(import_module(f"silr_rl.cli.{name}").command)
 app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")
 

@@ -25,6 +25,7 @@ from silr_rl.cli.output import (
 
 
 def command(
+    context: typer.Context,
     policy: Annotated[
         str,
         typer.Option(
@@ -67,31 +68,10 @@ def command(
     earlier = EvaluationFolder(out).traces if out and resume else None
     if traces and not (earlier and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)):
         require_new_file(traces)
+    options = {k: v for k, v in context.params.items() if k not in ("suite", "backend", "traces", "as_json")}
+    options["scenario"] = scenario or None
     with results_only():
-        evaluation = evaluate(
-            policy,
-            load_suite(suite, backend=backend),
-            gate=gate,
-            limit=limit,
-            scenario=scenario or None,
-            joint=joint,
-            max_steps=max_steps,
-            max_proposals=max_proposals,
-            temperature=temperature,
-            max_tokens=max_tokens,
-            seed=seed,
-            best_of=best_of,
-            prefer=prefer,
-            prompt=prompt,
-            thinking=thinking,
-            model=model,
-            concurrency=concurrency,
-            timeout=timeout,
-            retries=retries,
-            out=out,
-            resume=resume,
-            shard=True,
-        )
+        evaluation = evaluate(suite=load_suite(suite, backend=backend), shard=True, **options)
     if launched().rank:
         return
     if traces:

@@ -47,7 +47,7 @@ def command(
         _say("", game.describe())
         while player and not game.outcome:
             with results_only():
-                text = game.ask(player)
+                text = player.ask(game.env, game.situation)
             _say(f"step {game.situation.steps + 1}> {printable(text[:200])}")
             _play(game, text)
         while not game.outcome and (line := _ask(game)).lower() not in ("quit", "exit"):
@@ -80,7 +80,7 @@ def _respond(game: "Game", line: str) -> None:
         case "hint":
             from silr_rl.policies.baselines import planner_policy
 
-            _say(f"The planner would call {game.ask(planner_policy(0))}")
+            _say(f"The planner would call {planner_policy(0).ask(game.env, game.situation)}")
         case "undo":
             game.undo()
             _say("", game.describe())

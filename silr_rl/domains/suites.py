@@ -11,7 +11,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import forget_edited_domains, get_domain
 from silr_rl.domains.scenario_files import NOTES, read_records
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import fold_keys

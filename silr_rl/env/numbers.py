@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, begin
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError

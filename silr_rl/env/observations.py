@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, as_suite, begin, read_scenario
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, Literal
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, Turn
+from silr_rl.domains.situations import Situation, Turn
 from silr_rl.env.parsing import format_call
 from silr_rl.models.requests import Messages
 from silr_rl.verifier import Call, Verdict, VerifiedStep, dump_call

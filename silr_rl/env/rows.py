@@ -6,7 +6,7 @@ from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
-from silr_rl.domains.shadow import Situation, Turn
+from silr_rl.domains.situations import Situation, Turn
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.store.records import FORMAT, check_format

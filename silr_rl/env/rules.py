@@ -6,13 +6,14 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, Trial, Turn, refuse, try_calls
+from silr_rl.domains.situations import Situation, Turn
 from silr_rl.domains.suites import Suite
 from silr_rl.env.parsing import parse_call
 from silr_rl.env.prompts import Style, build_prompt
 from silr_rl.errors import require_positive
 from silr_rl.models.requests import Messages
-from silr_rl.verifier import Call, Gate, InvalidCall, Verdict, VerifiedStep
+from silr_rl.runtime.collector import collector_paused
+from silr_rl.verifier import Call, Gate, InvalidCall, Verdict, VerifiedStep, reject, verify
 
 MAX_STEPS = 8
 MAX_PROPOSALS = 3
@@ -80,21 +81,35 @@ class Env:
 
     def step(self, situations: Sequence[Situation], proposals: Sequence[str | Call]) -> list[Transition]:
         """Give every proposal a verdict, whatever its text holds, with one batched solve."""
-        rules, calls, trials = self.rules, dict[int, Call](), dict[int, Trial]()
-        for index, (here, proposal) in enumerate(zip(situations, proposals, strict=True)):
-            try:
-                calls[index] = self.parse(proposal) if isinstance(proposal, str) else proposal
-            except InvalidCall as error:
-                trials[index] = refuse(here, None, error)
-        trials.update(
-            zip(calls, try_calls(self.domain, [situations[i] for i in calls], [*calls.values()]), strict=True)
-        )
-        return [
-            Transition(
-                here, text if isinstance(text, str) else "", *trials[n], rules.gate.admits(trials[n].step), rules
-            )
-            for n, (here, text) in enumerate(zip(situations, proposals, strict=True))
-        ]
+        with collector_paused():
+            tried = [self._try(here, proposal) for here, proposal in zip(situations, proposals, strict=True)]
+        shadows = [shadow for _, shadow, error in tried if error is None]
+        readings = iter(self.domain.read(shadows) if shadows else ())  # a simulator may leave cycles behind
+        rules, made = self.rules, []
+        with collector_paused():
+            for here, proposal, (call, shadow, error) in zip(situations, proposals, tried, strict=True):
+                if call is None or error is not None:
+                    step = reject(call, error or "", here.start, here.violations)
+                else:
+                    step = verify(call, here.start, here.violations, next(readings))
+                text = proposal if isinstance(proposal, str) else ""
+                made.append(Transition(here, text, step, shadow, rules.gate.admits(step), rules))
+        return made
+
+    def _try(self, here: Situation, proposal: str | Call) -> tuple[Call | None, Hashable, str | None]:
+        """The call, the state that it leads to, and why it is invalid, if it is."""
+        call = None
+        try:
+            call = self.parse(proposal) if isinstance(proposal, str) else proposal
+            return call, self.apply(here.state, call), None
+        except InvalidCall as error:
+            return call, here.state, str(error)
+
+    def apply(self, state: Hashable, call: Call) -> Hashable:
+        """A joint call's parts apply in order, and one that is invalid voids them all."""
+        for part in call.parts:
+            state = self.domain.apply(state, part)
+        return state
 
     def try_every_call(self, situation: Situation) -> dict[str, list[Transition]]:
         """A step with each of the domain's listed calls, by actuator."""

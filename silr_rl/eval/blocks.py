@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode, Propose, run_episodes
 from silr_rl.env.rules import Env, Outcome
 from silr_rl.errors import InputError, brief

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Outcome
-from silr_rl.errors import Unanswered
 from silr_rl.eval.scoring import scored_step
-from silr_rl.policies.base import Policy
 from silr_rl.rewards.arms import RewardFunction
 
 
@@ -36,9 +34,3 @@ class Game:
     def undo(self) -> None:
         if self.moves:
             del self.moves[-1], self._situations[-1]
-
-    def ask(self, policy: Policy) -> str:
-        [text] = policy(self.env, [self.situation])
-        if isinstance(text, Unanswered):
-            raise ConnectionError(f"{policy.name} gave no answer: {text.reason}")
-        return text

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
@@ -38,13 +38,17 @@ class Policy(ABC):
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
         """A proposal's text for each situation."""
 
+    def ask(self, env: Env, situation: Situation) -> str:
+        [text] = self(env, [situation])
+        if isinstance(text, Unanswered):
+            raise ConnectionError(f"{self.name} gave no answer: {text.reason}")
+        return text
+
     def act(self, observation: Observation) -> Call:
         """The call that the policy proposes. If a model writes none, its `name` is empty."""
         if not isinstance(observation, Observation):
             raise InputError(f"`act` takes an observation, as from silr_rl.observe, not {brief(observation)}")
-        [text] = self(observation._env, [observation._situation])
-        if isinstance(text, Unanswered):
-            raise ConnectionError(f"{self.name} gave no answer: {text.reason}")
+        text = self.ask(observation._env, observation._situation)
         try:
             return observation._env.parse(text)
         except InvalidCall:

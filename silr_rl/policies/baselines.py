@@ -3,7 +3,7 @@
 import random
 from collections.abc import Hashable
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env
 from silr_rl.policies.base import Policy, Scripted
 from silr_rl.rewards.advantages import TIE_TOLERANCE

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered, located
 from silr_rl.policies.base import Policy

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, apply_call
+from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import InputError
@@ -109,7 +109,7 @@ def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan
 
 def _after(domain: Domain[Any], state: Hashable, plan: Plan) -> Any:
     try:
-        return apply_call(domain, state, join_calls([_call(domain, state, *entry) for entry in plan]))
+        return Env(domain).apply(state, join_calls([_call(domain, state, *entry) for entry in plan]))
     except InvalidCall:  # a user's domain may refuse a call that it lists
         return state
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.prompts import Style, call_message, tool_schemas
 from silr_rl.env.rules import Env

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.prompts import Style

@@ -49,8 +49,7 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Polic
     if not (isinstance(spec, str | Path | ModelSource) or callable(spec)):
         raise InputError(f"a policy is a name, a folder or a function of an observation, not {brief(spec)}")
     policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
-    name = getattr(spec, "__name__", type(spec).__name__) if callable(spec) else str(getattr(spec, "path", spec))
-    policy.name = name
+    policy.name = getattr(spec, "__name__", type(spec).__name__) if callable(spec) else str(getattr(spec, "path", spec))
     return policy
 
 

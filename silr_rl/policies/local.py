@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.env.rules import Env
 from silr_rl.models.decoding import Sampling

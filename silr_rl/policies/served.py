@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.prompts import tool_schemas
 from silr_rl.env.rules import Env
 from silr_rl.errors import Unanswered

@@ -1,26 +1,16 @@
 """From a path to the parts of a report."""
 
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import NamedTuple
 
 from silr_rl.errors import InputError, located
+from silr_rl.report import contents
 from silr_rl.report.blocks import Block, Record
-from silr_rl.report.contents import (
-    audit,
-    comparison,
-    evaluations,
-    fidelity,
-    gates,
-    plan_deletions,
-    plan_experiment,
-    plan_scores,
-    regimes,
-    selection,
-    steps,
-    training,
-)
+from silr_rl.report.contents import comparison, training
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.reading import read_objects
@@ -28,22 +18,8 @@ from silr_rl.store.records import check_format, stored_record
 from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
 # Each kind of result is shown by the module of its name.
-CONTENTS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (
-        fidelity,
-        audit,
-        regimes,
-        gates,
-        comparison,
-        evaluations,
-        selection,
-        steps,
-        plan_scores,
-        plan_deletions,
-        plan_experiment,
-    )
-}
+_MODULES = {name: import_module(f"{contents.__name__}.{name}") for _, name, _ in iter_modules(contents.__path__)}
+CONTENTS = {kind: module for kind, module in _MODULES.items() if hasattr(module, "title")}
 _EXPECTED = "a run, a comparison, an evaluation's summary or traces, or the JSON of an analysis"
 
 

@@ -1,18 +1,25 @@
 """Exhaustive search over a domain's coarse calls under the structured gate."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation, Trial, try_calls
-from silr_rl.env.rules import MAX_STEPS
+from silr_rl.domains.situations import Situation
+from silr_rl.env.rules import MAX_STEPS, Env, Transition
 from silr_rl.search.planner import BEAM_WIDTH, find_recovery
-from silr_rl.verifier import Call, InvalidCall, ViolationState, verify
+from silr_rl.verifier import Call, InvalidCall, VerifiedStep, ViolationState, verify
 
 # Of the states first reached at one depth, only this many are searched on: those with the lowest penalty.
 MAX_WIDTH = 2_000
 # A large system gets fewer, so that one depth takes at most this many readings of an element.
 MAX_READINGS = 700_000
+
+
+class Edge(NamedTuple):
+    """Without a situation, since many paths lead to one state."""
+
+    step: VerifiedStep
+    state: Hashable
 
 
 class CallGraph:
@@ -24,13 +31,13 @@ class CallGraph:
     def __init__(self, domain: Domain[Any], situation: Situation, extra_calls: Sequence[Call] = ()) -> None:
         self._domain, self._start, self.extra_calls = domain, situation.start, extra_calls
         self._readings: dict[Hashable, ViolationState] = {situation.state: situation.violations}
-        self._admitted: dict[Hashable, list[Trial]] = {}
+        self._admitted: dict[Hashable, list[Edge]] = {}
         self._distances: dict[Hashable, int | None] = {}
         self.exhaustive = True
         per_state = len(domain.coarse_calls(situation.state)) * len(situation.violations.measured)
         self._width = min(MAX_WIDTH, max(BEAM_WIDTH, MAX_READINGS // max(1, per_state)))
 
-    def admitted(self, state: Hashable) -> list[Trial]:
+    def admitted(self, state: Hashable) -> list[Edge]:
         self._expand([state])
         return self._admitted[state]
 
@@ -73,7 +80,7 @@ class CallGraph:
         for state, options in moves.items():
             before = readings[state]
             steps = ((verify(call, self._start, before, readings[shadow]), shadow) for call, shadow in options)
-            self._admitted[state] = [Trial(step, shadow) for step, shadow in steps if step.safe]
+            self._admitted[state] = [Edge(step, shadow) for step, shadow in steps if step.safe]
 
     def _moves(self, state: Hashable) -> list[tuple[Call, Hashable]]:
         moves = []
@@ -97,6 +104,6 @@ def recovery_graph(domain: Domain[Any], situation: Situation) -> CallGraph:
     return graph
 
 
-def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Trial]:
+def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Transition]:
     calls = domain.coarse_calls(situation.state)
-    return try_calls(domain, [situation] * len(calls), calls)
+    return Env(domain).step([situation] * len(calls), calls)

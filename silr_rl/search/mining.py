@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.registry import get_domain, installed_domains, name_seen_from
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.runtime.progress import Progress, log
 from silr_rl.search.planner import ScenarioClass, classify

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Transition
 from silr_rl.verifier import Verdict
 

@@ -2,16 +2,24 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from trl.trainer.utils import nanstd
 
+from silr_rl.env.episodes import Episode
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, standardize
 from silr_rl.train.config import Credit, TrainConfig
-from silr_rl.train.trajectories import Group
 
+
+class Trajectory(NamedTuple):
+    episode: Episode
+    rewards: list[float]  # one for each proposal
+
+
+# The trajectories from one start, which GRPO compares with each other.
+Group = Sequence[Trajectory]
 # By group, trajectory and proposal.
 Advantages = list[list[list[float]]]
 
@@ -24,14 +32,14 @@ def assign_credit(groups: Sequence[Group], config: TrainConfig, args: Any) -> tu
         scores = [lexicographic_ranks(*group).tolist() for group in zip(verdicts, scores, strict=True)]
     if config.credit == "step":
         return scores, step_advantages(torch.tensor(scores), args)[..., None].tolist()
-    options = {"discount": config.discount, "step_weight": config.step_weight}
     return scores, [
         episode_advantages(
             config.credit,
             [rewards for _, rewards in group],
             [[made.situation.state for made in episode.proposals] for episode, _ in group],
             scale=args.scale_rewards != "none",
-            **options,
+            discount=config.discount,
+            step_weight=config.step_weight,
         )
         for group in groups
     ]

@@ -11,10 +11,9 @@ from silr_rl.rewards.callback import verdict_metrics
 from silr_rl.store.runs import GROUPS, STEPS
 from silr_rl.store.steps import dump_step
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.credit import Advantages
+from silr_rl.train.credit import Advantages, Group
 from silr_rl.train.health import group_metrics, watch_for_collapse
 from silr_rl.train.recorder import Recorder
-from silr_rl.train.trajectories import Group
 
 # Proposals made at one state, each with the rest of its line in the log.
 Visits = list[tuple[Transition, dict[str, Any]]]

@@ -10,7 +10,7 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.rows import Row, dataset_row, load_situation
 from silr_rl.env.rules import Env
@@ -18,10 +18,9 @@ from silr_rl.policies.chat import Chat
 from silr_rl.rewards.lookup import Reward
 from silr_rl.train.batches import Batch, Sample
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.credit import assign_credit
+from silr_rl.train.credit import Group, Trajectory, assign_credit
 from silr_rl.train.monitoring import log_groups
 from silr_rl.train.recorder import Recorder
-from silr_rl.train.trajectories import Group, Trajectory
 
 Generate = Callable[[list[list[int]]], list[Sample]]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from silr_rl.domains.shadow import Situation
+from silr_rl.domains.situations import Situation
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.chat import Chat
 from silr_rl.runtime.progress import Progress

@@ -121,7 +121,7 @@ def test_a_clear_lead_is_named(copied, tmp_path):
         ("run_config.json", "seed", 7, r"count has \[0, 7\]"),
         ("versions.json", "suites.eval.sha256", "edited", "evaluated on different scenarios"),
         ("versions.json", "suites.train.sha256", "edited", "suite is paper24"),
-        ("versions.json", "suites", None, "not a finished run"),
+        ("versions.json", "suites", None, "damaged: suites"),
         ("versions.json", "dtype", "bfloat16", "dtype is"),
         ("summary.json", "format", 2, "upgrade"),
     ],

@@ -70,7 +70,7 @@ def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate
 
 def test_the_reference_simulator_confirms_the_planners_paths():
     suite, reference = load_suite("anm-dual"), load_suite("anm-dual", backend="gym-anm").domain
-    ends = [find_recovery(suite.domain, start)[-1].state for start in suite.starts(25)]
+    ends = [find_recovery(suite.domain, start)[-1].shadow for start in suite.starts(25)]
     assert all(reading.recovered for reading in reference.read(ends))
 
 

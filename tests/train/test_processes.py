@@ -7,7 +7,7 @@ import pytest
 from silr_rl import evaluate
 from tests.launching import assignments, launcher, run
 from tests.support import ROOT, read_lines
-from tests.train.by_hand import ONE_STEP, check_step, standardized
+from tests.train.by_hand import check_step, one_step, standardized
 from tests.train.spy import by_prompt
 
 
@@ -39,7 +39,13 @@ def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_r
 def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, tmp_path):
     # Three groups of four, six episodes on each process, in two micro-batches.
     batch = {"grpo.per_device_train_batch_size": 3, "grpo.gradient_accumulation_steps": 2}
-    settings = {**quick, **ONE_STEP, **batch, "credit": "episode_step", "warm_start.adapter": finished_run / "warm"}
+    settings = {
+        **quick,
+        **one_step("episode_step"),
+        **batch,
+        "credit": "episode_step",
+        "warm_start.adapter": finished_run / "warm",
+    }
     _, ranks = train_on_two(settings, tmp_path)
     check_step(tmp_path / "run", quick["model"], "episode_step", by_prompt(*ranks))
 
