@@ -1,4 +1,4 @@
-"""Episodes as text behind OpenEnv's server, for `silr serve`. See docs/other-llm-trainers.md."""
+"""Episodes as text behind OpenEnv's server, for `silr serve`. See docs/other-trainers.md."""
 
 import random
 import shlex

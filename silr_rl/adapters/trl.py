@@ -1,4 +1,4 @@
-"""Episodes as native tool calls, for TRL's `environment_factory`. See docs/other-llm-trainers.md."""
+"""Episodes as native tool calls, for TRL's `environment_factory`. See docs/other-trainers.md."""
 
 import json
 import re

@@ -131,7 +131,7 @@ def test_the_example_prints_what_the_docs_show(url, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "train" / "openenv_client.py"))
     output = capsys.readouterr().out
     assert output.endswith("recovered\n")
-    assert output in (ROOT / "docs" / "other-llm-trainers.md").read_text()
+    assert output in (ROOT / "docs" / "other-trainers.md").read_text()
 
 
 def test_bad_options_are_refused(silr):
