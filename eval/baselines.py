@@ -5,9 +5,9 @@ import json
 
 from silr_rl import evaluate
 
-SUITES = ("anm:test", "anm-hard:test", "anm-dual:test", "paper24")
-POLICIES = ("random", "blind", "greedy:geometric", "planner")
-KEYS = ("episodes", "recovered", "recovery", "ci95", "mean_steps", "plan")
+SUITES = ("anm:test", "anm-hard:test", "anm-dual:test", "city:test", "paper24")
+POLICIES = ("random", "blind", "rule", "opf", "greedy:geometric", "planner")
+KEYS = ("episodes", "recovered", "recovery", "ci95", "mean_steps", "unsafe_steps", "plan")
 
 
 def measure(policy: str, suite: str) -> dict[str, object]:

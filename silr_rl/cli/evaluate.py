@@ -29,7 +29,7 @@ def command(
     policy: Annotated[
         str,
         typer.Option(
-            help="A hub id, folder, endpoint URL or file.py:function; or blind, random, planner or greedy:<reward>."
+            help="A hub id, folder, URL or file.py:function; blind, random, rule, opf, planner or greedy:<reward>."
         ),
     ],
     suite: Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")] = "anm",
@@ -46,6 +46,9 @@ def command(
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, the random baseline and ties.")] = 0,
     prompt: Annotated[str | None, typer.Option(help="compact, tools or json; by default a run's own.")] = None,
     thinking: Annotated[bool | None, typer.Option(help="Let the model think first; by default as it trained.")] = None,
+    constrained: Annotated[
+        bool | None, typer.Option(help="Let a model write listed calls only; by default as it trained.")
+    ] = None,
     best_of: Annotated[int, typer.Option(help="Draw this many calls a state, and keep one with the best verdict.")] = 1,
     prefer: Annotated[str, typer.Option(help="Within that verdict: majority, first, or a reward.")] = "majority",
     model: ServedModel = None,
@@ -93,6 +96,13 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("calls refused by the gate", str(summary["refused_calls"])),
         *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
     ]
+    rows += [
+        (f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}")
+        for cause, found in summary["failures"].items()
+        if found["episodes"]
+    ]
+    if "constrained" in summary:
+        rows.append(("constrained to listed calls", "yes" if summary["constrained"] else "no"))
     if summary["transport_failures"]:
         rows += [
             ("left out for transport failures", str(summary["transport_failures"])),

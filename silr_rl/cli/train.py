@@ -43,18 +43,20 @@ def _print_plan(plan: Mapping[str, Any]) -> None:
     config, parameters = plan["config"], plan["parameters"]
     unit = f"{task_of(config).measures.unit}s"
     rows = [
-        ("model", config["model"]),
+        ("model", config.get("model") or config["policy"]),
         ("trainable parameters", f"{parameters['trainable']:,} of {parameters['total']:,}"),
         ("training", f"{plan['train_suite']}, {plan['train_scenarios']:,} {unit}"),
         ("evaluation", f"{plan['eval_suite']}, {plan['eval_scenarios']:,} {unit}"),
         ("reward", f"{config['reward']}, {config['credit']} credit"),
         ("batch", f"{plan['groups_per_batch']} groups of {config['grpo']['num_generations']}"),
         ("processes", str(plan["processes"])),
-        ("prompt", f"{plan['prompt']}, up to {plan['longest_start_prompt']:,} tokens at the start"),
-        ("answer", f"up to {plan['max_tokens']:,} tokens"),
     ]
+    if plan["first_prompt"]:
+        rows.append(("prompt", f"{plan['prompt']}, up to {plan['longest_start_prompt']:,} tokens at the start"))
+        rows.append(("answer", f"up to {plan['max_tokens']:,} tokens"))
     print_table("The configuration passes its checks. No weights were loaded.", ("setting", "value"), rows, left=(0, 1))
-    print("The first prompt:", *map(printable, plan["first_prompt"].split("\n")), sep="\n")
+    if plan["first_prompt"]:
+        print("The first prompt:", *map(printable, plan["first_prompt"].split("\n")), sep="\n")
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:

@@ -111,7 +111,7 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
             "baselines": {
                 name: _pooled([run.summary["ungated"][name] for run in reference], task.measures)
                 for name in first["ungated"]
-                if name != "trained"
+                if name not in ("trained", "unconstrained") and all(name in r.summary["ungated"] for r in reference)
             },
             "differences": {"gated": None, **{condition: _pairs(by_arm) for condition, by_arm in results.items()}},
             "warnings": _warnings(every),

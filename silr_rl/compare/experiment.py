@@ -20,7 +20,7 @@ from silr_rl.store.writing import locked, write_json
 from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.provenance import check_data, check_folder, flat_settings
 from silr_rl.train.run import complete_run, load_task
-from silr_rl.train.tasks import TASKS
+from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Task
 
 DEFAULT_SEEDS = 3
@@ -48,7 +48,7 @@ def compare_rewards(
     if launched().count > 1:
         raise InputError("compare runs in one process; launch each run with accelerate, then compare their folders")
     config = config if isinstance(config, TrainConfig) else read_config(config, {}, begun=is_comparison(out))
-    arms = _arm_configs(config, TASKS[config.task].default_rewards if rewards is None else rewards)
+    arms = _arm_configs(config, task_of(dict(config)).default_rewards if rewards is None else rewards)
     tasks = {name: load_task(arm) for name, arm in arms.items()}  # each checks its reward
     task = next(iter(tasks.values()))
     plan = {
@@ -76,7 +76,7 @@ def compare_rewards(
 
 def _arm_configs(config: TrainConfig, rewards: Iterable[str | RewardFunction]) -> dict[str, TrainConfig]:
     given = split_names([rewards] if isinstance(rewards, str) or callable(rewards) else rewards)
-    names = [*map(TASKS[config.task].reward_name, given)]
+    names = [*map(task_of(dict(config)).reward_name, given)]
     if twins := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")
     if len(names) < 2:
@@ -102,16 +102,15 @@ def _job(folder: Path, arm: str, task: Task, seed: int) -> tuple[RunFolder, Trai
 def _start(folder: Path, plan: Mapping[str, Any], task: Task) -> None:
     """Make the shared warm start. A whole trainer is built first, so that a bad configuration claims no folder."""
     from silr_rl.train.adapters import save_adapter
-    from silr_rl.train.arguments import make_grpo_config, make_lora_config
+    from silr_rl.train.arguments import make_grpo_config
     from silr_rl.train.assembly import make_trainer
     from silr_rl.train.fit import warm_up
 
-    args, lora = make_grpo_config(task.config, folder), make_lora_config(task.config)
-    model = make_trainer(RunFolder(folder), task, args, lora)[0].model
+    trainer = make_trainer(RunFolder(folder), task, make_grpo_config(task.config, folder))[0]
     write_json(folder / COMPARISON_PLAN, plan)
     if task.has_warm_start:
-        warm_up(task, model)
-        save_adapter(model, folder / "warm")
-    del model
+        warm_up(task, trainer)
+        save_adapter(trainer, folder / "warm")
+    del trainer
     task.release()
     gc.collect()

@@ -23,7 +23,8 @@ _DECISIVE = ("model", "dtype", "seed", "eval.suite", "eval.limit", "prompt", "th
 
 def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Path]:
     """Its summary and its traces. The files are named by what decides the result, so none is ever out of date."""
-    identity = json.dumps([weights_digest(run.folder.adapter), [run.settings.get(key) for key in _DECISIVE]])
+    modes = [key for key in ("joint", "constrained") if run.settings[key]]
+    identity = json.dumps([weights_digest(run.folder.adapter), [run.settings.get(key) for key in _DECISIVE], *modes])
     stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     traces = stored.with_suffix(".jsonl")
     if not stored.is_file():

@@ -108,7 +108,7 @@ class Domain(ABC, Generic[StateT]):
         """Named numbers for each state, for policies that read no text. A name that a state leaves out counts as 0."""
         # asinh keeps a small number as it is, and brings a large one down to a size that a network can take.
         return [
-            {name: math.asinh(value) for name, value in _numbers(self.dump(state))} | severity_features(violations)
+            {name: math.asinh(value) for name, value in numbers_in(self.dump(state))} | severity_features(violations)
             for state, violations in zip(states, readings, strict=True)
         ]
 
@@ -123,9 +123,9 @@ def severity_features(violations: ViolationState) -> dict[str, float]:
     return flags | {f"severity.{element}": math.asinh(sigma) for element, sigma in severity.items()}
 
 
-def _numbers(value: Any, name: str = "") -> Iterator[tuple[str, float]]:
+def numbers_in(value: Any, name: str = "") -> Iterator[tuple[str, float]]:
     if isinstance(value, Real):
         yield name, float(value)
     elif isinstance(value, Mapping | list | tuple):
         for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _numbers(inner, f"{name}.{key}" if name else str(key))
+            yield from numbers_in(inner, f"{name}.{key}" if name else str(key))

@@ -26,7 +26,8 @@ def unwrap(text: str) -> list[str]:
             raise InvalidCall("the thinking did not end; think more briefly")
     bodies = [text]
     for opening, closing in _MARKERS:
-        bodies = [inner for body in bodies for inner in _marked(body, opening, closing)]
+        if opening in text:
+            bodies = [inner for body in bodies for inner in _marked(body, opening, closing)]
     return [body.strip() for body in bodies]
 
 

@@ -31,10 +31,14 @@ def run_episodes(env: Env, propose: Propose, starts: Sequence[Situation], rounds
             break
         answers = dict(zip(asked, propose(env, [situations[index] for index in asked]), strict=True))
         failures |= {index: answer.reason for index, answer in answers.items() if isinstance(answer, Unanswered)}
-        texts = {index: answer for index, answer in answers.items() if isinstance(answer, str)}
-        for index, transition in zip(texts, env.step([situations[i] for i in texts], [*texts.values()]), strict=True):
+        # A group's episodes often make one proposal at one situation, which is then verified once.
+        keys = {index: (id(situations[index]), text) for index, text in answers.items() if isinstance(text, str)}
+        distinct = {key: situations[index] for index, key in keys.items()}
+        tried = env.step([*distinct.values()], [text for _, text in distinct])
+        results = {key: (transition, transition.next) for key, transition in zip(distinct, tried, strict=True)}
+        for index, key in keys.items():
+            transition, situations[index] = results[key]
             made[index].append(transition)
-            situations[index] = transition.next
     return [
         Episode(env.rules.outcome(end) or Outcome.UNANSWERED, tuple(proposals), end, failures.get(index))
         for index, (end, proposals) in enumerate(zip(situations, made, strict=True))

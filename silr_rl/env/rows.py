@@ -1,7 +1,7 @@
 """A situation as a row of a dataset, a log or a checkpoint."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
@@ -17,8 +17,12 @@ Row = dict[str, Any]
 
 
 def dataset_row(env: Env, situation: Situation, style: Style = "compact") -> Row:
-    """`state` is JSON text, since Arrow would fill a nested column's differing keys with nulls."""
-    return {"prompt": env.prompt(situation, style), "state": json.dumps(dump_situation(env, situation, style))}
+    return {"prompt": env.prompt(situation, style), **state_row(env, situation, style)}
+
+
+def state_row(env: Env, situation: Situation, style: Style) -> Row:
+    """As JSON text, since Arrow would fill a nested column's differing keys with nulls."""
+    return {"state": json.dumps(dump_situation(env, situation, style))}
 
 
 def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, Any]:
@@ -38,17 +42,20 @@ def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, An
     }
 
 
-def load_situation(domain: Domain[Any], record: Mapping[str, Any]) -> Situation:
-    check_format(record["format"])
-    state = domain.load(record["state"])
-    history = tuple(
-        Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
-        for turn in record.get("history", ())
-    )
-    start, [violations] = load_violations(record["start"]), domain.read([state])
-    return Situation(record["id"], state, start, violations, record["steps"], history=history)
+def load_situations(domain: Domain[Any], records: Sequence[Mapping[str, Any]]) -> list[Situation]:
+    for record in records:
+        check_format(record["format"])
+    states, situations = [domain.load(record["state"]) for record in records], []
+    for record, state, violations in zip(records, states, domain.read(states), strict=True):
+        history = tuple(
+            Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
+            for turn in record.get("history", ())
+        )
+        start = load_violations(record["start"])
+        situations.append(Situation(record["id"], state, start, violations, record["steps"], history=history))
+    return situations
 
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
     domain = get_domain(record["domain"], backend)
-    return Env(domain, Rules(joint=bool(record.get("joint")))), load_situation(domain, record)
+    return Env(domain, Rules(joint=bool(record.get("joint")))), load_situations(domain, [record])[0]

@@ -1,7 +1,7 @@
 """The environment's one step: parse a proposal, verify it on a shadow, and let the gate decide."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -63,12 +63,10 @@ class Transition(NamedTuple):
         """Made on demand, since search tries many calls and follows few."""
         here, step = self.situation, self.step
         turn = Turn(here.state, None if step.verdict is Verdict.ERROR else step.call, step.reason, self.applied)
-        here = replace(here, proposals=here.proposals + 1, history=(*here.history, turn))
-        if self.applied:
-            return replace(here, state=self.shadow, violations=step.after, steps=here.steps + 1, refusals=())
-        if len(here.refusals) + 1 < self.rules.max_proposals:
-            return replace(here, refusals=(*here.refusals, step))
-        return replace(here, steps=here.steps + 1, refusals=())
+        state, violations = (self.shadow, step.after) if self.applied else (here.state, here.violations)
+        over = self.applied or len(here.refusals) + 1 >= self.rules.max_proposals
+        counts, refusals = (here.steps + over, here.proposals + 1), () if over else (*here.refusals, step)
+        return Situation(here.scenario, state, here.start, violations, *counts, refusals, (*here.history, turn))
 
 
 @dataclass(frozen=True)

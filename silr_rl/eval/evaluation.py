@@ -14,6 +14,7 @@ from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
 from silr_rl.eval.blocks import play_blocks
+from silr_rl.eval.diagnosis import CAUSES, diagnose
 from silr_rl.eval.statistics import wilson_interval
 from silr_rl.models.sources import Serving
 from silr_rl.policies.base import Policy
@@ -37,6 +38,7 @@ class Evaluation:
     summary: Mapping[str, Any]
     _env: Env = field(repr=False)
     _episodes: Sequence[Episode] = field(repr=False)
+    _causes: Mapping[str, str | None] = field(repr=False)
 
     def traces(self) -> Iterator[dict[str, Any]]:
         """A JSON-ready record for each episode, with the prompt, text and verified step of every proposal."""
@@ -47,6 +49,7 @@ class Evaluation:
                 "scenario": episode.end.scenario,
                 "domain": self._env.domain.name,
                 "outcome": episode.outcome.value,
+                "failure": self._causes[episode.end.scenario],
                 "steps": episode.end.steps,
                 "end": dump_violations(episode.end.violations),
                 "proposals": [
@@ -80,6 +83,7 @@ def evaluate(
     prefer: str | RewardFunction = "majority",
     prompt: str | None = None,
     thinking: bool | None = None,
+    constrained: bool | None = None,
     model: str | None = None,
     concurrency: int = 8,
     timeout: float = 120.0,
@@ -92,7 +96,7 @@ def evaluate(
 
     Args:
         policy: a hub id; a model, adapter or run folder; an OpenAI-compatible endpoint's URL;
-            `blind`, `random`, `planner` or `greedy:<reward>`;
+            `blind`, `random`, `rule`, `opf`, `planner` or `greedy:<reward>`;
             a function of an observation, or its name as `file.py:function`; or what `load_policy` gave.
         suite: a built-in name or a scenario file. Without `:split` it is the test split, where there is one.
         gate: the gate that decides which calls are applied; `none` applies every valid call.
@@ -108,6 +112,7 @@ def evaluate(
         prefer: which of those: the `majority` call, the `first`, or the best under a reward.
         prompt: `compact`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and otherwise `compact`.
         thinking: the chat template's `enable_thinking`; by default a run's own.
+        constrained: let a local model write only the domain's listed calls; by default as a run trained.
         model: the model's name at an endpoint; by default the only one that it serves.
         concurrency: requests to an endpoint at a time.
         timeout: seconds for one attempt at a request.
@@ -119,7 +124,7 @@ def evaluate(
     require_positive(limit=limit, best_of=best_of)
     get_preference(prefer)
     options = PolicyOptions(
-        temperature, max_tokens, seed, prompt, thinking, Serving(model, concurrency, timeout, retries)
+        temperature, max_tokens, seed, prompt, thinking, constrained, Serving(model, concurrency, timeout, retries)
     )
     rules, suite = Rules(get_gate(gate), max_steps, max_proposals), as_suite(suite)
     if resume and out is None:
@@ -162,15 +167,20 @@ def evaluate_loaded(
     results = summarize([episode for episode in episodes if episode.failure is None])
     if failures:
         log.warning("%d episodes met a transport failure and are left out; see `recovery_bounds`.", len(failures))
+    causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}
+    by_cause = {cause: [scenario for scenario, found in causes.items() if found == cause] for cause in CAUSES}
     summary = {
         **_settings(policy, env, suite, seed),
         "trivial": len(suite.scenarios[:limit]) - len(episodes),
         **results,
+        "failures": {
+            cause: {"episodes": len(ids), "example": next(iter(ids), None)} for cause, ids in by_cause.items()
+        },
         "transport_failures": len(failures),
         "unanswered": failures,
         "recovery_bounds": [(results["recovered"] + luck) / len(episodes) for luck in (0, len(failures))],
     }
-    return Evaluation(summary, env, episodes)
+    return Evaluation(summary, env, episodes, causes)
 
 
 def _settings(policy: Policy, env: Env, suite: Suite, seed: int) -> dict[str, Any]:

@@ -19,7 +19,10 @@ PASS_TOKENS = 96
 
 @dataclass(frozen=True)
 class Sampling:
-    """Temperature 0 is greedy. The filters mean what they do in `transformers`."""
+    """Temperature 0 is greedy. The filters mean what they do in `transformers`.
+
+    `legal` has, for each prompt, the only tokens that may follow each completion so far. Without it any may.
+    """
 
     max_tokens: int
     end_tokens: Sequence[int]
@@ -28,6 +31,7 @@ class Sampling:
     top_p: float = 1.0
     min_p: float | None = None
     drafts: Drafts = field(default_factory=dict)
+    legal: Sequence[Drafts] = ()
 
 
 class Prefill(NamedTuple):
@@ -65,17 +69,23 @@ def complete(
     while True:
         places, waiting = {node: place for place, node in enumerate(nodes)}, {}
         while tips:
-            rows = {node: row for row, node in enumerate(dict.fromkeys(tips.values()))}
-            at_hand = logits[[places[node] for node in rows]]
-            tokens = _choose(at_hand, [rows[node] for node in tips.values()], sampling, generator)
+            # Equal prompts share a node, and may yet differ in what is legal.
+            keys = {i: (node, tuple(_allowed(sampling, i, completions[i]))) for i, node in tips.items()}
+            rows = {key: row for row, key in enumerate(dict.fromkeys(keys.values()))}
+            at_hand = _only(logits[[places[node] for node, _ in rows]], [allowed for _, allowed in rows])
+            tokens = _choose(at_hand, [rows[key] for key in keys.values()], sampling, generator)
             for (index, node), token in zip(list(tips.items()), tokens, strict=True):
-                completions[index].append(token)
-                if token in sampling.end_tokens or len(completions[index]) == sampling.max_tokens:
+                done, new = completions[index], [token]
+                while len(forced := _allowed(sampling, index, done + new)) == 1:  # it needs no logits
+                    new += forced
+                done += new
+                if done[-1] in sampling.end_tokens or len(done) >= sampling.max_tokens:
                     del tips[index]
-                elif (node, token) in drafted:
-                    tips[index] = drafted[node, token]
-                else:
-                    [waiting[index]] = forest.extend(tips.pop(index), [token])
+                    continue
+                while new and (node, new[0]) in drafted:
+                    node = tips[index] = drafted[node, new.pop(0)]
+                if new:
+                    waiting[index] = forest.extend(tips.pop(index), new)[-1]
         if not waiting:
             return completions
         tips = waiting
@@ -83,6 +93,21 @@ def complete(
         drafted = _add_drafts(forest, texts, sampling)
         nodes = list(dict.fromkeys([*texts, *drafted.values()]))
         logits = forest.logits(model, nodes)
+
+
+def _allowed(sampling: Sampling, index: int, completion: Sequence[int]) -> Sequence[int]:
+    return sampling.legal[index].get(tuple(completion), ()) if sampling.legal else ()
+
+
+def _only(logits: torch.Tensor, allowed: Sequence[Sequence[int]]) -> torch.Tensor:
+    """A row with no allowed token is left as it is."""
+    if not any(allowed):
+        return logits
+    kept = torch.full_like(logits, -torch.inf)
+    for row, tokens in enumerate(allowed):
+        columns = list(tokens) or slice(None)
+        kept[row, columns] = logits[row, columns]
+    return kept
 
 
 def _add_drafts(forest: Forest, texts: dict[Node, tuple[int, ...]], sampling: Sampling) -> dict[tuple[Node, int], Node]:
@@ -105,8 +130,9 @@ def generate_unshared(
     ids = torch.tensor([[pad] * (width - len(prompt)) + list(prompt) for prompt in prompts], device=model.device)
     mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts], device=model.device)
 
-    def force_choice(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    def force_choice(so_far: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         rows = list(range(len(logits)))
+        logits = _only(logits, [_allowed(sampling, row, done) for row, done in enumerate(so_far[:, width:].tolist())])
         forced = torch.full_like(logits, -torch.inf)
         forced[rows, _choose(logits, rows, sampling, generator)] = 0.0
         return forced

@@ -13,6 +13,15 @@ Drafts = Mapping[tuple[int, ...], Sequence[int]]
 _LEAST_SHARE = 0.4
 
 
+def continuations(examples: Iterable[Sequence[int]]) -> Drafts:
+    """Every token that follows each prefix of an example."""
+    following: dict[tuple[int, ...], dict[int, None]] = {}
+    for tokens in examples:
+        for length, token in enumerate(tokens):
+            following.setdefault(tuple(tokens[:length]), {})[token] = None
+    return {prefix: list(tokens) for prefix, tokens in following.items()}
+
+
 def drafts_from(examples: Iterable[Sequence[int]]) -> Drafts:
     """The continuations that many examples agree on. An example's last token ends it, and so needs no encoding."""
     prefixes = Counter(tuple(tokens[:length]) for tokens in examples for length in range(1, len(tokens)))

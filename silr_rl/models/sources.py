@@ -60,8 +60,14 @@ def template_options(settings: Mapping[str, Any], style: str | None = None) -> d
 def shared_settings(settings: Mapping[str, Any]) -> PolicySettings:
     """What goes with a folder that may reach a stranger: how to prompt it, and nothing about which code to trust."""
     grpo = {key: settings["grpo"].get(key) for key in ("max_completion_length", "chat_template_kwargs")}
-    prompt, thinking, joint = settings.get("prompt", "compact"), settings.get("thinking"), settings.get("joint", False)
-    return {"format": FORMAT, "prompt": prompt, "thinking": thinking, "joint": joint, "grpo": grpo}
+    return {
+        "format": FORMAT,
+        "prompt": settings.get("prompt", "compact"),
+        "thinking": settings.get("thinking"),
+        "joint": settings.get("joint", False),
+        "constrained": settings.get("constrained", False),
+        "grpo": grpo,
+    }
 
 
 def is_endpoint(spec: object) -> bool:
@@ -79,7 +85,7 @@ def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
                 f"{unknown('policy', spec, other_names)} (or give a folder, a hub id such as org/model, or a URL)"
             )
         if RunFolder(path.parent).is_run():
-            held = sorted(file.parent.name for file in path.parent.glob("[!.]*/adapter_config.json"))
+            held = sorted(file.parent.name for file in path.parent.glob(f"[!.]*/{ADAPTER_WEIGHTS}"))
             raise InputError(f"{spec}: no such folder; the run's adapters are: {', '.join(held) or 'none yet'}")
         return ModelSource(spec)
     if (run := RunFolder(path)).is_run():

@@ -7,7 +7,8 @@ from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.prompts import Style, call_message, tool_schemas
 from silr_rl.env.rules import Env
-from silr_rl.models.drafts import Drafts, drafts_from
+from silr_rl.errors import InputError
+from silr_rl.models.drafts import Drafts, continuations, drafts_from
 from silr_rl.models.local import LocalModel
 from silr_rl.models.requests import Messages
 from silr_rl.runtime.progress import log
@@ -19,8 +20,12 @@ MAX_DRAFTED_CALLS = 512
 class Chat:
     """`style` is the one in use: `tools` becomes `json` if the chat template has no tool calls that we can read."""
 
-    def __init__(self, model: LocalModel, env: Env, style: Style, max_tokens: int) -> None:
+    def __init__(self, model: LocalModel, env: Env, style: Style, max_tokens: int, constrained: bool = False) -> None:
         self.model, self.env, self.style, self.max_tokens = model, env, style, max_tokens
+        if constrained and (env.rules.joint or model.options.get("enable_thinking")):
+            raise InputError("a model that is constrained to the listed calls can neither think first nor join calls")
+        self.constrained, self._spelled = constrained, dict[str, list[int]]()
+        self._legal: dict[Hashable, Drafts] = {}
         self._tools: dict[str, Any] = {"tools": tool_schemas(env.domain)} if style == "tools" else {}
         if self._tools and not self._has_native_calls():
             kind = "joint" if env.rules.joint else "tool"
@@ -50,6 +55,23 @@ class Chat:
         tokens = self.model.tokens(self._native_text(call) if self.style == "tools" else format_call(call, shorthands))
         ends = [place for place, token in enumerate(tokens) if token in self.model.end_tokens]
         return tokens[: ends[0] + 1] if ends else [*tokens, self.model.end_tokens[0]]
+
+    def legal(self, situations: Sequence[Situation]) -> list[Drafts]:
+        """For `Sampling.legal`."""
+        return [self._listed_calls(here.state) for here in situations] if self.constrained else []
+
+    def _listed_calls(self, state: Hashable) -> Drafts:
+        listed = self.env.domain.calls(state)
+        # A place in an actuator's list means the same call in every state.
+        if (key := tuple((actuator, len(calls)) for actuator, calls in listed.items())) not in self._legal:
+            calls = {repr(call): call for calls in listed.values() for call in calls} or {
+                "": self.env.domain.hold(state)
+            }
+            self._spelled |= {name: self.answer(call) for name, call in calls.items() if name not in self._spelled}
+            if (longest := max(len(self._spelled[name]) for name in calls)) > self.max_tokens:
+                raise InputError(f"a listed call takes {longest} tokens, and an answer may have {self.max_tokens}")
+            self._legal[key] = continuations(self._spelled[name] for name in calls)
+        return self._legal[key]
 
     def drafts(self, state: Hashable) -> Drafts:
         """The syntax that a state's listed calls have in common."""

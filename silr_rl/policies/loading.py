@@ -10,9 +10,11 @@ from silr_rl.policies.base import Policy
 from silr_rl.policies.baselines import greedy_policy, planner_policy, random_policy
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
+from silr_rl.policies.engineering import opf_policy, rule_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
+from silr_rl.store.runs import NETWORK
 
 PolicySpec = str | Path | Controller | Policy
 # Each is made from a seed.
@@ -20,6 +22,8 @@ BASELINES: Mapping[str, Callable[[int], Policy]] = {
     "blind": lambda _: BlindPolicy(),
     "random": random_policy,
     "planner": planner_policy,
+    "rule": rule_policy,
+    "opf": opf_policy,
 }
 
 
@@ -31,6 +35,7 @@ def load_policy(
     seed: int = 0,
     prompt: str | None = None,
     thinking: bool | None = None,
+    constrained: bool | None = None,
     model: str | None = None,
     concurrency: int = 8,
     timeout: float = 120.0,
@@ -38,7 +43,9 @@ def load_policy(
 ) -> Policy:
     """Anything that `evaluate` takes as a policy, with the same options. Its `act(observation)` gives a `Call`."""
     serving = Serving(model, concurrency, timeout, retries)
-    return make_policy(name_or_run, PolicyOptions(temperature, max_tokens, seed, prompt, thinking, serving))
+    return make_policy(
+        name_or_run, PolicyOptions(temperature, max_tokens, seed, prompt, thinking, constrained, serving)
+    )
 
 
 def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Policy:
@@ -53,7 +60,15 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Polic
     return policy
 
 
+def _names_local_model(spec: str | Controller | ModelSource) -> bool:
+    if not isinstance(spec, str):
+        return isinstance(spec, ModelSource)
+    return Path(spec).expanduser().is_dir() or ("/" in spec and ":" not in spec)
+
+
 def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Policy:
+    if options.constrained is not None and not _names_local_model(spec):
+        raise InputError("only a local language model can be constrained to the listed calls, or freed of that")
     if is_endpoint(spec):
         from silr_rl.policies.served import ServedPolicy  # the client is slow to import
 
@@ -72,6 +87,12 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
             raise InputError(f"name the function in the file too, as in {spec}:act")
         if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):
             spec = locate_model(spec, [*BASELINES, "greedy:geometric"])
+    if isinstance(spec, ModelSource) and Path(spec.path, NETWORK).is_file():
+        if options != PolicyOptions(options.temperature, seed=options.seed):
+            raise InputError("the numeric policy reads no prompt and writes no tokens, so it takes only a temperature")
+        from silr_rl.policies.numeric import load_numeric
+
+        return load_numeric(Path(spec.path), options.temperature, options.seed)
     if isinstance(spec, ModelSource):
         options.style("compact")  # a misspelt one is refused before the slow import of torch
         from silr_rl.policies.local import LocalPolicy

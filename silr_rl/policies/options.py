@@ -17,6 +17,7 @@ class PolicyOptions:
     seed: int = 0
     prompt: str | None = None
     thinking: bool | None = None
+    constrained: bool | None = None
     serving: Serving = field(default_factory=Serving)
 
     def __post_init__(self) -> None:

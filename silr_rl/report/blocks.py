@@ -18,6 +18,12 @@ class Estimate(NamedTuple):
     ci95: Sequence[float] | None
 
 
+class Example(str):
+    """A scenario's id, which the page links to its episode in the viewer. `source` is as in `Episodes`."""
+
+    source: str
+
+
 Cell = str | float | Estimate | None
 
 
@@ -62,10 +68,11 @@ class Figure:
 
 @dataclass(frozen=True)
 class Episodes:
-    """One entry of the viewer's list of policies."""
+    """One entry of the viewer's list of policies. `source` tells it from the others, for links."""
 
     label: str
     episodes: Sequence[Record]
+    source: str = ""
 
 
 # A text is a paragraph.

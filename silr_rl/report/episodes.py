@@ -1,12 +1,13 @@
 """Episodes in the form that the page's viewer reads."""
 
+import hashlib
 import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import printable
-from silr_rl.report.blocks import Episodes, Record
+from silr_rl.report.blocks import Episodes, Example, Record
 from silr_rl.store.records import read_log
 from silr_rl.store.steps import load_step
 
@@ -14,14 +15,26 @@ EPISODES_PER_OUTCOME = 25
 
 
 def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
-    """The first few episodes of each outcome, so that rare failures are among them."""
-    kept = []
+    """The first few episodes of each outcome, and the first of each cause, so that rare failures are among them."""
+    kept, causes = [], set()
     outcomes: Counter[str] = Counter()
     for episode in read_log(path, _episode):
         outcomes[episode["outcome"]] += 1
-        if outcomes[episode["outcome"]] <= per_outcome:
+        if outcomes[episode["outcome"]] <= per_outcome or episode["failure"] not in causes:
             kept.append(episode)
-    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept)
+            causes.add(episode["failure"])
+    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept, _source(path))
+
+
+def example_in(traces: Path, scenario: str) -> Example:
+    example = Example(scenario)
+    example.source = _source(traces)
+    return example
+
+
+def _source(traces: Path) -> str:
+    """A digest, since a page is passed on and should name no folder."""
+    return hashlib.sha256(bytes(traces.resolve())).hexdigest()[:12]
 
 
 def viewed_step(record: Record, status: str) -> dict[str, Any]:
@@ -45,7 +58,8 @@ def _episode(trace: Record) -> dict[str, Any]:
         viewed_step(proposal, f"step {proposal['step'] + 1}, {'applied' if proposal['applied'] else 'not applied'}")
         for proposal in trace["proposals"]
     ]
-    return {"scenario": str(trace["scenario"]), "outcome": str(trace["outcome"]).replace("_", " "), "steps": steps}
+    outcome, failure = (str(trace.get(key) or "").replace("_", " ") for key in ("outcome", "failure"))
+    return {"scenario": str(trace["scenario"]), "outcome": outcome, "failure": failure, "steps": steps}
 
 
 def _said(message: Record) -> str:

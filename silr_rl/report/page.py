@@ -97,5 +97,11 @@ def _html(sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     with stored_record("a whole result"):
         return environment.from_string(template).render(
-            mark=_MARK, style=style, script=script, digest=digest, sections=sections, policies=policies
+            mark=_MARK,
+            style=style,
+            script=script,
+            digest=digest,
+            sections=sections,
+            policies=policies,
+            sources={policy["source"] for policy in policies},
         )

@@ -72,11 +72,18 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
         name = f"{record['model']} at {record['policy']}" if "model" in record else str(record["policy"])
         settings = [
             f"{key} {record[key]}"
-            for key in ("gate", "prompt", "thinking", "best_of", "prefer")
+            for key in ("gate", "prompt", "thinking", "joint", "constrained", "best_of", "prefer")
             if record.get(key) is not None
         ]
         title = f"Recovery on {record['suite']}, {', '.join(settings)}"
-        return Part(path, f"Evaluation of {name}", training.result_blocks(title, {name: record}, featured=name))
+        return Part(
+            path,
+            f"Evaluation of {name}",
+            chain(
+                training.result_blocks(title, {name: record}, featured=name),
+                training.failure_blocks("it", record, EvaluationFolder(path.parent).traces),
+            ),
+        )
     if "proposals" in record:
         episodes = traced_episodes(path.stem, path, per_outcome)
         return Part(path, f"Traces in {path.name}", [f"The viewer below holds {episodes.label}.", episodes])

@@ -100,6 +100,14 @@ def is_stall(step: VerifiedStep) -> bool:
     )
 
 
+def shortfall(step: VerifiedStep) -> float:
+    """2·P̂/(P + P̂): near 0 for a call that all but recovers, 1 for no change, and 2 for one with no solution."""
+    if step.value is None:
+        return 2.0
+    before, after = abs(step.before.penalty or 0.0), abs(step.after.penalty or 0.0)
+    return 2 * after / (before + after) if before + after else 1.0
+
+
 def _family_shares(step: VerifiedStep) -> float:
     after = step.after.severity
 

@@ -42,6 +42,7 @@ def reward_func(
     stall_guard: bool = False,
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
+    refusal_slope: float = 0.0,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
@@ -52,7 +53,9 @@ def reward_func(
     `num_generations` to find the groups.
     """
     rank_among = ranked_among(advantage, num_generations)
-    scorer = get_reward(reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus)
+    scorer = get_reward(
+        reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus, refusal_slope=refusal_slope
+    )
 
     def callback(
         completions: Sequence[Any],

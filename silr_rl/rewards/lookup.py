@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from silr_rl.errors import InputError, brief, gist, unknown
-from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall
+from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall, shortfall
 from silr_rl.runtime.imports import import_named
 from silr_rl.verifier import Verdict, VerifiedStep
 
@@ -28,9 +28,13 @@ class Reward:
     stall_guard: bool = False
     step_cost: float = 0.0
     recovery_bonus: float = 0.0
+    refusal_slope: float = 0.0
 
     def __call__(self, step: VerifiedStep) -> float:
-        score = STALL_REWARD if self.stall_guard and is_stall(step) else self._checked(step)
+        stalled = self.stall_guard and is_stall(step)
+        score = STALL_REWARD if stalled else self._checked(step)
+        if self.refusal_slope and (stalled or not step.safe):
+            score -= self.refusal_slope * shortfall(step)
         return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
 
     def for_proposal(self, step: VerifiedStep, applied: bool) -> float:
@@ -56,7 +60,12 @@ class Reward:
 
 
 def get_reward(
-    reward: str | RewardFunction, *, stall_guard: bool = False, step_cost: float = 0.0, recovery_bonus: float = 0.0
+    reward: str | RewardFunction,
+    *,
+    stall_guard: bool = False,
+    step_cost: float = 0.0,
+    recovery_bonus: float = 0.0,
+    refusal_slope: float = 0.0,
 ) -> Reward:
     """Build a reward from an arm's name, a function of a `VerifiedStep`, `file.py:function` or `module:function`.
 
@@ -64,10 +73,17 @@ def get_reward(
         stall_guard: score −1 for a SAFE_PROGRESS step that achieves next to nothing.
         step_cost: taken off every step.
         recovery_bonus: added to a PASS.
+        refusal_slope: charge an unsafe, invalid or stalled call by how far it is from a recovery.
     """
-    for term, value in {"step_cost": step_cost, "recovery_bonus": recovery_bonus}.items():
+    for term, value in {
+        "step_cost": step_cost,
+        "recovery_bonus": recovery_bonus,
+        "refusal_slope": refusal_slope,
+    }.items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{term} must be a finite number, not {brief(value)}")
+    if refusal_slope < 0:
+        raise InputError("refusal_slope must be at least 0")
     if callable(reward):
         name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
     elif ":" in reward:
@@ -79,7 +95,7 @@ def get_reward(
         raise InputError(f"name the function in the file too, as in {reward}:my_reward")
     else:
         raise unknown("reward", name, ARMS)
-    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus)
+    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope)
 
 
 def get_rewards(

@@ -35,7 +35,7 @@ class EvaluationFolder:
         if self._has_begun():
             saved = read_record(self.settings, EvaluationSettings)
             require_same_files(self.path, saved.pop("files", {}), files)
-            require_unchanged(self.path, saved, settings)
+            require_unchanged(self.path, *({"constrained": False, **each} for each in (saved, settings)))
         elif writes:
             write_json(self.settings, {**settings, "files": files})
 

@@ -61,8 +61,22 @@ class PolicySettings(Versioned):
     prompt: str
     thinking: bool | None
     joint: NotRequired[bool]
+    constrained: NotRequired[bool]
     dtype: NotRequired[str]
     grpo: dict[str, Any]
+
+
+class StoredCall(TypedDict):
+    name: str
+    arguments: dict[str, Any]
+
+
+class NetworkSettings(Versioned):
+    """silr_network.json: a numeric policy's inputs, layers and outputs."""
+
+    features: list[str]
+    hidden: list[int]
+    calls: dict[str, list[StoredCall]]
 
 
 class EvaluationSettings(Versioned):

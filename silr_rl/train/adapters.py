@@ -15,11 +15,11 @@ def load_adapter(model: Any, folder: Path, name: str = "default") -> None:
     set_peft_model_state_dict(model, load_peft_weights(str(folder), device=str(model.device)), name)
 
 
-def save_adapter(model: Any, folder: Path, weights: Any = None) -> None:
+def save_adapter(trainer: Any, folder: Path, weights: Any = None) -> None:
     """Save beside the folder and rename, so that the folder is whole if it exists."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    model.save_pretrained(str(partial), state_dict=weights, selected_adapters=["default"])
+    trainer.save_policy(partial, weights)
     open_weights_to_readers(partial)
     flush_to_disk(partial.iterdir())
     partial.rename(folder)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,15 @@ from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_s
 
 from silr_rl.errors import InputError, first_line, located, unknown
 from silr_rl.models.loading import load_model, loading_options
+from silr_rl.runtime.processes import Processes
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import check_adapter
+from silr_rl.train.arguments import make_lora_config
 from silr_rl.train.config import TrainConfig
+from silr_rl.train.dev import DevEvaluation
 from silr_rl.train.recorder import Recorder
 from silr_rl.train.tasks.base import Task
+from silr_rl.train.tasks.numeric import NumericTask
 from silr_rl.train.trainer import SharedPromptTrainer
 
 
@@ -50,7 +55,7 @@ def _check_targets(model: Any, targets: Iterable[str]) -> None:
             raise InputError(f"lora.target_modules: {unknown('module', target, leaves)}")
 
 
-def _check_optimizer(trainer: SharedPromptTrainer) -> None:
+def _check_optimizer(trainer: Any) -> None:
     """The trainer builds its optimiser and schedule only once training begins, so try them now."""
     args = trainer.args
     trainer.get_optimizer_cls_and_kwargs(args, trainer.model)
@@ -59,30 +64,45 @@ def _check_optimizer(trainer: SharedPromptTrainer) -> None:
     get_scheduler(args.lr_scheduler_type, stand_in, args.get_warmup_steps(steps), steps, args.lr_scheduler_kwargs)
 
 
-def make_trainer(run: RunFolder, task: Task, args: Any, lora: Any) -> tuple[SharedPromptTrainer, Recorder]:
+def make_trainer(run: RunFolder, task: Task, args: Any) -> tuple[Any, Recorder]:
     """Comes before the run's folder is claimed, so that whatever TRL refuses is refused before any work."""
-    model, tokenizer = load_trainable(config := task.config, args, lora)
-    if config.warm_start.adapter and not run.warm.is_dir():
-        with located("warm_start.adapter"):
-            check_adapter(model, Path(config.warm_start.adapter).expanduser())
-    rows, recorder = task.prepare(model, tokenizer, args).rows, Recorder(run, args, task.logs, task.status)
-    options = task.trainer_options(recorder, args)
-    # TRL drops a batch that it cannot fill, so a small suite is repeated.
-    copies = math.ceil(args.generation_batch_size / args.num_generations / len(rows))
+    recorder = Recorder(run, args, task.logs, task.status)
     try:
-        trainer = SharedPromptTrainer(
-            model=model,
-            processing_class=tokenizer,
-            args=args,
-            train_dataset=Dataset.from_list(rows * copies),
-            callbacks=[recorder],
-            share_prompts=config.share_prompts,
-            **options,
+        trainer = (
+            task.make_trainer(recorder, args)
+            if isinstance(task, NumericTask)
+            else _language_trainer(run, task, recorder, args)
         )
         _check_optimizer(trainer)
+    except InputError:
+        raise
     except (ValueError, TypeError, ImportError, RuntimeError) as error:
         raise InputError(f"the trainer refuses this configuration: {first_line(error)}") from error
     for printer in (PrinterCallback, ProgressCallback):  # they write to standard output, which is for results
         trainer.remove_callback(printer)
+    if task.config.dev.every:
+        if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
+            raise InputError("dev.every: a sharded model cannot be evaluated in place; run `silr eval` on checkpoints")
+        evaluate = partial(task.evaluate_on_dev, Processes(args.process_index, args.world_size))
+        trainer.add_callback(DevEvaluation(task.config.dev, evaluate, recorder, args))
+    trainer.add_callback(recorder)
     recorder.trainer = trainer
     return trainer, recorder
+
+
+def _language_trainer(run: RunFolder, task: Task, recorder: Recorder, args: Any) -> SharedPromptTrainer:
+    model, tokenizer = load_trainable(config := task.config, args, make_lora_config(config))
+    if config.warm_start.adapter and not run.warm.is_dir():
+        with located("warm_start.adapter"):
+            check_adapter(model, Path(config.warm_start.adapter).expanduser())
+    rows = task.prepare(model, tokenizer, args).rows
+    # TRL drops a batch that it cannot fill, so a small suite is repeated.
+    copies = math.ceil(args.generation_batch_size / args.num_generations / len(rows))
+    return SharedPromptTrainer(
+        model=model,
+        processing_class=tokenizer,
+        args=args,
+        train_dataset=Dataset.from_list(rows * copies),
+        share_prompts=config.share_prompts,
+        **task.trainer_options(recorder, args),
+    )

@@ -11,7 +11,7 @@ from trl.trainer.utils import pad
 
 
 class Sample(NamedTuple):
-    """The tokens of one proposal. vLLM also gives its log-probabilities and the tokens that it sampled among."""
+    """The tokens of one proposal. `support` has those that each was drawn among, if not all; vLLM adds `log_probs`."""
 
     prompt: list[int]
     completion: list[int]
@@ -22,10 +22,11 @@ class Sample(NamedTuple):
 class Batch(NamedTuple):
     """This process's proposals with their advantages, and all processes' scores by group, and metrics."""
 
-    samples: list[Sample]
+    samples: list[Any]
     advantages: list[float]
     scores: list[list[float]]
     metrics: dict[str, float]
+    explores: bool  # whether the entropy bonus applies
 
 
 def trl_metrics(batch: Batch, ends: Sequence[tuple[int, bool]], name: str, weight: float) -> dict[str, float]:

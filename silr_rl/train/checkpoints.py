@@ -19,7 +19,8 @@ def seal_checkpoint(run: RunFolder, step: int, state: Mapping[str, Any], keep: i
     folder = run.path / f"checkpoint-{step}"
     flush_to_disk([*folder.rglob("*"), *(run.path / name for name in state["log_sizes"])])
     write_json(folder / CHECKPOINT_STATE, {"format": FORMAT, **state})
-    for old in run.checkpoints()[:-keep] if keep and keep > 0 else ():
+    best = f"checkpoint-{state.get('best', {}).get('step')}"
+    for old in (old for old in (run.checkpoints()[:-keep] if keep and keep > 0 else ()) if old.name != best):
         (old / CHECKPOINT_STATE).unlink()  # first, so that a half-removed checkpoint does not pass for whole
         shutil.rmtree(old)
 
@@ -64,4 +65,4 @@ def _is_failed_write(error: Exception) -> bool:
 def open_weights_to_readers(folder: Path) -> None:
     """safetensors writes files that only their owner can read. Give them the mode of the configuration beside them."""
     for weights in folder.glob("*.safetensors"):
-        shutil.copymode(next(folder.glob("*config.json")), weights)
+        shutil.copymode(next(folder.glob("*.json")), weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -18,6 +18,7 @@ from silr_rl.store.records import FORMAT, check_format, flatten
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.idle_keys import idle_keys
 from silr_rl.train.tasks import TASKS, task_of
+from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS
 from silr_rl.verifier import get_gate
 
 Credit = Literal["step", "episode", "return_to_go", "episode_step"]
@@ -42,6 +43,14 @@ LORA_DEFAULTS: Mapping[str, Any] = {
     "lora_alpha": 32,
     "target_modules": ["q_proj", "k_proj", "v_proj", "o_proj", "down_proj"],
     "task_type": "CAUSAL_LM",
+}
+# What a stored configuration means by leaving these keys out.
+LATER_DEFAULTS: Mapping[str, Any] = {
+    "policy": "language_model",
+    "joint": False,
+    "constrained": False,
+    "refusal_slope": 0.0,
+    "dev": {"every": 0, "limit": None, "patience": None},
 }
 
 
@@ -82,10 +91,31 @@ class Answers(_Section):
     nli_score: Literal["label", "difference"] = "label"
 
 
+class Dev(_Section):
+    """Ungated evaluation on the dev split during training. `patience` counts evaluations without a new best."""
+
+    every: int = Field(default=0, ge=0)
+    limit: int | None = Field(default=None, ge=1)
+    patience: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _needs_every(self) -> Self:
+        if not self.every and (self.limit or self.patience):
+            raise ValueError("limit and patience have no effect without dev.every")
+        return self
+
+
+class Numeric(_Section):
+    """For `policy: numeric`."""
+
+    hidden: list[Annotated[int, Field(ge=1, le=16_384)]] = Field(default=[256, 256], max_length=16)
+
+
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
     task: str = "recovery"
+    policy: str = "language_model"
     seed: int = Field(default=0, ge=0, lt=2**31)
     model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -96,6 +126,7 @@ class TrainConfig(_Section):
     stall_guard: bool = True
     step_cost: float = STEP_COST
     recovery_bonus: float = RECOVERY_BONUS
+    refusal_slope: float = Field(default=0.0, ge=0)
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1)
     credit: Credit = "step"
@@ -105,10 +136,13 @@ class TrainConfig(_Section):
     joint: bool = False
     prompt: Style = "compact"
     thinking: bool | None = None
+    constrained: bool = False
     share_prompts: bool = True
     adapted_layers: float = Field(default=0.5, gt=0, le=1)
     warm_start: WarmStart = WarmStart()
     eval: FinalEvaluation = FinalEvaluation()
+    dev: Dev = Dev()
+    numeric: Numeric = Numeric()
     answers: Answers = Answers()
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
     lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
@@ -124,13 +158,16 @@ class TrainConfig(_Section):
 
     @model_validator(mode="after")
     def _keys_of_the_task(self) -> Self:
-        task = TASKS[self.task]
-        for key in self.changed().keys() & {key for other in TASKS.values() for key in other.keys} - {*task.keys}:
-            raise ValueError(f"{key} has no effect with `task: {self.task}`")
+        task, owned = (
+            task_of(dict(self)),
+            {k for tasks in TASKS.values() for other in tasks.values() for k in other.keys},
+        )
+        for key in sorted(self.changed().keys() & owned - {*task.keys}):
+            raise ValueError(f"{key} has no effect with `task: {self.task}` and `policy: {self.policy}`")
         task.check(self)
         return self
 
-    @field_validator("task", "dtype", "advantage", "credit", "prompt", mode="before")
+    @field_validator("task", "policy", "dtype", "advantage", "credit", "prompt", mode="before")
     @classmethod
     def _fold_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
@@ -152,7 +189,7 @@ class TrainConfig(_Section):
         if info.field_name == "lora":
             return {**LORA_DEFAULTS, **given}
         room = default_max_tokens(*(info.data.get(key) for key in ("prompt", "thinking", "joint")))
-        return {**GRPO_DEFAULTS, "max_completion_length": room, **given}
+        return {**task_of(info.data).grpo_defaults({**GRPO_DEFAULTS, "max_completion_length": room}), **given}
 
     @field_validator("credit")
     @classmethod
@@ -162,7 +199,8 @@ class TrainConfig(_Section):
         return credit
 
     def changed(self) -> dict[str, Any]:
-        return {key: value for key, value in self if value != type(self).model_fields[key].default}
+        defaults = {key: field.default for key, field in type(self).model_fields.items()} | {"lora": LORA_DEFAULTS}
+        return {key: value for key, value in self if value != defaults[key]}
 
     def record(self) -> dict[str, Any]:
         """The configuration as JSON, which `load_config` reads back."""
@@ -170,13 +208,17 @@ class TrainConfig(_Section):
         if callable(reward):
             reward = f"{reward.__module__}:{get_reward(reward).name}"
         # A comparison's default folder is named after this record, so a later key stays out unless it is set.
-        left_out = {"reward", *({"joint"} - self.changed().keys())}
+        left_out = {"reward", "numeric", *(LATER_DEFAULTS.keys() - self.changed().keys())}
+        if not task_of(dict(self)).uses_language_model:
+            left_out = {"reward", "answers", "prompt", "joint", "constrained", *LANGUAGE_MODEL_KEYS}
         return {"format": FORMAT, **self.model_dump(mode="json", exclude=left_out), "reward": reward}
 
 
 _SECTIONS: Mapping[str, type[_Section] | None] = {
     "warm_start": WarmStart,
     "eval": FinalEvaluation,
+    "dev": Dev,
+    "numeric": Numeric,
     "answers": Answers,
     "grpo": None,
     "lora": None,
@@ -266,5 +308,5 @@ def _explain(problem: Mapping[str, Any]) -> str:
             return f"unknown key {brief(key)}; did you mean {misplaced[-1]!r}?"
         return str(unknown("key", key, known))
     if problem["type"] == "value_error":
-        return f"{key}: {problem['ctx']['error']}"
+        return f"{key}: {problem['ctx']['error']}" if problem["loc"] else str(problem["ctx"]["error"])
     return f"{key}: {problem['msg'][0].lower()}{problem['msg'][1:]}, not {brief(problem['input'])}"

@@ -10,7 +10,10 @@ from trl.trainer.utils import nanstd
 
 from silr_rl.env.episodes import Episode
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, standardize
+from silr_rl.rewards.arms import is_stall
 from silr_rl.train.config import Credit, TrainConfig
+from silr_rl.train.health import is_tied
+from silr_rl.verifier import Verdict
 
 
 class Trajectory(NamedTuple):
@@ -43,6 +46,17 @@ def assign_credit(groups: Sequence[Group], config: TrainConfig, args: Any) -> tu
         )
         for group in groups
     ]
+
+
+def may_explore(groups: Sequence[Group]) -> bool:
+    """Not where the rewards do nothing against invalid calls: the entropy bonus would then turn every call into one."""
+    paid = [[pair for episode, rewards in g for pair in zip(episode.proposals, rewards, strict=True)] for g in groups]
+    invalid = [[reward for made, reward in group if made.step.verdict is Verdict.ERROR] for group in paid]
+    if not any(invalid):
+        return True
+    useful = ([reward for made, reward in group if made.step.safe and not is_stall(made.step)] for group in paid)
+    indifferent = any(bad and good and max(bad) >= min(good) for bad, good in zip(invalid, useful, strict=True))
+    return not (indifferent or all(is_tied([reward for _, reward in group]) for group in paid))
 
 
 def step_advantages(scores: torch.Tensor, args: Any) -> torch.Tensor:

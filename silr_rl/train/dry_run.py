@@ -7,6 +7,8 @@ from typing import Any
 from silr_rl.store.records import FORMAT
 from silr_rl.train.config import TrainConfig, load_config
 from silr_rl.train.run import load_task
+from silr_rl.train.tasks.base import Prompts
+from silr_rl.train.tasks.numeric import NumericTask
 
 
 def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
@@ -19,9 +21,12 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
 
     with TemporaryDirectory() as nowhere:
         args = make_grpo_config(config, Path(nowhere))
-    model, tokenizer = load_trainable(config, args, make_lora_config(config), weights=False)
-    prompts = task.prepare(model, tokenizer, args)
-    trainable, total = model.get_nb_trainable_parameters()
+    if isinstance(task, NumericTask):
+        trainable = total = sum(weight.numel() for weight in task.make_policy().network.parameters())
+        prompts = Prompts([], [[]], "none", "")
+    else:
+        model, tokenizer = load_trainable(config, args, make_lora_config(config), weights=False)
+        prompts, (trainable, total) = task.prepare(model, tokenizer, args), model.get_nb_trainable_parameters()
     return {
         "format": FORMAT,
         "config": config.record(),
@@ -34,6 +39,6 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
         "groups_per_batch": args.generation_batch_size // args.num_generations,
         "prompt": prompts.style,
         "longest_start_prompt": max(map(len, prompts.tokens)),
-        "max_tokens": args.max_completion_length,
+        "max_tokens": config.grpo.get("max_completion_length") and args.max_completion_length,
         "first_prompt": prompts.first,
     }

@@ -13,6 +13,7 @@ from silr_rl.store.schemas import RunSummary
 from silr_rl.store.writing import require_new_file, write_json, write_text
 from silr_rl.train.card import model_card
 from silr_rl.train.checkpoints import open_weights_to_readers
+from silr_rl.train.tasks import task_of
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -29,7 +30,8 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
     if not (folder.is_run() and folder.summary.is_file()):
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
-    config = folder.read_config()
+    if not task_of(config := folder.read_config()).uses_language_model:
+        raise InputError(f"{run} has no language model to merge; its `adapter` folder can be shared as it is")
     card = _card(folder, folder.read_summary(), merged=True)
 
     import torch

@@ -11,18 +11,16 @@ import torch
 from silr_rl.errors import Stopped
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.adapters import load_adapter, save_adapter
+from silr_rl.train.adapters import save_adapter
 from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed
 from silr_rl.train.recorder import Recorder
 from silr_rl.train.signals import deferring_signals
 from silr_rl.train.tasks.base import Task
-from silr_rl.train.trainer import SharedPromptTrainer
 
 
-def fit(run: RunFolder, task: Task, trainer: SharedPromptTrainer, recorder: Recorder) -> None:
+def fit(run: RunFolder, task: Task, trainer: Any, recorder: Recorder) -> None:
     """Train from wherever the folder has got to, and save the adapter. Raises Stopped after a signal."""
-    model, args = trainer.model, trainer.args
-    main = args.process_index == 0
+    main = trainer.args.process_index == 0
 
     def stop_if_asked() -> None:
         if recorder.stop_requested():  # gathers, and so also waits for the first process's files
@@ -33,33 +31,40 @@ def fit(run: RunFolder, task: Task, trainer: SharedPromptTrainer, recorder: Reco
         if main:
             remove_unsealed(run)
         if main and not run.warm.is_dir():
-            warm_up(task, model)
-            save_adapter(model, run.warm)
+            warm_up(task, trainer)
+            save_adapter(trainer, run.warm)
         stop_if_asked()
-        for name in model.peft_config:  # with beta > 0 there is a second adapter, the KL reference
-            load_adapter(model, run.warm, name)
+        trainer.load_policy(run.warm, reference=True)
         checkpoint = run.last_checkpoint()
         if checkpoint and recorder.state["finished"]:
-            load_adapter(model, checkpoint)  # resumed at its last step, the trainer would take one more
+            trainer.load_policy(checkpoint)  # resumed at its last step, the trainer would take one more
         else:
             log.info(
-                "GRPO with the %s reward on %s, on %s", *trainer.reward_func_names, task.training.name, args.device
+                "GRPO with the %s reward on %s, on %s",
+                task.reward_name(task.config.reward),
+                task.training.name,
+                trainer.args.device,
             )
             with _own_wandb_run():
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         if recorder.state["finished"]:
+            if best := recorder.state.get("best"):
+                stop_if_asked()
+                trainer.load_policy(run.path / f"checkpoint-{best['step']}")
             weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
             if main and not run.adapter.is_dir():
-                save_adapter(model, run.adapter, weights)
+                save_adapter(trainer, run.adapter, weights)
         stop_if_asked()
 
 
-def warm_up(task: Task, model: Any) -> None:
+def warm_up(task: Task, trainer: Any) -> None:
     """Give the trainer's model the weights that GRPO starts from."""
+    if not task.has_warm_start:
+        return
     settings = task.config.warm_start
     if settings.adapter:
         log.info("Warm start: the adapter in %s", settings.adapter)
-        load_adapter(model, Path(settings.adapter).expanduser())
+        trainer.load_policy(Path(settings.adapter).expanduser())
         return
     if settings.steps:
         log.info("Warm start: %d steps on random legal calls", settings.steps)

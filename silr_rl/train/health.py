@@ -40,12 +40,18 @@ def _diagnose(metrics: Mapping[str, float]) -> Mapping[str, str]:
     if invalid >= 0.9:
         return {
             "invalid": f"{invalid:.0%} of recent completions are not valid calls, so there is little to learn from."
-            " Raise warm_start.steps, or grpo.max_completion_length if calls are cut off."
+            " Set constrained=true. Or raise warm_start.steps, or grpo.max_completion_length if calls are cut off;"
+            " if the share has grown, lower grpo.entropy_coef."
         }
     if stalls >= 0.6:
         return {
             "stalling": f"The policy is collapsing into doing nothing: {stalls:.0%} of recent calls change next to"
             " nothing. Keep stall_guard on, and try a lower grpo.learning_rate."
+        }
+    if metrics["groups/tied"] >= 0.5 and metrics["groups/distinct_completions"] >= 3:
+        return {
+            "flat": f"In {metrics['groups/tied']:.0%} of recent groups different calls earn one reward ({variety}),"
+            " so more exploration will not help. Check that the reward tells calls apart, or set refusal_slope."
         }
     if metrics["groups/stuck"] >= 0.5:
         return {

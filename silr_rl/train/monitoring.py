@@ -19,17 +19,21 @@ from silr_rl.train.recorder import Recorder
 Visits = list[tuple[Transition, dict[str, Any]]]
 
 
-def log_groups(
-    recorder: Recorder, env: Env, style: Style, groups: Sequence[Group], advantages: Advantages, config: TrainConfig
-) -> dict[str, float]:
-    """Log the calls tried at each state, warn of a collapse, and give the batch's metrics."""
-    single_turn = config.credit == "step"
-    for number, visits in enumerate(map(_at_one_state, groups) if single_turn else _by_state(groups, advantages)):
+def log_groups(recorder: Recorder, env: Env, style: Style, groups: Sequence[Group], credit: Advantages | None) -> None:
+    """The calls tried at each state. Whole episodes come with their `credit`."""
+    for number, visits in enumerate(_by_state(groups, credit) if credit else map(_at_one_state, groups)):
         here = visits[0][0].situation
         head = {"group": number, "scenario": here.scenario}
         prompt, situation = env.prompt(here, style), dump_situation(env, here, style)
         recorder.append(GROUPS, [{**head, "prompt": prompt, "situation": situation}])
         recorder.append(STEPS, ({**head, "completion": t.text, **notes, **dump_step(t.step)} for t, notes in visits))
+
+
+def watch_groups(
+    recorder: Recorder, groups: Sequence[Group], advantages: Advantages, config: TrainConfig
+) -> dict[str, float]:
+    """Warn of a collapse, and give the batch's metrics."""
+    single_turn = config.credit == "step"
     made = [[transition for episode, _ in group for transition in episode.proposals] for group in groups]
     # A group of whole episodes is tied if all of its advantages are.
     values = [[trajectory.rewards for trajectory in group] for group in groups] if single_turn else advantages
@@ -49,8 +53,8 @@ def log_groups(
 def _at_one_state(group: Group) -> Visits:
     """Only the first admitted call moves the state on."""
     made = [(episode.proposals[0], rewards[0]) for episode, rewards in group]
-    first = next((transition for transition, _ in made if transition.applied), None)
-    return [(transition, {"reward": reward, "applied": transition is first}) for transition, reward in made]
+    first = next((place for place, (transition, _) in enumerate(made) if transition.applied), None)
+    return [(transition, {"reward": reward, "applied": n == first}) for n, (transition, reward) in enumerate(made)]
 
 
 def _by_state(groups: Sequence[Group], advantages: Advantages) -> Iterator[Visits]:

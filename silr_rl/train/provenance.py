@@ -15,7 +15,7 @@ from silr_rl.store.records import FORMAT, flatten, require_same_files, require_u
 from silr_rl.store.runs import RunFolder
 from silr_rl.store.schemas import DataDigest, Versions
 from silr_rl.store.writing import require_new_folder, write_json
-from silr_rl.train.config import Answers, TrainConfig
+from silr_rl.train.config import LATER_DEFAULTS, Answers, TrainConfig
 from silr_rl.train.tasks.base import Task
 
 _PACKAGES = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "datasets", "gym-anm", "power-grid-model")
@@ -27,7 +27,7 @@ _IMPLIED = {
     "discount": 0.95,
     "step_weight": 1.0,
     "max_proposals": 3,
-    "joint": False,
+    **flatten(LATER_DEFAULTS),
     "prompt": "compact",
     "thinking": None,
     "task": "recovery",
@@ -67,16 +67,16 @@ def claim(run: RunFolder, task: Task, args: Any, model: Any) -> None:
     """Record a new run's start, or check that a resumed one has the model and the processes that it had."""
     import torch
 
-    config = task.config
+    config, weight = task.config, next(model.parameters())
     versions: Versions = {
         "format": FORMAT,
         "python": platform.python_version(),
         "packages": {name: version(name) for name in (*_PACKAGES, *filter(find_spec, ["citylearn"]))},
-        "model_revision": _revision(config),
+        "model_revision": _revision(config) if task.uses_language_model else None,
         "suites": _suites(task),
         "files": dict(task.files),
-        "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
-        "dtype": str(model.dtype).removeprefix("torch."),
+        "device": torch.cuda.get_device_name(weight.device) if weight.device.type == "cuda" else weight.device.type,
+        "dtype": str(weight.dtype).removeprefix("torch."),
         "processes": args.world_size,
         "cpus": os.cpu_count(),
     }
@@ -87,7 +87,11 @@ def claim(run: RunFolder, task: Task, args: Any, model: Any) -> None:
         )
     elif args.process_index == 0:
         grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
-        resolved = {**config.record(), "grpo": grpo, "lora": model.peft_config["default"].to_dict()}
+        resolved = {
+            **config.record(),
+            "grpo": grpo,
+        }
+        resolved |= {"lora": model.peft_config["default"].to_dict()} if task.uses_language_model else {}
         write_json(run.resolved, json.loads(json.dumps(resolved, default=_plain), parse_constant=str))
         write_json(run.versions, versions)
         write_json(run.config, config.record())

@@ -48,7 +48,12 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         """What the summary says of training, including the part before a resume."""
         sharing = self.trainer.sharing
         shared = self.state.get("prompts_shared", True) and sharing is not None and not sharing.obstacle
-        return {"steps": self.state["steps"], "prompts_shared": shared, "warnings": self.state["warnings"]}
+        facts = {"steps": self.state["steps"], "prompts_shared": shared, "warnings": self.state["warnings"]}
+        return facts | (
+            {"best": best, "stopped_early": bool(self.state.get("stopped_early"))}
+            if (best := self.state.get("best"))
+            else {}
+        )
 
     def stop_requested(self) -> bool:
         """A signal to any process stops them all."""
@@ -67,7 +72,7 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step, stopping = state.global_step, self.stop_requested()
-        self.state |= {"steps": step, "finished": step >= state.max_steps}
+        self.state |= {"steps": step, "finished": step >= state.max_steps or bool(self.state.get("stopped_early"))}
         self._save_due |= control.should_save or stopping
         # A checkpoint holds no samples, so it waits until those in hand are used up.
         used_up = step * args.gradient_accumulation_steps % (args.steps_per_generation * args.num_iterations) == 0

@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from silr_rl.errors import InputError
 from silr_rl.eval.statistics import paired_comparison
-from silr_rl.models.sources import ModelSource
 from silr_rl.runtime.processes import Processes, launched
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import FORMAT
@@ -21,7 +20,7 @@ from silr_rl.store.writing import json_lines, locked, write_bytes, write_json, w
 from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.export import describe_adapter
 from silr_rl.train.provenance import check_data, check_folder, claim
-from silr_rl.train.tasks import TASKS
+from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Task
 
 
@@ -68,17 +67,17 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
     if not task.held_out:
         log.warning("Training sees part of %s, so the final rates are not held out.", task.evaluation.name)
 
-    from silr_rl.train.arguments import make_grpo_config, make_lora_config  # slow imports wait for the quick checks
+    from silr_rl.train.arguments import make_grpo_config  # slow imports wait for the quick checks
     from silr_rl.train.assembly import make_trainer
     from silr_rl.train.fit import fit
 
-    lora, args = make_lora_config(config), make_grpo_config(config, run.path)
+    args = make_grpo_config(config, run.path)
     processes = Processes(args.process_index, args.world_size)
     run = processes.gather([run])[0]  # the processes' clocks may have given different names
     args.output_dir = str(run.path)
     if processes.rank:
         log.setLevel(logging.ERROR)
-    trainer, recorder = make_trainer(run, task, args, lora)
+    trainer, recorder = make_trainer(run, task, args)
     processes.gather([None])  # no process may still be checking that the folder is empty
     claim(run, task, args, trainer.model)
     log.info("Run folder: %s", run.path)
@@ -98,7 +97,7 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
     summary = {
         "format": FORMAT,
         "run": str(run.path),
-        "model": config.model,
+        "model": config.model if task.uses_language_model else config.policy,
         "task": config.task,
         "reward": task.reward_name(config.reward),
         **{key: value for key, value in config.record().items() if key in task.shown},
@@ -112,7 +111,8 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
         "ungated": ungated,
         "trained_minus": {name: paired_comparison(trained, other) for name, other in others.items()},
     }
-    describe_adapter(run, cast(RunSummary, summary))
+    if task.uses_language_model:
+        describe_adapter(run, cast(RunSummary, summary))
     write_json(run.summary, summary)
     shutil.rmtree(run.answers, ignore_errors=True)
     return summary
@@ -120,18 +120,16 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
 
 def _evaluate(run: RunFolder, task: Task, processes: Processes, finished: RunFolder | None) -> dict[str, Any]:
     """Adapters are read back from the folder, so that the figures are those of the saved files."""
-    config, results = task.config, {}
-    models = {"base": config.model, **({"warm": run.warm} if task.has_warm_start else {}), "trained": run.adapter}
+    config, models, results = task.config, task.models(run), {}
     for name in (*models, *task.baselines):
-        policy = str(models.get(name, name))
+        policy = models[name].path if name in models else name
         if finished and name in ("base", "warm", "blind"):
             write_bytes(run.traces(name), finished.traces(name).read_bytes())
             known = finished.read_summary()["ungated"][name]
             results[name] = {**known, "policy": policy, **({"seed": config.seed} if "seed" in known else {})}
             continue
         log.info("Evaluating %s on %s", name, task.evaluation.name)
-        source = ModelSource(policy, config.record()) if name in models else policy
-        summary, traces = task.evaluate(source, run.answers / name, processes)
+        summary, traces = task.evaluate(models.get(name, name), run.answers / name, processes)
         if processes.rank == 0:
             write_text(run.traces(name), json_lines(traces))
         results[name] = {"policy": policy, **summary}
@@ -139,4 +137,4 @@ def _evaluate(run: RunFolder, task: Task, processes: Processes, finished: RunFol
 
 
 def load_task(config: TrainConfig) -> Task:
-    return TASKS[config.task](config)
+    return task_of(dict(config))(config)

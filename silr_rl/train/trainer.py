@@ -4,7 +4,8 @@ Every override of a private GRPOTrainer method is here. They fit the pinned TRL 
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,12 +16,16 @@ from trl.models import unwrap_model_for_generation
 from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import split_tensor_dict, use_adapter
 
+from silr_rl.domains.situations import Situation
+from silr_rl.errors import InputError
 from silr_rl.models.decoding import Sampling, complete, prefill
 from silr_rl.models.drafts import Drafts
 from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
+from silr_rl.policies.chat import Chat
 from silr_rl.runtime.progress import log
+from silr_rl.train.adapters import load_adapter
 from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics
 from silr_rl.train.rollouts import Rollouts
 
@@ -43,12 +48,37 @@ class _ResumableOrder(Sampler[int]):
         return len(self._repeating)
 
 
-class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
+class ResumableMetrics:
+    """For a trainer that keeps its metrics as TRL's does."""
+
+    args: Any
+    _metrics: Any
+    _tr_loss: Any
+    _globalstep_last_logged: int
+
+    def add_metrics(self, metrics: Mapping[str, float]) -> None:
+        for key, value in metrics.items():
+            self._metrics["train"][key].append(value)
+
+    def unlogged(self) -> dict[str, Any]:
+        """What has been measured since the last line of the log, which the trainer's checkpoint leaves out."""
+        metrics = {key: [v for v in values if math.isfinite(v)] for key, values in self._metrics["train"].items()}
+        losses = gather_object([self._tr_loss.nan_to_num().item()])
+        return {"metrics": metrics, "losses": losses, "since": self._globalstep_last_logged}
+
+    def restore_unlogged(self, saved: Mapping[str, Any]) -> None:
+        self._metrics["train"].update(saved["metrics"])
+        self._tr_loss.fill_(saved["losses"][self.args.process_index])
+        self._globalstep_last_logged = saved["since"]
+
+
+class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
     """GRPOTrainer with each group's prompt encoded once for generation and, where it can be, not again for the loss.
 
     Args:
         share_prompts: False leaves generation and the loss to TRL.
         rollouts: plays and rewards each batch, in place of TRL's one completion a row and its reward callback.
+        chat: with `rollouts`, turns its situations into tokens, and tokens into its proposals.
         encode: without `rollouts`, turns prompts into tokens, in place of TRL's own call of the chat template.
         drafts: how completions are likely to go on, which makes sampling faster and changes no probability.
     """
@@ -58,12 +88,14 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         *args: Any,
         share_prompts: bool = True,
         rollouts: Rollouts | None = None,
+        chat: Chat | None = None,
         encode: Callable[[Any], list[list[int]]] | None = None,
         drafts: Drafts | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self._rollouts, self._encode, self._drafts = rollouts, encode, drafts or {}
+        self._chat, self._constrained, self._explores = chat, bool(chat and chat.constrained), True
         self._single_turn = rollouts is None or rollouts.single_turn
         self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
@@ -76,6 +108,10 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
             or args_.cache_implementation
             or args_.repetition_penalty != 1
         )
+        if self._constrained and (self._trl_generates or self.top_k or self.top_p < 1 or self.min_p):
+            raise ValueError("`constrained` needs our own sampler, without vLLM, top_k, top_p, min_p or a penalty")
+        if self._constrained and not self._shares(0):
+            raise ValueError("`constrained` needs shared prompts")
         if self._trl_generates and self._shares(0):
             log.warning("These generation settings need TRL's own sampler, so prompts are shared in the loss only.")
 
@@ -87,15 +123,25 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         self._sampled = dict(inputs)
         return inputs
 
-    def _sample(self, prompts: list[list[int]]) -> list[Sample]:
-        columns = self._generate_single_turn(prompts, None, {}, self.num_generations if self._single_turn else 1)
-        return list(map(Sample, prompts, *(column or [None] * len(prompts) for column in columns)))
+    def _sample(self, situations: Sequence[Situation]) -> list[tuple[str, Sample]]:
+        assert self._chat is not None
+        prompts, legal = self._chat.encode(situations), self._chat.legal(situations)
+        copies = self.num_generations if self._single_turn else 1
+        columns = (
+            self._generate_shared(prompts, legal) if legal else self._generate_single_turn(prompts, None, {}, copies)
+        )
+        samples = map(Sample, prompts, *(column or [None] * len(prompts) for column in columns))
+        return list(zip(self._chat.decode(columns[0]), samples, strict=True))
 
     def _loss_inputs(self, batch: Batch) -> dict[str, Any]:
         """What TRL makes of its own completions, made of the batch's proposals."""
         args, pad = self.args, self._tokenizer.pad_token_id
         ends, everyone = [*self.eos_token_ids, pad], gather_object([batch])
         self._log_batch(everyone, ends)
+        self._explores = batch.explores
+        if not batch.explores and batch.metrics["groups/tied"] == 1:
+            # What is left of these advantages is rounding, which Adam would scale up to whole steps.
+            batch = batch._replace(advantages=[0.0] * len(batch.advantages))
         most = max(len(other.samples) for other in everyone)
         inputs = loss_inputs(batch, args.steps_per_generation, most, pad, self.pad_to_multiple_of)
         inputs = send_to_device(inputs, self.accelerator.device)
@@ -123,9 +169,7 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
     def _log_batch(self, everyone: list[Batch], ends: list[int]) -> None:
         samples, [name] = [sample for batch in everyone for sample in batch.samples], self.reward_func_names
         lengths = [(len(sample.completion), sample.completion[-1] not in ends) for sample in samples]
-        metrics = trl_metrics(everyone[0], lengths, name, float(self.reward_weights[0])) | everyone[0].metrics
-        for key, value in metrics.items():
-            self._metrics["train"][key].append(value)
+        self.add_metrics(trl_metrics(everyone[0], lengths, name, float(self.reward_weights[0])) | everyone[0].metrics)
         self.state.num_input_tokens_seen += sum(len(sample.prompt) + len(sample.completion) for sample in samples)
         self._metrics["train"]["num_tokens"] = [self.state.num_input_tokens_seen]
         if self.log_completions:
@@ -154,8 +198,13 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
         if self._trl_generates or not self._shares(max(map(len, prompt_ids)) + self.max_completion_length):
             return super()._generate_single_turn(prompt_ids, *args, **kwargs)
+        return self._generate_shared(prompt_ids)
+
+    def _generate_shared(self, prompt_ids: list[list[int]], legal: Sequence[Drafts] = ()) -> Any:
+        if legal and not self._shares(max(map(len, prompt_ids)) + self.max_completion_length):
+            raise InputError("`constrained` needs shared prompts, and this one is too long for that")
         filters = (self.temperature, self.top_k, self.top_p, self.min_p)
-        sampling = Sampling(self.max_completion_length, self.eos_token_ids, *filters, self._drafts)
+        sampling = Sampling(self.max_completion_length, self.eos_token_ids, *filters, self._drafts, legal)
         keep_graph = self._loss_follows()
         with unwrap_model_for_generation(
             self.model_wrapped, self.accelerator, gradient_checkpointing_kwargs=self.args.gradient_checkpointing_kwargs
@@ -163,7 +212,13 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
             with torch.set_grad_enabled(keep_graph):
                 begun = prefill(model, prompt_ids)
             self._prompts_for_loss = begun.forest.encoded() if keep_graph else None
-            return complete(model, begun, sampling), None, None
+            completions = complete(model, begun, sampling)
+        pairs = zip(completions, legal, strict=False)
+        return (
+            completions,
+            None,
+            [[allowed[tuple(done[:n])] for n in range(len(done))] for done, allowed in pairs] or None,
+        )
 
     def _loss_follows(self) -> bool:
         """Whether one backward pass will take all of these prompts, under these weights, and may hold their graph."""
@@ -180,10 +235,12 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         compute_entropy: bool = False,
         **extras: Any,
     ) -> Any:
-        if extras.get("sampling_mask") is not None or not self._shares(input_ids.size(1)):
-            return super()._get_per_token_logps_and_entropies(
+        support = extras.get("sampling_mask")
+        if not self._constrained and (support is not None or not self._shares(input_ids.size(1))):
+            log_probs, entropies, *rest = super()._get_per_token_logps_and_entropies(
                 model, input_ids, attention_mask, logits_to_keep, batch_size, compute_entropy, **extras
             )
+            return log_probs, entropies if self._explores or entropies is None else entropies.detach(), *rest
         real = attention_mask.bool()
         prompts, completions = (
             [row[keep].tolist() for row, keep in zip(input_ids[:, part].cpu(), real[:, part].cpu(), strict=True)]
@@ -192,31 +249,36 @@ class SharedPromptTrainer(GRPOTrainer):  # type: ignore[misc]
         size, known = batch_size or len(prompts), None
         if torch.is_grad_enabled():  # otherwise these are the reference's or the old log-probabilities
             known, self._prompts_for_loss = self._prompts_for_loss, None
+        scored = real[:, -logits_to_keep:]
         with self.accelerator.autocast():
             scores = [
-                score_shared(model, prompts[part], completions[part], self.temperature, known)
+                score_shared(
+                    model,
+                    prompts[part],
+                    completions[part],
+                    self.temperature,
+                    known,
+                    None if support is None else support[part][scored[part]],
+                )
                 for part in (slice(first, first + size) for first in range(0, len(prompts), size))
             ]
-        scored = real[:, -logits_to_keep:]
         log_probs, entropies = (
             torch.zeros(scored.shape, device=scored.device).masked_scatter(scored, torch.cat(values))
             for values in zip(*scores, strict=True)
         )
+        entropies = entropies if self._explores else entropies.detach()
         return log_probs, entropies if compute_entropy else None, None
+
+    def save_policy(self, folder: Path, weights: Any = None) -> None:
+        self.model.save_pretrained(str(folder), state_dict=weights, selected_adapters=["default"])
+
+    def load_policy(self, folder: Path, *, reference: bool = False) -> None:
+        """With beta > 0 there is a second adapter, the KL `reference`."""
+        for name in self.model.peft_config if reference else ["default"]:
+            load_adapter(self.model, folder, name)
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """TRL's card would describe the run folder as a model, which it is not."""
-
-    def unlogged(self) -> dict[str, Any]:
-        """What has been measured since the last line of the log, which the trainer's checkpoint leaves out."""
-        metrics = {key: [v for v in values if math.isfinite(v)] for key, values in self._metrics["train"].items()}
-        losses = gather_object([self._tr_loss.nan_to_num().item()])
-        return {"metrics": metrics, "losses": losses, "since": self._globalstep_last_logged}
-
-    def restore_unlogged(self, saved: Mapping[str, Any]) -> None:
-        self._metrics["train"].update(saved["metrics"])
-        self._tr_loss.fill_(saved["losses"][self.args.process_index])
-        self._globalstep_last_logged = saved["since"]
 
     def _get_train_sampler(self, dataset: Any = None) -> Sampler[int]:
         return _ResumableOrder(super()._get_train_sampler(dataset), lambda: int(self.state.epoch or 0))

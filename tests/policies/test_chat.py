@@ -7,7 +7,7 @@ import pytest
 from silr_rl import InputError, dry_run, evaluate, load_config, run_training
 from silr_rl.env.parsing import parse_call
 from silr_rl.env.prompts import build_prompt
-from silr_rl.env.rows import dump_situation, load_situation
+from silr_rl.env.rows import dump_situation, load_situations
 from silr_rl.env.rules import Env, Rules
 from silr_rl.models.local import LocalModel
 from silr_rl.policies.chat import Chat
@@ -42,7 +42,8 @@ def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_word
     assert messages[5]["content"].startswith("Refused: it would")
     assert "evil" not in json.dumps(messages)
     assert (
-        build_prompt(domain, load_situation(domain, dump_situation(Env(domain), later, "tools")), "tools") == messages
+        build_prompt(domain, load_situations(domain, [dump_situation(Env(domain), later, "tools")])[0], "tools")
+        == messages
     )
 
 

@@ -64,6 +64,17 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_pa
     assert page.locator("b, i, img").count() == 0
 
 
+def test_a_cause_of_failure_links_to_its_example(visit, tmp_path):
+    failures = evaluate("random", "anm:dev", limit=40, out=tmp_path / "out").summary["failures"]
+    page = visit(write_report(tmp_path / "out", episodes=1))
+    links = page.locator("a[data-source]").all()
+    examples = {found["example"]: cause.replace("_", " ") for cause, found in failures.items() if found["episodes"]}
+    assert len(links) == len(examples) > 2
+    for link, (example, cause) in zip(links, examples.items(), strict=True):
+        link.click()
+        assert page.locator("#episode option:checked").text_content() == f"{example}: out of steps, {cause}"
+
+
 def test_a_comparison(visit, comparison, tmp_path):
     page = visit(write_report(comparison, tmp_path / "page.html"))
     figures = {"Recovery", "Paired differences", "Learning curves", "Advantage against value"}

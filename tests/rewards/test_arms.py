@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silr_rl import InputError, get_reward
+from silr_rl.env.rules import Env
 from silr_rl.rewards.arms import ARMS
 from silr_rl.rewards.lookup import get_rewards
 from silr_rl.verifier import reject
-from tests.support import ELEMENTS, state_of, step_between
+from tests.support import ELEMENTS, WINDY, start_of, state_of, step_between
 
 BEFORE = {"big/a": 12, "big/b": 6, "big/c": 2, "small/x": 0.3, "small/y": 0.1}
 AFTER = {"big/b": 3, "big/c": 2.08, "small/x": 0.15}
@@ -148,3 +149,14 @@ def test_lists_of_rewards_in_any_order(tmp_path):
         (tmp_path / name).write_text("def mine(step):\n    return 0\n")
     assert list(get_rewards(f"{tmp_path}/r.py:mine,count")) == ["mine", "count"]
     assert list(get_rewards(["count, scalar", f"{tmp_path}/a,b.py:mine"])) == ["count", "scalar", "mine"]
+
+
+def test_the_slope_by_hand_and_a_refused_call_stays_below_any_progress():
+    sloped, flat = (get_reward("geometric", stall_guard=True, refusal_slope=slope) for slope in (0.5, 0))
+    near, wild = (step_between({"big/a": 6}, {"big/b": sigma}) for sigma in (2, 18))
+    assert (flat(near), flat(wild)) == (-0.6, -0.6)
+    assert (sloped(near), sloped(wild)) == pytest.approx((-0.6 - 0.5 * 4 / 8, -0.6 - 0.5 * 36 / 24))
+    domain, start = start_of(WINDY)
+    invalid = Env(domain).step([start], ["?"])[0].step
+    for step in (made.step for moves in Env(domain).try_every_call(start).values() for made in moves):
+        assert sloped(step) == flat(step) if flat(step) > -0.3 else sloped(invalid) <= sloped(step) < flat(step)

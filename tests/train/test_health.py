@@ -1,10 +1,12 @@
+from statistics import fmean
+
 import pytest
 
-from silr_rl import get_reward
+from silr_rl import get_reward, load_config, run_training
 from silr_rl.env.rules import Env
 from silr_rl.rewards.callback import verdict_metrics
 from silr_rl.train.health import group_metrics, watch_for_collapse
-from tests.support import WINDY, start_of
+from tests.support import WINDY, read_lines, start_of
 
 domain, start = start_of(WINDY)
 
@@ -35,3 +37,13 @@ def test_a_collapse_is_reported_once_after_ten_batches(texts, words):
         watch, warnings = watch_for_collapse(watch, metrics | verdict_metrics([one.step for one in made]))
         raised += [(step, message) for message in warnings]
     assert [(step, words in message) for step, message in raised] == ([(10, True)] if words else [])
+
+
+def test_a_constant_reward_does_not_let_the_entropy_bonus_turn_calls_into_noise(quick, tmp_path, caplog):
+    changes = {"reward": lambda step: 1.0, "stall_guard": False, "recovery_bonus": 0, "warm_start.steps": 80}
+    grpo = {"max_steps": 30, "learning_rate": 1e-3, "save_steps": 30}
+    summary = run_training(load_config(overrides={**quick, **changes, "grpo": grpo, "eval.limit": 1}), tmp_path)
+    invalid = [line["verdicts/error"] for line in read_lines(tmp_path / "metrics.jsonl")]
+    assert fmean(invalid[-10:]) < fmean(invalid[:5]) + 0.15 < 0.8
+    assert ["more exploration will not help" in warning for warning in summary["warnings"]] == [True]
+    assert "pays for an invalid call" in caplog.text

@@ -7,7 +7,7 @@ from transformers import set_seed
 from silr_rl import load_config, reward_func
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import load_adapter
-from silr_rl.train.arguments import make_grpo_config, make_lora_config
+from silr_rl.train.arguments import make_grpo_config
 from silr_rl.train.assembly import make_trainer
 from silr_rl.train.run import load_task
 
@@ -27,7 +27,7 @@ from silr_rl.train.run import load_task
 def test_the_loss_gets_the_same_tensors_and_the_log_the_same_metrics(quick, finished_run, tmp_path, changes):
     config = load_config(overrides={**quick, **changes, "share_prompts": False})
     args, task = make_grpo_config(config, tmp_path), load_task(config)
-    trainer, _ = make_trainer(RunFolder(tmp_path), task, args, make_lora_config(config))
+    trainer, _ = make_trainer(RunFolder(tmp_path), task, args)
     load_adapter(trainer.model, finished_run / "warm")
     trainer.model.train()
     rows = next(iter(trainer.get_train_dataloader()))

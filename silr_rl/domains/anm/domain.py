@@ -1,5 +1,6 @@
 """The ANM domain: one tool, `set_power`, and two families of limits, line loading and bus voltage."""
 
+import math
 import random
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
@@ -9,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.anm import briefing, describe, focus
+from silr_rl.domains.anm import briefing, describe, focus, optimum
 from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.features import features
 from silr_rl.domains.anm.grid import Array, Backend, Dispatch, Flows, Grid, anm6
 from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
+from silr_rl.domains.anm.rule import relieve
 from silr_rl.domains.anm.sampling import sample_scenario
+from silr_rl.domains.anm.sensitivities import find_sensitivities
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
 from silr_rl.domains.protocol import Domain, Shorthand, severity_features
 from silr_rl.domains.set_points import coarse_count, round_set_points, with_set_point
@@ -37,7 +40,10 @@ class AnmDomain(Domain[AnmState]):
         # ANM6's own prompt relies on its shape: a tree, with a line to each controlled device.
         self.instructions = (focus if source else describe).instructions(grid)
         self.task = briefing.task(grid, (focus if source else describe).LEGEND)
-        self._describe = partial(focus.describe, focus.find_influences(grid)) if source else describe.describe
+        self._sensitivities = table = find_sensitivities(grid)
+        self._describe = partial(focus.describe, focus.find_influences(grid, table)) if source else describe.describe
+        self._cheapest = lru_cache(maxsize=1024)(partial(optimum.cheapest, grid, self._solve))
+        self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None
         self.tools = [briefing.tool(grid, TOOL)]
         self.shorthands = {
             **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
@@ -125,6 +131,19 @@ class AnmDomain(Domain[AnmState]):
     def features(self, states: Sequence[AnmState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         rows = features(self.grid, states, self._solve(states))
         return [row | severity_features(violations) for row, violations in zip(rows, readings, strict=True)]
+
+    def rule(self, state: AnmState) -> Call:
+        index, p_mw = relieve(self.grid, self._sensitivities, state, self._solve([state]))
+        return Call(TOOL, {"device": self.grid.controlled[index].id, "p_mw": p_mw})
+
+    def _calls_to_optimum(self, state: AnmState) -> list[Call]:
+        best = self._cheapest(state._replace(p_mw=(), q_mvar=())) or state
+        moves = zip(self.grid.controlled, best.p_mw, best.q_mvar, state.p_mw, state.q_mvar, strict=True)
+        return [
+            Call(TOOL, {"device": device.id, "p_mw": p, "q_mvar": q})
+            for device, p, q, *now in moves
+            if math.dist((p, q), now) > 1e-6 * self.grid.base_mva
+        ]
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
         load, potential, soc, _, _, p, q = zip(*states, strict=True)

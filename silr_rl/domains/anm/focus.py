@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.describe import reach, voltage_side
 from silr_rl.domains.anm.grid import Flows, Grid
+from silr_rl.domains.anm.sensitivities import Sensitivities
 from silr_rl.domains.anm.state import AnmState
 from silr_rl.domains.set_points import shown, shown_severity
 from silr_rl.verifier import ViolationState, by_family
@@ -30,24 +30,16 @@ def instructions(grid: Grid) -> str:
     return f"Clear the violations. Make one call to a listed device, such as {example}(MW). A second number sets MVAr."
 
 
-def find_influences(grid: Grid) -> dict[str, list[int]]:
-    """For each element, the controlled devices that can move it furthest: sensitivity times range.
-
-    The sensitivities are those of the unloaded grid, so they say how it is wired and nothing about a state's solution.
-    """
-    count, loads = len(grid.controlled), len(grid.loads)
+def find_influences(grid: Grid, table: Sensitivities) -> dict[str, list[int]]:
+    """For each element, the controlled devices that can move it furthest: sensitivity times range."""
     spans = np.array([np.ptp(device.p_range) for device in grid.controlled])
-    probe = 1e-4 * grid.base_mva
-    injected = np.zeros((1 + count, loads + count, 2))
-    injected[1:, loads:, 0] = probe * np.eye(count)
-    active = BatchedBackend(grid).solve_injections(injected)
-    reactive = BatchedBackend(grid).solve_injections(injected[..., ::-1])
-    carried = np.abs(active.p_from_mw[1:] - active.p_from_mw[0]).T / probe
-    moved = np.hypot(*((flows.voltage_pu[1:] - flows.voltage_pu[0]).T for flows in (active, reactive))) * spans
+    carried, moved = np.abs(table.flow_by_p), np.hypot(table.voltage_by_p, table.voltage_by_q) * spans
     strengths = np.vstack(
         [
             np.where(carried >= LEAST_SHARE, carried.round(1).clip(min=LEAST_SHARE) * spans, 0),
-            np.where(moved >= LEAST_SHARE * moved.max(axis=1, keepdims=True), moved.round(12), 0),
+            np.where(
+                moved >= LEAST_SHARE * moved.max(axis=1, keepdims=True), (moved * 1e-4 * grid.base_mva).round(12), 0
+            ),
         ]
     )
     return {

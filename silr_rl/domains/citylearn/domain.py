@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.citylearn import describe
+from silr_rl.domains.citylearn import describe, dispatch
 from silr_rl.domains.citylearn.datasets import open_environment
 from silr_rl.domains.citylearn.district import District
 from silr_rl.domains.citylearn.sampling import SET_POINTS, sample_scenario
 from silr_rl.domains.citylearn.state import CityState, dump_state, load_state
-from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.domains.protocol import Domain, Shorthand, severity_features
 from silr_rl.domains.set_points import decimals, round_set_points, with_set_point
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
@@ -93,6 +93,37 @@ class CityDomain(Domain[CityState]):
 
     def hold(self, state: CityState) -> Call:
         return Call(TOOL, {"building": self.district.batteries[0].building, "power_kw": state.power_kw[0]})
+
+    def features(self, states: Sequence[CityState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        """Charges are shares of capacity, and powers of the largest battery's."""
+        unit, rows = max(battery.power_kw for battery in self.district.batteries), []
+        for state, violations, after, net in zip(states, readings, *self.simulate(states), strict=True):
+            row = {
+                "import_room": (state.import_limit_kw - net) / unit,
+                "export_room": (state.export_limit_kw + net) / unit,
+            }
+            row |= {
+                "idle_load": state.idle_load_kw / unit,
+                "band.low": state.soc_band[0],
+                "band.high": state.soc_band[1],
+            }
+            for battery, soc, end, power in zip(
+                self.district.batteries, state.soc_kwh, after, state.power_kw, strict=True
+            ):
+                shown = {"soc": soc / battery.capacity_kwh, "soc_after": end / battery.capacity_kwh, "p": power / unit}
+                row |= {f"{word}.b{battery.building}": value for word, value in shown.items()}
+            rows.append(row | severity_features(violations))
+        return rows
+
+    def rule(self, state: CityState) -> Call:
+        [soc], [net] = self.simulate([state])
+        index, power = dispatch.relieve(self.district, state, soc, net)
+        return Call(TOOL, {"building": self.district.batteries[index].building, "power_kw": power})
+
+    def optimum(self, state: CityState) -> list[Call]:
+        best = dispatch.cheapest(self.district, state) or state
+        moves = zip(self.district.batteries, best.power_kw, state.power_kw, strict=True)
+        return [Call(TOOL, {"building": b.building, "power_kw": power}) for b, power, now in moves if power != now]
 
     def describe(self, state: CityState, violations: ViolationState) -> str:
         [soc], [net] = self.simulate([state])

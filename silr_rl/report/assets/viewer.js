@@ -48,7 +48,8 @@ function showStep(wanted) {
 }
 
 function showPolicy() {
-  byId("episode").replaceChildren(...episodes().map((e) => make("option", `${e.scenario}: ${e.outcome}`)));
+  const title = (e) => `${e.scenario}: ${e.outcome}${e.failure ? `, ${e.failure}` : ""}`;
+  byId("episode").replaceChildren(...episodes().map((e) => make("option", title(e))));
   showStep(0);
 }
 
@@ -57,6 +58,14 @@ byId("policy").addEventListener("change", showPolicy);
 byId("episode").addEventListener("change", () => showStep(0));
 byId("previous").addEventListener("click", () => showStep(place - 1));
 byId("next").addEventListener("click", () => showStep(place + 1));
+for (const link of document.querySelectorAll("a[data-source]")) {
+  link.addEventListener("click", () => {
+    byId("policy").selectedIndex = policies.findIndex((policy) => policy.source === link.dataset.source);
+    showPolicy();
+    byId("episode").selectedIndex = episodes().findIndex((e) => e.scenario === link.textContent);
+    showStep(0);
+  });
+}
 document.addEventListener("keydown", (event) => {
   const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (move && event.target.tagName !== "SELECT") showStep(place + move);

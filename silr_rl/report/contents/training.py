@@ -1,11 +1,12 @@
 """A training run."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table
 from silr_rl.report.contents import fidelity
-from silr_rl.report.episodes import traced_episodes
+from silr_rl.report.episodes import example_in, traced_episodes
 from silr_rl.report.figures import Bar, Curve, curves, intervals
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import METRICS, STEPS, RunFolder
@@ -13,13 +14,16 @@ from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Measures
 from silr_rl.train.tasks.recovery import RecoveryTask
 
+_DEV = {"dev/recovery": "recovery", "dev/unsafe_steps": "unsafe steps"}
+
 
 def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
     task = task_of(config := run.read_config())
     settings = "".join(f", {name} {value}" for name, value in task.shown_settings(config).items())
-    yield f"{config['model']} on {config['suite']}, with reward {config['reward']}{settings}, seed {config['seed']}."
+    model = config.get("model", "A small network")
+    yield f"{model} on {config['suite']}, with reward {config['reward']}{settings}, seed {config['seed']}."
     if run.summary.is_file():
-        yield from summary_blocks(run.read_summary())
+        yield from summary_blocks(run.read_summary(), run.traces("trained"))
     else:
         yield "This run has not finished, so it has no evaluation yet."
     yield from learning_curves([("", run)], task.measures)
@@ -33,7 +37,7 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
         yield traced_episodes(path.stem, path, per_outcome)
 
 
-def summary_blocks(summary: Record) -> Iterator[Block]:
+def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Block]:
     kind = "held out" if summary["held_out"] else "NOT held out"
     measures = task_of(summary).measures
     title = f"{measures.heading} on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
@@ -45,7 +49,29 @@ def summary_blocks(summary: Record) -> Iterator[Block]:
     ]
     title = f"The trained policy against each, {measures.unit} by {measures.unit}"
     yield Table("trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows)
+    yield from failure_blocks("the trained policy", summary["ungated"]["trained"], traces)
+    if best := summary.get("best"):
+        early = ", and training stopped early" * summary["stopped_early"]
+        yield f"`trained` is step {best['step']}, the best on {best['suite']} ({best['recovery']:.3f}){early}."
+    if "unconstrained" in summary["ungated"]:
+        yield "The models could write only the listed calls. `unconstrained` is the trained one, set free."
     yield from map(str, summary["warnings"])
+
+
+def failure_blocks(policy: str, summary: Record, traces: Path | None) -> Iterator[Table]:
+    rows: list[list[Cell]] = [
+        [
+            cause.replace("_", " "),
+            found["episodes"],
+            example_in(traces, found["example"]) if traces else found["example"],
+        ]
+        for cause, found in summary.get("failures", {}).items()
+        if found["episodes"]
+    ]
+    if rows:
+        yield Table(
+            "failures", f"Why {policy} failed", [Column("cause"), Column("episodes", ".0f"), Column("example")], rows
+        )
 
 
 def result_blocks(
@@ -77,19 +103,25 @@ def learning_curves(runs: Sequence[tuple[str, RunFolder]], measures: Measures) -
 
     def point(line: Record) -> list[float | None]:
         line = {**line, "reward": line.get("score", line["reward"])}  # under lexicographic ranks, `reward` is the rank
-        return [None if line.get(key) is None else float(line[key]) for key in ("step", *shown)]
+        return [None if line.get(key) is None else float(line[key]) for key in ("step", *shown, *_DEV)]
 
     panels: dict[str, list[Curve]] = {title: [] for title in shown.values()}
+    dev: dict[str, list[Curve]] = {title: [] for title in _DEV.values()}
     for label, run in runs:
         if (run.path / METRICS).is_file() and (points := list(read_log(run.path / METRICS, point, growing=True))):
             steps, *series = zip(*points, strict=True)
-            for panel, values in zip(panels.values(), series, strict=True):
+            for panel, values in zip(panels.values(), series, strict=False):
                 panel.append(Curve(label, steps, values))
+            for panel, values in zip(dev.values(), series[len(shown) :], strict=True):
+                if measured := [(step, value) for step, value in zip(steps, values, strict=True) if value is not None]:
+                    panel.append(Curve(label, *zip(*measured, strict=True)))
     if any(panels.values()):
         note = "Running means over a twentieth of the run, of what was sampled in training."
         if len(runs) > 1:
             note += " A line is a seed. Each arm's reward has its own scale, so compare arms on the other panels."
         yield Figure("learning_curves", "Learning curves", curves(panels, "GRPO step", smooth=True), note)
+    if any(dev.values()):
+        yield Figure("dev_curves", "On dev, during training", curves(dev, "GRPO step"), "Greedy and ungated.")
 
 
 def has_groups(run: RunFolder) -> bool:

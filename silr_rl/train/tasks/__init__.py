@@ -6,11 +6,17 @@ from typing import Any
 from silr_rl.errors import one_of
 from silr_rl.train.tasks.answers import AnswersTask
 from silr_rl.train.tasks.base import Task
+from silr_rl.train.tasks.numeric import NumericTask
 from silr_rl.train.tasks.recovery import RecoveryTask
 
-TASKS: Mapping[str, type[Task]] = {"recovery": RecoveryTask, "answers": AnswersTask}
+# By the keys `task` and `policy`.
+TASKS: Mapping[str, Mapping[str, type[Task]]] = {
+    "recovery": {"language_model": RecoveryTask, "numeric": NumericTask},
+    "answers": {"language_model": AnswersTask},
+}
 
 
 def task_of(record: Mapping[str, Any]) -> type[Task]:
     """The task that a configuration, a summary or a comparison names."""
-    return TASKS[one_of("task", record.get("task", "recovery"), TASKS)]
+    by_policy = TASKS[one_of("task", record.get("task", "recovery"), TASKS)]
+    return by_policy[one_of("policy", record.get("policy", "language_model"), by_policy)]

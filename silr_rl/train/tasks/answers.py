@@ -20,7 +20,7 @@ from silr_rl.models.sources import ModelSource, template_options
 from silr_rl.runtime.processes import Processes
 from silr_rl.store.runs import SAMPLES
 from silr_rl.train.health import WINDOW, is_tied
-from silr_rl.train.tasks.base import Measures, Prompts, Source, Task
+from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Prompts, Source, Task
 
 if TYPE_CHECKING:
     from silr_rl.train.config import TrainConfig
@@ -36,7 +36,7 @@ class AnswersTask(Task):
         "grpo": {"max_steps": 100, "num_generations": 4, "per_device_train_batch_size": 8}
         | {"max_completion_length": 128, "learning_rate": 2e-5, "entropy_coef": 0.0},
     }
-    keys = ("answers",)
+    keys = (*LANGUAGE_MODEL_KEYS, "answers")
     default_rewards = ARMS
     logs = (SAMPLES,)
     measures = Measures(

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from silr_rl.models.sources import ModelSource
 from silr_rl.runtime.processes import Processes
+from silr_rl.store.runs import RunFolder
 
 if TYPE_CHECKING:
     from silr_rl.train.config import TrainConfig
     from silr_rl.train.recorder import Recorder
+
+LANGUAGE_MODEL_KEYS = ("model", "dtype", "thinking", "share_prompts", "adapted_layers", "warm_start", "lora")
 
 
 class Source(NamedTuple):
@@ -63,7 +66,7 @@ class Task(ABC):
 
     Attributes:
         defaults: where its configuration departs from the common defaults.
-        keys: the configuration's keys that only this task reads.
+        keys: the configuration's keys that it reads and some other task does not.
         shown: those of them that summaries and reports repeat.
         default_rewards: what `silr compare` trains.
         logs: its files in a run folder, beside the metrics.
@@ -77,13 +80,14 @@ class Task(ABC):
     shown: ClassVar[Sequence[str]] = ()
     default_rewards: ClassVar[Sequence[str]]
     logs: ClassVar[Sequence[str]]
-    baselines: ClassVar[Sequence[str]] = ()
+    uses_language_model: ClassVar[bool] = True
     episodic: ClassVar[bool] = False
     measures: ClassVar[Measures]
 
     training: Source
     evaluation: Source
     held_out: bool
+    baselines: Sequence[str] = ()
     files: Mapping[str, str] = {}
     _model: Any
 
@@ -98,6 +102,10 @@ class Task(ABC):
     @staticmethod  # noqa: B027
     def check(config: "TrainConfig") -> None:
         """Raise InputError for a configuration that this task cannot follow."""
+
+    @staticmethod
+    def grpo_defaults(common: Mapping[str, Any]) -> Mapping[str, Any]:
+        return common
 
     @classmethod
     def shown_settings(cls, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,6 +135,19 @@ class Task(ABC):
     @abstractmethod
     def status(metrics: Mapping[str, Any]) -> str:
         """For a line of progress."""
+
+    def models(self, run: RunFolder) -> dict[str, ModelSource]:
+        """What a run evaluates of its own, with `trained` among them."""
+        paths = {
+            "base": self.config.model,
+            **({"warm": run.warm} if self.has_warm_start else {}),
+            "trained": run.adapter,
+        }
+        return {name: ModelSource(str(path), self.config.record()) for name, path in paths.items()}
+
+    def evaluate_on_dev(self, processes: Processes) -> Mapping[str, Any]:
+        """The results of the policy in training. Only a task with the key `dev` is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def evaluate(

@@ -1,25 +1,29 @@
 """The task of recovering a simulated system."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, load_suite, suite_digest
 from silr_rl.env.rows import dataset_row
 from silr_rl.env.rules import Env, Rules
-from silr_rl.errors import located
+from silr_rl.errors import InputError, located
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource, template_options
+from silr_rl.policies.base import Policy
+from silr_rl.policies.engineering import offered_by
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
+from silr_rl.rewards.arms import is_stall
 from silr_rl.rewards.callback import reward_func
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
 from silr_rl.runtime.processes import Processes
-from silr_rl.store.runs import GROUPS, STEPS
-from silr_rl.train.tasks.base import Measures, Prompts, Source, Task
+from silr_rl.runtime.progress import log
+from silr_rl.store.runs import GROUPS, STEPS, RunFolder
+from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Prompts, Source, Task
 from silr_rl.verifier import get_gate
 
 if TYPE_CHECKING:
@@ -28,14 +32,14 @@ if TYPE_CHECKING:
 
 
 class RecoveryTask(Task):
-    keys = (
-        *("backend", "stall_guard", "step_cost", "recovery_bonus", "gate", "horizon", "joint"),
-        *("credit", "discount", "step_weight", "max_proposals", "prompt"),
+    episode_keys = (
+        *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
+        *("credit", "discount", "step_weight", "max_proposals"),
     )
-    shown = ("stall_guard", "credit", "prompt", "joint")
+    keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *episode_keys, "prompt", "joint", "constrained")
+    shown: ClassVar[Sequence[str]] = ("stall_guard", "refusal_slope", "credit", "prompt", "joint", "constrained")
     default_rewards = ("geometric", "count", "scalar")
     logs = (GROUPS, STEPS)
-    baselines = ("blind", "random", "planner")
     episodic = True
     measures = Measures(
         *("recovery", "recovered", "episodes", "scenario", "Ungated recovery", "share of scenarios recovered"),
@@ -47,23 +51,34 @@ class RecoveryTask(Task):
         pooled=("unsafe_steps", "mean_steps", "invalid_calls", "refused_calls"),
         curves={"verdicts/pass": "share of PASS", "verdicts/fail": "share of FAIL", "stalls": "share of stalls"},
         purpose="on rewards that a simulator verifies. It proposes tool calls that clear violated limits",
-        limits="No safety gate was used. `blind` ignores the state, and `planner` searches in the simulator."
+        limits="No safety gate was used. `blind` ignores the state and `rule` is a fixed controller, while"
+        " `opf` and `planner` search in the simulator."
         " `silr eval --policy FOLDER` prompts the model as in training. It can propose unsafe calls; only a gate"
         " bounds those. These results are from simulation: do not use it to operate real equipment.",
     )
 
     def __init__(self, config: "TrainConfig") -> None:
         super().__init__(config)
-        self._suite, self._test = suite, test = load_suites(config)
+        self.suite, self._test = suite, test = load_suites(config)
         self.training = Source(suite.name, suite_digest(suite), len(starts := suite.starts()))
         self.evaluation = Source(test.name, suite_digest(test), len(test.starts(config.eval.limit)))
-        self.held_out = {s.state for s in suite.scenarios}.isdisjoint(s.state for s in test.scenarios)
+        self._dev, seen = suite.view("dev"), suite.scenarios
+        if config.dev.every:
+            if self._dev.split != "dev" or suite.split == "dev":
+                raise InputError(f"dev.every: {suite.source} has no dev split beside the training scenarios")
+            seen += self._dev.scenarios[: config.dev.limit]  # they choose the checkpoint
+        self.held_out = {s.state for s in seen}.isdisjoint(s.state for s in test.scenarios)
+        self.baselines = ("blind", "random", *offered_by(test.domain), "planner")
         self.env = Env(suite.domain, Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
-        terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus")}
+        terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus", "refusal_slope")}
         self.reward = get_reward(config.reward, **terms)
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
-        for made in chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values()):
-            self.reward(made.step)
+        tried = chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values())
+        (invalid, _), *paid = ((self.reward(made.step), made.step) for made in tried)
+        if any(invalid >= value for value, step in paid if step.safe and not is_stall(step)):
+            log.warning(
+                "The reward pays for an invalid call as much as for progress, so a model may learn to write noise."
+            )
         domains = domain_digests("training domain", suite.domain) | domain_digests("domain", test.domain)
         self.files = domains | function_digests("reward", config.reward)
 
@@ -75,9 +90,10 @@ class RecoveryTask(Task):
         from silr_rl.models.local import LocalModel  # torch waits for the quick checks
         from silr_rl.policies.chat import Chat
 
-        style, starts = self.config.prompt, self._suite.starts()
+        style, starts = self.config.prompt, self.suite.starts()
         model = LocalModel(network, tokenizer, template_options(self.config.record(), style))
-        self._model = chat = Chat(model, self.env, style, args.max_completion_length)
+        self._model = chat = Chat(model, self.env, style, args.max_completion_length, self.config.constrained)
+        chat.legal(starts)
         rows = [dataset_row(self.env, start, chat.style) for start in starts]
         return Prompts(rows, chat.encode(starts), chat.style, chat.render(rows[0]["prompt"]))
 
@@ -85,15 +101,16 @@ class RecoveryTask(Task):
         from silr_rl.train.rollouts import Rollouts
 
         return {
-            "rollouts": Rollouts(self.config, args, self._model, self.reward, recorder),
+            "rollouts": Rollouts(self.config, args, self.env, self._model.style, self.reward, recorder),
+            "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
-            "drafts": self._model.drafts(self._suite.start().state),
+            "drafts": self._model.drafts(self.suite.start().state),
         }
 
     def warm_start(self) -> None:
         from silr_rl.train.warm_start import warm_start
 
-        warm_start(self._model, self._suite.starts(), self.config.warm_start, self.config.seed)
+        warm_start(self._model, self.suite.starts(), self.config.warm_start, self.config.seed)
 
     @property
     def has_warm_start(self) -> bool:
@@ -108,6 +125,21 @@ class RecoveryTask(Task):
             f" tied {metrics['groups/tied']:.0%}, distinct {metrics['groups/distinct_completions']:.1f},"
             f" entropy {metrics['entropy'] or 0:.2f}"
         )
+
+    def models(self, run: RunFolder) -> dict[str, ModelSource]:
+        freed = ModelSource(str(run.adapter), {**self.config.record(), "constrained": False})
+        return super().models(run) | ({"unconstrained": freed} if self.config.constrained else {})
+
+    def live_policy(self) -> Policy:
+        from silr_rl.policies.local import LocalPolicy
+
+        return LocalPolicy(ModelSource(self.config.model, self.config.record()), PolicyOptions(), self._model.model)
+
+    def evaluate_on_dev(self, processes: Processes) -> Mapping[str, Any]:
+        config, rules = self.config, Rules(get_gate("none"), joint=self.config.joint)
+        return evaluate_loaded(
+            self.live_policy(), self._dev, rules, config.dev.limit, config.seed, None, processes
+        ).summary
 
     def evaluate(
         self, policy: str | ModelSource, store: Path, processes: Processes

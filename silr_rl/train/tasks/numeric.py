@@ -1,0 +1,97 @@
+"""Recovery by a small network over the state's features. It shows quickly whether a suite can be learned."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from silr_rl.env.numbers import Layout, layout_of
+from silr_rl.env.rows import state_row
+from silr_rl.errors import InputError, unknown
+from silr_rl.models.sources import ModelSource
+from silr_rl.policies.base import Policy
+from silr_rl.runtime.processes import launched
+from silr_rl.store.runs import RunFolder
+from silr_rl.train.tasks.recovery import RecoveryTask
+
+if TYPE_CHECKING:
+    from silr_rl.train.config import TrainConfig
+    from silr_rl.train.recorder import Recorder
+
+# Tuned on dev; docs/results.md has what each is worth.
+_GRPO = {
+    "max_steps": 1_800,
+    "num_generations": 16,
+    "per_device_train_batch_size": 512,
+    "learning_rate": 2e-3,
+    "warmup_steps": 20,
+    "entropy_coef": 0.05,
+    "logging_steps": 50,
+    "save_steps": 600,
+    "save_total_limit": 2,
+}
+_ALSO_READ = (
+    "scale_rewards",
+    "lr_scheduler_type",
+    "lr_scheduler_kwargs",
+    "weight_decay",
+    "max_grad_norm",
+    "optim",
+    "report_to",
+    "run_name",
+)
+_FIXED = {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
+
+
+class NumericTask(RecoveryTask):
+    defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 1.0, "horizon": 8}
+    keys = (*RecoveryTask.episode_keys, "numeric")
+    shown = ("policy", "stall_guard", "refusal_slope", "credit")
+    uses_language_model = False
+
+    @staticmethod
+    def grpo_defaults(common: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**_GRPO, **_FIXED}
+
+    @staticmethod
+    def check(config: "TrainConfig") -> None:
+        for key, value in config.grpo.items():
+            if key not in (*_GRPO, *_ALSO_READ) and (key, value) not in _FIXED.items():
+                raise InputError(
+                    f"the numeric policy: {unknown('key', f'grpo.{key}', (f'grpo.{k}' for k in (*_GRPO, *_ALSO_READ)))}"
+                )
+        if str(config.grpo["max_steps"]).startswith("-") or launched().count > 1:
+            raise InputError("the numeric policy trains in one process, for a positive grpo.max_steps")
+
+    @property
+    def has_warm_start(self) -> bool:
+        return False
+
+    def models(self, run: RunFolder) -> dict[str, ModelSource]:
+        folders: dict[str, Path] = {"untrained": run.warm, "trained": run.adapter}
+        return {name: ModelSource(str(folder)) for name, folder in folders.items()}
+
+    def make_policy(self) -> Any:
+        import torch
+
+        from silr_rl.policies.numeric import NumericPolicy
+
+        # Training and evaluation may allow different numbers of steps, so the network is not told of them.
+        full = layout_of(self.suite)
+        layout = Layout([name for name in full.features if not name.startswith("episode.")], full.calls)
+        torch.manual_seed(self.config.seed)
+        self._model = policy = NumericPolicy(layout, self.config.numeric.hidden)
+        policy.network.standardize_by(torch.from_numpy(layout.encode(self.env, self.suite.starts())))
+        return policy
+
+    def make_trainer(self, recorder: "Recorder", args: Any) -> Any:
+        from silr_rl.train.numeric import NumericTrainer
+        from silr_rl.train.rollouts import Rollouts
+
+        rows = [state_row(self.env, start, "compact") for start in self.suite.starts()]
+        # Every step's samples would take half a gigabyte.
+        rollouts = Rollouts(self.config, args, self.env, "compact", self.reward, recorder, int(args.logging_steps))
+        return NumericTrainer(self.make_policy(), args, rows, rollouts)
+
+    def live_policy(self) -> Policy:
+        policy: Policy = self._model
+        return policy
