@@ -1,5 +1,6 @@
 """A user's function as a policy. A call that is wrong gets a verdict; code that is wrong stops the work."""
 
+import inspect
 import json
 import sys
 import sysconfig
@@ -40,6 +41,12 @@ class ControllerPolicy(Policy):
             self._act = import_named("a policy", source, name, "function", callable)
         else:
             self._act = controller
+        if (
+            inspect.isclass(self._act)
+            or inspect.iscoroutinefunction(self._act)
+            or inspect.isgeneratorfunction(self._act)
+        ):
+            raise InputError(f"{brief(controller, 200)} is a class, a coroutine or a generator; give a plain function")
         self._style, self.digests = style, function_digests("policy", controller)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
@@ -64,8 +71,9 @@ class ControllerPolicy(Policy):
             return _as_text(answer, env)
         except (TypeError, ValueError, RecursionError) as error:
             place = f"{frames[0].f_code.co_filename}, line {frames[0].f_lineno}" if frames else self.name
-            hint = "several calls at once need --joint, or joint=True" if isinstance(answer, list | tuple) else None
-            advice = hint if hint and answer and not env.rules.joint else f"it must return {_EXPECTED}"
+            advice = f"it must return {_EXPECTED}"
+            if isinstance(answer, list):
+                advice += "; a list of several needs --joint, or joint=True for `evaluate` or `observe`"
             raise InputError(f"{place}: the policy returned {brief(answer, 120)}, {moment}; {advice}") from error
 
 
@@ -90,6 +98,8 @@ def _as_text(answer: Any, env: Env) -> str:
     if isinstance(answer, str):
         return answer
     several = env.rules.joint and isinstance(answer, list | tuple) and answer
+    if several and all(isinstance(item, str) for item in several):
+        return "; ".join(several)
     calls = [part for item in several or [answer] for part in _as_call(item, env).parts]
     return format_call(join_calls(calls), env.domain.shorthands)
 

@@ -56,7 +56,11 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Polic
     if not (isinstance(spec, str | Path | ModelSource) or callable(spec)):
         raise InputError(f"a policy is a name, a folder or a function of an observation, not {brief(spec)}")
     policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
-    policy.name = getattr(spec, "__name__", type(spec).__name__) if callable(spec) else str(getattr(spec, "path", spec))
+    policy.name = (
+        getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
+        if callable(spec)
+        else str(getattr(spec, "path", spec))
+    )
     return policy
 
 
@@ -86,7 +90,7 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
         if spec.strip().endswith(".py"):
             raise InputError(f"name the function in the file too, as in {spec}:act")
         if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):
-            spec = locate_model(spec, [*BASELINES, "greedy:geometric"])
+            spec = locate_model(spec, [*BASELINES, "greedy:geometric", "file.py:function"])
     if isinstance(spec, ModelSource) and Path(spec.path, NETWORK).is_file():
         if options != PolicyOptions(options.temperature, seed=options.seed):
             raise InputError("the numeric policy reads no prompt and writes no tokens, so it takes only a temperature")

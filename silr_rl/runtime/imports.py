@@ -4,8 +4,10 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import json
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
@@ -60,9 +62,14 @@ def function_digests(role: str, function: str | Callable[..., Any]) -> dict[str,
     if isinstance(function, str):
         source = function.strip().rpartition(":")[0]
         return {f"{role}'s file": files_digest(code_files(source))} if source else {}
+    bound = ""
+    while isinstance(function, partial):
+        # Only plain values, since the text of others may differ from one process to the next.
+        bound += json.dumps([function.args, function.keywords], default=lambda _: None, skipkeys=True)
+        function = function.func
     try:
-        text = inspect.getsource(function)
-    except (OSError, TypeError):  # typed at a prompt, or not a plain function
+        text = inspect.getsource(function if inspect.isroutine(function) else type(function)) + bound
+    except (OSError, TypeError):  # typed at a prompt, or compiled
         return {}
     return {f"{role}'s code": hashlib.sha256(text.encode()).hexdigest()[:12]}
 

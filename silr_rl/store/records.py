@@ -28,7 +28,9 @@ def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str
 def require_same_files(folder: Path, saved: Mapping[str, str], given: Mapping[str, str]) -> None:
     """Both are digests by role. A record that has none for a role says nothing about it."""
     if changed := changed_files(saved, given):
-        raise InputError(f"{folder} was made before the {changed} changed; restore that, or use a new folder")
+        raise InputError(
+            f"{folder} was made before the {changed} changed, or a file that it draws on; restore that, or use a new folder"
+        )
 
 
 def changed_files(first: Mapping[str, str], second: Mapping[str, str]) -> str | None:

@@ -48,9 +48,17 @@ def assign_credit(groups: Sequence[Group], config: TrainConfig, args: Any) -> tu
     ]
 
 
-def may_explore(groups: Sequence[Group]) -> bool:
+def may_explore(groups: Sequence[Group], scores: list[list[float]]) -> bool:
     """Not where the rewards do nothing against invalid calls: the entropy bonus would then turn every call into one."""
-    paid = [[pair for episode, rewards in g for pair in zip(episode.proposals, rewards, strict=True)] for g in groups]
+    paid = [
+        # A lone proposal counts by its score, which may be a rank.
+        [
+            pair
+            for (episode, rewards), score in zip(group, own, strict=True)
+            for pair in zip(episode.proposals, rewards if len(rewards) > 1 else [score], strict=True)
+        ]
+        for group, own in zip(groups, scores, strict=True)
+    ]
     invalid = [[reward for made, reward in group if made.step.verdict is Verdict.ERROR] for group in paid]
     if not any(invalid):
         return True

@@ -55,7 +55,11 @@ class Rollouts:
             self.recorder.state["slots"] = [self._next_row(group) for group in groups]
         own = [advantage for group in advantages for advantage in group][first : first + len(rows)]
         return Batch(
-            samples, [advantage for episode in own for advantage in episode], scores, metrics, may_explore(groups)
+            samples,
+            [advantage for episode in own for advantage in episode],
+            scores,
+            metrics,
+            may_explore(groups, scores),
         )
 
     def _starts(self, rows: list[Row], first: int) -> list[Situation]:

@@ -68,7 +68,7 @@ def test_a_wrong_call_is_a_verdict(windy, p_mw):
         ("return 4.5", 7, "returned 4.5"),
         ("return {'name': 'set_power'}", 7, "must return text"),
         ("return {'name': 'set_power', 'arguments': {'device': object()}}", 7, "numbers and words"),
-        ("return ['wind(1)', 'solar(1)']", 7, "need --joint"),
+        ("return ['wind(1)', 'solar(1)']", 7, "needs --joint"),
         ("return helper()", 3, "raised ZeroDivisionError"),
         ("return json.loads('{')", 7, "raised JSONDecodeError"),
         ("raise SystemExit", 7, "raised SystemExit"),
@@ -89,6 +89,7 @@ def test_wrong_code_stops_with_its_line_and_the_scenario(silr, windy, tmp_path, 
         (f"{EXAMPLE}:akt", {}, "did you mean 'act'"),
         (f"{EXAMPLE}:act", {"temperature": 1}, "no effect on a function"),
         (lambda domain, situations: "", {}, "must take one argument"),
+        (dict, {}, "give a plain function"),
         (3, {}, "a policy is a name"),
         ("planner", {"scenario": "windi"}, "did you mean 'windy'"),
         ("planner", {"scenario": "windy", "limit": 1}, "not both"),
@@ -97,6 +98,16 @@ def test_wrong_code_stops_with_its_line_and_the_scenario(silr, windy, tmp_path, 
 def test_a_policy_that_cannot_run_is_refused(windy, policy, options, message):
     with pytest.raises(InputError, match=message):
         evaluate(policy, windy, **options)
+
+
+def test_a_list_of_texts_is_a_joint_call(windy):
+    assert evaluate(lambda _: ["wind(10)", "solar(10)"], windy, joint=True).summary["mean_steps_to_recover"] == 1
+
+
+def test_what_a_controller_prints_stays_out_of_the_json(silr, windy, tmp_path):
+    (tmp_path / "my.py").write_text("def act(observation):\n    print('hello')\n    return 'wind(1)'\n")
+    result = silr("eval", "--policy", f"{tmp_path}/my.py:act", "--suite", windy, "--json")
+    assert (json.loads(result.out)["episodes"], "hello" in result.err) == (1, True)
 
 
 def test_episodes_run_one_after_another_so_a_controller_may_remember():

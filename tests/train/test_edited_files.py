@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -66,6 +67,16 @@ def test_an_evaluation_is_not_resumed_after_its_policy_changed(tmp_path, form):
     edit(file, "1", "2")
     with pytest.raises(InputError, match="before the policy's file changed"):
         evaluate(form.format(file), "paper24", limit=1, out=tmp_path / "out", resume=True)
+
+
+def test_an_evaluation_is_not_resumed_by_another_partial(tmp_path):
+    def act(observation, p_mw):
+        return f"wind({p_mw})"
+
+    for _ in range(2):
+        assert evaluate(partial(act, p_mw=1), "paper24", limit=1, out=tmp_path, resume=True).summary["policy"] == "act"
+    with pytest.raises(InputError, match="policy's code changed"):
+        evaluate(partial(act, p_mw=2), "paper24", limit=1, out=tmp_path, resume=True)
 
 
 def test_runs_are_not_resumed_or_compared_after_their_reward_or_grid_changed(quick, tmp_path):

@@ -42,7 +42,8 @@ class AnmDomain(Domain[AnmState]):
         self.task = briefing.task(grid, (focus if source else describe).LEGEND)
         self._sensitivities = table = find_sensitivities(grid)
         self._describe = partial(focus.describe, focus.find_influences(grid, table)) if source else describe.describe
-        self._cheapest = lru_cache(maxsize=1024)(partial(optimum.cheapest, grid, self._solve))
+        fast = partial(_solve_with, BatchedBackend(grid))  # an optimiser needs thousands of solves
+        self._cheapest = lru_cache(maxsize=1024)(partial(optimum.cheapest, grid, fast))
         self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None
         self.tools = [briefing.tool(grid, TOOL)]
         self.shorthands = {
@@ -146,8 +147,12 @@ class AnmDomain(Domain[AnmState]):
         ]
 
     def _solve(self, states: Sequence[AnmState]) -> Flows:
-        load, potential, soc, _, _, p, q = zip(*states, strict=True)
-        return self._backend.solve(Dispatch(*map(_table, (load, potential, soc, p, q))))
+        return _solve_with(self._backend, states)
+
+
+def _solve_with(backend: Backend, states: Sequence[AnmState]) -> Flows:
+    load, potential, soc, _, _, p, q = zip(*states, strict=True)
+    return backend.solve(Dispatch(*map(_table, (load, potential, soc, p, q))))
 
 
 def _table(rows: Sequence[Any]) -> Array:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.env.numbers import Layout, layout_of
 from silr_rl.env.rows import state_row
-from silr_rl.errors import InputError, unknown
+from silr_rl.errors import InputError, brief
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.processes import launched
@@ -56,11 +56,13 @@ class NumericTask(RecoveryTask):
     def check(config: "TrainConfig") -> None:
         for key, value in config.grpo.items():
             if key not in (*_GRPO, *_ALSO_READ) and (key, value) not in _FIXED.items():
-                raise InputError(
-                    f"the numeric policy: {unknown('key', f'grpo.{key}', (f'grpo.{k}' for k in (*_GRPO, *_ALSO_READ)))}"
-                )
-        if str(config.grpo["max_steps"]).startswith("-") or launched().count > 1:
-            raise InputError("the numeric policy trains in one process, for a positive grpo.max_steps")
+                read = ", ".join((*_GRPO, *_ALSO_READ))
+                raise InputError(f"grpo.{key} has no effect with `policy: numeric`, which reads {read}")
+        for key in ("max_steps", "logging_steps"):
+            if not str(value := config.grpo[key]).isdecimal() or not int(value):
+                raise InputError(f"grpo.{key}: the numeric policy needs a whole number above 0, not {brief(value)}")
+        if launched().count > 1:
+            raise InputError("the numeric policy trains in one process")
 
     @property
     def has_warm_start(self) -> bool:
