@@ -29,7 +29,7 @@ def require_same_files(folder: Path, saved: Mapping[str, str], given: Mapping[st
     """Both are digests by role. A record that has none for a role says nothing about it."""
     if changed := changed_files(saved, given):
         raise InputError(
-            f"{folder} was made before the {changed} changed, or a file that it draws on; restore that, or use a new folder"
+            f"{folder} was made before the {changed} changed, or a file it uses; undo that, or use a new folder"
         )
 
 
