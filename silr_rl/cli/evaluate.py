@@ -44,7 +44,9 @@ def command(
     temperature: Annotated[float, typer.Option(help="A model's sampling temperature; 0 is greedy.")] = 0.0,
     max_tokens: Annotated[int | None, typer.Option(help="The longest answer; by default a run's own.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, the random baseline and ties.")] = 0,
-    prompt: Annotated[str | None, typer.Option(help="compact, tools or json; by default a run's own.")] = None,
+    prompt: Annotated[
+        str | None, typer.Option(help="compact, readings, tools or json; by default a run's own.")
+    ] = None,
     thinking: Annotated[bool | None, typer.Option(help="Let the model think first; by default as it trained.")] = None,
     constrained: Annotated[
         bool | None, typer.Option(help="Let a model write listed calls only; by default as it trained.")

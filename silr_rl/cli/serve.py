@@ -20,7 +20,7 @@ def command(
     stall_guard: StallGuard = False,
     step_cost: Annotated[float, typer.Option(help="Taken off the reward of every proposal.")] = 0.0,
     recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 0.0,
-    prompt: Annotated[str, typer.Option(help="compact, tools or json.")] = "compact",
+    prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:

@@ -9,11 +9,14 @@ from typing import Any, Literal
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, Turn
 from silr_rl.env.parsing import format_call
+from silr_rl.env.readings import show_readings
 from silr_rl.models.requests import Messages
 from silr_rl.verifier import Call, Verdict, VerifiedStep, dump_call
 
-# compact: the current state alone. tools: the whole task and history, with native calls. json: the same, in plain text.
-Style = Literal["compact", "tools", "json"]
+# compact: the current state alone. readings: the same, as its features.
+# tools: the whole task and history, with native calls. json: the same, in plain text.
+Style = Literal["compact", "readings", "tools", "json"]
+SHORT_STYLES: tuple[Style, ...] = ("compact", "readings")
 
 _RULES = (
     "Bring the system back inside all of its limits in as few steps as you can. {} A call is unsafe if it violates a"
@@ -25,14 +28,19 @@ _JOINT = "Make one or more tool calls in each turn. A simulator checks them firs
 
 
 def default_max_tokens(style: Style, thinking: bool | None, joint: bool = False) -> int:
-    return 1024 if thinking else (16 if style == "compact" else 96) * (4 if joint else 1)
+    return 1024 if thinking else (16 if style in SHORT_STYLES else 96) * (4 if joint else 1)
 
 
 def build_prompt(domain: Domain[Any], situation: Situation, style: Style = "compact", joint: bool = False) -> Messages:
     """Only a call that the domain accepted is ever repeated, so a model cannot write its own text into its prompt."""
-    if style != "compact":
+    if style not in SHORT_STYLES:
         return _conversation(domain, situation, style == "tools", joint)
-    lines = [domain.describe(situation.state, situation.violations)]
+    state, violations = situation.state, situation.violations
+    lines = [
+        domain.describe(state, violations)
+        if style == "compact"
+        else show_readings(domain.features([state], [violations])[0])
+    ]
     lines += [_feedback(domain, step) for step in situation.refusals]
     system = domain.instructions + " Or join several calls with ; to make them at once." * joint
     return [{"role": "system", "content": system}, {"role": "user", "content": "\n".join(lines)}]

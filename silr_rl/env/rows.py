@@ -7,7 +7,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.situations import Situation, Turn
-from silr_rl.env.prompts import Style
+from silr_rl.env.prompts import SHORT_STYLES, Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.store.records import FORMAT, check_format
 from silr_rl.store.steps import dump_violations, load_violations
@@ -28,7 +28,7 @@ def state_row(env: Env, situation: Situation, style: Style) -> Row:
 def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, Any]:
     history = [
         {**turn._asdict(), "state": env.domain.dump(turn.state), "call": turn.call and dump_call(turn.call)}
-        for turn in (() if style == "compact" else situation.history)  # that prompt shows none
+        for turn in (() if style in SHORT_STYLES else situation.history)  # those prompts show none
     ]
     return {
         "format": FORMAT,

@@ -110,7 +110,8 @@ def evaluate(
         seed: for sampling, the random baseline and ties.
         best_of: draw this many calls at each state, and propose one of those with the best verdict.
         prefer: which of those: the `majority` call, the `first`, or the best under a reward.
-        prompt: `compact`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and otherwise `compact`.
+        prompt: `compact`, `readings`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and
+            otherwise `compact`.
         thinking: the chat template's `enable_thinking`; by default a run's own.
         constrained: let a local model write only the domain's listed calls; by default as a run trained.
         model: the model's name at an endpoint; by default the only one that it serves.

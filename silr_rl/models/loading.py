@@ -11,6 +11,7 @@ from peft import PeftConfig, PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl.errors import InputError, first_line
+from silr_rl.store.runs import TAILORED
 
 
 def default_device(use_cpu: bool = False) -> torch.device:
@@ -41,21 +42,22 @@ def _has_native_bfloat16(device: torch.device) -> bool:
 
 
 def load_model(
-    source: str, device: torch.device, dtype: str = "auto", *, weights: bool = True, **options: Any
+    source: str, device: torch.device, dtype: str = "auto", *, weights: bool = True, chat: bool = True, **options: Any
 ) -> tuple[Any, Any]:
     """A causal language model and its tokenizer. `options` go to `from_pretrained`.
 
     Without `weights`, none are downloaded or read, and the model has its shapes only.
+    Without `chat`, it needs no chat template.
     """
     with explained(source):
         if Path(source).is_dir() and not Path(source, "config.json").is_file():
             raise ValueError("the folder has no config.json, so it holds no model")
         shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
         tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
-        if not tokenizer.chat_template:
+        if chat and not tokenizer.chat_template:
             raise ValueError("it is not a chat model, since it has no chat template; use an instruction-tuned one")
-        # Some templates refuse a system message; better to learn that before the weights are downloaded.
-        encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
+        if chat:  # some templates refuse a system message; better to learn that before the weights are downloaded
+            encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
         if not weights:
             config = AutoConfig.from_pretrained(source, **shared)
             with torch.device("meta"):
@@ -69,6 +71,8 @@ def load_adapted(adapter: str, device: torch.device, dtype: str = "auto", **opti
     """A PEFT adapter on the base model that it names, for inference."""
     with explained(adapter):
         base = PeftConfig.from_pretrained(adapter).base_model_name_or_path
+        if Path(base).name == TAILORED and (beside := Path(adapter).resolve().with_name(TAILORED)).is_dir():
+            base = str(beside)  # the run may have moved
     model, tokenizer = load_model(base, device, dtype, **options)
     with explained(adapter):
         model = PeftModel.from_pretrained(model, adapter, torch_device=str(device))

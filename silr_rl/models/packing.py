@@ -23,7 +23,7 @@ def fewest_rows(distinct: Sequence[Prompt]) -> int:
     return min(len(distinct), math.ceil(sum(map(len, distinct)) / ROW_TOKENS))
 
 
-def common_length(first: Prompt, second: Prompt) -> int:
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
     differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
 

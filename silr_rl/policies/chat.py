@@ -5,7 +5,7 @@ from typing import Any
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
-from silr_rl.env.prompts import Style, call_message, tool_schemas
+from silr_rl.env.prompts import SHORT_STYLES, Style, call_message, tool_schemas
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError
 from silr_rl.models.drafts import Drafts, continuations, drafts_from
@@ -44,15 +44,19 @@ class Chat:
 
     def decode(self, completions: Sequence[Sequence[int]]) -> list[str]:
         tokenizer, ends = self.model.tokenizer, self.model.end_tokens
-        if self.style == "compact":
+        if self.style in SHORT_STYLES:
             return list(tokenizer.batch_decode(completions, skip_special_tokens=True))
         # Some models mark calls and thoughts with special tokens, so only the end token goes.
         return [tokenizer.decode([token for token in tokens if token not in ends]) for tokens in completions]
 
     def answer(self, call: Call) -> list[int]:
         """The tokens with which this model should make a call."""
-        shorthands = self.env.domain.shorthands if self.style == "compact" else {}
+        shorthands = self.env.domain.shorthands if self.style in SHORT_STYLES else {}
         tokens = self.model.tokens(self._native_text(call) if self.style == "tools" else format_call(call, shorthands))
+        if self.style == "readings" and self.model.tokenizer.unk_token_id in tokens:
+            raise InputError(
+                f"the model has no tokens for {format_call(call, shorthands)}; it was made for other calls"
+            )
         ends = [place for place, token in enumerate(tokens) if token in self.model.end_tokens]
         return tokens[: ends[0] + 1] if ends else [*tokens, self.model.end_tokens[0]]
 

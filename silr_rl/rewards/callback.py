@@ -25,7 +25,7 @@ def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str
 
     A suite named without a split gives its train split, if it has one.
     With `joint`, a completion may hold several calls.
-    `prompt` is `compact`, `json`, or `tools`, which goes with `environment_factory`.
+    `prompt` is `compact`, `readings`, `json`, or `tools`, which goes with `environment_factory`.
     """
     from datasets import Dataset  # slow to import
 

@@ -15,6 +15,7 @@ GROUPS = "groups.jsonl"
 STEPS = "steps.jsonl"
 SAMPLES = "samples.jsonl"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+TAILORED = "base"  # the folder of a model with a suite's own vocabulary, beside its adapters
 NETWORK = "silr_network.json"
 POLICY_SETTINGS = "silr_policy.json"
 COMPARISON = "comparison.json"
@@ -41,6 +42,7 @@ class RunFolder:
     resolved = Entry("resolved_config.json")
     versions = Entry("versions.json")
     summary = Entry("summary.json")
+    base = Entry(TAILORED)
     warm = Entry("warm")
     adapter = Entry("adapter")
     answers = Entry("answers")  # what the final evaluation has done so far; removed once the summary is written

@@ -12,11 +12,11 @@ from peft import get_peft_model
 from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_seed
 
 from silr_rl.errors import InputError, first_line, located, unknown
-from silr_rl.models.loading import load_model, loading_options
 from silr_rl.runtime.processes import Processes
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import check_adapter
 from silr_rl.train.arguments import make_lora_config
+from silr_rl.train.base_model import load_base
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.dev import DevEvaluation
 from silr_rl.train.recorder import Recorder
@@ -25,14 +25,11 @@ from silr_rl.train.tasks.numeric import NumericTask
 from silr_rl.train.trainer import SharedPromptTrainer
 
 
-def load_trainable(config: TrainConfig, args: Any, lora: Any, *, weights: bool = True) -> tuple[Any, Any]:
+def load_trainable(
+    config: TrainConfig, args: Any, lora: Any, run: RunFolder | None = None, *, weights: bool = True
+) -> tuple[Any, Any]:
     """The base model with a fresh adapter, and its tokenizer."""
-    folder = Path(config.model).expanduser()
-    if (folder / "adapter_config.json").is_file() or RunFolder(folder).is_run():
-        raise InputError(f"model: {config.model} holds an adapter or a run; name a full model")
-    # An absolute path, so that the adapter finds its base from any working directory.
-    source = str(folder.resolve()) if folder.is_dir() else config.model
-    model, tokenizer = load_model(source, args.device, config.dtype, weights=weights, **loading_options(config.grpo))
+    model, tokenizer = load_base(config, args, run, weights=weights)
     listed = not isinstance(lora.target_modules, str | None)
     if listed:
         _check_targets(model, lora.target_modules)
@@ -91,7 +88,7 @@ def make_trainer(run: RunFolder, task: Task, args: Any) -> tuple[Any, Recorder]:
 
 
 def _language_trainer(run: RunFolder, task: Task, recorder: Recorder, args: Any) -> SharedPromptTrainer:
-    model, tokenizer = load_trainable(config := task.config, args, make_lora_config(config))
+    model, tokenizer = load_trainable(config := task.config, args, make_lora_config(config), run)
     if config.warm_start.adapter and not run.warm.is_dir():
         with located("warm_start.adapter"):
             check_adapter(model, Path(config.warm_start.adapter).expanduser())

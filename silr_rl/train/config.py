@@ -50,6 +50,7 @@ LATER_DEFAULTS: Mapping[str, Any] = {
     "joint": False,
     "constrained": False,
     "refusal_slope": 0.0,
+    "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
     "dev": {"every": 0, "limit": None, "patience": None},
 }
 
@@ -111,6 +112,13 @@ class Numeric(_Section):
     hidden: list[Annotated[int, Field(ge=1, le=16_384)]] = Field(default=[256, 256], max_length=16)
 
 
+class Readings(_Section):
+    """For `prompt: readings`: how many of the model's layers are kept, and patterns for the features not shown."""
+
+    layers: int | None = Field(default=None, ge=1)
+    skip: list[str] = Field(default=LATER_DEFAULTS["readings"]["skip"], max_length=1_000)
+
+
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
@@ -135,6 +143,7 @@ class TrainConfig(_Section):
     max_proposals: int = Field(default=3, ge=1)
     joint: bool = False
     prompt: Style = "compact"
+    readings: Readings = Readings()
     thinking: bool | None = None
     constrained: bool = False
     share_prompts: bool = True
@@ -210,7 +219,7 @@ class TrainConfig(_Section):
         # A comparison's default folder is named after this record, so a later key stays out unless it is set.
         left_out = {"reward", "numeric", *(LATER_DEFAULTS.keys() - self.changed().keys())}
         if not task_of(dict(self)).uses_language_model:
-            left_out = {"reward", "answers", "prompt", "joint", "constrained", *LANGUAGE_MODEL_KEYS}
+            left_out = {"reward", "answers", "prompt", "readings", "joint", "constrained", *LANGUAGE_MODEL_KEYS}
         return {"format": FORMAT, **self.model_dump(mode="json", exclude=left_out), "reward": reward}
 
 
@@ -219,6 +228,7 @@ _SECTIONS: Mapping[str, type[_Section] | None] = {
     "eval": FinalEvaluation,
     "dev": Dev,
     "numeric": Numeric,
+    "readings": Readings,
     "answers": Answers,
     "grpo": None,
     "lora": None,

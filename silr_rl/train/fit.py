@@ -11,7 +11,8 @@ import torch
 from silr_rl.errors import Stopped
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.adapters import save_adapter
+from silr_rl.train.adapters import save_adapter, save_base
+from silr_rl.train.base_model import load_base
 from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed
 from silr_rl.train.recorder import Recorder
 from silr_rl.train.signals import deferring_signals
@@ -30,6 +31,10 @@ def fit(run: RunFolder, task: Task, trainer: Any, recorder: Recorder) -> None:
     with deferring_signals(recorder.stop), explaining_failed_writes(run, main):
         if main:
             remove_unsealed(run)
+        if main and task.config.prompt == "readings" and not run.base.is_dir():
+            with torch.random.fork_rng([]):
+                model, tokenizer = load_base(task.config, trainer.args)  # anew, since the trainer's holds an adapter
+            save_base(model, tokenizer, run.base)
         if main and not run.warm.is_dir():
             warm_up(task, trainer)
             save_adapter(trainer, run.warm)

@@ -139,7 +139,7 @@ class Task(ABC):
     def models(self, run: RunFolder) -> dict[str, ModelSource]:
         """What a run evaluates of its own, with `trained` among them."""
         paths = {
-            "base": self.config.model,
+            "base": run.base if self.config.prompt == "readings" else self.config.model,
             **({"warm": run.warm} if self.has_warm_start else {}),
             "trained": run.adapter,
         }

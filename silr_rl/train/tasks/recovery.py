@@ -36,7 +36,7 @@ class RecoveryTask(Task):
         *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
         *("credit", "discount", "step_weight", "max_proposals"),
     )
-    keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *episode_keys, "prompt", "joint", "constrained")
+    keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *episode_keys, "prompt", "readings", "joint", "constrained")
     shown: ClassVar[Sequence[str]] = ("stall_guard", "refusal_slope", "credit", "prompt", "joint", "constrained")
     default_rewards = ("geometric", "count", "scalar")
     logs = (GROUPS, STEPS)
@@ -86,6 +86,14 @@ class RecoveryTask(Task):
     def reward_name(reward: Any) -> str:
         return get_reward(reward).name
 
+    @staticmethod
+    def check(config: "TrainConfig") -> None:
+        if config.prompt != "readings":
+            if "readings" in config.changed():
+                raise InputError("readings has no effect without `prompt: readings`")
+        elif config.joint or config.thinking or config.grpo.get("use_vllm"):
+            raise InputError("`prompt: readings` gives a model single calls only, without joint, thinking or vLLM")
+
     def prepare(self, network: Any, tokenizer: Any, args: Any) -> Prompts:
         from silr_rl.models.local import LocalModel  # torch waits for the quick checks
         from silr_rl.policies.chat import Chat
@@ -100,8 +108,10 @@ class RecoveryTask(Task):
     def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         from silr_rl.train.rollouts import Rollouts
 
+        # A tailored model takes so many steps that the samples of them all would fill a gigabyte.
+        log_every = max(int(args.logging_steps), 1) if self.config.prompt == "readings" else 1
         return {
-            "rollouts": Rollouts(self.config, args, self.env, self._model.style, self.reward, recorder),
+            "rollouts": Rollouts(self.config, args, self.env, self._model.style, self.reward, recorder, log_every),
             "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
             "drafts": self._model.drafts(self.suite.start().state),
