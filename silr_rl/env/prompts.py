@@ -1,7 +1,7 @@
 """The prompt styles. The warm start, GRPO and evaluation all build their messages here."""
 
 import json
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any, Literal
@@ -31,19 +31,24 @@ def default_max_tokens(style: Style, thinking: bool | None, joint: bool = False)
     return 1024 if thinking else (16 if style in SHORT_STYLES else 96) * (4 if joint else 1)
 
 
-def build_prompt(domain: Domain[Any], situation: Situation, style: Style = "compact", joint: bool = False) -> Messages:
+def build_prompts(domain: Domain[Any], situations: Sequence[Situation], style: Style, joint: bool) -> list[Messages]:
     """Only a call that the domain accepted is ever repeated, so a model cannot write its own text into its prompt."""
     if style not in SHORT_STYLES:
-        return _conversation(domain, situation, style == "tools", joint)
-    state, violations = situation.state, situation.violations
-    lines = [
-        domain.describe(state, violations)
+        return [_conversation(domain, here, style == "tools", joint) for here in situations]
+    states, violations = [here.state for here in situations], [here.violations for here in situations]
+    screens = (
+        map(domain.describe, states, violations)
         if style == "compact"
-        else show_readings(domain.features([state], [violations])[0])
-    ]
-    lines += [_feedback(domain, step) for step in situation.refusals]
+        else map(show_readings, domain.features(states, violations))
+    )
     system = domain.instructions + " Or join several calls with ; to make them at once." * joint
-    return [{"role": "system", "content": system}, {"role": "user", "content": "\n".join(lines)}]
+    return [
+        [
+            {"role": "system", "content": system},
+            {"role": "user", "content": "\n".join([screen, *(_feedback(domain, step) for step in here.refusals)])},
+        ]
+        for here, screen in zip(situations, screens, strict=True)
+    ]
 
 
 def tool_schemas(domain: Domain[Any]) -> list[dict[str, Any]]:

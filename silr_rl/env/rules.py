@@ -9,7 +9,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, Turn
 from silr_rl.domains.suites import Suite
 from silr_rl.env.parsing import parse_call
-from silr_rl.env.prompts import Style, build_prompt
+from silr_rl.env.prompts import Style, build_prompts
 from silr_rl.errors import require_positive
 from silr_rl.models.requests import Messages
 from silr_rl.runtime.collector import collector_paused
@@ -120,7 +120,10 @@ class Env:
         return parse_call(text, self.domain.shorthands, self.rules.joint)
 
     def prompt(self, situation: Situation, style: Style = "compact") -> Messages:
-        return build_prompt(self.domain, situation, style, self.rules.joint)
+        return self.prompts([situation], style)[0]
+
+    def prompts(self, situations: Sequence[Situation], style: Style) -> list[Messages]:
+        return build_prompts(self.domain, situations, style, self.rules.joint)
 
 
 def step_each(placed: Sequence[tuple[Env, Situation]], texts: Sequence[str]) -> list[Transition]:

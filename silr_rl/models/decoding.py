@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from transformers import GenerationConfig, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
@@ -72,8 +73,8 @@ def complete(
             # Equal prompts share a node, and may yet differ in what is legal.
             keys = {i: (node, tuple(_allowed(sampling, i, completions[i]))) for i, node in tips.items()}
             rows = {key: row for row, key in enumerate(dict.fromkeys(keys.values()))}
-            at_hand = _only(logits[[places[node] for node, _ in rows]], [allowed for _, allowed in rows])
-            tokens = _choose(at_hand, [rows[key] for key in keys.values()], sampling, generator)
+            at_hand, allowed = logits[[places[node] for node, _ in rows]], [allowed for _, allowed in rows]
+            tokens = _choose_among(at_hand, allowed, [rows[key] for key in keys.values()], sampling, generator)
             for (index, node), token in zip(list(tips.items()), tokens, strict=True):
                 done, new = completions[index], [token]
                 while len(forced := _allowed(sampling, index, done + new)) == 1:  # it needs no logits
@@ -99,15 +100,23 @@ def _allowed(sampling: Sampling, index: int, completion: Sequence[int]) -> Seque
     return sampling.legal[index].get(tuple(completion), ()) if sampling.legal else ()
 
 
-def _only(logits: torch.Tensor, allowed: Sequence[Sequence[int]]) -> torch.Tensor:
-    """A row with no allowed token is left as it is."""
+def _choose_among(
+    logits: torch.Tensor,
+    allowed: Sequence[Sequence[int]],
+    rows: list[int],
+    sampling: Sampling,
+    generator: torch.Generator | None,
+) -> list[int]:
+    """`_choose`, with only the `allowed` tokens of each row. A row that has none is free."""
     if not any(allowed):
-        return logits
-    kept = torch.full_like(logits, -torch.inf)
+        return _choose(logits, rows, sampling, generator)
+    legal = np.zeros(logits.shape, dtype=bool)
     for row, tokens in enumerate(allowed):
-        columns = list(tokens) or slice(None)
-        kept[row, columns] = logits[row, columns]
-    return kept
+        legal[row, list(tokens) or slice(None)] = True
+    [columns] = legal.any(axis=0).nonzero()  # a draw takes time for every column
+    banned = torch.from_numpy(~legal[:, columns]).to(logits.device)
+    drawn = _choose(logits[:, columns].masked_fill(banned, -torch.inf), rows, sampling, generator)
+    return list(columns[drawn].tolist())
 
 
 def _add_drafts(forest: Forest, texts: dict[Node, tuple[int, ...]], sampling: Sampling) -> dict[tuple[Node, int], Node]:
@@ -132,9 +141,9 @@ def generate_unshared(
 
     def force_choice(so_far: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         rows = list(range(len(logits)))
-        logits = _only(logits, [_allowed(sampling, row, done) for row, done in enumerate(so_far[:, width:].tolist())])
+        allowed = [_allowed(sampling, row, done) for row, done in enumerate(so_far[:, width:].tolist())]
         forced = torch.full_like(logits, -torch.inf)
-        forced[rows, _choose(logits, rows, sampling, generator)] = 0.0
+        forced[rows, _choose_among(logits, allowed, rows, sampling, generator)] = 0.0
         return forced
 
     config = GenerationConfig(

@@ -8,6 +8,8 @@ Prompt = tuple[int, ...]
 # Attention costs the square of a row's length, which at about this length outweighs sharing more between prompts.
 ROW_TOKENS = 768
 _ROW_COUNTS_TRIED = 4
+# Prompts that would share less than this are better off with a short row each.
+_WORTH_PACKING = 1.15
 
 
 def pack(known: Mapping[Prompt, int]) -> list[list[Prompt]]:
@@ -16,7 +18,10 @@ def pack(known: Mapping[Prompt, int]) -> list[list[Prompt]]:
     fewest = fewest_rows(prompts)
     counts = range(fewest, min(len(prompts), 2 * fewest) + 1)[:_ROW_COUNTS_TRIED]
     layouts = [rows for count in counts for rows in (_neighbours(prompts, count), _balanced(prompts, count, known))]
-    return min(layouts, key=lambda rows: len(rows) * max(_new_tokens(row, known) for row in rows))
+    costs = [len(rows) * max(_new_tokens(row, known) for row in rows) for rows in layouts]
+    if len(prompts) * max(map(len, prompts)) <= _WORTH_PACKING * min(costs):
+        return [[prompt] for prompt in prompts]
+    return layouts[costs.index(min(costs))]
 
 
 def fewest_rows(distinct: Sequence[Prompt]) -> int:

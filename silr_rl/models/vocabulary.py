@@ -1,12 +1,11 @@
 """A vocabulary made for one suite: a token for each line that a prompt can have, and two for each call."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 PAD, UNKNOWN, ASK, END = SPECIAL = ("<|pad|>", "<|unknown|>", "<|call|>", "<|end|>")
@@ -14,9 +13,7 @@ PAD, UNKNOWN, ASK, END = SPECIAL = ("<|pad|>", "<|unknown|>", "<|call|>", "<|end
 _TEMPLATE = (
     "{% for message in messages %}"
     "{% if message['role'] == 'assistant' %}ASK{{ message['content'] }}END"
-    "{% elif message['role'] == 'user' %}"
-    "{% for line in message['content'].split('\\n') if line.rpartition(' ')[0] in NAMES %}"
-    "{{ line ~ '\\n' }}{% endfor %}"
+    "{% elif message['role'] == 'user' %}{{ message['content'] ~ '\\n' }}"
     "{% endif %}{% endfor %}{% if add_generation_prompt %}ASK{% endif %}"
 )
 
@@ -41,18 +38,19 @@ class Vocabulary:
 
 
 def make_tokenizer(vocabulary: Vocabulary) -> Any:
-    """Its chat template leaves out whatever has no token: the instructions, and the lines of other features."""
+    """It leaves out whatever has no token: the instructions, and the lines that are not those of its features."""
     words = Tokenizer(models.WordLevel({token: place for place, token in enumerate(vocabulary.tokens)}, UNKNOWN))
     openings = map(re.escape, sorted(vocabulary.openings, key=len, reverse=True))
     words.pre_tokenizer = pre_tokenizers.Split(Regex(rf"[^\n]*\n|^(?:{'|'.join(openings)})"), "isolated")
     words.decoder = decoders.Fuse()
-    names = json.dumps([*vocabulary.readings], ensure_ascii=False)
+    names = "|".join(map(re.escape, vocabulary.readings))
+    words.normalizer = normalizers.Replace(Regex(rf"^(?!(?:{names}) [^ \n]+\n)[^\n]*\n"), "")
     return PreTrainedTokenizerFast(
         tokenizer_object=words,
         pad_token=PAD,
         unk_token=UNKNOWN,
         eos_token=END,
         extra_special_tokens=[ASK],
-        chat_template=_TEMPLATE.replace("ASK", ASK).replace("END", END).replace("NAMES", names),
+        chat_template=_TEMPLATE.replace("ASK", ASK).replace("END", END),
         padding_side="left",
     )

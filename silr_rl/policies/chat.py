@@ -38,7 +38,7 @@ class Chat:
     def encode(self, situations: Sequence[Situation]) -> list[list[int]]:
         distinct = {id(here): here for here in situations}  # a group asks many times about one
         advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
-        prompts = [self.env.prompt(here, self.style) for here in distinct.values()]
+        prompts = self.env.prompts([*distinct.values()], self.style)
         encoded = dict(zip(distinct, self.model.encode(prompts, self.max_tokens, advice, **self._tools), strict=True))
         return [encoded[id(here)] for here in situations]
 
@@ -62,7 +62,11 @@ class Chat:
 
     def legal(self, situations: Sequence[Situation]) -> list[Drafts]:
         """For `Sampling.legal`."""
-        return [self._listed_calls(here.state) for here in situations] if self.constrained else []
+        if not self.constrained:
+            return []
+        distinct = {id(here): here.state for here in situations}
+        listed = {key: self._listed_calls(state) for key, state in distinct.items()}
+        return [listed[id(here)] for here in situations]
 
     def _listed_calls(self, state: Hashable) -> Drafts:
         listed = self.env.domain.calls(state)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.suites import Suite
+from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
@@ -20,9 +20,8 @@ from silr_rl.models.packing import common_length
 from silr_rl.models.tailoring import tailor
 from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
 from silr_rl.policies.baselines import random_call
-from silr_rl.store.runs import RunFolder
+from silr_rl.store.runs import TAILORED, RunFolder
 from silr_rl.train.config import Readings, TrainConfig
-from silr_rl.train.tasks.recovery import load_suites
 from silr_rl.verifier import get_gate
 
 MAX_READINGS = 1_000
@@ -31,22 +30,28 @@ _LEAST_DEVIATION = 0.2  # or the rounding of a feature that hardly moves would b
 
 
 def load_base(config: TrainConfig, args: Any, run: RunFolder | None = None, *, weights: bool = True) -> tuple[Any, Any]:
-    """The model and its tokenizer. A `run` that has stored its tailored model goes on with that."""
+    """The model and its tokenizer. A tailored model that is stored with the run or its warm start is used again."""
     folder, tailored = Path(config.model).expanduser(), config.prompt == "readings"
     if (folder / "adapter_config.json").is_file() or RunFolder(folder).is_run():
         raise InputError(f"model: {config.model} holds an adapter or a run; name a full model")
     # An absolute path, so that the adapter finds its base from any working directory.
     source, options = str(folder.resolve()) if folder.is_dir() else config.model, loading_options(config.grpo)
-    if tailored and run and run.base.is_dir():
-        return load_model(str(run.base.resolve()), args.device, config.dtype, **options)
-    model, tokenizer = load_model(source, args.device, config.dtype, weights=weights, chat=not tailored, **options)
     if not tailored:
-        return model, tokenizer
-    vocabulary = vocabulary_of(load_suites(config)[0], config.readings.skip)
-    tailor(model, vocabulary, config.readings.layers)
+        return load_model(source, args.device, config.dtype, weights=weights, **options)
+    start = config.warm_start.adapter
+    places = [run and run.base, start and Path(start).expanduser().resolve().with_name(TAILORED)]
+    if stored := next((place for place in places if place and place.is_dir()), None):
+        model, tokenizer = load_model(str(stored), args.device, config.dtype, weights=weights, **options)
+    else:
+        model, _ = load_model(source, args.device, config.dtype, weights=weights, chat=False, **options)
+        vocabulary = vocabulary_of(
+            load_suite(config.suite, default_split="train", backend=config.backend), config.readings.skip
+        )
+        tailor(model, vocabulary, config.readings.layers)
+        tokenizer = make_tokenizer(vocabulary)
     if run:
         model.name_or_path = str(run.base.resolve())
-    return model, make_tokenizer(vocabulary)
+    return model, tokenizer
 
 
 def vocabulary_of(suite: Suite, skip: Sequence[str]) -> Vocabulary:

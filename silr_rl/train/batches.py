@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from trl.trainer.utils import pad
 
 
 class Sample(NamedTuple):
@@ -51,14 +51,13 @@ def loss_inputs(batch: Batch, parts: int, most: int, pad_token: int, multiple: i
         rows += [(samples[place], batch.advantages[place]) for place in part]
         rows += [(Sample(samples[part[0]].prompt, []), 0.0)] * (size - len(part))
 
-    def padded(lists: Sequence[Sequence[Any]], filler: Any, side: str = "right") -> Any:
-        kind = torch.float32 if isinstance(filler, float) else torch.long
-        return pad([torch.tensor(values, dtype=kind) for values in lists], filler, side, multiple)
+    def padded(lists: Sequence[Sequence[Any]], filler: Any, left: bool = False) -> torch.Tensor:
+        return _table(lists, filler, left, multiple or 1)
 
     prompts, completions = [sample.prompt for sample, _ in rows], [sample.completion for sample, _ in rows]
     inputs = {
-        "prompt_ids": padded(prompts, pad_token, "left"),
-        "prompt_mask": padded([[1] * len(prompt) for prompt in prompts], 0, "left"),
+        "prompt_ids": padded(prompts, pad_token, left=True),
+        "prompt_mask": padded([[1] * len(prompt) for prompt in prompts], 0, left=True),
         "completion_ids": padded(completions, pad_token),
         "completion_mask": padded([[1] * len(completion) for completion in completions], 0),
         "advantages": torch.tensor([advantage for _, advantage in rows]),
@@ -67,6 +66,16 @@ def loss_inputs(batch: Batch, parts: int, most: int, pad_token: int, multiple: i
         log_probs = [[math.nan if value is None else value for value in s.log_probs or ()] for s, _ in rows]
         inputs["sampling_per_token_logps"] = padded(log_probs, 0.0)
     if samples[0].support is not None:
-        among = [pad([*map(torch.tensor, sample.support or [[-1]])], -1) for sample, _ in rows]
-        inputs["sampling_mask"] = pad(among, -1, "right", multiple)
+        kinds: dict[tuple[int, ...], int] = {(): 0}  # the samples draw among few different sets of tokens
+        places = [[kinds.setdefault(tuple(among), len(kinds)) for among in s.support or ()] for s, _ in rows]
+        inputs["sampling_mask"] = _table(list(kinds), -1)[padded(places, 0)]
     return inputs
+
+
+def _table(lists: Sequence[Sequence[Any]], filler: Any, left: bool = False, multiple: int = 1) -> torch.Tensor:
+    """What TRL's `pad` gives, without a tensor for each row."""
+    lengths = np.array([len(values) for values in lists])
+    filled = np.arange(math.ceil(lengths.max() / multiple) * multiple) < lengths[:, None]
+    table = np.full(filled.shape, filler, np.float32 if isinstance(filler, float) else np.int64)
+    table[filled[:, ::-1] if left else filled] = np.fromiter(chain.from_iterable(lists), table.dtype)
+    return torch.from_numpy(table)

@@ -5,6 +5,7 @@ Every override of a private GRPOTrainer method is here. They fit the pinned TRL 
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -243,7 +244,7 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
             return log_probs, entropies if self._explores or entropies is None else entropies.detach(), *rest
         real = attention_mask.bool()
         prompts, completions = (
-            [row[keep].tolist() for row, keep in zip(input_ids[:, part].cpu(), real[:, part].cpu(), strict=True)]
+            [*map(list, map(compress, input_ids[:, part].tolist(), real[:, part].tolist()))]
             for part in (slice(-logits_to_keep), slice(-logits_to_keep, None))
         )
         size, known = batch_size or len(prompts), None

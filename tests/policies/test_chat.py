@@ -6,7 +6,6 @@ import pytest
 
 from silr_rl import InputError, dry_run, evaluate, load_config, run_training
 from silr_rl.env.parsing import parse_call
-from silr_rl.env.prompts import build_prompt
 from silr_rl.env.rows import dump_situation, load_situations
 from silr_rl.env.rules import Env, Rules
 from silr_rl.models.local import LocalModel
@@ -34,7 +33,7 @@ def chat_of(family, joint=False, **options):
 
 
 def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_words(later):
-    messages = build_prompt(domain, later, "tools")
+    messages = Env(domain).prompt(later, "tools")
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "tool"]
     assert messages[2]["tool_calls"][0]["function"]["arguments"] == {"device": 4, "p_mw": 10}
     assert "now 40" in messages[1]["content"]
@@ -42,7 +41,7 @@ def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_word
     assert messages[5]["content"].startswith("Refused: it would")
     assert "evil" not in json.dumps(messages)
     assert (
-        build_prompt(domain, load_situations(domain, [dump_situation(Env(domain), later, "tools")])[0], "tools")
+        Env(domain).prompt(load_situations(domain, [dump_situation(Env(domain), later, "tools")])[0], "tools")
         == messages
     )
 

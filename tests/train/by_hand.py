@@ -7,7 +7,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl import get_reward, load_suite
-from silr_rl.env.prompts import build_prompt
+from silr_rl.env.rules import Env
 from tests.support import play, read_lines
 
 # With plain gradient descent at this rate, the change in the weights is the gradient.
@@ -76,7 +76,7 @@ def check_step(run, base, credit, sampled):
         ]
         torch.testing.assert_close([turn["advantage"] for _, _, turn in rows], [float(value) for value in expected])
         for (domain, proposal, _), advantage in zip(rows, expected, strict=True):
-            messages = build_prompt(domain, proposal.situation)
+            messages = Env(domain).prompt(proposal.situation)
             prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
             drawn = sampled[tuple(prompt)]
             answer = next(ids for ids in drawn if tokenizer.decode(ids, skip_special_tokens=True) == proposal.text)

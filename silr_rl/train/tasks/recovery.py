@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, load_suite, suite_digest
-from silr_rl.env.rows import dataset_row
+from silr_rl.env.rows import state_row
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
 from silr_rl.eval.evaluation import evaluate_loaded
@@ -102,8 +102,8 @@ class RecoveryTask(Task):
         model = LocalModel(network, tokenizer, template_options(self.config.record(), style))
         self._model = chat = Chat(model, self.env, style, args.max_completion_length, self.config.constrained)
         chat.legal(starts)
-        rows = [dataset_row(self.env, start, chat.style) for start in starts]
-        return Prompts(rows, chat.encode(starts), chat.style, chat.render(rows[0]["prompt"]))
+        rows, tokens = [state_row(self.env, start, chat.style) for start in starts], chat.encode(starts)
+        return Prompts(rows, tokens, chat.style, tokenizer.decode(tokens[0]))
 
     def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         from silr_rl.train.rollouts import Rollouts
