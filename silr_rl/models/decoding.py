@@ -113,7 +113,7 @@ def _choose_among(
     legal = np.zeros(logits.shape, dtype=bool)
     for row, tokens in enumerate(allowed):
         legal[row, list(tokens) or slice(None)] = True
-    [columns] = legal.any(axis=0).nonzero()  # a draw takes time for every column
+    columns = np.flatnonzero(legal.any(axis=0))  # a draw takes time for every column
     banned = torch.from_numpy(~legal[:, columns]).to(logits.device)
     drawn = _choose(logits[:, columns].masked_fill(banned, -torch.inf), rows, sampling, generator)
     return list(columns[drawn].tolist())

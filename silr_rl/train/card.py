@@ -11,6 +11,11 @@ from silr_rl.errors import printable
 from silr_rl.store.schemas import RunSummary
 from silr_rl.train.tasks import task_of
 
+_TAILORED = (
+    "Its base is not the named model as published, but layers of it under a vocabulary that was made for these"
+    " scenarios. It reads no other text."
+)
+
 
 def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | None, *, merged: bool) -> str:
     """`revision` is the base model's hub commit, and None if it came from a folder."""
@@ -18,8 +23,9 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
     measures, suite, trained = task.measures, PurePath(summary["eval_suite"]).name, summary["ungated"]["trained"]
     metric = {"name": measures.heading.lower(), "type": measures.rate, "value": trained[measures.rate]}
     result = {"task": {"type": "text-generation"}, "dataset": {"name": suite, "type": "silr_rl"}, "metrics": [metric]}
+    tailored = config.get("prompt") == "readings"
     metadata = {
-        **({"base_model": base} if revision else {}),
+        **({"base_model": base} if revision and (merged or not tailored) else {}),  # or the hub would load it on that
         "library_name": "transformers" if merged else "peft",
         "pipeline_tag": "text-generation",
         "tags": ["silr_rl", "grpo", "lora"],
@@ -38,6 +44,7 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n",
         f"# {_plain(PurePath(base).name)}, trained with silr_rl\n",
         f"{'A model with a merged' if merged else 'A'} LoRA adapter, trained by GRPO {measures.purpose}.\n",
+        *([_TAILORED + ("\n" if merged else " The adapter needs the run's `base` folder beside it.\n")] * tailored),
         "| setting | value |\n|---|---|",
         *(f"| {name} | {_plain(value)} |" for name, value in settings.items()),
         "\n## Results\n",

@@ -1,10 +1,13 @@
 """A batch from our rollouts against the one that TRL makes with the reward callback."""
 
+import json
+
 import pytest
 import torch
 from transformers import set_seed
 
 from silr_rl import load_config, reward_func
+from silr_rl.env.rows import dataset_row, load_situations
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import load_adapter
 from silr_rl.train.arguments import make_grpo_config
@@ -31,6 +34,8 @@ def test_the_loss_gets_the_same_tensors_and_the_log_the_same_metrics(quick, fini
     load_adapter(trainer.model, finished_run / "warm")
     trainer.model.train()
     rows = next(iter(trainer.get_train_dataloader()))
+    starts = load_situations(task.env.domain, [json.loads(row["state"]) for row in rows])
+    rows = [dataset_row(task.env, start) for start in starts]  # with the prompts that TRL wants
 
     def batch():
         set_seed(0)

@@ -103,7 +103,11 @@ class RecoveryTask(Task):
         self._model = chat = Chat(model, self.env, style, args.max_completion_length, self.config.constrained)
         chat.legal(starts)
         rows, tokens = [state_row(self.env, start, chat.style) for start in starts], chat.encode(starts)
-        return Prompts(rows, tokens, chat.style, tokenizer.decode(tokens[0]))
+        # A tailored tokenizer drops lines, so only its tokens say what the model reads.
+        first = (
+            tokenizer.decode(tokens[0]) if style == "readings" else chat.render(self.env.prompt(starts[0], chat.style))
+        )
+        return Prompts(rows, tokens, chat.style, first)
 
     def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         from silr_rl.train.rollouts import Rollouts
