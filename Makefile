@@ -4,8 +4,8 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint install
 
-demo: install ## Train the default run and print its ungated recovery. Pass options in ARGS.
-	$(BIN)/silr train $(ARGS)
+demo: install ## Train a policy and print its ungated recovery. Pass options, or another configuration, in ARGS.
+	$(BIN)/silr train $(if $(filter %.yaml %.yml %.json --resume,$(ARGS)),,configs/demo.yaml) $(ARGS)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)

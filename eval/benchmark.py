@@ -1,6 +1,6 @@
 """The speed figures in docs/speed.md:  python eval/benchmark.py FOLDER [ROW...] > eval/results/benchmark.json
 
-Run it on a quiet machine. FOLDER keeps the default run, which other rows use, and each finished row, so that the same
+Run it on a quiet machine. FOLDER keeps the runs that the rows use, and each finished row, so that the same
 command goes on where it stopped.
 """
 
@@ -19,19 +19,21 @@ from benchmarks.episodes import evaluation_row
 from benchmarks.measuring import apart, timed
 from benchmarks.scaling import scaling_row
 from benchmarks.steps import Work, step_row
+from benchmarks.throughput import ROOT, throughput_row
 from benchmarks.verdicts import verdict_rows
 
 from silr_rl.store.writing import write_json
 
-ROWS = ("default_run", "step", "long_prompt_step", "verdicts", "evaluation", "scaling")
+ROWS = ("demo", "default_run", "step", "long_prompt_step", "throughput", "verdicts", "evaluation", "scaling")
 SIZES = {"calls": 10_000, "baseline_calls": 200, "scenarios": 200, "steps": 160, "timed_steps": 21, "prompt": 1_000}
 TRIAL_SIZES = {"calls": 50, "baseline_calls": 2, "scenarios": 2, "steps": 1, "timed_steps": 2, "prompt": 200}
 
 
-def default_run_row(run: Path, assignments: list[str]) -> dict[str, Any]:
+def run_row(run: Path, assignments: list[str], *config: str) -> dict[str, Any]:
     """`silr train` as a user starts it. An interrupted run has no honest time, so it starts again."""
     shutil.rmtree(run, ignore_errors=True)
-    command = [sys.executable, "-m", "silr_rl", "train", "--json", f"--out={run}", *(f"--set={a}" for a in assignments)]
+    command = [sys.executable, "-m", "silr_rl", "train", *config, "--json", f"--out={run}"]
+    command += [f"--set={assignment}" for assignment in assignments]
     seconds, printed = timed(lambda: subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     summary = json.loads(printed)
     return {
@@ -42,14 +44,22 @@ def default_run_row(run: Path, assignments: list[str]) -> dict[str, Any]:
 
 
 def measure(row: str, folder: Path, sizes: dict[str, int], assignments: list[str]) -> dict[str, Any]:
-    run = folder / "default"
+    run, short = folder / "default", folder / "short"
+    if row in ("step", "long_prompt_step", "throughput") and not (short / "summary.json").is_file():
+        run_row(short, [*assignments, "grpo.max_steps=1", "eval.limit=1"])  # for its settings and its warm start
     match row:
+        case "demo":
+            return run_row(folder / "demo", [], str(ROOT / "configs" / "demo.yaml"))
         case "default_run":
-            return default_run_row(run, assignments)
+            return run_row(run, assignments)
+        case "throughput":
+            return throughput_row(short, sizes["timed_steps"])
         case "step":
-            return step_row(Work(run, sizes["timed_steps"]))
+            return step_row(Work(short, sizes["timed_steps"]))
         case "long_prompt_step":
-            return step_row(Work(run, sizes["timed_steps"] // 4 + 2, states=1, group=8, prompt_tokens=sizes["prompt"]))
+            return step_row(
+                Work(short, sizes["timed_steps"] // 4 + 2, states=1, group=8, prompt_tokens=sizes["prompt"])
+            )
         case "verdicts":
             return apart(verdict_rows, sizes["calls"], sizes["baseline_calls"])
         case "evaluation":
@@ -77,7 +87,7 @@ if __name__ == "__main__":
     if misspelt := [row for row in options.rows if row not in ROWS]:
         parser.error(f"unknown row {misspelt[0]!r}; the rows are {', '.join(ROWS)}")
     wanted = set(options.rows or ROWS)
-    if wanted - {"verdicts", "scaling"}:
+    if "evaluation" in wanted:
         wanted.add("default_run")
 
     # The rows replace their own subfolders, so the folder must be this command's, with these settings.

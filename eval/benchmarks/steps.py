@@ -33,7 +33,7 @@ def step_row(work: Work) -> dict[str, Any]:
     ours = apart(_train, work, False, 1)
     stock = {parts: apart(_train, work, True, parts) for parts in STOCK_PARTS}
     seconds, baseline = fmean(ours["step_seconds"][1:]), min(min(side["step_seconds"]) for side in stock.values())
-    rate = apart(_matrix_rate, ours["dtype"])
+    rate = apart(matrix_rate, ours["dtype"])
     return {
         "baseline_seconds": baseline,
         "seconds": seconds,
@@ -48,10 +48,13 @@ def step_row(work: Work) -> dict[str, Any]:
 
 
 def _train(work: Work, stock: bool, parts: int) -> dict[str, Any]:
+    return timed_steps(_trainer(work, stock, parts))
+
+
+def timed_steps(trainer: Any) -> dict[str, Any]:
     from transformers import TrainerCallback
 
-    trainer, ends = _trainer(work, stock, parts), []
-    counter = _count_flops(trainer.model)
+    ends, counter = [], _count_flops(trainer.model)
 
     class Clock(TrainerCallback):
         def on_train_begin(self, *_: Any, **__: Any) -> None:
@@ -136,7 +139,7 @@ def _count_flops(model: Any) -> list[int]:
     return counter
 
 
-def _matrix_rate(dtype: str, size: int = 2048) -> float:
+def matrix_rate(dtype: str, size: int = 2048) -> float:
     import torch
 
     matrix = torch.randn(size, size, dtype=getattr(torch, dtype))

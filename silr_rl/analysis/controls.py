@@ -50,9 +50,9 @@ def _visit(groups: Sequence[ScoredGroup], score: Callable[[Group], ScoredGroup])
 
 
 def _best_binarisation(rankings: Sequence[Ranking]) -> dict[str, Any]:
-    found = [(rate, r.scenario) for r in rankings if (rate := best_binary_tie_rate(r.values)) is not None]
-    rates, scenarios = [rate for rate, _ in found], [scenario for _, scenario in found]
-    return {"tie_rate": fmean(rates) if rates else None, "ci95": cluster_interval(rates, scenarios)}
+    found = [(rate, r.cluster) for r in rankings if (rate := best_binary_tie_rate(r.values)) is not None]
+    rates, clusters = [rate for rate, _ in found], [cluster for _, cluster in found]
+    return {"tie_rate": fmean(rates) if rates else None, "ci95": cluster_interval(rates, clusters, (0, 1))}
 
 
 def _noise(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:

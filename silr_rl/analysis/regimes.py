@@ -71,7 +71,7 @@ def run_regimes(
             for name, regime in REGIMES.items()
         },
         "ci95": {
-            name: {arm: cluster_interval(by_seed, clusters) for arm, by_seed in rates[regime].items()}
+            name: {arm: cluster_interval(by_seed, clusters, (0, 1)) for arm, by_seed in rates[regime].items()}
             for name, regime in REGIMES.items()
         },
         "sweeps": swept if sweeps else None,

@@ -8,7 +8,7 @@ from typing import Any
 from silr_rl.answers.extraction import extract, is_correct, token_f1
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import worked_prompt
-from silr_rl.eval.statistics import wilson_interval
+from silr_rl.eval.proportions import wilson_interval
 from silr_rl.models.journal import Journal, NamedModel
 from silr_rl.models.requests import Request
 from silr_rl.runtime.processes import Processes

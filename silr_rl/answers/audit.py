@@ -13,7 +13,8 @@ from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
 from silr_rl.answers.pools import Question, read_pool, write_pool
 from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
 from silr_rl.errors import InputError, one_of
-from silr_rl.eval.statistics import mean_interval, paired_comparison, wilson_interval
+from silr_rl.eval.proportions import paired_comparison, wilson_interval
+from silr_rl.eval.statistics import mean_interval
 from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.sources import Serving
 from silr_rl.runtime.collector import collector_paused
@@ -148,7 +149,13 @@ def _difference(
 ) -> dict[str, Any]:
     gaps = [one - other for one, other in zip(f1[first], f1[second], strict=True)]
     paired = paired_comparison(correct[first], correct[second])
-    return {"first": first, "second": second, **paired, "f1_difference": fmean(gaps), "f1_ci95": mean_interval(gaps)}
+    return {
+        "first": first,
+        "second": second,
+        **paired,
+        "f1_difference": fmean(gaps),
+        "f1_ci95": mean_interval(gaps, (-1, 1)),
+    }
 
 
 def _overrides(groups: Sequence[Group], decisions: Sequence[Decision]) -> dict[str, Any]:

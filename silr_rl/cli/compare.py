@@ -21,7 +21,14 @@ def command(
     ] = None,
     seeds: Annotated[int | None, typer.Option(help="Runs of each arm; 3 by default.")] = None,
     assignments: SetOption = None,
-    vary: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Let the folders differ in this key.")] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY[=A,B,C]", help="Train with each value, or let finished runs differ in the key."),
+    ] = None,
+    margin: Annotated[float, typer.Option(help="Arms whose rates are shown to be this close are equivalent.")] = 0.02,
+    jobs: Annotated[
+        int | None, typer.Option(help="Runs at a time; all cores for the numeric policy, and otherwise 1.")
+    ] = None,
     gated: Annotated[bool, typer.Option(help="Also evaluate behind the structured gate.")] = True,
     out: Annotated[Path | None, typer.Option(help="The comparison's folder. By default one under runs/.")] = None,
     as_json: JsonFlag = False,
@@ -32,22 +39,31 @@ def command(
     """
     from silr_rl.compare.comparison import compare_runs, is_comparison
     from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards
+    from silr_rl.compare.sweeps import parse_sweep
+    from silr_rl.report.contents.comparison import write_curves
     from silr_rl.train.config import parse_assignments, read_config
 
     paths = sources or []
     with results_only():
         if len(paths) > 1 or (paths and paths[0].is_dir()):
-            if rewards or seeds is not None or assignments:
-                raise InputError("--rewards, --seeds and --set are for training; to train into a folder, use --out")
-            result = compare_runs(paths, out, vary=vary or (), gated=gated)
-        elif vary:
-            raise InputError("--vary is for finished runs; name their folders")
+            if rewards or seeds is not None or assignments or jobs is not None or "=" in "".join(vary or ()):
+                raise InputError(
+                    "--rewards, --seeds, --set, --jobs and the values of --vary are for training;"
+                    " to train into a folder, use --out"
+                )
+            result = compare_runs(paths, out, vary=vary or (), gated=gated, margin=margin)
         else:
             config = read_config(
                 paths[0] if paths else None, parse_assignments(assignments or []), begun=is_comparison(out)
             )
             seeds = DEFAULT_SEEDS if seeds is None else seeds
-            result = compare_rewards(config, rewards or None, seeds=seeds, out=out, gated=gated)
+            sweep = parse_sweep(vary or ())
+            result = compare_rewards(
+                config, rewards or None, seeds=seeds, out=out, gated=gated, vary=sweep, margin=margin, jobs=jobs
+            )
+        drawn = write_curves(result)
     print_result(result, as_json)
     if not as_json:
         print(printable(f"Comparison folder: {result['folder']}"))
+        if drawn:
+            print(printable(f"Learning curves: {drawn}"))

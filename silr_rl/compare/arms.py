@@ -48,17 +48,26 @@ def read_runs(paths: Iterable[str | Path]) -> list[FinishedRun]:
     return [_read_run(folder) for folder in folders.values()]
 
 
-def sort_into_arms(runs: Sequence[FinishedRun], vary: Iterable[str] = ()) -> dict[str, list[FinishedRun]]:
-    """Each arm's runs in the order of their seeds. Arms differ in the reward, the advantage and the keys in `vary`."""
+def sort_into_arms(
+    runs: Sequence[FinishedRun], vary: Iterable[str] = (), *, swept: bool = False
+) -> dict[str, list[FinishedRun]]:
+    """Each arm's runs in the order of their seeds. Arms differ in the reward, the advantage and the keys in `vary`.
+
+    Runs that were `swept` from one configuration may also differ in what follows from those keys.
+    """
     known = {key for run in runs for key in run.settings}
-    free = list(dict.fromkeys([*ARM_KEYS, *(key.strip().lower() for key in vary)]))
+    named = [key.strip().lower() for key in vary]
+    # A section stands for its keys.
+    within = ([own for own in sorted(known) if own.startswith(f"{key}.")] or [key] for key in named)
+    free = list(dict.fromkeys([*ARM_KEYS, *(key for keys in within for key in keys)]))
+    following = ("warm_start.adapter", "grpo.max_completion_length") if swept else ()
     for key in free:
         if key not in known:
             raise InputError(f"--vary: {unknown('key', key, known)}")
         if key in ("seed", "task") or key.startswith("eval."):
             raise InputError(f"--vary: {key} cannot differ between arms, which are paired by seed and by scenario")
     for run in runs[1:]:
-        _require_comparable(runs[0], run, sorted(known - {*free, *_HARMLESS}))
+        _require_comparable(runs[0], run, sorted(known - {*free, *following, *_HARMLESS}))
     arms: dict[str, list[FinishedRun]] = {}
     for run in runs:
         arms.setdefault(_arm_name(run, runs, free), []).append(run)

@@ -4,28 +4,27 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from silr_rl.compare.arms import FinishedRun, read_runs, sort_into_arms
 from silr_rl.compare.evaluations import compare_evaluations, evaluation_folders
+from silr_rl.compare.findings import MARGIN, beats, check_margin, pairs_of, pooled
 from silr_rl.compare.gated import GATE, gated_evaluation
-from silr_rl.compare.statistics import difference, recovery
 from silr_rl.errors import InputError
-from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.store.records import FORMAT, read_record, stored_record
-from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder, successes
+from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 from silr_rl.store.writing import require_new_folder, write_json
 from silr_rl.train.tasks import task_of
-from silr_rl.train.tasks.base import Measures
-
-Summary = Mapping[str, Any]
 
 
 def compare_runs(
-    runs: Iterable[str | Path], out: str | Path | None = None, *, vary: Iterable[str] = (), gated: bool = True
+    runs: Iterable[str | Path],
+    out: str | Path | None = None,
+    *,
+    vary: Iterable[str] = (),
+    gated: bool = True,
+    margin: float = MARGIN,
 ) -> dict[str, Any]:
     """What `silr compare RUN... --json` prints. The runs' folders are only read.
 
@@ -36,16 +35,18 @@ def compare_runs(
         vary: dotted configuration keys that may differ between arms, besides `reward` and `advantage`;
             or the rules that may differ between evaluations.
         gated: also evaluate each policy behind the structured gate, which needs the model.
+        margin: arms are equivalent if the interval of their difference lies within this.
     """
+    check_margin(margin)
     paths = [Path(path).expanduser() for path in ([runs] if isinstance(runs, str | Path) else runs)]
     vary = [vary] if isinstance(vary, str) else vary
     if any(map(evaluation_folders, paths)) and not all(map(_holds_runs, paths)):
-        result = compare_evaluations(paths, vary)
+        result = compare_evaluations(paths, vary, margin)
         folder = _claim_folder(out, paths)
         write_json(folder / COMPARISON, result := {**result, "folder": str(folder)})
         return result
     arms = sort_into_arms(found := read_runs(paths), vary)
-    return write_comparison(arms, _claim_folder(out, [run.folder.path for run in found]), gated)
+    return write_comparison(arms, _claim_folder(out, [run.folder.path for run in found]), gated, margin)
 
 
 def _holds_runs(path: Path) -> bool:
@@ -74,7 +75,9 @@ def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
     return folder
 
 
-def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool) -> dict[str, Any]:
+def write_comparison(
+    arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool, margin: float
+) -> dict[str, Any]:
     every, reference = [run for runs in arms.values() for run in runs], next(iter(arms.values()))
     task = task_of(every[0].settings)
     gated = gated and task.episodic
@@ -97,6 +100,7 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
             "held_out": all(run.summary["held_out"] for run in every),
             "scenarios": len(first["ungated"]["trained"]["outcomes"]),
             "seeds": [run.seed for run in reference],
+            "margin": margin,
             "gate": GATE if gated else None,
             "arms": {
                 arm: {
@@ -104,42 +108,23 @@ def write_comparison(arms: Mapping[str, Sequence[FinishedRun]], folder: Path, ga
                     "runs": relative(run.folder.path for run in runs),
                     "gated_traces": relative(traces for _, traces in behind_gate.get(arm, [])),
                     "gated": None,
-                    **{condition: _pooled(by_arm[arm], task.measures) for condition, by_arm in results.items()},
+                    **{condition: pooled(by_arm[arm], task.measures) for condition, by_arm in results.items()},
                 }
                 for arm, runs in arms.items()
             },
             "baselines": {
-                name: _pooled([run.summary["ungated"][name] for run in reference], task.measures)
+                name: pooled([run.summary["ungated"][name] for run in reference], task.measures)
                 for name in first["ungated"]
                 if name not in ("trained", "unconstrained") and all(name in r.summary["ungated"] for r in reference)
             },
-            "differences": {"gated": None, **{condition: _pairs(by_arm) for condition, by_arm in results.items()}},
-            "warnings": _warnings(every),
+            "differences": {
+                "gated": None,
+                **{condition: pairs_of(by_arm, margin) for condition, by_arm in results.items()},
+            },
+            "warnings": [*_warnings(every), *_below_blind(arms)],
         }
     write_json(folder / COMPARISON, comparison)
     return comparison
-
-
-def _recovered(summaries: Sequence[Summary]) -> list[list[bool]]:
-    return [[won for _, won in sorted(successes(summary).items())] for summary in summaries]
-
-
-def _pooled(summaries: Sequence[Summary], measures: Measures) -> dict[str, Any]:
-    rate, means = recovery(_recovered(summaries)), {key: fmean(s[key] for s in summaries) for key in measures.pooled}
-    return {measures.rate: rate.pop("recovery"), **rate, **means}
-
-
-def _pairs(by_arm: Mapping[str, Sequence[Summary]]) -> list[dict[str, Any]]:
-    pairs = [
-        {"first": first, "second": second, **difference(_recovered(by_arm[first]), _recovered(by_arm[second]))}
-        for first, second in combinations(by_arm, 2)
-    ]
-    add_holm(pairs)
-    for pair in pairs:
-        # One seed says nothing of how much training varies, however many scenarios there are.
-        pair["separated"] = len(pair["by_seed"]) > 1 and pair["p_holm"] is not None and pair["p_holm"] < SIGNIFICANCE
-        pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
-    return pairs
 
 
 def _warnings(runs: Sequence[FinishedRun]) -> list[str]:
@@ -148,3 +133,15 @@ def _warnings(runs: Sequence[FinishedRun]) -> list[str]:
         if any(run.machine[key] != value for run in runs):
             warnings.append(f"The runs differ in `{key}` of versions.json, which can move a result as a seed does.")
     return warnings
+
+
+def _below_blind(arms: Mapping[str, Sequence[FinishedRun]]) -> list[str]:
+    results = [[run.summary["ungated"] for run in runs] for runs in arms.values()]
+    if any("blind" not in seed for arm in results for seed in arm):
+        return []
+    if any(beats([seed["trained"] for seed in arm], [seed["blind"] for seed in arm]) for arm in results):
+        return []
+    return [
+        "No arm is shown to beat `blind`, which ignores the state. Until one does, a difference between arms says"
+        " little about what they teach: train for longer, or add seeds."
+    ]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from silr_rl.compare.arms import read_runs
 from silr_rl.errors import InputError, brief, located, one_of
-from silr_rl.eval.statistics import SIGNIFICANCE, add_holm, paired_comparison
+from silr_rl.eval.proportions import paired_comparison
+from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.records import FORMAT, changed_files, read_record
 from silr_rl.store.runs import RunFolder, successes
@@ -30,7 +31,7 @@ def evaluation_folders(path: Path) -> list[EvaluationFolder]:
     return [folder for folder in map(EvaluationFolder, candidates) if folder.settings.is_file()]
 
 
-def compare_evaluations(paths: Sequence[Path], vary: Iterable[str]) -> dict[str, Any]:
+def compare_evaluations(paths: Sequence[Path], vary: Iterable[str], margin: float) -> dict[str, Any]:
     """A run among the paths stands for its trained policy."""
     found = list({one.path.resolve(): one for path in paths for one in _read(path)}.values())
     if len(found) < 2:
@@ -47,13 +48,16 @@ def compare_evaluations(paths: Sequence[Path], vary: Iterable[str]) -> dict[str,
     if not common:
         raise InputError("no scenario was answered by every policy")
     won = {name: {s: ok for s, ok in successes(summary).items() if s in common} for name, summary in named.items()}
-    pairs = [{"first": a, "second": b, **paired_comparison(won[a], won[b])} for a, b in combinations(won, 2)]
+    days = max((summary.get("days", {}) for summary in named.values()), key=len)
+    days = days if common <= days.keys() else None
+    pairs = [{"first": a, "second": b, **paired_comparison(won[a], won[b], days)} for a, b in combinations(won, 2)]
     add_holm(pairs)
     for pair in pairs:
         pair["separated"] = pair["p_holm"] < SIGNIFICANCE
         pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
+        pair["equivalent"] = pair["ci95"] is not None and max(map(abs, pair["ci95"])) <= margin
     head = {"format": FORMAT, "kind": "evaluations", "eval_suite": found[0].summary["suite"], "scenarios": len(common)}
-    return {**head, "policies": named, "differences": pairs}
+    return {**head, "margin": margin, "policies": named, "differences": pairs}
 
 
 def _read(path: Path) -> list[Evaluated]:

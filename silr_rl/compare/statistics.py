@@ -1,70 +1,120 @@
-"""Intervals and tests for tables of seeds × scenarios, in which both are samples.
+"""Intervals and tests for tables of seeds × scenarios, in which both are samples. docs/comparing.md has the formulas.
 
 Resampling three seeds cannot show how much seeds vary, and gives intervals that are far too narrow. So the tests here
 use Student's t on the variance components of a crossed design, and the bootstrap is reported beside them.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import ndtri, stdtr, stdtrit
 
-from silr_rl.eval.statistics import CLUSTER_RESAMPLES, paired_comparison, wilson_interval
+from silr_rl.eval.proportions import paired_comparison, rate_interval
+from silr_rl.eval.statistics import CLUSTER_RESAMPLES, SIGNIFICANCE, cluster_totals, unseen_share, with_zero
 from silr_rl.rewards.advantages import Floats
+
+MOST_SEEDS = 1_000
+POWER = 0.8
 
 # Whether each scenario was recovered, with a row for each seed.
 Outcomes = Sequence[Sequence[bool]]
+# The day of each column, if scenarios are not independent.
+Days = Sequence[Any] | None
 
 
-def recovery(outcomes: Outcomes) -> dict[str, Any]:
-    """The mean rate. Its interval is never narrower than Wilson's for one run with that rate."""
+class _Variance(NamedTuple):
+    """Of a table's mean: `of_a_seed` divided by the number of seeds, plus `of_scenarios`, which no seed reduces."""
+
+    of_a_seed: float
+    of_scenarios: float
+    columns: int
+
+    def error(self, seeds: int) -> float:
+        return float(np.sqrt(self.of_a_seed / seeds + self.of_scenarios))
+
+    def reach(self, seeds: int, level: float = SIGNIFICANCE) -> float:
+        return float(stdtrit(min(seeds, self.columns) - 1, 1 - level / 2)) * self.error(seeds)
+
+
+def recovery(outcomes: Outcomes, days: Days = None) -> dict[str, Any]:
+    """The mean rate. Its interval is never narrower than that of one run with that rate."""
     table = np.array(outcomes, dtype=float)
-    mean, (seeds, scenarios) = float(table.mean()), table.shape
-    low, high = wilson_interval(round(mean * scenarios), scenarios)
-    if min(seeds, scenarios) > 1:
-        reach = _reach(table)
+    mean, merged = float(table.mean()), _by_day(table, days)
+    low, high = rate_interval(_named(table.mean(axis=0).tolist()), _named(days or ()))
+    if min(merged.shape) > 1:
+        reach = _variance(merged).reach(len(table))
         low, high = max(0.0, min(low, mean - reach)), min(1.0, max(high, mean + reach))
     return {"recovery": mean, "ci95": [low, high], "by_seed": table.mean(axis=1).tolist()}
 
 
-def difference(first: Outcomes, second: Outcomes) -> dict[str, Any]:
+def difference(first: Outcomes, second: Outcomes, days: Days = None) -> dict[str, Any]:
     """The first arm's rate less the second's. With one seed, it is about those two runs and not about the arms."""
     gaps = np.array(first, dtype=float) - np.array(second, dtype=float)
-    mean, by_seed = float(gaps.mean()), gaps.mean(axis=1).tolist()
-    if gaps.shape[1] < 2:
-        return {"difference": mean, "ci95": None, "bootstrap_ci95": None, "p": None, "by_seed": by_seed}
-    if len(gaps) == 1:
-        one, other = ({str(place): won for place, won in enumerate(runs[0])} for runs in (first, second))
-        pair = paired_comparison(one, other)
-        p, bootstrap, (low, high) = pair["p"], pair["ci95"], pair["ci95"]
-    else:
-        error, reach, bootstrap = _standard_error(gaps), _reach(gaps), _bootstrap(gaps)
-        low, high = mean - reach, mean + reach
-        p = 2 * float(student.sf(abs(mean) / error, min(gaps.shape) - 1)) if error else float(mean == 0)
-        # However alike the seeds, a few scenarios can say no more than a sign test on them does.
-        p = max(p, min(1.0, 2.0 ** (1 - int(np.count_nonzero(gaps.any(axis=0))))))
-    # Even with no spread at all, a kind of scenario as common as this may have been missed (Clopper and Pearson).
-    unseen = 1 - 0.025 ** (1 / gaps.shape[1])
-    bounds = [max(-1.0, min(low, mean - unseen)), min(1.0, max(high, mean + unseen))]
-    return {"difference": mean, "ci95": bounds, "bootstrap_ci95": bootstrap, "p": p, "by_seed": by_seed}
+    mean, merged, (seeds, scenarios) = float(gaps.mean()), _by_day(gaps, days), gaps.shape
+    found = {"difference": mean, "ci95": None, "bootstrap_ci95": None, "p": None, "by_seed": gaps.mean(axis=1).tolist()}
+    if merged.shape[1] < 2:
+        return found
+    found["bootstrap_ci95"] = _bootstrap(merged)
+    if seeds == 1:
+        pair = paired_comparison(_named(first[0]), _named(second[0]), _named(days or ()))
+        return found | {"ci95": pair["ci95"], "p": pair["p"]}
+    variance = _variance(merged)
+    error = variance.error(seeds)
+    by_t = 2 * float(stdtr(min(merged.shape) - 1, -abs(mean) / error)) if error else float(mean == 0)
+    # However alike the seeds, a few scenarios can say no more than a sign test on them does.
+    by_sign = 2.0 ** (1 - int(np.count_nonzero(gaps.any(axis=0))))
+    p = min(1.0, max(by_t, by_sign, 2 * (1 - abs(mean)) ** scenarios))  # the last is the test of `unseen_share`
+    reach = max(variance.reach(seeds), unseen_share(scenarios))
+    return found | {"ci95": with_zero([max(-1.0, mean - reach), min(1.0, mean + reach)], p), "p": p}
 
 
-def _standard_error(table: Floats) -> float:
-    """Of the table's mean, from the mean squares of a two-way analysis of variance with random effects."""
-    (seeds, scenarios), by_seed, by_scenario = table.shape, table.mean(axis=1), table.mean(axis=0)
-    residuals = table - by_seed[:, None] - by_scenario + table.mean()
-    residual = (residuals**2).sum() / ((seeds - 1) * (scenarios - 1))
-    of_seeds, of_scenarios = scenarios * by_seed.var(ddof=1), seeds * by_scenario.var(ddof=1)
-    return float(np.sqrt((max(of_seeds, residual) + max(of_scenarios - residual, 0.0)) / table.size))
+def seeds_needed(first: Outcomes, second: Outcomes, days: Days, margin: float, level: float) -> int | None:
+    """The fewest that would likely show the arms to differ at this level, or to be equivalent, if the estimates hold.
+
+    None if the scenarios are too few for any number of seeds. One seed gives no estimate, and is told to try three.
+    """
+    gaps = np.array(first, dtype=float) - np.array(second, dtype=float)
+    size, merged, (seeds, scenarios) = abs(float(gaps.mean())), _by_day(gaps, days), gaps.shape
+    if min(merged.shape) < 2:
+        return 3 if merged.shape[1] > 1 else None
+    variance = _variance(merged)
+    can_differ = max(2.0 ** (1 - int(np.count_nonzero(gaps.any(axis=0)))), 2 * (1 - size) ** scenarios) < level
+    for count in range(seeds + 1, MOST_SEEDS + 1):
+        luck = ndtri(POWER) * variance.error(count)
+        if can_differ and size > variance.reach(count, level) + luck:
+            return count
+        if size + max(variance.reach(count) + luck, unseen_share(scenarios)) <= margin:
+            return count
+    return None
 
 
-def _reach(table: Floats) -> float:
-    return float(student.ppf(0.975, min(table.shape) - 1)) * _standard_error(table)
+def _named(values: Sequence[Any]) -> dict[str, Any]:
+    return {str(place): value for place, value in enumerate(values)}
+
+
+def _by_day(table: Floats, days: Days) -> Floats:
+    """A column for each day, weighted so that the table's mean stays as it is."""
+    if not days:
+        return table
+    sums = np.array([cluster_totals((row - table.mean()).tolist(), days)[0] for row in table])
+    return np.asarray(table.mean() + sums * sums.shape[1] / table.shape[1])
+
+
+def _variance(table: Floats) -> _Variance:
+    """From the mean squares of a two-way analysis of variance with random effects."""
+    (seeds, columns), by_seed, by_column = table.shape, table.mean(axis=1), table.mean(axis=0)
+    residuals = table - by_seed[:, None] - by_column + table.mean()
+    residual = (residuals**2).sum() / ((seeds - 1) * (columns - 1))
+    of_seeds, of_columns = columns * by_seed.var(ddof=1), seeds * by_column.var(ddof=1)
+    return _Variance(max(of_seeds, residual) / columns, max(of_columns - residual, 0.0) / table.size, columns)
 
 
 def _bootstrap(table: Floats) -> list[float]:
     """Percentiles of the mean when seeds and scenarios are both drawn again."""
+    if np.ptp(table) < 1e-12:
+        mean, unseen = float(table.mean()), unseen_share(table.shape[1])
+        return [mean - unseen * (1 + mean), mean + unseen * (1 - mean)]
     random = np.random.default_rng(0)
     seeds, scenarios = (random.multinomial(n, np.full(n, 1 / n), CLUSTER_RESAMPLES) / n for n in table.shape)
     bounds: list[float] = np.quantile(((seeds @ table) * scenarios).sum(axis=1), [0.025, 0.975]).tolist()

@@ -94,6 +94,9 @@ class Guarded(Domain[Hashable]):
             rows = zip(self.inner.features(states, readings), states, strict=True)
             return [{str(name): float(value) for name, value in row.items()} for row, _ in rows]
 
+    def scenario_day(self, state: Hashable) -> int | None:
+        return None if (day := self.inner.scenario_day(state)) is None else int(day)
+
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return self.inner.sample(rng, split)
 

@@ -112,6 +112,10 @@ class Domain(ABC, Generic[StateT]):
             for state, violations in zip(states, readings, strict=True)
         ]
 
+    def scenario_day(self, state: StateT) -> int | None:
+        """Where scenarios come from a time series. Those of one day are alike, and intervals allow for that."""
+        return None
+
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         """The fields of a random scenario for `train`, `dev` or `test`. Only mining needs it."""
         raise InputError("this domain has no `sample` method to draw scenarios with; add one, or write a scenario file")

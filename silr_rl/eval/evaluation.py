@@ -15,7 +15,7 @@ from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
 from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.diagnosis import CAUSES, diagnose
-from silr_rl.eval.statistics import wilson_interval
+from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import Serving
 from silr_rl.policies.base import Policy
 from silr_rl.policies.best_of import BestOf, get_preference
@@ -165,7 +165,7 @@ def evaluate_loaded(
     failures = {episode.end.scenario: episode.failure for episode in episodes if episode.failure is not None}
     if len(failures) == len(episodes):
         raise ConnectionError(f"no episode was answered to its end by {policy.name}: {episodes[0].failure}")
-    results = summarize([episode for episode in episodes if episode.failure is None])
+    results = summarize(env, [episode for episode in episodes if episode.failure is None])
     if failures:
         log.warning("%d episodes met a transport failure and are left out; see `recovery_bounds`.", len(failures))
     causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}
@@ -190,7 +190,7 @@ def _settings(policy: Policy, env: Env, suite: Suite, seed: int) -> dict[str, An
     return {"format": FORMAT, "policy": policy.name, **policy.settings(env), "suite": suite.name, "seed": seed, **rules}
 
 
-def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
+def summarize(env: Env, episodes: Sequence[Episode]) -> dict[str, Any]:
     outcomes = Counter(episode.outcome for episode in episodes)
     recovered = outcomes[Outcome.RECOVERED]
     proposals = [proposal for episode in episodes for proposal in episode.proposals]
@@ -198,11 +198,15 @@ def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
     # A collapsed grid has no severities to measure, so those episodes are counted apart.
     ends = [by_family(episode.end.violations.severity) for episode in episodes if episode.end.violations.complete]
     families = dict.fromkeys(family for episode in episodes for family in episode.end.start.margins)
+    found = {
+        episode.end.scenario: env.domain.scenario_day(episode.proposals[0].situation.state) for episode in episodes
+    }
+    days = None if None in found.values() else found
     return {
         "episodes": len(episodes),
         "recovered": recovered,
         "recovery": recovered / len(episodes),
-        "ci95": list(wilson_interval(recovered, len(episodes))),
+        "ci95": list(rate_interval({e.end.scenario: e.outcome is Outcome.RECOVERED for e in episodes}, days)),
         "out_of_steps": outcomes[Outcome.OUT_OF_STEPS],
         "collapsed": outcomes[Outcome.COLLAPSED],
         "mean_steps": fmean(episode.end.steps for episode in episodes),
@@ -213,4 +217,5 @@ def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
         "refused_calls": sum(not p.applied and p.step.verdict is not Verdict.ERROR for p in proposals),
         "residual": {f: fmean(sum(end.get(f, {}).values()) for end in ends) if ends else None for f in families},
         "outcomes": {episode.end.scenario: episode.outcome.value for episode in episodes},
+        **({"days": days} if days else {}),
     }

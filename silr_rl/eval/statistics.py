@@ -1,75 +1,74 @@
 """Intervals and tests. Scenarios are the unit that is sampled, so they are the unit that is resampled."""
 
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest, rankdata, wilcoxon
+from scipy.stats import rankdata, wilcoxon
 
 RESAMPLES = 20_000
 CLUSTER_RESAMPLES = 2_000
 SIGNIFICANCE = 0.05
 _EXACT_UP_TO = 50
 
-
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    interval = binomtest(successes, trials).proportion_ci(0.95, method="wilson")
-    return float(interval.low), float(interval.high)
+# The least and the most that a value can be.
+Span = tuple[float, float]
 
 
-def mcnemar_p(wins: int, losses: int) -> float:
-    """The exact two-sided test, from the pairs on which two policies disagree."""
-    return float(binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+def unseen_share(draws: int) -> float:
+    """How common a kind of case can be, and yet be missed by this many draws (Clopper and Pearson)."""
+    return float(1 - (SIGNIFICANCE / 2) ** (1 / draws))
 
 
-def paired_comparison(first: Mapping[str, bool], second: Mapping[str, bool], seed: int = 0) -> dict[str, Any]:
-    """How much more often the first policy recovers than the second, from their results by scenario.
-
-    The interval is a percentile bootstrap over scenarios, and is None for a single scenario.
-    """
-    if first.keys() != second.keys():
-        raise ValueError("a paired comparison needs both policies' results on the same scenarios")
-    total = len(first)
-    wins = sum(first[scenario] and not second[scenario] for scenario in first)
-    losses = sum(second[scenario] and not first[scenario] for scenario in first)
-    # A scenario is a win, a loss or a tie, so resampling scenarios is a multinomial draw.
-    shares = np.array([wins, losses, total - wins - losses]) / total
-    drawn = np.random.default_rng(seed).multinomial(total, shares, RESAMPLES)
-    interval = np.quantile((drawn[:, 0] - drawn[:, 1]) / total, [0.025, 0.975]).tolist()
-    return {
-        "difference": (wins - losses) / total,
-        "ci95": interval if total > 1 else None,
-        "wins": wins,
-        "losses": losses,
-        "p": mcnemar_p(wins, losses),
-    }
+def with_zero(bounds: list[float], p: float) -> list[float]:
+    """An interval must not leave out a difference of 0 that the test beside it cannot reject."""
+    return bounds if p < SIGNIFICANCE else [min(bounds[0], 0.0), max(bounds[1], 0.0)]
 
 
-def mean_interval(values: Sequence[float]) -> list[float] | None:
+def mean_interval(values: Sequence[float], span: Span) -> list[float] | None:
     """A percentile bootstrap of the mean, drawn as counts of the distinct values so that it is quick for any size."""
     if len(values) < 2:
         return None
     distinct, counts = np.unique(np.round(values, 4), return_counts=True)
     draw, chunk = np.random.default_rng(0).multinomial, RESAMPLES // 20
     means = [draw(len(values), counts / len(values), chunk) @ distinct / len(values) for _ in range(20)]
-    bounds: list[float] = np.quantile(means, [0.025, 0.975]).tolist()
-    return bounds
+    return _percentiles(np.concatenate(means), len(values), span)
 
 
-def cluster_interval(values: Sequence[float], clusters: Sequence[str]) -> list[float] | None:
+def cluster_interval(values: Sequence[float], clusters: Sequence[str], span: Span | None = None) -> list[float] | None:
     """A percentile bootstrap of the mean that draws whole clusters. None for fewer than two."""
-    sums, sizes = _cluster_totals(values, clusters)
-    if len(sums) < 2:
-        return None
+    return _percentiles(_resampled(values, clusters), count, span) if (count := len(set(clusters))) > 1 else None
+
+
+def cluster_difference(gaps: Sequence[float], clusters: Sequence[str], span: Span | None = None) -> dict[str, Any]:
+    """`ci95` and `p` of a mean difference. It counts as shown only if the bootstrap and the ranks both show it."""
+    bounds, p = cluster_interval(gaps, clusters, span), signed_rank_p(gaps, clusters)
+    if bounds is None or p is None:
+        return {"ci95": bounds, "p": p}
+    if p < SIGNIFICANCE and bounds[0] <= 0 <= bounds[1]:
+        means = _resampled(gaps, clusters)
+        p = min(1.0, max(SIGNIFICANCE, 2 * float(min((means <= 0).mean(), (means >= 0).mean()))))
+    return {"ci95": with_zero(bounds, p), "p": p}
+
+
+def _resampled(values: Sequence[float], clusters: Sequence[str]) -> NDArray[Any]:
+    sums, sizes = cluster_totals(values, clusters)
     drawn = np.random.default_rng(0).integers(len(sums), size=(CLUSTER_RESAMPLES, len(sums)))
-    bounds: list[float] = np.quantile(sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1), [0.025, 0.975]).tolist()
-    return bounds
+    return np.asarray(sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1))
+
+
+def _percentiles(means: NDArray[Any], draws: int, span: Span | None) -> list[float] | None:
+    """Identical values leave a bootstrap nothing to vary. What was missed may then lie anywhere in the span."""
+    low, high = np.quantile(means, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).tolist()
+    if high - low > 1e-12:
+        return [low, high]
+    return [low + unseen_share(draws) * (end - low) for end in span] if span else None
 
 
 def signed_rank_p(differences: Sequence[float], clusters: Sequence[str]) -> float | None:
     """Wilcoxon's two-sided test on each cluster's mean difference. None for fewer than two clusters."""
-    sums, sizes = _cluster_totals(differences, clusters)
+    sums, sizes = cluster_totals(differences, clusters)
     if len(sums) < 2:
         return None
     means = (sums / sizes).round(9)
@@ -96,7 +95,7 @@ def add_holm(tests: Iterable[MutableMapping[str, Any]]) -> None:
         test["p_holm"] = running = max(running, min(1.0, (len(defined) - place) * test["p"]))
 
 
-def _cluster_totals(values: Sequence[float], clusters: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any]]:
+def cluster_totals(values: Sequence[float], clusters: Sequence[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     numbers = {cluster: number for number, cluster in enumerate(dict.fromkeys(clusters))}
     index = np.array([numbers[cluster] for cluster in clusters], dtype=int)
     return np.bincount(index, weights=values), np.bincount(index)

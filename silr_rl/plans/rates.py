@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from silr_rl.eval.statistics import wilson_interval
+from silr_rl.eval.proportions import wilson_interval
 from silr_rl.store.records import FORMAT
 
 Rate = dict[str, Any]

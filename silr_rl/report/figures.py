@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from silr_rl.errors import printable
 from silr_rl.report.blocks import Drawing, Estimate
@@ -35,19 +36,25 @@ class Bar(NamedTuple):
 
 
 def curves(panels: Mapping[str, Sequence[Curve]], x_label: str, *, smooth: bool = False) -> Drawing:
-    """Curves with one label share a colour across panels. `smooth` takes running means over a twentieth of a curve."""
+    """Curves with one label share a colour across panels, and within a panel are drawn as their mean with a band.
+
+    `smooth` takes running means over a twentieth of a curve.
+    """
 
     def draw(canvas: "Canvas") -> None:
         labels = list(dict.fromkeys(curve.label for panel in panels.values() for curve in panel))
         handles = {}
         for axes, (title, panel) in zip(_grid(canvas, len(panels), 3, 2.7), panels.items(), strict=True):
-            for label, x, y in panel:
-                place = labels.index(label)
-                style = {"color": COLOURS[place % len(COLOURS)], "linestyle": ("-", "--", "-.", ":")[place % 4]}
-                if smooth:
-                    [handles[label]] = axes.plot(*_running_mean(x, y), color=style["color"], linewidth=1.3)
-                else:
-                    [handles[label]] = axes.plot(x, y, marker="o" if len(x) < 12 else "", markersize=3, **style)
+            for label in dict.fromkeys(curve.label for curve in panel):
+                place, own = labels.index(label), [curve[1:] for curve in panel if curve.label == label]
+                colour = COLOURS[place % len(COLOURS)]
+                x, y, reach = _mean_curve([_running_mean(*curve) for curve in own] if smooth else own)
+                style = {"linestyle": ("-", "--", "-.", ":")[place % 4], "marker": "o" if len(x) < 12 else ""}
+                [handles[label]] = axes.plot(
+                    x, y, color=colour, markersize=3, **({"linewidth": 1.3} if smooth else style)
+                )
+                if len(own) > 1:
+                    axes.fill_between(x, y - reach, y + reach, color=colour, alpha=0.18, linewidth=0)
             axes.set(title=_label(title), xlabel=x_label)
         if len(labels) > 1:
             canvas.set_figwidth(min(WIDTH, canvas.get_figwidth() + 2))
@@ -123,6 +130,15 @@ def _grid(canvas: "Canvas", panels: int, most_columns: int, row_height: float, *
         grid[place].remove()
         grid[place - columns].tick_params(labelbottom=True)
     return grid[:panels]
+
+
+def _mean_curve(curves: Sequence[tuple[Any, Any]]) -> tuple[Any, Any, Any]:
+    """With the reach of Student's 95% interval. A run that stopped early counts with its last value from there on."""
+    x, longest = max(curves, key=lambda curve: len(curve[0]))
+    if len(filled := [curve for curve in curves if len(curve[0])]) < 2:
+        return x, np.array(longest, dtype=float), 0.0
+    table = np.array([np.interp(x, *curve) for curve in filled])
+    return x, table.mean(axis=0), stdtrit(len(table) - 1, 0.975) * table.std(axis=0, ddof=1) / len(table) ** 0.5
 
 
 def _running_mean(x: Sequence[float], y: Sequence[float | None]) -> tuple[Any, Any]:

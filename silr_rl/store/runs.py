@@ -76,6 +76,17 @@ def successes(results: Mapping[str, Any]) -> dict[str, bool]:
     return {name: outcome in ("recovered", "correct") for name, outcome in results["outcomes"].items()}
 
 
+def is_dev(suite: str) -> bool:
+    return suite.endswith(":dev")
+
+
+def standing(result: Mapping[str, Any]) -> str:
+    """What a run's or a comparison's final figures are worth."""
+    if not result["held_out"]:
+        return "NOT held out"
+    return "the dev split, NOT a test split" if is_dev(result["eval_suite"]) else "held out"
+
+
 def weights_digest(adapter: Path) -> str:
     try:
         with (adapter / ADAPTER_WEIGHTS).open("rb") as file:

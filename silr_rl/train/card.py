@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from silr_rl.errors import printable
+from silr_rl.store.runs import is_dev, standing
 from silr_rl.store.schemas import RunSummary
 from silr_rl.train.tasks import task_of
 
@@ -22,7 +23,8 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
     task, base = task_of(config), config["model"] if revision else PurePath(config["model"]).name
     measures, suite, trained = task.measures, PurePath(summary["eval_suite"]).name, summary["ungated"]["trained"]
     metric = {"name": measures.heading.lower(), "type": measures.rate, "value": trained[measures.rate]}
-    result = {"task": {"type": "text-generation"}, "dataset": {"name": suite, "type": "silr_rl"}, "metrics": [metric]}
+    dataset = {"name": suite, "type": "silr_rl", **({"split": "dev"} if is_dev(suite) else {})}
+    result = {"task": {"type": "text-generation"}, "dataset": dataset, "metrics": [metric]}
     tailored = config.get("prompt") == "readings"
     metadata = {
         **({"base_model": base} if revision and (merged or not tailored) else {}),  # or the hub would load it on that
@@ -48,7 +50,7 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         "| setting | value |\n|---|---|",
         *(f"| {name} | {_plain(value)} |" for name, value in settings.items()),
         "\n## Results\n",
-        f"{measures.heading} on {_plain(suite)}, which was {'' if summary['held_out'] else 'NOT '}held out."
+        f"{measures.heading} on {_plain(suite)}, which was {standing(summary)}."
         f" `trained` is this model{', measured before merging' if merged else ''}, and `warm` its starting point.\n",
         f"| policy | {measures.won} | 95% interval | {title} |\n|---|---|---|---|",
         *(

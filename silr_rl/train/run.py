@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from silr_rl.errors import InputError
-from silr_rl.eval.statistics import paired_comparison
+from silr_rl.eval.proportions import paired_comparison
 from silr_rl.runtime.processes import Processes, launched
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import FORMAT
-from silr_rl.store.runs import RunFolder, successes
+from silr_rl.store.runs import RunFolder, is_dev, successes
 from silr_rl.store.schemas import RunSummary
 from silr_rl.store.writing import json_lines, locked, write_bytes, write_json, write_text
 from silr_rl.train.config import TrainConfig, read_config
@@ -66,6 +66,8 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
     check_data(run, task)
     if not task.held_out:
         log.warning("Training sees part of %s, so the final rates are not held out.", task.evaluation.name)
+    elif not config.eval.suite and is_dev(task.evaluation.name):
+        log.warning("%s has no test split, so the final rates are those of its dev split.", config.suite)
 
     from silr_rl.train.arguments import make_grpo_config  # slow imports wait for the quick checks
     from silr_rl.train.assembly import make_trainer
@@ -109,7 +111,9 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
         "resumed": resumed,
         "seconds": {"training": trained_at - began, "evaluation": time.monotonic() - trained_at},
         "ungated": ungated,
-        "trained_minus": {name: paired_comparison(trained, other) for name, other in others.items()},
+        "trained_minus": {
+            name: paired_comparison(trained, other, ungated["trained"].get("days")) for name, other in others.items()
+        },
     }
     if task.uses_language_model:
         describe_adapter(run, cast(RunSummary, summary))
@@ -123,7 +127,11 @@ def _evaluate(run: RunFolder, task: Task, processes: Processes, finished: RunFol
     config, models, results = task.config, task.models(run), {}
     for name in (*models, *task.baselines):
         policy = models[name].path if name in models else name
-        if finished and name in ("base", "warm", "blind"):
+        if (
+            finished
+            and name in ("base", "warm", "blind", "rule", "opf", "planner")
+            and name in finished.read_summary()["ungated"]
+        ):
             write_bytes(run.traces(name), finished.traces(name).read_bytes())
             known = finished.read_summary()["ungated"][name]
             results[name] = {**known, "policy": policy, **({"seed": config.seed} if "seed" in known else {})}

@@ -74,7 +74,7 @@ def test_an_arm_can_be_added_and_one_seed_separates_nothing(copied, quick):
 
 
 def test_bad_input_claims_no_folder_and_changes_none(copied, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "complete_run", lambda *_: pytest.fail("began to train"))
+    monkeypatch.setattr(experiment, "complete_runs", lambda *_: pytest.fail("began to train"))
     config, before = load_config(overrides=quick), contents(copied)
     with pytest.raises(InputError, match=r"grpo\.max_steps was 6 and is now 7"):
         compare_rewards(load_config(overrides={**quick, "grpo.max_steps": 7}), out=copied)

@@ -5,7 +5,8 @@ import pytest
 from silr_rl import InputError, evaluate, load_suite, read_steps
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rules import Env, Rules
-from silr_rl.eval.statistics import mcnemar_p, paired_comparison, wilson_interval
+from silr_rl.eval.proportions import paired_comparison, wilson_interval
+from silr_rl.eval.statistics import mcnemar_p
 from silr_rl.policies.base import Scripted
 from silr_rl.policies.blind import fit_blind, planned_call
 from silr_rl.verifier import GATES, get_gate

@@ -51,6 +51,12 @@ class CityDomain(Domain[CityState]):
     def dump(self, state: CityState) -> dict[str, Any]:
         return dump_state(self.district, state)
 
+    def scenario_day(self, state: CityState) -> int | None:
+        district = self.district
+        return (
+            None if state.time_step is None else (state.time_step - district.time_steps.start) // district.steps_per_day
+        )
+
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return sample_scenario(self.district, rng, split)
 

@@ -22,4 +22,4 @@ def blocks(result: Record) -> Iterator[Block]:
         " say nothing of other training seeds."
     )
     heading = f"Differences, paired over {counted(result['scenarios'], 'scenario')}"
-    yield differences_table("differences", heading, result["differences"], note)
+    yield differences_table("differences", heading, result["differences"], note, result.get("margin"))

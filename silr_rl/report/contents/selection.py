@@ -38,7 +38,7 @@ def _scores(result: Record) -> Iterator[Block]:
         ]
         for pair in result["differences"]
     ]
-    note = "Intervals are a paired bootstrap over questions. Each p is for its pair alone."
+    note = "Intervals are paired over questions. Each p is for the exact matches of its pair alone."
     columns += [Column("McNemar p", ".2g"), Column("F1", "+.3f")]
     yield Table("differences", "Differences, question by question", columns, rows, note)
 

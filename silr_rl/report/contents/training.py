@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
 from silr_rl.report.contents import fidelity
 from silr_rl.report.episodes import example_in, traced_episodes
 from silr_rl.report.figures import Bar, Curve, curves, intervals
 from silr_rl.store.records import read_log
-from silr_rl.store.runs import METRICS, STEPS, RunFolder
+from silr_rl.store.runs import METRICS, STEPS, RunFolder, standing
 from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Measures
 from silr_rl.train.tasks.recovery import RecoveryTask
@@ -26,7 +26,7 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
         yield from summary_blocks(run.read_summary(), run.traces("trained"))
     else:
         yield "This run has not finished, so it has no evaluation yet."
-    yield from learning_curves([("", run)], task.measures)
+    yield from learning_curves({"": [run]}, task.measures)
     if not task.episodic:
         return
     if has_groups(run):
@@ -38,9 +38,8 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
 
 
 def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Block]:
-    kind = "held out" if summary["held_out"] else "NOT held out"
     measures = task_of(summary).measures
-    title = f"{measures.heading} on {summary['eval_suite']} ({kind}), after {summary['steps']} GRPO steps"
+    title = f"{measures.heading} on {summary['eval_suite']} ({standing(summary)}), after {summary['steps']} GRPO steps"
     yield from result_blocks(title, summary["ungated"], "trained", measures)
     columns = [Column("against"), Column("difference", "+.3f"), Column("wins", ".0f"), Column("losses", ".0f")]
     rows = [
@@ -48,7 +47,9 @@ def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Bloc
         for name, pair in summary["trained_minus"].items()
     ]
     title = f"The trained policy against each, {measures.unit} by {measures.unit}"
-    yield Table("trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows)
+    yield Table(
+        "trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows, days_note(summary["ungated"]["trained"])
+    )
     yield from failure_blocks("the trained policy", summary["ungated"]["trained"], traces)
     if best := summary.get("best"):
         early = ", and training stopped early" * summary["stopped_early"]
@@ -56,6 +57,11 @@ def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Bloc
     if "unconstrained" in summary["ungated"]:
         yield "The models could write only the listed calls. `unconstrained` is the trained one, set free."
     yield from map(str, summary["warnings"])
+
+
+def days_note(summary: Record) -> str:
+    days = set(summary.get("days", {}).values())
+    return f"The scenarios come from {counted(len(days), 'day')}, and intervals and p allow for that." if days else ""
 
 
 def failure_blocks(policy: str, summary: Record, traces: Path | None) -> Iterator[Table]:
@@ -97,8 +103,9 @@ def result_blocks(
     )
 
 
-def learning_curves(runs: Sequence[tuple[str, RunFolder]], measures: Measures) -> Iterator[Figure]:
-    """Runs with one label share a colour."""
+def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures) -> Iterator[Figure]:
+    runs = [(arm, run) for arm, listed in arms.items() for run in listed]
+    bands = " A line is an arm's mean, and its band a 95% interval over seeds." * (len(runs) > len(arms))
     shown = {"reward": "mean reward", **measures.curves, "groups/tied": "share of tied groups", "entropy": "entropy"}
 
     def point(line: Record) -> list[float | None]:
@@ -118,10 +125,10 @@ def learning_curves(runs: Sequence[tuple[str, RunFolder]], measures: Measures) -
     if any(panels.values()):
         note = "Running means over a twentieth of the run, of what was sampled in training."
         if len(runs) > 1:
-            note += " A line is a seed. Each arm's reward has its own scale, so compare arms on the other panels."
+            note += f"{bands} Each arm's reward has its own scale, so compare arms on the other panels."
         yield Figure("learning_curves", "Learning curves", curves(panels, "GRPO step", smooth=True), note)
     if any(dev.values()):
-        yield Figure("dev_curves", "On dev, during training", curves(dev, "GRPO step"), "Greedy and ungated.")
+        yield Figure("dev_curves", "On dev, during training", curves(dev, "GRPO step"), f"Greedy and ungated.{bands}")
 
 
 def has_groups(run: RunFolder) -> bool:
