@@ -122,7 +122,7 @@ class Domain(ABC, Generic[StateT]):
 
 
 def severity_features(violations: ViolationState) -> dict[str, float]:
-    severity = {element: violations.severity.get(element, 0.0) for element in violations.measured}
+    severity = {element: violations.severity.get(element, 0.0) for element in sorted(violations.measured)}
     flags = {f"violated.{element}": float(sigma > 0) for element, sigma in severity.items()}
     return flags | {f"severity.{element}": math.asinh(sigma) for element, sigma in severity.items()}
 
