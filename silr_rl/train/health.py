@@ -26,8 +26,14 @@ def group_metrics(groups: Sequence[Sequence[Transition]], values: Sequence[Seque
     }
 
 
-def watch_for_collapse(watch: Mapping[str, Any], metrics: Mapping[str, float]) -> tuple[dict[str, Any], list[str]]:
-    """The watch after one more batch, as JSON for a checkpoint, and the warnings that it has not raised before."""
+def watch_for_collapse(
+    watch: Mapping[str, Any], metrics: Mapping[str, float], early: bool = False
+) -> tuple[dict[str, Any], list[str]]:
+    """The watch after one more batch, as JSON for a checkpoint, and the warnings that it has not raised before.
+
+    `early` in a run, stalls are no sign: a policy learns to do no harm before it learns to help.
+    """
+    metrics = {**metrics, "stalls": 0.0} if early else metrics
     recent, raised = [*watch.get("recent", ()), metrics][-WINDOW:], watch.get("raised", ())
     found = _diagnose({key: fmean(batch[key] for batch in recent) for key in metrics}) if len(recent) == WINDOW else {}
     new = [message for kind, message in found.items() if kind not in raised]

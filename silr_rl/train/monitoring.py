@@ -39,7 +39,8 @@ def watch_groups(
     values = [[trajectory.rewards for trajectory in group] for group in groups] if single_turn else advantages
     metrics = group_metrics(made, [[value for row in group for value in row] for group in values])
     metrics |= verdict_metrics([transition.step for group in made for transition in group])
-    recorder.state["watch"], warnings = watch_for_collapse(recorder.state.get("watch", {}), dict(metrics))
+    early = recorder.state["steps"] < config.grpo["max_steps"] / 4
+    recorder.state["watch"], warnings = watch_for_collapse(recorder.state.get("watch", {}), dict(metrics), early)
     recorder.warn(*warnings)
     episodes, rewards = zip(*(trajectory for group in groups for trajectory in group), strict=True)
     if config.advantage == "lexicographic":

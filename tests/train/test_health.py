@@ -39,6 +39,14 @@ def test_a_collapse_is_reported_once_after_ten_batches(texts, words):
     assert [(step, words in message) for step, message in raised] == ([(10, True)] if words else [])
 
 
+def test_stalls_count_only_once_the_run_is_past_its_start():
+    (metrics, [made]), watch, raised = metrics_of(("battery(0)", "wind(40)")), {}, []
+    for step in range(1, 40):
+        watch, warnings = watch_for_collapse(watch, metrics | verdict_metrics([one.step for one in made]), step < 20)
+        raised += [step for message in warnings if "doing nothing" in message]
+    assert [20 < step < 30 for step in raised] == [True]
+
+
 def test_a_constant_reward_does_not_let_the_entropy_bonus_turn_calls_into_noise(quick, tmp_path, caplog):
     changes = {"reward": lambda step: 1.0, "stall_guard": False, "recovery_bonus": 0, "warm_start.steps": 80}
     grpo = {"max_steps": 30, "learning_rate": 1e-3, "save_steps": 30}

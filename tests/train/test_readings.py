@@ -2,7 +2,10 @@
 
 import json
 import math
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -45,6 +48,13 @@ def completions(traces):
 def test_a_reading_is_rounded_to_the_nearest_level(value):
     inside = 0.0 if math.isnan(value) else max(LEVELS[0], min(LEVELS[-1], value))
     assert abs(nearest_level(value) - inside) == pytest.approx(min(abs(level - inside) for level in LEVELS))
+
+
+def test_the_lines_are_in_one_order_in_every_process():
+    code = "from silr_rl import load_suite; from silr_rl.env.rules import Env; s = load_suite('city:dev')"
+    command = [sys.executable, "-c", f"{code}; print(Env(s.domain).prompt(s.start(), 'readings'))"]
+    shown = {subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"}
+    assert [b"violated.soc/1" in prompt for prompt in shown] == [True]
 
 
 @pytest.mark.parametrize("name", ["anm-dual:dev", "city:dev"])
