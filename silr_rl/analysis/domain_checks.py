@@ -157,7 +157,7 @@ class _Checker:
         for call in [*listed, *domain.coarse_calls(state), domain.hold(state)]:
             for text in (format_call(call, domain.shorthands), format_call(call, {})):
                 try:
-                    if (parsed := parse_call(text, domain.shorthands)) != call:
+                    if (parsed := parse_call(text, domain)) != call:
                         yield "calls", f"{brief(call, 200)} is written as {text} and read back as {brief(parsed, 200)}"
                     if self._guard:
                         self._guard.check_call(parsed)

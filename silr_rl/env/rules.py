@@ -117,7 +117,7 @@ class Env:
         return {actuator: [next(tried) for _ in options] for actuator, options in listed.items()}
 
     def parse(self, text: str) -> Call:
-        return parse_call(text, self.domain.shorthands, self.rules.joint)
+        return parse_call(text, self.domain, self.rules.joint)
 
     def prompt(self, situation: Situation, style: Style = "compact") -> Messages:
         return self.prompts([situation], style)[0]

@@ -65,7 +65,7 @@ def test_each_family_is_asked_and_read_in_its_own_format(family, style, mark, la
     [text] = chat.decode([tokens])
     assert chat.style == style
     assert mark in text
-    assert parse_call(text, domain.shorthands) == CALL
+    assert parse_call(text, domain) == CALL
     assert [token in chat.model.end_tokens for token in tokens] == [False] * (len(tokens) - 1) + [True]
     prompt = chat.render(chat.env.prompt(later, style))
     assert all(words in prompt for words in ("Reactive power in MVAr", "now 40", "now 10", "Refused: it would"))
