@@ -1,3 +1,4 @@
+# Two layers of a pretrained model learn `anm-dual`. docs/results.md has what this reaches.
 suite: anm-dual
 model: EleutherAI/pythia-14m
 dtype: float32
@@ -19,8 +20,11 @@ warm_start:
   states: 16
   calls_per_state: 8
 
+dev:
+  every: 250
+
 grpo:
-  max_steps: 2000
+  max_steps: 1500
   per_device_train_batch_size: 512
   learning_rate: 1.0e-3
   adam_beta2: 0.99
