@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.answers.extraction import extract, is_correct, token_f1
+from silr_rl.answers.extraction import extract
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import worked_prompt
 from silr_rl.eval.proportions import wilson_interval
@@ -16,7 +17,12 @@ from silr_rl.store.records import FORMAT
 
 
 def answer_questions(
-    model: NamedModel, questions: Sequence[Question], max_tokens: int, store: Path, processes: Processes
+    model: NamedModel,
+    questions: Sequence[Question],
+    grading: Grading,
+    max_tokens: int,
+    store: Path,
+    processes: Processes,
 ) -> list[dict[str, Any]]:
     """A trace for each question. Processes take whole blocks, so their number does not change which share a batch."""
     mine = [index for index in range(len(questions)) if index // model.block_size % processes.count == processes.rank]
@@ -24,7 +30,7 @@ def answer_questions(
     requests = [Request(worked_prompt(questions[index]), max_tokens) for index in mine]
     replies = Journal(store / f"{processes.rank}.jsonl").ask(model, requests, "  question")
     texts = dict(processes.gather([(i, reply.text if reply else "") for i, reply in zip(mine, replies, strict=True)]))
-    return [_trace(question, texts[index]) for index, question in enumerate(questions)]
+    return [_trace(question, texts[index], grading) for index, question in enumerate(questions)]
 
 
 def summarize(traces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -40,8 +46,9 @@ def summarize(traces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _trace(question: Question, completion: str) -> dict[str, Any]:
+def _trace(question: Question, completion: str, grading: Grading) -> dict[str, Any]:
     answer, gold = extract(completion, question.task), question.gold
     assert gold is not None
     head = {"format": FORMAT, "id": question.id, "completion": completion, "answer": answer and answer.text}
-    return {**head, "gold": gold.text, "correct": is_correct(answer, gold), "f1": token_f1(answer, gold)}
+    grades = {"correct": grading.is_correct(answer, question), "f1": grading.f1(answer, question)}
+    return {**head, "gold": gold.text, **grades}

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.answers.extraction import is_correct, token_f1
+from silr_rl.answers.grading import Grading, same_answer
 from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
 from silr_rl.answers.pools import Question, read_pool, write_pool
 from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
@@ -31,6 +32,8 @@ def select_answers(
     store: str | Path | None = None,
     certificate: str = "words",
     limit: int | None = None,
+    normalisation: str = "default",
+    tolerance: float = 0.0,
     **serving: Any,
 ) -> dict[str, Any]:
     """What `silr answers select --json` prints. Without a model, it uses the results that the pool holds.
@@ -41,9 +44,11 @@ def select_answers(
         store: the new file for the pool with those results; by default `NAME.judged.jsonl` in the working folder.
             Until it is written, calling again resumes.
         certificate: `words`, or the paper's raw `substring`.
+        normalisation: `hotpotqa` scores retrieval as that benchmark's own script does.
+        tolerance: a number is correct within this share of the gold.
         serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
     """
-    certificate = one_of("certificate", certificate, CERTIFICATES)
+    certificate, grading = one_of("certificate", certificate, CERTIFICATES), Grading(normalisation, tolerance)
     with collector_paused():  # a large pool is millions of objects
         questions = read_pool(pool, limit)
     if not any(question.candidates for question in questions):
@@ -55,32 +60,36 @@ def select_answers(
     elif store:
         raise InputError("there is nothing new to store without --judge or --repair")
     with collector_paused():  # a large pool is millions of objects
-        return _audited(questions, str(pool), certificate, roles)
+        return _audited(questions, str(pool), certificate, grading, roles)
 
 
-def _audited(questions: Sequence[Question], pool: str, certificate: str, roles: Mapping[str, str]) -> dict[str, Any]:
+def _audited(
+    questions: Sequence[Question], pool: str, certificate: str, grading: Grading, roles: Mapping[str, str]
+) -> dict[str, Any]:
     groups = [read_group(question) for question in questions]
     names, notes = _available(groups, roles)
     certified = lru_cache(maxsize=8)(CERTIFICATES[certificate])  # the selectors of one question ask the same things
     by_question = [[SELECTORS[name](group, certified) for name in names] for group in groups]
     decisions = dict(zip(names, zip(*by_question, strict=True), strict=True))
-    graded = [(index, q.gold) for index, q in enumerate(questions) if q.gold]
+    graded = [(index, q) for index, q in enumerate(questions) if q.gold]
     correct = {
-        name: {str(i): is_correct(made[i].answer, gold) for i, gold in graded} for name, made in decisions.items()
+        name: {str(i): grading.is_correct(made[i].answer, q) for i, q in graded} for name, made in decisions.items()
     }
-    f1 = {name: [token_f1(made[i].answer, gold) for i, gold in graded] for name, made in decisions.items()}
+    f1 = {name: [grading.f1(made[i].answer, q) for i, q in graded] for name, made in decisions.items()}
+    solvable = (any(grading.is_correct(answer, q) for answer in set(groups[i].answers)) for i, q in graded)
     deciding = "el_dgr" if "el_dgr" in decisions else "majority"
     return {
         "format": FORMAT,
         "kind": "selection",
         "pool": pool,
         "certificate": certificate,
+        **asdict(grading),
         "n": len(questions),
         "with_gold": len(graded),
-        "any_correct": sum(gold.key in groups[index].votes for index, gold in graded) if graded else None,
+        "any_correct": sum(solvable) if graded else None,
         "selectors": {name: _scores(correct[name], f1[name]) for name in names},
         "differences": [_difference(b, a, correct, f1) for a, b in combinations(names, 2) if graded],
-        "audit": {name: _overrides(groups, decisions[name]) for name in names[2:]},
+        "audit": {name: _overrides(groups, decisions[name], grading) for name in names[2:]},
         "calls": {role: _calls(groups, role) for role in KEYS},
         "notes": notes,
         "decided_by": deciding,
@@ -158,14 +167,14 @@ def _difference(
     }
 
 
-def _overrides(groups: Sequence[Group], decisions: Sequence[Decision]) -> dict[str, Any]:
+def _overrides(groups: Sequence[Group], decisions: Sequence[Decision], grading: Grading) -> dict[str, Any]:
     """An override is an answer other than the majority's. A repair that agrees with it is none."""
     overrides, flips = Counter[str](), Counter[tuple[bool, bool]]()
     for group, (answer, source) in zip(groups, decisions, strict=True):
-        if answer and (group.majority is None or answer.key != group.majority.key):
+        if answer and (group.majority is None or not same_answer(answer, group.majority)):
             overrides[source] += 1
-            if gold := group.question.gold:
-                flips[is_correct(group.majority, gold), is_correct(answer, gold)] += 1
+            if (question := group.question).gold:
+                flips[grading.is_correct(group.majority, question), grading.is_correct(answer, question)] += 1
     return {
         "kept": len(groups) - overrides.total(),
         "overrides": {source: overrides[source] for source in KEYS},

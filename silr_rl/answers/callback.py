@@ -1,7 +1,6 @@
 """A dataset and a reward callback for TRL's GRPOTrainer. The question travels in the `record` column."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from silr_rl.answers.grading import Grading, Votes
 from silr_rl.answers.pools import Question, read_pool, read_question
 from silr_rl.answers.prompts import worked_prompt
 from silr_rl.answers.retrieval import read_corpus
@@ -41,6 +41,8 @@ def reward_func(
     nli_score: str = "label",
     advantage: str = "reward",
     num_generations: int | None = None,
+    normalisation: str = "default",
+    tolerance: float = 0.0,
 ) -> Callable[..., list[float]]:
     """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
@@ -50,6 +52,7 @@ def reward_func(
         corpus: passages or worked solutions, for questions that have no evidence.
         advantage: `lexicographic` returns each sample's rank in its group, by certificate first and then by reward.
             It needs the trainer's `num_generations`.
+        normalisation, tolerance: as for `select_answers`.
     """
     arm, rank_among = get_arm(reward), ranked_among(advantage, num_generations)
     confidence = None
@@ -62,9 +65,8 @@ def reward_func(
         from silr_rl.models.local import LocalModel
 
         confidence = partial(step_confidences, LocalModel(model, tokenizer))
-    return make_callback(
-        CompletionScorer(arm, read_corpus(corpus) if corpus else (), confidence, nli, nli_score), rank_among
-    )
+    passages, grading = read_corpus(corpus) if corpus else (), Grading(normalisation, tolerance)
+    return make_callback(CompletionScorer(arm, grading, passages, confidence, nli, nli_score), rank_among)
 
 
 def make_callback(
@@ -96,9 +98,9 @@ def make_callback(
 
 def certificate_ranks(group: Sequence[Scored]) -> Floats:
     """Certified above uncertified; among the certified, the consensus first; and the reward only within those tiers."""
-    votes = Counter(score.answer.key for score in group if score.answer)
-    most = max(votes.values(), default=0)  # tied answers all count, so that the order of samples does not
-    tiers = [1 + (votes[score.answer.key] == most) if score.certified and score.answer else 0 for score in group]
+    votes = Votes(score.answer for score in group)
+    most = max((votes[s.answer] for s in group if s.answer), default=0)  # ties all count, so that order does not
+    tiers = [1 + (votes[score.answer] == most) if score.certified and score.answer else 0 for score in group]
     return tiered_ranks(tiers, [score.reward for score in group])
 
 

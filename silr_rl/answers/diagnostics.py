@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, kept_weights
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import read_pool
 from silr_rl.answers.retrieval import read_corpus
 from silr_rl.answers.rewards import FORMAT_WEIGHT, Arm, CompletionScorer, Scored
@@ -30,6 +31,8 @@ def score_steps(
     eta: float = -0.8,
     delta: float = 0.85,
     limit: int | None = None,
+    normalisation: str = "default",
+    tolerance: float = 0.0,
 ) -> dict[str, Any]:
     """What `silr answers score --json` prints.
 
@@ -39,7 +42,9 @@ def score_steps(
         policy: a local model, whose confidence in each step the calibration channel reads. Without one it is dropped.
         eta, delta: a step is unsupported if its best NLI score is at most `eta`, and conflated by a score that gives
             it `delta` or more all the same.
+        normalisation, tolerance: as for `select_answers`.
     """
+    grading = Grading(normalisation, tolerance)
     if not (-1 <= eta < 0 < delta <= 1):
         raise InputError("eta must be from -1 to below 0, and delta above 0 and at most 1")
     if is_endpoint(policy):
@@ -56,7 +61,7 @@ def score_steps(
         from silr_rl.answers.confidence import step_confidences  # torch is imported only where a model is needed
 
         confidence = partial(step_confidences, locate_model(str(policy)).load())
-    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), passages, confidence, nli, nli_score)
+    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), grading, passages, confidence, nli, nli_score)
     candidates, steps, progress = [], list[StepTrace](), Progress("scoring steps, question", len(questions))
     for done, question in enumerate(questions, 1):
         for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from silr_rl.answers.extraction import Answer
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import judge_prompt, repair_prompt
 from silr_rl.answers.selection import CERTIFICATES, Group, read_group, read_index
@@ -63,10 +64,10 @@ def _with_result(question: Question, role: str, model: NamedModel, reply: Reply 
 
 def _options(group: Group) -> list[int]:
     """The first candidate with each answer. Repeats are left out, so that the judge does not count votes."""
-    firsts: dict[str, int] = {}
+    firsts: dict[Answer, int] = {}
     for index, answer in enumerate(group.answers):
         if answer:
-            firsts.setdefault(answer.key, index)
+            firsts.setdefault(group.votes.camp_of(answer)[0], index)
     return list(firsts.values())
 
 

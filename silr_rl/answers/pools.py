@@ -34,7 +34,8 @@ class Question:
 
     def record(self) -> dict[str, Any]:
         head = {"format": FORMAT, "id": self.id, "task": self.task, "question": self.question}
-        known = {"gold": self.gold and self.gold.text, "solution": self.solution}
+        gold = self.gold and (f"{self.gold.text} {self.gold.unit}" if self.task == "arithmetic" else self.gold.text)
+        known = {"gold": gold and gold.strip(), "solution": self.solution}
         lists = {"evidence": list(self.evidence), "candidates": list(self.candidates)}
         return {**head, **lists, **{key: value for key, value in known.items() if value is not None}, **self.stored}
 

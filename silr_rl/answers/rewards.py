@@ -8,7 +8,8 @@ from typing import Any
 
 from silr_rl.answers.arithmetic import derived_result, write_number
 from silr_rl.answers.channels import NLI_MODEL, WEIGHTS, StepScorer, StepTrace, kept_weights
-from silr_rl.answers.extraction import Answer, extract, is_correct, split_marked
+from silr_rl.answers.extraction import Answer, extract, split_marked
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import Question
 from silr_rl.answers.selection import occurs_as_words
 from silr_rl.answers.wording import split_steps
@@ -60,6 +61,7 @@ class CompletionScorer:
     def __init__(
         self,
         arm: Arm,
+        grading: Grading,
         corpus: Collection[str] = (),
         confidence: StepConfidence | None = None,
         nli: str | None = None,
@@ -67,7 +69,7 @@ class CompletionScorer:
         device: Any = None,
     ) -> None:
         self.arm, self._confidence = arm, confidence if "calibration" in arm.weights else None
-        self._steps = None
+        self._grading, self._steps = grading, None
         if arm.weights:
             from silr_rl.answers.nli import Nli  # torch is imported only where a model is needed
 
@@ -83,7 +85,7 @@ class CompletionScorer:
 
     def _total(self, question: Question, completion: str, steps: Sequence[StepTrace]) -> Scored:
         answer, written = extract(completion, question.task), len(split_steps(completion))
-        correct = question.gold is not None and is_correct(answer, question.gold)
+        correct = self._grading.is_correct(answer, question)
         formatted = bool(written and answer and split_marked(completion)[1])
         mean = sum(step.reward for step in steps) / max(1, written)
         reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + mean

@@ -1,14 +1,15 @@
 """The selectors, as pure functions of a pool. EL-DGR is equations 3 and 4 of Zhang et al. (arXiv 2608.07813)."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from silr_rl.answers.arithmetic import checked_result, write_number
-from silr_rl.answers.extraction import CLOSED, Answer, extract, normalize, unpunctuated
+from silr_rl.answers.extraction import Answer, extract
+from silr_rl.answers.grading import CLOSED, Votes
+from silr_rl.answers.normalising import normalize, unpunctuated
 from silr_rl.answers.pools import Question
 
 Certificate = Callable[[Answer | None, Sequence[str]], bool]
@@ -21,7 +22,7 @@ def occurs_as_words(answer: Answer | None, evidence: Sequence[str]) -> bool:
     if answer is None:
         return False
     longest = max(answer.key.split(), key=len)  # most passages lack it, and need not be normalised in full
-    return any(longest in _unpunctuated(p) and _has_words(normalize(p), answer.key) for p in evidence)
+    return any(longest in _unpunctuated(p) and f" {answer.key} " in f" {normalize(p)} " for p in evidence)
 
 
 def occurs_verbatim(answer: Answer | None, evidence: Sequence[str]) -> bool:
@@ -44,7 +45,7 @@ class Group:
 
     question: Question
     answers: Sequence[Answer | None]
-    votes: Counter[str]
+    votes: Votes
     majority: Answer | None
     judged: Answer | None
     repair: Answer | None
@@ -52,11 +53,10 @@ class Group:
 
 def read_group(question: Question) -> Group:
     answers = [extract(candidate, question.task) for candidate in question.candidates]
-    votes = Counter(answer.key for answer in answers if answer)
-    majority = max(filter(None, answers), key=lambda answer: votes[answer.key], default=None)  # ties: the earliest
+    votes = Votes(answers)
     choice = read_index(question.stored.get("judge_choice"))
     judged = answers[choice] if choice is not None and choice < len(answers) else None
-    return Group(question, answers, votes, majority, judged, _checked_repair(question))
+    return Group(question, answers, votes, votes.majority(), judged, _checked_repair(question))
 
 
 def read_index(value: Any) -> int | None:
@@ -91,7 +91,7 @@ def el_dgr(group: Group, certified: Certificate) -> Decision:
 def el_dgr_safe(group: Group, certified: Certificate) -> Decision:
     """Ours. A sum that checks may be the wrong sum, so it only breaks a tie; and no passage can certify a yes or no."""
     if group.majority and group.question.task == "arithmetic":
-        stands = group.repair is None or group.votes[group.repair.key] < group.votes[group.majority.key]
+        stands = group.repair is None or group.votes[group.repair] < group.votes[group.majority]
     else:
         stands = group.majority is not None and group.majority.key in CLOSED
     return (majority if stands else el_dgr)(group, certified)
@@ -112,11 +112,3 @@ def _checked_repair(question: Question) -> Answer | None:
         repair = f"{repair.get('expression')} = {repair.get('result')}"
     result = checked_result(repair) if isinstance(repair, str) else None
     return None if result is None else Answer(spelled := write_number(result), spelled)
-
-
-def _has_words(text: str, words: str) -> bool:
-    start = -1
-    while (start := text.find(words, start + 1)) >= 0:
-        if not (text[start - 1 : start].isalnum() or text[start + len(words) : start + len(words) + 1].isalnum()):
-            return True
-    return False

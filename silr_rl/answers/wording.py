@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from silr_rl.answers.extraction import normalize, split_marked
+from silr_rl.answers.extraction import SENTENCE_BREAK, split_marked
+from silr_rl.answers.normalising import hotpotqa_form
 
 _CALCULATOR = re.compile(r"<<[^<>]*>>")
-# A sentence ends before a capital, but not after an initial or a title such as "Mr."
-_BREAK = re.compile(r"\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)[ \t]+(?=[A-Z(])")
 _NUMBERING = re.compile(r"\s*(?:(?:step \d{1,3}[.:)]|\(?\d{1,3}[.)]|[-*•])(?:\s+|$))?", re.IGNORECASE)
 _CLAUSE = re.compile(r"; |,? (?:and|but|while|because|which) ")
 _AUXILIARY = re.compile(r"\b(is|are|was|were|has been|have been|can|will|does|did)\b( not\b)?")
@@ -27,7 +26,7 @@ def split_steps(completion: str) -> list[Step]:
     """The sentences before the marked answer, without list numbers and GSM8K's calculator notes."""
     reasoning, steps, start = split_marked(completion)[0], [], 0
     for end, following in [
-        *((found.start(), found.end()) for found in _BREAK.finditer(reasoning)),
+        *((found.start(), found.end()) for found in SENTENCE_BREAK.finditer(reasoning)),
         (len(reasoning), 0),
     ]:
         text = plain(_NUMBERING.sub("", reasoning[start:end], count=1))
@@ -43,8 +42,8 @@ def plain(text: str) -> str:
 
 def novelty(text: str, earlier: Iterable[str]) -> float:
     """The share of the text's distinct words that no earlier text has."""
-    words = set(normalize(text).split())
-    return len(words.difference(*(normalize(other).split() for other in earlier))) / len(words) if words else 0.0
+    words = set(hotpotqa_form(text).split())
+    return len(words.difference(*(hotpotqa_form(other).split() for other in earlier))) / len(words) if words else 0.0
 
 
 def claims(step: str) -> list[str]:

@@ -24,6 +24,8 @@ app: typer.Typer = typer.Typer(
 
 Source = Annotated[Path, typer.Argument(help="A pool, or a file of GSM8K, its model solutions, or HotpotQA.")]
 Limit = Annotated[int | None, typer.Option(help="Use only the first questions.")]
+Normalisation = Annotated[str, typer.Option(help="default, or hotpotqa to score as that benchmark's script does.")]
+Tolerance = Annotated[float, typer.Option(help="A number is correct within this share of the gold.")]
 
 
 @app.command()
@@ -81,6 +83,8 @@ def select(
         Path | None, typer.Option(help="The new pool with the models' results; by default NAME.judged.jsonl.")
     ] = None,
     certificate: Annotated[str, typer.Option(help="words, or the paper's raw substring.")] = "words",
+    normalisation: Normalisation = "default",
+    tolerance: Tolerance = 0.0,
     limit: Limit = None,
     model: ServedModel = None,
     concurrency: Concurrency = 8,
@@ -95,7 +99,15 @@ def select(
     serving = {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
     show_analysis(
         lambda: select_answers(
-            file, judge=judge, repair=repair, store=store, certificate=certificate, limit=limit, **serving
+            file,
+            judge=judge,
+            repair=repair,
+            store=store,
+            certificate=certificate,
+            limit=limit,
+            normalisation=normalisation,
+            tolerance=tolerance,
+            **serving,
         ),
         out,
         as_json,
@@ -112,6 +124,8 @@ def score(
     nli_score: Annotated[str, typer.Option(help="label, or difference of probabilities.")] = "label",
     eta: Annotated[float, typer.Option(help="A step is unsupported at this best NLI score or below.")] = -0.8,
     delta: Annotated[float, typer.Option(help="It is conflated if it scores this or more all the same.")] = 0.85,
+    normalisation: Normalisation = "default",
+    tolerance: Tolerance = 0.0,
     limit: Limit = None,
     out: Out = None,
     as_json: JsonFlag = False,
@@ -129,6 +143,8 @@ def score(
             nli_score=nli_score,
             eta=eta,
             delta=delta,
+            normalisation=normalisation,
+            tolerance=tolerance,
             limit=limit,
         ),
         out,

@@ -90,6 +90,9 @@ class Answers(_Section):
     corpus: str | None = Field(default=None, min_length=1)
     nli: str = Field(default=NLI_MODEL, min_length=1)
     nli_score: Literal["label", "difference"] = "label"
+    # Left out of the record unless set, as are the other later keys.
+    normalisation: Literal["default", "hotpotqa"] = Field(default="default", exclude_if=lambda name: name == "default")
+    tolerance: float = Field(default=0.0, ge=0, lt=1, exclude_if=lambda share: not share)
 
 
 class Dev(_Section):

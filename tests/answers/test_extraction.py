@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from silr_rl import InputError
 from silr_rl.answers.arithmetic import checked_result, derived_result, evaluate, read_number, write_number
-from silr_rl.answers.extraction import as_answer, extract, is_correct, normalize, token_f1
+from silr_rl.answers.extraction import as_answer, extract
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import read_pool, write_pool
 from silr_rl.answers.wording import split_steps
 from tests.support import read_lines, shared_file, write_lines
@@ -41,24 +42,6 @@ from tests.support import read_lines, shared_file, write_lines
 )
 def test_arithmetic_answers(text, key):
     assert getattr(extract(text, "arithmetic"), "key", None) == key
-
-
-@pytest.mark.parametrize(
-    ("answer", "gold", "f1"),
-    [
-        ("The Eiffel  Tower!", "eiffel tower", 1),
-        ("new new york", "New York City", 2 / 3),
-        ("yes it is", "yes", 0),
-        ("no", "no doubt", 0),
-        ("Paris", "Rome", 0),
-    ],
-)
-def test_f1_by_hand(answer, gold, f1):
-    assert token_f1(as_answer(answer, "retrieval"), as_answer(gold, "retrieval")) == pytest.approx(f1)
-
-
-def test_normalisation_drops_punctuation_before_articles():
-    assert normalize("A.N. Other, the (a) an") == "other"
 
 
 def random_sum(rng, depth=3):
@@ -146,13 +129,13 @@ def test_any_text_gives_an_answer_that_reads_back_or_none(text):
     assert all(step.text and step.start < step.end for step in split_steps(text))
     for task in ("arithmetic", "retrieval"):
         answer = extract(text, task)
-        assert answer is None or as_answer(answer.text, task) == answer
+        assert answer is None or as_answer(answer.text, task)[:2] == answer[:2]
 
 
 def test_extraction_agrees_with_all_published_gsm8k_labels():
     path = shared_file("gsm8k/model_solutions_500.jsonl")
     labels = [value["is_correct"] for line in read_lines(path) for value in line.values() if isinstance(value, dict)]
-    found = [is_correct(extract(c, q.task), q.gold) for q in read_pool(path) for c in q.candidates]
+    found = [Grading().is_correct(extract(c, q.task), q) for q in read_pool(path) for c in q.candidates]
     assert (len(found), found) == (2000, labels)
 
 

@@ -133,7 +133,7 @@ def test_the_audit_of_a_pool_made_to_order(silr, tmp_path):
     assert result["audit"]["judge"]["correct_to_wrong"] == 9
     [pair] = [pair for pair in result["differences"] if (pair["first"], pair["second"]) == ("el_dgr", "first")]
     assert (pair["wins"], pair["losses"], round(pair["p"], 4)) == (17, 3, 0.0026)
-    assert pair["f1_ci95"] == pytest.approx(pair["ci95"], abs=0.04)
+    assert pair["f1_ci95"] == pytest.approx([14 / 30 - 0.24, 14 / 30 + 0.24], abs=0.02)  # 1.96 standard errors
     calls = result["calls"]["judge"]
     assert (calls["stored"], calls["skipped"], calls["seconds_per_call"], calls["seconds_per_question"]) == (
         26,
@@ -149,7 +149,7 @@ def test_the_audit_of_a_pool_made_to_order(silr, tmp_path):
 def test_the_quick_bootstrap_matches_a_plain_one():
     values = np.random.default_rng(1).choice([-1, 0, 0, 0.4, 1], 60)
     plain = np.random.default_rng(2).choice(values, (20_000, 60)).mean(axis=1)
-    assert mean_interval(values) == pytest.approx(np.quantile(plain, [0.025, 0.975]), abs=0.01)
+    assert mean_interval(values, (-1, 1)) == pytest.approx(np.quantile(plain, [0.025, 0.975]), abs=0.01)
 
 
 def test_absent_inputs_give_notes_and_nulls(silr, tmp_path):

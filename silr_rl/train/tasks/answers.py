@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from silr_rl.answers.accuracy import answer_questions, summarize
 from silr_rl.answers.callback import dataset_row, make_callback, read_graded
 from silr_rl.answers.diagnostics import dump_scored
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import Question
 from silr_rl.answers.retrieval import passages_of, read_corpus
 from silr_rl.answers.rewards import ARMS, CompletionScorer, Scored, get_arm
@@ -50,6 +51,7 @@ class AnswersTask(Task):
 
     def __init__(self, config: "TrainConfig") -> None:
         super().__init__(config)
+        self._grading = Grading(config.answers.normalisation, config.answers.tolerance)
         with located("suite"):
             self._questions = read_graded(config.suite, config.answers.train_limit)
         with located("eval.suite"):
@@ -88,7 +90,7 @@ class AnswersTask(Task):
         config, settings, size = self.config, self.config.answers, args.num_generations
         corpus = self._corpus if any(not question.evidence for question in self._questions) else ()
         arm, confidence = get_arm(str(config.reward)), partial(step_confidences, self._model)
-        scorer = CompletionScorer(arm, corpus, confidence, settings.nli, settings.nli_score, args.device)
+        scorer = CompletionScorer(arm, self._grading, corpus, confidence, settings.nli, settings.nli_score, args.device)
         rank_among = size if config.advantage == "lexicographic" else None
         callback = make_callback(scorer, rank_among, partial(_log_samples, recorder, size))
         return {"reward_funcs": callback, "encode": self._model.encode}
@@ -102,7 +104,7 @@ class AnswersTask(Task):
         self, policy: str | ModelSource, store: Path, processes: Processes
     ) -> tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]:
         room = self.config.grpo["max_completion_length"]
-        traces = answer_questions(NamedModel(policy), self._test, room, store, processes)
+        traces = answer_questions(NamedModel(policy), self._test, self._grading, room, store, processes)
         return summarize(traces), traces
 
 

@@ -1,0 +1,108 @@
+"""When two answers are the same: against the gold, and in a vote."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from silr_rl.answers.extraction import Answer
+from silr_rl.answers.normalising import hotpotqa_form
+from silr_rl.answers.pools import Question
+from silr_rl.answers.quantities import read_quantity, unit_name
+from silr_rl.errors import InputError, one_of
+
+NORMALISATIONS = ("default", "hotpotqa")
+CLOSED = ("yes", "no", "noanswer")
+
+
+@dataclass(frozen=True)
+class Grading:
+    """`tolerance` is a share of the gold. Under `hotpotqa`, retrieval is scored as by that benchmark's own script."""
+
+    normalisation: str = "default"
+    tolerance: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "normalisation", one_of("normalisation", self.normalisation, NORMALISATIONS))
+        if not (math.isfinite(self.tolerance) and 0 <= self.tolerance < 1):
+            raise InputError(f"the tolerance is a share of the gold, from 0 to below 1, not {self.tolerance}")
+
+    def is_correct(self, answer: Answer | None, question: Question) -> bool:
+        if answer is None or (gold := question.gold) is None:
+            return False
+        if question.task == "arithmetic":
+            return _alike_units(answer, gold) and (answer.key == gold.key or self._close(answer.key, gold.key))
+        if self.normalisation == "hotpotqa":
+            return hotpotqa_form(answer.text) == hotpotqa_form(gold.text)
+        return same_answer(answer, gold) or self._same_measure(answer.text, gold.text)
+
+    def f1(self, answer: Answer | None, question: Question) -> float:
+        """Over words. As in HotpotQA, a yes or no earns all or nothing."""
+        if (correct := self.is_correct(answer, question)) or not answer or not (gold := question.gold):
+            return float(correct)
+        mine, theirs = (hotpotqa_form(a.text) if self.normalisation == "hotpotqa" else a.key for a in (answer, gold))
+        if question.task == "arithmetic" or mine == theirs or mine in CLOSED or theirs in CLOSED:
+            return 0.0
+        common = Counter(mine.split()) & Counter(theirs.split())
+        return 2 * common.total() / (len(mine.split()) + len(theirs.split()))
+
+    def _close(self, mine: Fraction | str, gold: Fraction | str) -> bool:
+        return abs(Fraction(mine) - Fraction(gold)) <= Fraction(str(self.tolerance)) * abs(Fraction(gold))
+
+    def _same_measure(self, answer: str, gold: str) -> bool:
+        """`202.70 kilowatts` is `202.7 kW`. In `3 Idiots` the word is no unit, so it counts as text."""
+        if (
+            not any(map(str.isdigit, gold))
+            or not (theirs := read_quantity(gold))
+            or not (mine := read_quantity(answer))
+        ):
+            return False
+        return self._close(mine.value, theirs.value) and (
+            mine.unit == theirs.unit or unit_name(mine.unit, whole=True) == unit_name(theirs.unit, whole=True) != ""
+        )
+
+
+def same_answer(one: Answer, other: Answer) -> bool:
+    return one.key == other.key and _alike_units(one, other)
+
+
+def _alike_units(one: Answer, other: Answer) -> bool:
+    """A bare number goes with any unit."""
+    return one.unit == other.unit or not (one.unit and other.unit) or unit_name(one.unit) == unit_name(other.unit)
+
+
+class Votes:
+    """Equal answers form a camp. A bare number joins the largest camp with that number."""
+
+    def __init__(self, answers: Iterable[Answer | None]) -> None:
+        by_key = defaultdict[str, list[Answer]](list)
+        self._cast = [answer for answer in answers if answer]
+        for answer in self._cast:
+            by_key[answer.key].append(answer)
+        self._camps = {key: _camps(cast) for key, cast in by_key.items()}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._camps.values()))
+
+    def __getitem__(self, answer: Answer) -> int:
+        return len(self.camp_of(answer))
+
+    def camp_of(self, answer: Answer) -> list[Answer]:
+        return next((camp for camp in self._camps.get(answer.key, ()) if _alike_units(camp[0], answer)), [])
+
+    def majority(self) -> Answer | None:
+        """Ties go to the earliest."""
+        return max(self._cast, key=self.__getitem__, default=None)
+
+
+def _camps(answers: list[Answer]) -> list[list[Answer]]:
+    """The largest first. Each begins with an answer that has a unit, if any does."""
+    camps: list[list[Answer]] = []
+    for answer in (answer for answer in answers if answer.unit):
+        if camp := next((camp for camp in camps if _alike_units(camp[0], answer)), None):
+            camp.append(answer)
+        else:
+            camps.append([answer])
+    largest, *others = sorted(camps, key=len, reverse=True) or [[]]
+    return [[*largest, *(answer for answer in answers if not answer.unit)], *others]
