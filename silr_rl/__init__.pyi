@@ -19,6 +19,7 @@ from .report.page import write_report as write_report
 from .rewards.callback import build_dataset as build_dataset
 from .rewards.callback import reward_func as reward_func
 from .rewards.lookup import get_reward as get_reward
+from .runtime.trust import trust_code as trust_code
 from .store.steps import read_steps as read_steps
 from .train.config import load_config as load_config
 from .train.dry_run import dry_run as dry_run

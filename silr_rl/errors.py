@@ -8,10 +8,20 @@ from itertools import islice
 from typing import TypeVar
 
 Name = TypeVar("Name", bound=str)
+# What a user's code may raise. Its `sys.exit()` must not end our work as if that had succeeded.
+USER_FAULTS = (Exception, SystemExit)
 
 
 class InputError(ValueError):
     """A file, option or configuration that cannot be used. The message names the cause."""
+
+
+class Unsaved(OSError):
+    """Work that finished, and whose `result` could not be written."""
+
+    def __init__(self, message: str, result: object) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class Stopped(KeyboardInterrupt):
@@ -35,7 +45,7 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error
+        raise type(error)(f"{place}: {error}") from error
 
 
 def brief(value: object, limit: int = 60) -> str:

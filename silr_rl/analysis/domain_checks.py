@@ -14,7 +14,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.suites import OWN_KEYS, load_suite
 from silr_rl.env.parsing import format_call, parse_call
-from silr_rl.errors import InputError, brief, gist, listing, require_positive
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, listing, require_positive
 from silr_rl.runtime.progress import Progress
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT
@@ -81,7 +81,7 @@ class _Checker:
                 starts.append(self._domain.load(fields))
             except InputError:
                 raise
-            except Exception as error:  # the user's code
+            except USER_FAULTS as error:
                 raise InputError(f"no start state: `sample` or `load` raised {gist(error)}") from error
             self._sampled.append(fields)
             if fields != again:
@@ -112,7 +112,7 @@ class _Checker:
         try:
             for name, problem in look(state, *arguments):
                 self.problems.setdefault(name, problem + place)
-        except Exception as error:  # the user's code
+        except USER_FAULTS as error:
             self.problems.setdefault(check, f"{_origin(error)} raised {gist(error)}{place}")
         if _snapshot(state) != before:
             self.problems.setdefault("immutable", f"a method changed the state that it was given{place}")
@@ -224,7 +224,7 @@ class _Checker:
         return reading
 
 
-def _origin(error: Exception) -> str:
+def _origin(error: BaseException) -> str:
     """The last place in the user's own code that an exception passed through."""
     ours, frames = str(Path(__file__).parents[1]), extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith((ours, sys.prefix, sys.base_prefix, "<"))]

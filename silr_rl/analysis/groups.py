@@ -12,6 +12,7 @@ from silr_rl.env.rows import load_with_env
 from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
+from silr_rl.runtime.trust import opening
 from silr_rl.search.graph import recovery_graph, try_coarse_calls
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import GROUPS, STEPS, RunFolder
@@ -44,13 +45,19 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
     """The groups of a run, with the verdicts that it logged."""
     if not (run.path / STEPS).is_file():
         raise InputError(f"{run.path}: this run has sampled no group yet")
-    situations = read_log(run.path / GROUPS, lambda r: (_key(r), load_with_env(r["situation"])), growing=True)
+
+    def load_group(record: dict[str, Any]) -> tuple[tuple[int, int], tuple[Env, Situation]]:
+        with opening(run.path):
+            return _key(record), load_with_env(record["situation"])
+
+    situations = read_log(run.path / GROUPS, load_group, growing=True)
     samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])), growing=True)
-    # A run that is still going may have written a group's line and not yet its samples.
-    for (key, (env, situation)), (sample_key, rows) in zip(
-        situations, groupby(samples, lambda row: row[0]), strict=False
-    ):
-        if key != sample_key:
+    for key, rows in groupby(samples, lambda row: row[0]):
+        # Either log may lack a group, if the run is still going or the file was cut off.
+        found, (env, situation) = next((line for line in situations if line[0] >= key), (None, (None, None)))
+        if env is None or situation is None:
+            return
+        if found != key:
             raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
         _, steps, rewards = zip(*rows, strict=True)
         yield Group(env.domain, situation, steps, rewards)

@@ -58,7 +58,7 @@ def read_pool(path: str | Path, limit: int | None = None) -> list[Question]:
 
 
 def write_pool(path: Path, questions: Iterable[Question]) -> None:
-    write_text(path, json_lines(question.record() for question in questions))
+    write_text(path, json_lines(question.record() for question in questions), new=True)
 
 
 def read_question(record: Mapping[str, Any], default_id: str) -> Question:

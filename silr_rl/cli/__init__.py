@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -13,6 +14,7 @@ from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import FLAG, trust_code
 
 app = typer.Typer(
     help="Train and evaluate LLM tool agents on simulator-verified rewards.",
@@ -33,6 +35,15 @@ app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")
 
 
+@app.callback()
+def _common_options(
+    context: typer.Context,
+    trust: Annotated[bool, typer.Option(FLAG, help="Let a run that is opened run the code that it names.")] = False,
+) -> None:
+    if trust:
+        context.with_resource(trust_code())
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line and exit: with 0 on success, 2 for bad input, and 1 for any other failure."""
     handler = logging.StreamHandler(sys.stderr)
@@ -42,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        app(arguments, prog_name="silr")
+        # The flag belongs to no one command, and may stand anywhere.
+        app(sorted(sys.argv[1:] if arguments is None else arguments, key=lambda word: word != FLAG), prog_name="silr")
     except (InputError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

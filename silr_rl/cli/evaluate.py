@@ -71,7 +71,8 @@ def command(
     from silr_rl.store.writing import json_lines, require_new_file, write_text
 
     earlier = EvaluationFolder(out).traces if out and resume else None
-    if traces and not (earlier and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)):
+    again = earlier and traces and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)
+    if traces and not again:
         require_new_file(traces)
     options = {k: v for k, v in context.params.items() if k not in ("suite", "backend", "traces", "as_json")}
     options["scenario"] = scenario or None
@@ -79,9 +80,11 @@ def command(
         evaluation = evaluate(suite=load_suite(suite, backend=backend), shard=True, **options)
     if launched().rank:
         return
-    if traces:
-        write_text(traces, json_lines(evaluation.traces()))
-    (print_json if as_json else _print_summary)(evaluation.summary)
+    try:
+        if traces:
+            write_text(traces, json_lines(evaluation.traces()), new=not again)
+    finally:
+        (print_json if as_json else _print_summary)(evaluation.summary)
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:

@@ -36,7 +36,7 @@ def command(
     sizes = {"train": train, "dev": dev, "test": test}
     with results_only():
         mined = mine(recipe, sizes, seed, keep, families, out.parent)
-    write_text(out, json_lines(mined.scenarios))
+    write_text(out, json_lines(mined.scenarios), new=True)
     if as_json:
         print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})
     else:

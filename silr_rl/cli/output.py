@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from silr_rl.errors import Stopped, printable
+from silr_rl.errors import InputError, Stopped, Unsaved, printable
 from silr_rl.report.blocks import Block, Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
@@ -43,6 +43,11 @@ def results_only() -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
+    except Unsaved as error:
+        print_json(error.result)
+        raise
+    except SystemExit as error:
+        raise InputError(f"code that this command loaded called sys.exit({error.code!r}) before the end") from error
     except Stopped as stop:  # here, since Typer would take it for a plain Ctrl-C
         print(f"stopped: {printable(str(stop))}", file=sys.stderr)
         sys.exit(128 + stop.signal)
@@ -58,9 +63,11 @@ def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_js
         require_new_file(out)
     with results_only():
         result = analyse()
-    if out:
-        write_json(out, result)
-    print_result(result, as_json)
+    try:
+        if out:
+            write_json(out, result, new=True)
+    finally:
+        print_result(result, as_json)
     return result
 
 

@@ -20,7 +20,7 @@ from silr_rl.cli.output import (
     results_only,
     show_analysis,
 )
-from silr_rl.errors import printable
+from silr_rl.errors import listing, printable
 from silr_rl.report.blocks import counted
 
 app: typer.Typer = typer.Typer(help="Score staged plans without rewarding what they leave out.", no_args_is_help=True)
@@ -49,6 +49,7 @@ def score(
     evidence: Annotated[Path | None, typer.Option(help="Require a quotation of this text file.")] = None,
     against: Annotated[Path | None, typer.Option(help="Reference routes, for seam_skip and both ends.")] = None,
     replay: Annotated[str | None, typer.Option(help="A suite in which to replay each route's calls.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if a route leaves anything uncovered.")] = False,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -58,7 +59,11 @@ def score(
     sources: dict[str, Any] = {"table": table, "evidence": evidence, "against": against, "replay": replay}
     sources |= {"rederive": rederive, "floors": floors, "grounding": grounding}
     rules: dict[str, Any] = {"immaterial": immaterial or (), "predicates": predicate or ()}
-    _exit_on_errors(show_analysis(lambda: score_plans(file, mode, **rules, **sources), out, as_json))
+    result = show_analysis(lambda: score_plans(file, mode, **rules, **sources), out, as_json)
+    if strict and not result["errors"] and (refused := [r["id"] for r in result["routes"] if r["uncovered"]]):
+        print(f"refused: {printable(listing(refused))}", file=sys.stderr)
+        raise typer.Exit(1)
+    _exit_on_errors(result)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`silr train`."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,15 +25,18 @@ def command(
     from silr_rl.train.config import load_config, parse_assignments, read_config
     from silr_rl.train.dry_run import dry_run
     from silr_rl.train.provenance import check_folder
-    from silr_rl.train.run import run_training
+    from silr_rl.train.run import as_stored, run_training
 
-    if (begun := bool(resume and out and RunFolder(out).is_run())) and out:
-        config = config or RunFolder(out).config
-    given = read_config(config, parse_assignments(assignments or []), begun=begun) if config or assignments else None
-    if dry and out:
-        check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
-    with results_only():
-        result = dry_run(given) if dry else run_training(given, out, resume=resume)
+    begun, guard = bool(resume and out and RunFolder(out).is_run()), None
+    if begun and out and not config:
+        config, guard = RunFolder(out).config, as_stored(RunFolder(out))
+    with guard or nullcontext():
+        overrides = parse_assignments(assignments or [])
+        given = read_config(config, overrides, begun=begun) if config or assignments else None
+        if dry and out:
+            check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
+        with results_only():
+            result = dry_run(given) if dry else run_training(given, out, resume=resume)
     if result is not None and launched().rank == 0:
         (print_json if as_json else _print_plan if dry else _print_summary)(result)
 

@@ -11,6 +11,7 @@ from silr_rl.domains.suites import suite_digest
 from silr_rl.errors import InputError, located
 from silr_rl.eval.evaluation import evaluate
 from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import opening
 from silr_rl.store.records import changed_files, read_record
 from silr_rl.store.runs import weights_digest
 from silr_rl.store.writing import json_lines, write_json, write_text
@@ -28,7 +29,8 @@ def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Pa
     stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     traces = stored.with_suffix(".jsonl")
     if not stored.is_file():
-        with located(f"the gated evaluation of {run.folder.path} (run it where training was run, or pass --no-gated)"):
+        place = f"the gated evaluation of {run.folder.path} (run it where training was run, or pass --no-gated)"
+        with located(place), opening(run.folder.path):
             config = load_config(run.folder.config, {"reward": "geometric"})  # a user's reward need not be at hand
             _, suite = load_suites(config)
             edited = changed_files(run.files, domain_digests("domain", suite.domain))

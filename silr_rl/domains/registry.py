@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.errors import InputError, brief, gist, unknown
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
 
 BUILT_IN = ("anm", "citylearn")
@@ -91,7 +91,7 @@ def _users_domain(name: str) -> tuple[Domain[Any], Sequence[Path]]:
     found = import_named("a domain", source, attribute, "subclass of silr_rl.Domain", _is_domain)
     try:
         domain: Domain[Any] = found() if isinstance(found, type) else found
-    except Exception as error:  # the user's code
+    except USER_FAULTS as error:
         raise InputError(f"{name} cannot be created: {gist(error)}") from error
     return Guarded(domain), code_files(source)
 

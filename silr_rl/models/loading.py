@@ -11,6 +11,7 @@ from peft import PeftConfig, PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl.errors import InputError, first_line
+from silr_rl.runtime.trust import FLAG, is_trusted
 from silr_rl.store.runs import TAILORED
 
 
@@ -49,6 +50,7 @@ def load_model(
     Without `weights`, none are downloaded or read, and the model has its shapes only.
     Without `chat`, it needs no chat template.
     """
+    options = {"trust_remote_code": is_trusted(), **options}  # left unset, transformers would ask at the terminal
     with explained(source):
         if Path(source).is_dir() and not Path(source, "config.json").is_file():
             raise ValueError("the folder has no config.json, so it holds no model")
@@ -61,7 +63,7 @@ def load_model(
         if not weights:
             config = AutoConfig.from_pretrained(source, **shared)
             with torch.device("meta"):
-                trust = shared.get("trust_remote_code", False)
+                trust = shared["trust_remote_code"]
                 return AutoModelForCausalLM.from_config(config, trust_remote_code=trust), tokenizer
         model = AutoModelForCausalLM.from_pretrained(source, dtype=choose_dtype(dtype, device), **options)
     return model.to(device), tokenizer
@@ -111,6 +113,8 @@ def explained(source: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub, the file formats and the model classes each raise their own kinds
         cause = first_line(error)
+        if "trust_remote_code=True" in str(error):
+            cause = f"it comes with code of its own; if you trust that, add {FLAG}, or set grpo.trust_remote_code"
         # Other errors are about a model that was found.
         if not Path(source).exists() and isinstance(error, OSError | HFValidationError):
             looks_local = source.count("/") > 1 or source.startswith((".", "/", "~"))

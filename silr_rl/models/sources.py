@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from silr_rl.errors import InputError, unknown
+from silr_rl.runtime.trust import check_model_options
 from silr_rl.store.records import FORMAT, read_record
 from silr_rl.store.runs import ADAPTER_WEIGHTS, POLICY_SETTINGS, RunFolder, weights_digest
 from silr_rl.store.schemas import PolicySettings
@@ -91,9 +92,14 @@ def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
     if (run := RunFolder(path)).is_run():
         if not run.adapter.is_dir():
             raise InputError(f"{spec}: this run has not finished; resume it, or name one of its checkpoint folders")
-        return ModelSource(str(run.adapter), run.read_config())
+        return ModelSource(str(run.adapter), trusted_config(run))
     in_run = (run := RunFolder(path.resolve().parent)).is_run()
     if (path / POLICY_SETTINGS).is_file() and not (in_run and path.resolve() == run.adapter):
         record = read_record(path / POLICY_SETTINGS, PolicySettings)
         return ModelSource(str(path), {**shared_settings(record), "dtype": record.get("dtype", "auto")})
-    return ModelSource(str(path), run.read_config() if in_run else {})
+    return ModelSource(str(path), trusted_config(run) if in_run else {})
+
+
+def trusted_config(run: RunFolder) -> dict[str, Any]:
+    check_model_options(run.path, config := run.read_config())
+    return config

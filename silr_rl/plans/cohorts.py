@@ -48,7 +48,7 @@ def write_cohort(out: str | Path, routes: int = 26, seed: int = 0) -> dict[str, 
         raise InputError(f"a cohort has at most {MAX_ROUTES:,} routes")
     require_new_file(out := Path(out).expanduser())
     records = [_route(f"synthetic-{seed}-{n}", random.Random(f"{seed}/{n}")).record() for n in range(routes)]
-    write_json(out, {"format": FORMAT, "synthetic": True, "reference": _reference(), "routes": records})
+    write_json(out, {"format": FORMAT, "synthetic": True, "reference": _reference(), "routes": records}, new=True)
     return {"format": FORMAT, "out": str(out), "routes": routes, "seed": seed, "synthetic": True}
 
 

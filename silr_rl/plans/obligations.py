@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from silr_rl.errors import InputError, brief, gist
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist
 from silr_rl.plans.fold import fold
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.routes import Route, State, Transition, Value, differences, name_of, same, spell
@@ -130,7 +130,7 @@ def _objection(predicate: Predicate, name: str, route: Route, transition: Transi
     arguments = deepcopy((transition, route.states[transition.source], route.states[transition.target]))
     try:
         verdict: object = predicate(*arguments)
-    except Exception as error:  # the user's code
+    except USER_FAULTS as error:
         raise InputError(f"{name_of(transition, k)}: the predicate {name} raised {gist(error)}") from error
     if isinstance(verdict, str):
         return verdict or f"it fails {name}"

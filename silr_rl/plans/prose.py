@@ -82,7 +82,7 @@ def type_plans(
                     log[name]["error"] = str(error)
                     turns[name] += [reply.text, f"That is not valid: {error}. Write the whole JSON again."]
         if typed:
-            write_text(out, json_lines(typed[name].record() for name in texts if name in typed))
+            write_text(out, json_lines(typed[name].record() for name in texts if name in typed), new=True)
     return {"format": FORMAT, "out": str(out) if typed else None, "typed": len(typed), "plans": list(log.values())}
 
 

@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located
-from silr_rl.plans.routes import Route, Transition, Value, differences, name_of, read_price, read_value, spell
+from silr_rl.plans.routes import (
+    Route,
+    Transition,
+    Value,
+    differences,
+    name_of,
+    read_price,
+    read_value,
+    refuse_unknown,
+    spell,
+)
 from silr_rl.store.reading import fold_keys
 
 Deltas = Mapping[str, tuple[Value, Value]]
@@ -51,6 +61,7 @@ def read_reference(placed: Iterable[tuple[str, Any]]) -> Reference:
         with located(place):
             if not isinstance(record, dict) or not isinstance((fields := fold_keys(record)).get("field"), str):
                 raise InputError(f"expected a row with field, from, to, cost and p, found {brief(record)}")
+            refuse_unknown(fields, ("format", "field", "from", "to", "cost", "p"))
             name, (p, cost) = fields["field"].strip().lower(), read_price(fields)
             before, after = (read_value(fields.get(key), key) for key in ("from", "to"))
             if _key(name, before, after) in rows:

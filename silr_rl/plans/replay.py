@@ -35,7 +35,7 @@ def replay_plans(
     routes = [route_of(each, made) for each in chosen if (made := texts or planned_calls(each))]
     if not routes:
         raise InputError(f"{suite.name}: the planner has no call to make in these scenarios")
-    write_text(out, json_lines(route.record() for route in routes))
+    write_text(out, json_lines(route.record() for route in routes), new=True)
     return {"format": FORMAT, "out": str(out), "routes": len(routes), "without_plan": len(chosen) - len(routes)}
 
 

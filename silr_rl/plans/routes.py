@@ -4,9 +4,11 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from silr_rl.domains.fields import read_number
+from silr_rl.domains.scenario_files import NOTES
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT, check_format
@@ -92,6 +94,7 @@ def name_of(transition: Transition, k: int) -> str:
 
 def read_route(fields: Mapping[str, Any], name: str) -> Route:
     check_format(fields.get("format", FORMAT))
+    refuse_unknown(fields, ("format", "id", "terminal_value", "states", "transitions", "reference", *CARRIED))
     with located("terminal_value"):
         value = read_number(fields.get("terminal_value"), -MAX_AMOUNT, MAX_AMOUNT)
     if not isinstance(given := fields.get("states"), dict):
@@ -128,7 +131,24 @@ def read_state(given: Any, what: str) -> dict[str, Value]:
     with located(what):
         if not isinstance(given, dict | None):
             raise InputError(f"expected fields and their values, found {brief(given)}")
+        _refuse_split_numbers(given or {})
         return {name: read_value(value, name) for name, value in fold_keys(given or {}).items()}
+
+
+def refuse_unknown(fields: Mapping[str, Any], known: Sequence[str]) -> None:
+    _refuse_split_numbers(fields)
+    for key in fields:
+        if key not in (*known, *NOTES):
+            raise InputError(f"{unknown('key', key, known)} (a note goes under `note`)")
+
+
+def _refuse_split_numbers(fields: Mapping[Any, Any]) -> None:
+    """Between YAML's braces, `cost: 1,400` is a cost of 1 and a key 400."""
+    for (before, value), (key, nothing) in pairwise(fields.items()):
+        if nothing is None and str(key)[:1].isdigit():
+            raise InputError(
+                f"unknown key {brief(key)}: a comma ends `{before}: {value}`; write a number with a point and no commas"
+            )
 
 
 def read_value(value: Any, name: str) -> Value:
@@ -150,6 +170,7 @@ def _read_transition(record: Any, states: Mapping[str, State]) -> Transition:
     if not isinstance(record, dict):
         raise InputError(f"expected an object with from, to, p and cost, found {brief(record)}")
     fields, ends = fold_keys(record), []
+    refuse_unknown(fields, ("from", "to", "p", "cost", "work", "delivers", "quote", "call"))
     for key in ("from", "to"):
         if fields.get(key) is None:
             raise InputError(f"needs `{key}`, the name of a state")

@@ -18,7 +18,7 @@ from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env
-from silr_rl.errors import InputError, brief, gist
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist
 from silr_rl.policies.base import Policy, UnreadableCall
 from silr_rl.runtime.imports import function_digests, import_named
 from silr_rl.verifier import Call, dump_call, join_calls
@@ -61,7 +61,7 @@ class ControllerPolicy(Policy):
         try:
             with _first_frame() as frames:
                 answer = self._act(observation)
-        except (Exception, SystemExit) as error:  # the user's code
+        except USER_FAULTS as error:
             places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
             if len(places) == 1:
                 raise InputError(f"the policy {self.name} must take one argument, the observation: {error}") from error

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from silr_rl.errors import InputError, require_positive
-from silr_rl.report.blocks import Episodes, Figure, Table
+from silr_rl.errors import InputError, printable, require_positive
+from silr_rl.report.blocks import Column, Episodes, Figure, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
 from silr_rl.report.sources import read_parts
@@ -101,7 +101,20 @@ def _html(sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str
             style=style,
             script=script,
             digest=digest,
-            sections=sections,
-            policies=policies,
-            sources={policy["source"] for policy in policies},
+            sections=_spelled_out(sections),
+            policies=_spelled_out(policies),
+            sources={_spelled_out(policy["source"]) for policy in policies},
         )
+
+
+def _spelled_out(value: Any) -> Any:
+    """Escaping for HTML leaves in the characters that hide text or turn it round."""
+    if isinstance(value, str):
+        if value.isprintable():
+            return value  # itself, since a cell may carry a link
+        return "\n".join(map(printable, value.split("\n")))
+    if isinstance(value, Column):
+        return _spelled_out(value._asdict())
+    if isinstance(value, Mapping):
+        return {_spelled_out(key): _spelled_out(item) for key, item in value.items()}
+    return [*map(_spelled_out, value)] if isinstance(value, list | tuple) else value

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from silr_rl.errors import InputError, brief, gist, unknown
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall, shortfall
 from silr_rl.runtime.imports import import_named
 from silr_rl.verifier import Verdict, VerifiedStep
@@ -44,7 +44,7 @@ class Reward:
     def _checked(self, step: VerifiedStep) -> float:
         try:
             score = self.function(step if self.function in ARMS.values() else copy(step))
-        except Exception as error:  # a user's function may raise anything
+        except USER_FAULTS as error:
             raise self._failure(f"raised {gist(error)}", step) from error
         if not isinstance(score, _NUMBER) or not abs(score) < math.inf:
             raise self._failure(f"returned {brief(score)}, not a finite number", step)

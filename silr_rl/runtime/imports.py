@@ -13,18 +13,20 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from silr_rl.errors import InputError, gist, unknown
+from silr_rl.errors import USER_FAULTS, InputError, gist, unknown
+from silr_rl.runtime.trust import check_import
 
 
 def import_named(what: str, source: str, name: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     """`what` is the thing's role and `kind` its sort, both for messages. Only a value that `fits` is returned."""
+    check_import(source)
     path = Path(source).expanduser() if source.endswith(".py") else None
     # As for a script, the modules beside it can be imported; but last, so that none hides an installed one.
     if (folder := str(path.resolve().parent if path else Path.cwd())) not in sys.path:
         sys.path.append(folder)
     try:
         module = _run_file(path) if path else importlib.import_module(source)
-    except Exception as error:  # importing runs the user's code
+    except USER_FAULTS as error:  # importing runs the user's code
         raise InputError(f"cannot import {what} from {source}: {gist(error)}") from error
     fitting = {key: value for key, value in vars(module).items() if fits(value)}
     if name not in fitting:

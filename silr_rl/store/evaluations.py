@@ -9,7 +9,7 @@ from silr_rl.errors import InputError
 from silr_rl.store.records import read_record, require_same_files, require_unchanged
 from silr_rl.store.runs import Entry
 from silr_rl.store.schemas import EvaluationSettings
-from silr_rl.store.writing import json_lines, require_new_folder, write_json, write_text
+from silr_rl.store.writing import json_lines, keeping, require_new_folder, write_json, write_text
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,6 @@ class EvaluationFolder:
             write_json(self.settings, {**settings, "files": files})
 
     def finish(self, summary: Mapping[str, Any], traces: Iterable[Mapping[str, Any]]) -> None:
-        write_text(self.traces, json_lines(traces))
-        write_json(self.summary, summary)
+        with keeping(summary):
+            write_text(self.traces, json_lines(traces))
+            write_json(self.summary, summary)

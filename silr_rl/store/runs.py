@@ -8,7 +8,7 @@ from typing import Any
 
 from silr_rl.errors import InputError
 from silr_rl.store.records import read_record
-from silr_rl.store.schemas import CheckpointState, RunSummary, Versions
+from silr_rl.store.schemas import RunSummary, Versions
 
 METRICS = "metrics.jsonl"
 GROUPS = "groups.jsonl"
@@ -63,9 +63,10 @@ class RunFolder:
         return read_record(self.summary, RunSummary)
 
     def checkpoints(self) -> list[Path]:
-        """The whole ones, oldest first."""
-        whole = [state.parent for state in self.path.glob(f"checkpoint-[0-9]*/{CHECKPOINT_STATE}")]
-        return sorted(whole, key=lambda folder: read_record(folder / CHECKPOINT_STATE, CheckpointState)["steps"])
+        """The sealed ones, oldest first."""
+        sealed = [state.parent for state in self.path.glob(f"checkpoint-*/{CHECKPOINT_STATE}")]
+        by_step = {int(step): folder for folder in sealed if (step := folder.name.partition("-")[2]).isdecimal()}
+        return [by_step[step] for step in sorted(by_step)]
 
     def last_checkpoint(self) -> Path | None:
         return next(reversed(self.checkpoints()), None)
@@ -88,8 +89,12 @@ def standing(result: Mapping[str, Any]) -> str:
 
 
 def weights_digest(adapter: Path) -> str:
+    return file_digest(adapter / ADAPTER_WEIGHTS)
+
+
+def file_digest(path: Path) -> str:
     try:
-        with (adapter / ADAPTER_WEIGHTS).open("rb") as file:
+        with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise InputError(f"{adapter / ADAPTER_WEIGHTS}: cannot be read: {error.strerror}") from error
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error

@@ -53,6 +53,7 @@ class CheckpointState(Versioned):
 
     steps: int
     log_sizes: dict[str, int]
+    sha256: NotRequired[dict[str, str]]
 
 
 class PolicySettings(Versioned):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.store.records import read_log
+from silr_rl.store.runs import STEPS
 from silr_rl.verifier import Call, Level, Verdict, VerifiedStep, ViolationState, dump_call
 
 
@@ -33,8 +34,10 @@ def read_steps(path: str | Path) -> Iterator[VerifiedStep]:
     """Every verified step in a run folder, in its `steps.jsonl`, or in a file of evaluation traces."""
     path = Path(path)
     if path.is_dir():
-        path /= "steps.jsonl"
-    for steps in read_log(path, lambda record: [load_step(item) for item in record.get("proposals", [record])]):
+        path /= STEPS
+    for steps in read_log(
+        path, lambda record: [load_step(item) for item in record.get("proposals", [record])], growing=path.name == STEPS
+    ):
         yield from steps
 
 

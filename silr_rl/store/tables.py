@@ -3,58 +3,74 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located
+from silr_rl.store.numerals import decimal_marks, is_numeral, read_numeral
 from silr_rl.store.reading import MAX_NESTING, parse_yaml, read_text
 
 _EXCEL_HINT = re.compile(r"sep=(.)\n", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_LINE = re.compile(r'(?:"[^"]*"|[^\n"]+|")*\n?')  # a quoted cell may hold line ends
+_MOST_TITLE_LINES = 10
 
 
-def read_table(path: Path, text_columns: Collection[str] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row with its place, numbered as a spreadsheet would. An empty cell is a key left out.
+def read_table(
+    path: Path, text_columns: Collection[str] = (), *, keep_empty: bool = False
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row with its place, numbered as a spreadsheet would. An empty cell is a key left out, or else None.
 
     Cells become numbers, booleans or lists where they look like one, except in the `text_columns`.
     """
-    text = read_text(path)
-    delimiter, text = _delimiter(text)
-    header: list[str] = []
-    for number, row in _rows(path, text, delimiter):
-        place, cells = f"{path}, row {number}", [cell.strip() for cell in row]
-        if not any(cells):
-            continue
+    text, delimiters = read_text(path), "\t,;"
+    if hint := _EXCEL_HINT.match(text):
+        text, delimiters = text[hint.end() :], hint[1]
+    start, delimiter = _find_header(lines := _LINE.findall(text), delimiters)
+    if not (rows := list(_rows(path, "\n" * start + "".join(lines[start:]), delimiter))):
+        return
+    with located(rows[0][0]):
+        header = _read_header(rows[0][1])
+    marks = decimal_marks(
+        (cell for _, row in rows[1:] for name, cell in zip(header, row, strict=False) if name not in text_columns),
+        usual="," if delimiter == ";" else ".",  # spreadsheets part cells with semicolons where the comma is taken
+    )
+    for place, cells in rows[1:]:
         with located(place):
-            if not header:
-                header = _read_header(cells)
-                continue
             # A first column without a name is the index that pandas and R write.
             if any(cell for name, cell in zip_longest(header[1:], cells[1:]) if not name):
                 raise InputError(
                     "a cell stands under no column name; name it, or quote a value that holds the separator"
                 )
             record: dict[str, Any] = {}
-            for name, cell in zip(header, cells, strict=False):
-                if name and cell:
+            for name, cell in zip_longest(header, cells):
+                if name and (cell or keep_empty):
                     with located(name):
-                        _put(record, name, cell if name in text_columns else _value(cell, delimiter))
+                        _put(record, name, cell if name in text_columns else _value(cell, marks))
         yield place, record
 
 
-def _delimiter(text: str) -> tuple[str, str]:
-    if hint := _EXCEL_HINT.match(text):
-        return hint[1], text[hint.end() :]
-    return max(",;\t", key=text.lstrip().partition("\n")[0].count), text
+def _find_header(lines: Iterable[str], delimiters: str) -> tuple[int, str]:
+    """Its line and its delimiter. A title differs from a header in that the next line does not fit under it."""
+    filled = ((number, line.strip("\n")) for number, line in enumerate(lines) if line.strip(' "\n' + delimiters))
+    head = list(islice(filled, _MOST_TITLE_LINES + 2)) or [(0, "")]
+    for (number, line), (_, below) in pairwise(head):
+        delimiter = max(delimiters, key=line.count)
+        names, cells = (re.sub(r'"[^"]*"', "text", each).rstrip(delimiter).split(delimiter) for each in (line, below))
+        if any(is_numeral(name.strip()) for name in names[1:]):
+            break
+        if 1 < len(cells) <= len(names) or (len(names) == 1 and is_numeral(below.strip(' "' + delimiters))):
+            return number, delimiter
+    return head[0][0], max(delimiters, key=head[0][1].count)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
     number = 0
     try:
         for number, row in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
-            yield number, row
+            if any(cells := [cell.strip() for cell in row]):
+                yield f"{path}, row {number}", cells
     except (csv.Error, ValueError) as error:
         raise InputError(f"{path}, row {number + 1}: not valid CSV: {error}") from error
 
@@ -82,11 +98,11 @@ def _put(record: dict[str, Any], name: str, value: Any) -> None:
     inner[last] = value
 
 
-def _value(cell: str, delimiter: str) -> Any:
-    # Spreadsheets part cells with semicolons just where the comma is the decimal mark.
-    number = (cell.replace(",", ".") if delimiter == ";" else cell).replace("−", "-")
-    if _NUMBER.fullmatch(number):
-        return int(number) if number.lstrip("+-").isdigit() and len(number) < 100 else float(number)
+def _value(cell: str | None, marks: Collection[str]) -> Any:
+    if not cell:
+        return None
+    if (number := read_numeral(cell, marks)) is not None:
+        return number
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
     return parse_yaml(cell) if cell.startswith(("[", "{")) else cell

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from silr_rl.errors import InputError
+from silr_rl.errors import InputError, Unsaved
 
 LOCK = ".lock"
 _OWN_SCRAP = re.compile(r"\.lock|\..+\.\d+\.tmp")
@@ -20,8 +21,8 @@ def json_lines(rows: Iterable[Any]) -> str:
     return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json_document(value) + "\n")
+def write_json(path: Path, value: Any, *, new: bool = False) -> None:
+    write_text(path, json_document(value) + "\n", new=new)
 
 
 def json_document(value: Any) -> str:
@@ -30,22 +31,47 @@ def json_document(value: Any) -> str:
     return compact if len(compact) > 2**21 else json.dumps(value, indent=2)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="backslashreplace"))
+def write_text(path: Path, text: str, *, new: bool = False) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"), new=new)
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    """Write through a temporary file, so that a reader never sees half of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+def write_bytes(path: Path, data: bytes, *, new: bool = False) -> None:
+    """Write through a temporary file, so that a reader never sees half of it. A `new` file replaces none."""
+    temporary = path.with_name(f".{path.name}.{secrets.randbits(48)}.tmp")
     try:
-        with temporary.open("wb") as file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        (_move_to_new if new else Path.replace)(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _move_to_new(temporary: Path, path: Path) -> None:
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        kept = temporary.rename(path.with_stem(f"{path.stem}-{secrets.token_hex(4)}"))
+        raise InputError(f"{path} was made by something else meanwhile, so this result is in {kept}") from None
+    try:
+        temporary.replace(path)
+    except OSError:
+        path.unlink()
+        raise
+
+
+@contextmanager
+def keeping(result: object) -> Iterator[None]:
+    """Around the writes that end long work, so that its result outlives their failure."""
+    try:
+        yield
+    except OSError as error:
+        raise Unsaved(str(error), result) from error
 
 
 def require_new_file(path: Path) -> None:
@@ -66,6 +92,7 @@ def require_new_folder(path: Path, leftovers: Collection[str] = ()) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """One writer for a folder, which is removed again if it is new and stays empty. A dead process holds no lock."""
+    _refuse_links(folder)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK, blocking=False)
@@ -82,3 +109,12 @@ def locked(folder: Path) -> Iterator[None]:
                 for path in made:
                     path.rmdir()
         lock.release()
+
+
+def _refuse_links(folder: Path) -> None:
+    """Logs are appended to and libraries write in place, so a link would let the folder's maker aim those writes."""
+    for path in folder.rglob("*"):
+        # Weights & Biases links to its own cache, and replaces those links rather than write through them.
+        linked = path.is_symlink() and "wandb" not in path.relative_to(folder).parts[:-1]
+        if linked and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
+            raise InputError(f"{path} is a symbolic link that leads out of the folder; replace it with a copy")

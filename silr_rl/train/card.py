@@ -65,4 +65,4 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
 
 
 def _plain(value: object) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&#!]", lambda found: "\\" + found[0], printable(str(value)))
+    return re.sub(r"[\\`*_\[\]<>|&#!$~]", lambda found: "\\" + found[0], printable(str(value)))

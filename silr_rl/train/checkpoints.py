@@ -1,28 +1,84 @@
 """Checkpoints that are whole or ignored. An old one goes only once its successor is safely on the disk."""
 
 import errno
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any
+from zipfile import ZipFile
 
-from silr_rl.errors import first_line
-from silr_rl.store.records import FORMAT
-from silr_rl.store.runs import CHECKPOINT_STATE, RunFolder
+from silr_rl.errors import InputError, first_line
+from silr_rl.runtime.progress import log
+from silr_rl.store.records import FORMAT, read_record
+from silr_rl.store.runs import ADAPTER_WEIGHTS, CHECKPOINT_STATE, RunFolder, file_digest
+from silr_rl.store.schemas import CheckpointState
 from silr_rl.store.writing import write_json
+
+_NOT_READ = ("README.md", "training_args.bin", CHECKPOINT_STATE)
 
 
 def seal_checkpoint(run: RunFolder, step: int, state: Mapping[str, Any], keep: int | None) -> None:
     folder = run.path / f"checkpoint-{step}"
     flush_to_disk([*folder.rglob("*"), *(run.path / name for name in state["log_sizes"])])
-    write_json(folder / CHECKPOINT_STATE, {"format": FORMAT, **state})
+    needed = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.name not in _NOT_READ]
+    digests = {path.relative_to(folder).as_posix(): file_digest(path) for path in needed}
+    write_json(folder / CHECKPOINT_STATE, {"format": FORMAT, **state, "sha256": digests})
     best = f"checkpoint-{state.get('best', {}).get('step')}"
     for old in (old for old in (run.checkpoints()[:-keep] if keep and keep > 0 else ()) if old.name != best):
         (old / CHECKPOINT_STATE).unlink()  # first, so that a half-removed checkpoint does not pass for whole
         shutil.rmtree(old)
+
+
+def set_aside_damaged(run: RunFolder) -> None:
+    """Rename checkpoints from the newest back, until the last one is whole, and so is the best that it names."""
+    for folder in reversed(run.checkpoints()):
+        try:
+            if best := _check(folder).get("best"):
+                _check(run.path / f"checkpoint-{best['step']}")
+            return
+        except InputError as error:
+            aside = next(name for n in count(1) if not (name := run.path / f"damaged-{n}-{folder.name}").exists())
+            folder.rename(aside)
+            earlier = last.name if (last := run.last_checkpoint()) else "the start of GRPO"
+            log.warning("%s. The checkpoint is kept as %s, and the run goes back to %s.", error, aside.name, earlier)
+
+
+def _check(folder: Path) -> Mapping[str, Any]:
+    state = read_record(folder / CHECKPOINT_STATE, CheckpointState)
+    if "sha256" not in state:
+        _check_by_reading(folder)
+    for name, digest in state.get("sha256", {}).items():
+        if file_digest(folder / name) != digest:
+            raise InputError(f"{folder / name} is damaged")
+    return state
+
+
+def _check_by_reading(folder: Path) -> None:
+    """For a checkpoint that was sealed without digests. The trainer would pass over a missing part in silence."""
+    from safetensors import safe_open
+
+    sharded = any(path.is_dir() for path in folder.glob("global_step*")) or any(folder.glob("*fsdp*"))
+    unsharded = () if sharded else (ADAPTER_WEIGHTS, "optimizer.pt", "scheduler.pt")
+    for pattern in ("trainer_state.json", "rng_state*.pth", *unsharded):
+        if not any(folder.glob(pattern)):
+            raise InputError(f"{folder / pattern} is missing")
+    for path in folder.iterdir():
+        try:
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            elif path.suffix == ".safetensors":
+                safe_open(path, "pt")
+            elif path.suffix in (".pt", ".pth"):
+                with ZipFile(path) as archive:
+                    if archive.testzip():
+                        raise ValueError("a checksum differs")
+        except Exception as error:  # each format raises kinds of its own
+            raise InputError(f"{path} is damaged: {first_line(error)}") from error
 
 
 def remove_unsealed(run: RunFolder) -> None:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from silr_rl.errors import InputError, first_line, located, one_of
-from silr_rl.models.sources import shared_settings
+from silr_rl.models.sources import shared_settings, trusted_config
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import stored_record
 from silr_rl.store.runs import POLICY_SETTINGS, RunFolder
@@ -30,7 +30,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32") ->
     if not (folder.is_run() and folder.summary.is_file()):
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
-    if not task_of(config := folder.read_config()).uses_language_model:
+    if not task_of(config := trusted_config(folder)).uses_language_model:
         raise InputError(f"{run} has no language model to merge; its `adapter` folder can be shared as it is")
     card = _card(folder, folder.read_summary(), merged=True)
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from accelerate.utils import gather_object
@@ -65,7 +66,7 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         args.save_total_limit = None  # the trainer would remove an old checkpoint before the new one is sealed
         for path in (self._run.path / name for name in self._logs if self._writes):
             path.touch()  # what came after the checkpoint will be done again
-            os.truncate(path, min(self.state.get("log_sizes", {}).get(path.name, 0), path.stat().st_size))
+            os.truncate(path, _whole_lines(path, self.state.get("log_sizes", {}).get(path.name, 0)))
         if unlogged := self.state.get("unlogged"):
             self.trainer.restore_unlogged(unlogged)
         self._progress = Progress("GRPO", state.max_steps, state.global_step)
@@ -93,3 +94,11 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
             sizes = {name: (self._run.path / name).stat().st_size for name in self._logs}
             saved = {**self.state, **self.facts(), "log_sizes": sizes, "unlogged": unlogged}
             seal_checkpoint(self._run, state.global_step, saved, self._keep)
+
+
+def _whole_lines(path: Path, size: int) -> int:
+    """The size that a log had, or if it has been cut off since, that of its whole lines."""
+    if size <= path.stat().st_size:
+        return size
+    with path.open("rb") as file:
+        return sum(len(line) for line in file if line.endswith(b"\n"))

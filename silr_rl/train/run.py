@@ -4,19 +4,22 @@ import gc
 import logging
 import shutil
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
 from silr_rl.errors import InputError
 from silr_rl.eval.proportions import paired_comparison
+from silr_rl.models.sources import trusted_config
 from silr_rl.runtime.processes import Processes, launched
 from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import opening
 from silr_rl.store.records import FORMAT
 from silr_rl.store.runs import RunFolder, is_dev, successes
 from silr_rl.store.schemas import RunSummary
-from silr_rl.store.writing import json_lines, locked, write_bytes, write_json, write_text
+from silr_rl.store.writing import json_lines, keeping, locked, write_bytes, write_json, write_text
+from silr_rl.train.checkpoints import set_aside_damaged
 from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.export import describe_adapter
 from silr_rl.train.provenance import check_data, check_folder, claim
@@ -42,9 +45,18 @@ def run_training(
     run = RunFolder(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}").expanduser())
     if resume and config is None and not run.is_run():
         raise InputError(f"{run.path} holds no run to resume; to start one there, give its configuration too")
+    if resume and config is None:
+        with as_stored(run):
+            return complete_run(run, read_config(run.config, {}, begun=True), resume)
     if not isinstance(config, TrainConfig):
-        config = read_config(run.config if config is None and resume else config, {}, begun=resume and run.is_run())
+        config = read_config(config, {}, begun=resume and run.is_run())
     return complete_run(run, config, resume)
+
+
+def as_stored(run: RunFolder) -> AbstractContextManager[None]:
+    """Around the resuming of a run under the configuration in its folder, which the user may not have written."""
+    trusted_config(run)
+    return opening(run.path, resuming=True)
 
 
 def complete_run(
@@ -79,6 +91,9 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
     args.output_dir = str(run.path)
     if processes.rank:
         log.setLevel(logging.ERROR)
+    else:
+        set_aside_damaged(run)
+    processes.gather([None])  # every process must go on from the same checkpoint
     trainer, recorder = make_trainer(run, task, args)
     processes.gather([None])  # no process may still be checking that the folder is empty
     claim(run, task, args, trainer.model)
@@ -115,9 +130,10 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
             name: paired_comparison(trained, other, ungated["trained"].get("days")) for name, other in others.items()
         },
     }
-    if task.uses_language_model:
-        describe_adapter(run, cast(RunSummary, summary))
-    write_json(run.summary, summary)
+    with keeping(summary):
+        if task.uses_language_model:
+            describe_adapter(run, cast(RunSummary, summary))
+        write_json(run.summary, summary)
     shutil.rmtree(run.answers, ignore_errors=True)
     return summary
 

@@ -172,11 +172,15 @@ def test_a_dataset_is_found_by_citylearns_name(tmp_path, monkeypatch):
         CityDomain("no_district")
 
 
-def test_a_dataset_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
+@pytest.mark.parametrize("marks", [",.", ";,", "\t,"])
+def test_a_dataset_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path, marks):
     clean = write_district(tmp_path / "clean", buildings=2, days=2)
     shutil.copytree(clean.parent, tmp_path / "saved")
     for path in (tmp_path / "saved").iterdir():
-        path.write_text("\ufeff" + path.read_text() + "\n", newline="\r\n")
+        text = path.read_text()
+        if path.suffix == ".csv":
+            text = "Our district\n\n" + text.upper().translate(str.maketrans(",.", marks))
+        path.write_text("\ufeff" + text + "\n", newline="\r\n")
     assert np.array_equal(*(CityDomain(str(tmp_path / name)).district.idle_day(1) for name in ("clean", "saved")))
 
 
@@ -189,6 +193,7 @@ def test_a_dataset_saved_by_a_spreadsheet_reads_like_a_clean_one(tmp_path):
             "row 7: the column non_shiftable_load: must be at least 0",
         ),
         (lambda n, row: {**row, "solar_generation": "n/a"}, "row 2: the column solar_generation: expected a finite"),
+        (lambda n, row: {**row, "indoor_relative_humidity": "?"}, "row 2: the column indoor_relative_humidity: "),
     ],
 )
 def test_a_bad_table_is_named_with_its_row(tmp_path, edit, message):

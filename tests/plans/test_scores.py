@@ -192,3 +192,27 @@ def test_results_are_reported_with_their_text_escaped(silr, tmp_path):
     assert silr("report", tmp_path / "out").code == 0
     page = (tmp_path / "out" / "report.html").read_text()
     assert ("&lt;b&gt;" in page, "<b>" in page, "identity holds" in page) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "rest", "message"),
+    [
+        ("{x: 1}", "p: 0,8, cost: 1,400", "unknown key '8'"),
+        ("{x: 1,400}", "p: 1, cost: 1", "a comma ends `x: 1`"),
+        ("{x: 1}", "p: 1, cost: 1, deliver: {x: 1}", "did you mean 'delivers'"),
+        ("{x: 1}", "p: 1, cost: 1, note: cheap", None),
+    ],
+)
+def test_no_key_of_a_route_is_passed_over(silr, tmp_path, state, rest, message):
+    route = (
+        f"terminal_value: 9\nnotes: a draft\nstates: {{a: {{}}, b: {state}}}\ntransitions: [{{from: a, to: b, {rest}}}]"
+    )
+    (path := tmp_path / "route.yaml").write_text(route)
+    done = silr("plans", "score", path)
+    assert (done.code, message in done.err) == (2, True) if message else done.code == 0
+
+
+def test_strict_scoring_fails_on_a_refused_route(silr, tmp_path):
+    honest, both = write_lines(tmp_path / "a.jsonl", [VENTURE]), write_lines(tmp_path / "b.jsonl", [VENTURE, SPLICED])
+    commands = ([honest, "--strict"], [both], [both, "--strict"])
+    assert [silr("plans", "score", *command).code for command in commands] == [0, 0, 1]

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from silr_rl.domains.anm.grid import Grid, make_simulator, read_grid
 from silr_rl.domains.fields import read_number
-from silr_rl.errors import InputError, brief, first_line, gist, located, unknown
+from silr_rl.errors import USER_FAULTS, InputError, brief, first_line, gist, located, unknown
 from silr_rl.runtime.imports import code_files, import_named
 from silr_rl.store.reading import fold_keys, read_document
 
@@ -73,7 +73,7 @@ def _is_network(value: Any) -> bool:
 def _from_class(environment: type) -> tuple[Any, Place]:
     try:
         return environment().simulator, lambda table, key: f"{table} {key}"
-    except Exception as error:  # the user's code
+    except USER_FAULTS as error:
         raise InputError(f"the environment cannot be created without arguments: {gist(error)}") from error
 
 

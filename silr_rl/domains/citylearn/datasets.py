@@ -1,7 +1,9 @@
 """From a dataset's name or schema to a CityLearn environment in which only the batteries act."""
 
+import csv
+import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,11 +13,18 @@ from silr_rl.domains.citylearn.synthetic import write_district
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, first_line, gist, located
 from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import check_import
 from silr_rl.store.reading import read_document
 from silr_rl.store.records import stored_record
 from silr_rl.store.tables import read_table
 
-_TABLES = ("energy_simulation", "weather", "pricing", "carbon_intensity")
+# By a building's key, the class in `citylearn.data` whose arguments are the table's columns.
+_TABLES = {
+    "energy_simulation": "EnergySimulation",
+    "weather": "Weather",
+    "pricing": "Pricing",
+    "carbon_intensity": "CarbonIntensity",
+}
 _NEEDED = (
     *("month", "hour", "day_type", "non_shiftable_load"),
     *("dhw_demand", "cooling_demand", "heating_demand", "solar_generation"),
@@ -69,12 +78,18 @@ def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
         tables = {
             Path(schema["root_directory"], h[key]): key for h in included.values() for key in _TABLES if h.get(key)
         }
-    for table, key in tables.items():
-        if table.suffix.lower() == ".csv":
-            _check_table(table, rows, _NEEDED if key == "energy_simulation" else ())
-    with contained():
+    for name in _classes_named(schema):
+        check_import(name)
+    with contained(), TemporaryDirectory() as folder:
         from citylearn.citylearn import CityLearnEnv
 
+        # CityLearn reads only the plainest CSV, so it gets a clean copy of each table.
+        for number, (table, key) in enumerate(tables.items()):
+            if table.suffix.lower() == ".csv":
+                _copy_table(table, copy := Path(folder, f"{number}.csv"), key, rows)
+                for home in included.values():
+                    if home.get(key) and Path(schema["root_directory"], home[key]) == table:
+                        home[key] = str(copy)
         try:
             environment = CityLearnEnv(
                 schema,
@@ -107,15 +122,36 @@ def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> 
         raise InputError("no building has an active electrical_storage, so there is nothing to control")
 
 
-def _check_table(path: Path, needed_rows: int, columns: Sequence[str]) -> None:
-    """CityLearn would take an empty cell or a negative load without a word."""
-    rows = 0
-    for place, row in read_table(path):
-        rows += 1
-        for column in columns:
+def _classes_named(part: Any) -> Iterator[str]:
+    """Those that CityLearn would import from outside itself."""
+    for key, value in part.items() if isinstance(part, dict) else ():
+        if key == "type" and "." in str(value) and not str(value).startswith("citylearn."):
+            yield str(value).rpartition(".")[0]
+        yield from _classes_named(value)
+
+
+def _copy_table(path: Path, copy: Path, kind: str, needed_rows: int) -> None:
+    """CityLearn would take an empty cell or a negative load without a word, and name no file for other faults."""
+    from citylearn import data
+
+    rows = []
+    for place, row in read_table(path, keep_empty=True):
+        rows.append(row)
+        for column, value in (dict.fromkeys(_NEEDED if kind == "energy_simulation" else ()) | row).items():
             try:  # `located` on each of a year's cells would take a second
-                read_number(row.get(column), 0)
+                if column in _NEEDED:
+                    read_number(value, 0)
+                elif isinstance(value, str) and value.lower() != "nan":
+                    read_number(value)
             except InputError as error:
                 raise InputError(f"{place}: the column {column}: {error}") from error
-    if rows < needed_rows:
-        raise InputError(f"{path}: has {rows:,} rows, and the schema's simulation_end_time_step needs {needed_rows:,}")
+    if len(rows) < max(needed_rows, 1):
+        raise InputError(
+            f"{path}: has {len(rows):,} rows, and the schema's simulation_end_time_step needs {needed_rows:,}"
+        )
+    try:
+        inspect.signature(getattr(data, _TABLES[kind])).bind(**rows[0])
+    except TypeError as error:
+        raise InputError(f"{path}: its columns are not those of CityLearn's {kind} table: {error}") from error
+    with copy.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, quoting=csv.QUOTE_MINIMAL).writerows([rows[0], *(row.values() for row in rows)])

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.rankings import LOGGED
 from silr_rl.eval.statistics import SIGNIFICANCE
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
 from silr_rl.report.contents.fidelity import points_figure
-from silr_rl.report.contents.training import has_groups, learning_curves
+from silr_rl.report.contents.training import learning_curves, sampled_fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.exports import figure_files
 from silr_rl.report.figures import Bar, intervals
@@ -59,9 +58,7 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
     if not task_of(result).episodic:
         return
     sampled = {
-        arm: (measure_fidelity(listed[0].path, ["geometric"], search=False, controls=False), LOGGED)
-        for arm, listed in runs.items()
-        if has_groups(listed[0])
+        arm: (found, LOGGED) for arm, listed in runs.items() if (found := sampled_fidelity(listed[0], ["geometric"]))
     }
     if sampled:
         yield points_figure({f"{arm}, seed {result['seeds'][0]}": panel for arm, panel in sampled.items()})

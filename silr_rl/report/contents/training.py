@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
+from silr_rl.analysis.groups import sampled_groups
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
 from silr_rl.report.contents import fidelity
 from silr_rl.report.episodes import example_in, traced_episodes
 from silr_rl.report.figures import Bar, Curve, curves, intervals
+from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import Untrusted
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import METRICS, STEPS, RunFolder, standing
 from silr_rl.train.tasks import task_of
@@ -29,10 +32,9 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
     yield from learning_curves({"": [run]}, task.measures)
     if not task.episodic:
         return
-    if has_groups(run):
+    if sampled := sampled_fidelity(run, ["geometric", "count", "scalar"]):
         yield "The groups that training sampled, under the run's own reward and scored again under three arms:"
-        arms = ["geometric", "count", "scalar"]
-        yield from fidelity.blocks(measure_fidelity(run.path, arms, search=False, controls=False))
+        yield from fidelity.blocks(sampled)
     for path in sorted(run.traces("").parent.glob("*.jsonl"), key=lambda path: (path.stem != "trained", path.stem)):
         yield traced_episodes(path.stem, path, per_outcome)
 
@@ -131,5 +133,10 @@ def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures)
         yield Figure("dev_curves", "On dev, during training", curves(dev, "GRPO step"), f"Greedy and ungated.{bands}")
 
 
-def has_groups(run: RunFolder) -> bool:
-    return (run.path / STEPS).is_file() and (run.path / STEPS).stat().st_size > 0
+def sampled_fidelity(run: RunFolder, arms: Sequence[str]) -> Record | None:
+    try:
+        if (run.path / STEPS).is_file() and next(sampled_groups(run), None):
+            return measure_fidelity(run.path, arms, search=False, controls=False)
+    except Untrusted as refusal:
+        log.warning("The sampled groups are left out of the report: %s", refusal)
+    return None
