@@ -21,10 +21,10 @@ warm_start:
   calls_per_state: 8
 
 dev:
-  every: 300
+  every: 500
 
 grpo:
-  max_steps: 2400
+  max_steps: 5500
   per_device_train_batch_size: 512
   learning_rate: 1.0e-3
   adam_beta2: 0.99

@@ -15,7 +15,7 @@ from typing import Any
 from analyses import publish
 
 from silr_rl import evaluate
-from silr_rl.answers import build_pool, score_steps, select_answers
+from silr_rl.answers import build_pool, select_answers
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -34,13 +34,6 @@ def hotpotqa(data: Path, folder: Path, **options: Any) -> dict[str, Any]:
     return selection(pool, folder / "hotpotqa.judged.jsonl", **options)
 
 
-def steps(pool: Path, corpus: Path) -> dict[str, Any]:
-    result = score_steps(pool, corpus=corpus, policy=MODEL, limit=12)
-    rewards = {c: [each["step_reward"] for each in result["candidates"] if each["correct"] is c] for c in (True, False)}
-    means = {"correct" if c else "wrong": [len(found), sum(found) / len(found)] for c, found in rewards.items()}
-    return {**result, "pool": pool.name, "count_and_step_reward": means}
-
-
 def best_of() -> dict[str, Any]:
     options = [(1, "first"), *((n, prefer) for n in (4, 16) for prefer in ("first", "geometric"))]
     found = {f"{n} {prefer}": evaluate("random", "anm", best_of=n, prefer=prefer).summary for n, prefer in options}
@@ -57,7 +50,6 @@ if __name__ == "__main__":
         "select-gsm8k": partial(selection, solutions, folder / "gsm8k.judged.jsonl"),
         "select-hotpotqa": partial(hotpotqa, data, folder),
         "select-hotpotqa-substring": partial(hotpotqa, data, folder, certificate="substring"),
-        "steps-gsm8k": partial(steps, solutions, data / "gsm8k" / "train_1000.jsonl"),
         "best-of": best_of,
     }
     publish({name: analyses[name] for name in names or analyses}, folder)

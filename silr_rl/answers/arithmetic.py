@@ -74,13 +74,18 @@ def checked_result(derivation: str) -> Fraction | None:
     return result if abs(value - result) <= (Fraction(1, 2 * 10**places) if places >= 2 else 0) else None
 
 
-def derived_result(solution: str) -> Fraction | None:
-    """The result of a worked solution's last equation, if it has equations and every one of them holds."""
-    equations = re.findall(r"<<([^<>]*)>>", solution)
-    for run in () if equations else _RUN.findall(_TIMES.sub(" * ", solution)):
+def equations_in(text: str) -> list[str]:
+    """GSM8K's calculator notes, or failing those, what is written in the open."""
+    equations = re.findall(r"<<([^<>]*)>>", text)
+    for run in () if equations else _RUN.findall(_TIMES.sub(" * ", text)):
         *sides, last = [side for side in run.split("=") if side.strip()] or [""]
         equations += [f"{side}={last}" for side in sides]  # a = b = c says that both a and b give c
-    results = [checked_result(equation) for equation in equations]
+    return equations
+
+
+def derived_result(solution: str) -> Fraction | None:
+    """The result of a worked solution's last equation, if it has equations and every one of them holds."""
+    results = [checked_result(equation) for equation in equations_in(solution)]
     return results[-1] if results and None not in results else None
 
 

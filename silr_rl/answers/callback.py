@@ -47,7 +47,7 @@ def reward_func(
     """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
     Args:
-        reward: `ra_msd`, `plain`, `outcome` or `process`. Drop channels as in `ra_msd-logic-fact`.
+        reward: `ra_msd`, `verified`, `plain`, `outcome` or `process`. Drop channels as in `ra_msd-logic-fact`.
         model, tokenizer: the policy being trained, whose confidence the calibration channel reads.
         corpus: passages or worked solutions, for questions that have no evidence.
         advantage: `lexicographic` returns each sample's rank in its group, by certificate first and then by reward.

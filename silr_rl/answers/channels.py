@@ -69,17 +69,19 @@ class StepTrace:
     confidence: float | None
 
 
-def kept_weights(drop: Iterable[str]) -> dict[str, float]:
-    dropped = {one_of("channel", name, WEIGHTS) for listed in drop for name in listed.split(",")}
-    if not (kept := {name: weight for name, weight in WEIGHTS.items() if name not in dropped}):
+def kept_weights(drop: Iterable[str], weights: Mapping[str, float] = WEIGHTS) -> dict[str, float]:
+    dropped = {one_of("channel", name, weights) for listed in drop for name in listed.split(",")}
+    if not (kept := {name: weight for name, weight in weights.items() if name not in dropped}):
         raise InputError("at least one channel must stay")
     return {name: weight / sum(kept.values()) for name, weight in kept.items()}
 
 
-def gate(channels: Mapping[str, float], weights: Mapping[str, float]) -> tuple[float, list[str], float]:
+def gate(
+    channels: Mapping[str, float], weights: Mapping[str, float], gating: Sequence[str] = GATING
+) -> tuple[float, list[str], float]:
     """The weighted mean, the channels that close the gate, and the step's reward. Exactly τ passes."""
     weighted = min(1.0, sum(weight * channels[name] for name, weight in weights.items()))
-    failing = [name for name in GATING if name in weights and channels[name] < TAU]
+    failing = [name for name in gating if name in weights and channels[name] < TAU]
     return weighted, failing, min((channels[name] for name in failing), default=weighted)
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, kept_weights
+from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace
 from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import read_pool
 from silr_rl.answers.retrieval import read_corpus
-from silr_rl.answers.rewards import FORMAT_WEIGHT, Arm, CompletionScorer, Scored
+from silr_rl.answers.rewards import VERIFIED, CompletionScorer, Scored, get_arm
 from silr_rl.errors import InputError, one_of
 from silr_rl.models.sources import is_endpoint, locate_model
 from silr_rl.runtime.progress import Progress
@@ -23,6 +23,7 @@ from silr_rl.store.records import FORMAT
 def score_steps(
     pool: str | Path,
     *,
+    reward: str = "ra_msd",
     drop: str | Iterable[str] = (),
     corpus: str | Path | None = None,
     policy: str | Path | None = None,
@@ -37,6 +38,7 @@ def score_steps(
     """What `silr answers score --json` prints.
 
     Args:
+        reward: `ra_msd`, or `verified`, which reads no model and no corpus.
         drop: channels to leave out.
         corpus: passages or worked solutions, for questions that have no evidence.
         policy: a local model, whose confidence in each step the calibration channel reads. Without one it is dropped.
@@ -49,19 +51,27 @@ def score_steps(
         raise InputError("eta must be from -1 to below 0, and delta above 0 and at most 1")
     if is_endpoint(policy):
         raise InputError("confidence needs token probabilities, so the policy must be a local model")
-    weights = kept_weights([*([drop] if isinstance(drop, str) else drop), *([] if policy else ["calibration"])])
+    verifies = one_of("step reward", reward.replace("-", "_"), ("ra_msd", VERIFIED)) == VERIFIED
+    if verifies and (corpus or policy or nli or (nli_score, eta, delta) != ("label", -0.8, 0.85)):
+        raise InputError("corpus, policy, nli, nli_score, eta and delta have no effect on the verified reward")
+    drop = [*([drop] if isinstance(drop, str) else drop), *([] if policy or verifies else ["calibration"])]
+    weights = (arm := get_arm("-".join([reward, *drop]))).weights
     nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_pool(pool, limit)
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
     passages, confidence = read_corpus(corpus) if corpus else (), None
-    notes = [] if policy else ["Calibration is dropped: name the model whose confidence it reads with --policy."]
-    if not corpus and (bare := sum(not question.evidence for question in questions)):
+    notes = (
+        []
+        if policy or verifies
+        else ["Calibration is dropped: name the model whose confidence it reads with --policy."]
+    )
+    if not (corpus or verifies) and (bare := sum(not question.evidence for question in questions)):
         notes.append(f"{bare:,} of the questions have no evidence, so their steps are neutral on fact; give --corpus.")
     if policy and "calibration" in weights:
         from silr_rl.answers.confidence import step_confidences  # torch is imported only where a model is needed
 
         confidence = partial(step_confidences, locate_model(str(policy)).load())
-    scorer = CompletionScorer(Arm("ra_msd", FORMAT_WEIGHT, weights), grading, passages, confidence, nli, nli_score)
+    scorer = CompletionScorer(arm, grading, passages, confidence, nli, nli_score)
     candidates, steps, progress = [], list[StepTrace](), Progress("scoring steps, question", len(questions))
     for done, question in enumerate(questions, 1):
         for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):
@@ -73,7 +83,8 @@ def score_steps(
         "format": FORMAT,
         "kind": "steps",
         "pool": str(pool),
-        "nli": nli or NLI_MODEL,
+        "reward": arm.name,
+        "nli": None if verifies else nli or NLI_MODEL,
         "nli_score": nli_score,
         "weights": weights,
         "notes": notes,
@@ -82,6 +93,7 @@ def score_steps(
         "means": {name: _mean(step.channels[name] for step in steps) for name in weights},
         "gated": _mean(bool(step.gated_by) for step in steps),
         **conflation(steps, eta, delta),
+        "separation": separation(candidates, list(weights)),
         "variance": variance_parts(steps, weights),
         "candidates": candidates,
     }
@@ -89,6 +101,32 @@ def score_steps(
 
 def dump_scored(scored: Scored) -> dict[str, Any]:
     return {**asdict(scored), "answer": scored.answer and scored.answer.text}
+
+
+def separation(candidates: Sequence[Mapping[str, Any]], channels: Sequence[str]) -> dict[str, Any] | None:
+    """How well each score tells correct candidates from wrong ones. Having few steps is the control."""
+    graded = [each for each in candidates if each["correct"] is not None]
+    correct = np.array([each["correct"] for each in graded], dtype=bool)
+    if correct.all() or not correct.any():
+        return None
+    scores = {
+        **{name: [_mean(s["channels"][name] for s in each["steps"]) or 0.0 for each in graded] for name in channels},
+        "gate_open": [_mean(not step["gated_by"] for step in each["steps"]) or 0.0 for each in graded],
+        "step_reward": [each["step_reward"] for each in graded],
+        "fewer_steps": [-len(each["steps"]) for each in graded],
+    }
+    return {
+        name: {"correct": fmean(values[correct]), "wrong": fmean(values[~correct]), "auc": auc(values, correct)}
+        for name, values in zip(scores, np.array(list(scores.values()), dtype=float), strict=True)
+    }
+
+
+def auc(scores: Any, correct: Any) -> float:
+    """The area under the ROC curve: how often a correct candidate outscores a wrong one, a tie counting half."""
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    right, wrong = scores[correct].round(9), scores[~correct].round(9)
+    return float(mannwhitneyu(right, wrong, method="asymptotic").statistic / (len(right) * len(wrong)))
 
 
 def conflation(steps: Sequence[StepTrace], eta: float, delta: float) -> dict[str, Any]:

@@ -117,6 +117,7 @@ def select(
 @app.command()
 def score(
     file: Source,
+    reward: Annotated[str, typer.Option(help="ra_msd, or verified: sums checked and numbers traced.")] = "ra_msd",
     drop: Annotated[list[str] | None, typer.Option(help="A channel to leave out; repeatable.")] = None,
     corpus: Annotated[Path | None, typer.Option(help="Solutions or passages, for questions without evidence.")] = None,
     policy: Annotated[str | None, typer.Option(help="A local model, for the calibration channel's confidence.")] = None,
@@ -130,12 +131,13 @@ def score(
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score each candidate's steps on the seven channels of RA-MSD, and say why."""
+    """Score each candidate's steps channel by channel, and say why."""
     from silr_rl.answers import score_steps
 
     show_analysis(
         lambda: score_steps(
             file,
+            reward=reward,
             drop=drop or (),
             corpus=corpus,
             policy=policy,

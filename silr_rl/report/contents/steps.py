@@ -1,4 +1,4 @@
-"""The seven channels on a pool's steps."""
+"""A step reward's channels on a pool's steps."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     candidates = counted(len(result["candidates"]), "candidate")
-    yield f"{counted(result['steps'], 'step')} of {candidates}, read by {result['nli']}."
+    yield f"{counted(result['steps'], 'step')} of {candidates}, read by {result['nli'] or 'the verifier'}."
     yield from map(str, result["notes"])
     if not result["steps"]:
         return
@@ -22,7 +22,16 @@ def blocks(result: Record) -> Iterator[Block]:
     yield Table("channels", "Channels", [Column("channel"), Column("weight", ".3f"), Column("mean", ".3f")], rows)
     rows = [["closed by the gate", result["gated"]], [f"unsupported, η = {result['eta']}", result["unsupported_rate"]]]
     rows += [[f"conflated by {name}, δ = {result['delta']}", rate] for name, rate in result["conflation_rate"].items()]
+    rows = rows if result["nli"] else rows[:1]
     yield Table("step_rates", "Shares of steps", [Column("steps"), Column("share", ".3f")], rows)
+    if separation := result.get("separation"):
+        rows = [
+            [name.replace("_", " "), found["correct"], found["wrong"], found["auc"]]
+            for name, found in separation.items()
+        ]
+        columns = [Column("score"), *(Column(name, ".3f") for name in ("if correct", "if wrong", "AUC"))]
+        note = "AUC is how often a correct candidate outscores a wrong one; 0.5 is chance."
+        yield Table("separation", "Correct candidates against wrong ones", columns, rows, note)
     if variance:
         labels = {"own": "channels alone", "cross": "covariances", "weighted": "their sum", "gated": "behind the gate"}
         rows = [[label, variance[key]] for key, label in labels.items()]

@@ -14,7 +14,7 @@ from silr_rl.answers.diagnostics import dump_scored
 from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import Question
 from silr_rl.answers.retrieval import passages_of, read_corpus
-from silr_rl.answers.rewards import ARMS, CompletionScorer, Scored, get_arm
+from silr_rl.answers.rewards import ARMS, CompletionScorer, Scored, get_arm, require_suited
 from silr_rl.errors import InputError, located
 from silr_rl.models.journal import NamedModel
 from silr_rl.models.sources import ModelSource, template_options
@@ -54,6 +54,7 @@ class AnswersTask(Task):
         self._grading = Grading(config.answers.normalisation, config.answers.tolerance)
         with located("suite"):
             self._questions = read_graded(config.suite, config.answers.train_limit)
+            require_suited(get_arm(str(config.reward)), self._questions)
         with located("eval.suite"):
             self._test = read_graded(config.eval.suite or config.suite, config.eval.limit)
         with located("answers.corpus"):
