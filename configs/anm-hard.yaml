@@ -24,7 +24,7 @@ dev:
   every: 250
 
 grpo:
-  max_steps: 3500
+  max_steps: 1500
   per_device_train_batch_size: 512
   learning_rate: 1.0e-3
   adam_beta2: 0.99

@@ -1,5 +1,5 @@
-# Generation by vLLM on the training GPUs; needs `pip install 'trl[vllm]'`. Not run by this project.
-# For a separate server, start `trl vllm-serve --model Qwen/Qwen3-8B` and set grpo.vllm_mode=server.
+# Generation by vLLM on the training GPUs; needs `pip install '.[vllm]'`. Not run by this project.
+# docs/clusters.md has the command for a separate server.
 model: Qwen/Qwen3-8B
 suite: anm-dual
 prompt: tools

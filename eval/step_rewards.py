@@ -1,4 +1,4 @@
-"""The step rewards' figures in docs/results.md:  python eval/step_rewards.py DATA FOLDER > eval/results/step_rewards.json
+"""The step rewards' figures:  python eval/step_rewards.py DATA FOLDER > eval/results/step_rewards.json
 
 DATA holds gsm8k/model_solutions_500.jsonl and gsm8k/train_1000.jsonl. The first, third, ... questions are the dev half.
 """

@@ -32,9 +32,10 @@ def free_port():
         return free.getsockname()[1]
 
 
-def launcher(processes):
-    config = ROOT / "configs" / "accelerate" / ("single.yaml" if processes == 1 else "two_processes.yaml")
-    return "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", free_port()
+def launcher(processes, name=None):
+    config = ROOT / "configs" / "accelerate" / f"{name or ('single' if processes == 1 else 'two_processes')}.yaml"
+    where = ("--num_processes", processes, "--main_process_ip", "127.0.0.1", "--main_process_port", free_port())
+    return "-m", "accelerate.commands.launch", "--config_file", config, *where
 
 
 def assignments(settings):

@@ -16,6 +16,9 @@
 #SBATCH --signal=TERM@300
 set -euo pipefail
 
+# The launcher kills its workers this many seconds after the signal above, by when they must have saved.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=${TORCH_ELASTIC_SHUTDOWN_TIMEOUT:-280}
+
 config=${1:?give a configuration} out=${2:?give a run folder}
 gpus=${SLURM_GPUS_PER_NODE##*:}
 head_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)

@@ -3,4 +3,4 @@ compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
 num_machines: 1
 num_processes: 8
-mixed_precision: bf16
+mixed_precision: "no" # `dtype` in the run's configuration sets the precision

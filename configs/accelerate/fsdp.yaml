@@ -1,9 +1,9 @@
-# Weights sharded during GRPO. Not run by this project; see docs/clusters.md.
+# Weights sharded during GRPO. Not run on GPUs by this project; see docs/clusters.md.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 num_machines: 1
 num_processes: 8
-mixed_precision: bf16
+mixed_precision: "no" # `dtype` in the run's configuration sets the precision
 fsdp_config:
   fsdp_version: 2
   fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP

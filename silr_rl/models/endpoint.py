@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import random
+import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from threading import Thread
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -17,12 +19,20 @@ from silr_rl.models.sources import Serving
 from silr_rl.runtime.progress import Progress
 
 T = TypeVar("T")
+Choice = dict[str, Any] | Unanswered
 
 MAX_REPLY_BYTES = 16 * 2**20
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
 MAX_FAILURES_IN_A_ROW = 30
 _WORTH_RETRYING = (408, 409, 425, 429)
+# How Ollama, llama.cpp and others say that what the model wrote is no tool call. That is the model's fault.
+_UNPARSED = re.compile(
+    r"(error|failed|unable)( to| while)? pars(e|ing) (the )?(tool[ _]?call|input at pos|(model )?output)"
+    r"|does not match the expected .{0,40}format|tool_use_failed|xml syntax error|invalid tool call",
+    re.IGNORECASE,
+)
+UNPARSED_CALL = "The server could not parse the model's tool call."
 _ADVICE = {401: "check OPENAI_API_KEY", 403: "check OPENAI_API_KEY", 404: "check --model, and that the URL ends in /v1"}
 
 
@@ -50,16 +60,16 @@ class Endpoint:
             raise InputError(f"{self._url} serves {len(served)} models, so pass --model: choose from {listing(served)}")
         return served[0]
 
-    def complete(self, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any] | Unanswered]:
-        """The first choice of each reply, in the order asked."""
+    def complete(self, requests: Sequence[Mapping[str, Any]], expect_refusals: bool = False) -> list[Choice]:
+        """The first choice of each reply, in the order asked. Expected refusals are no sign of a dead server."""
 
         def sender(request: Mapping[str, Any]) -> Callable[[AsyncOpenAI], Any]:
             return lambda client: client.chat.completions.with_streaming_response.create(**request)
 
-        return _run(self._all([sender(request) for request in requests], _first_choice))
+        return _run(self._all([sender(request) for request in requests], _first_choice, expect_refusals))
 
     async def _all(
-        self, senders: Sequence[Callable[[AsyncOpenAI], Any]], read: Callable[[Any], T]
+        self, senders: Sequence[Callable[[AsyncOpenAI], Any]], read: Callable[[Any], T], expect_refusals: bool = False
     ) -> list[T | Unanswered]:
         slots, progress, done = asyncio.Semaphore(self._serving.concurrency), Progress("  request", len(senders)), 0
 
@@ -67,7 +77,8 @@ class Endpoint:
             nonlocal done
             async with slots:  # held through the pauses too, so that a struggling server gets fewer requests
                 result = await self._with_retries(lambda: send(client), read)
-            self._failures_in_a_row = self._failures_in_a_row + 1 if isinstance(result, Unanswered) else 0
+            failed = isinstance(result, Unanswered) and not (expect_refusals and is_refusal(result))
+            self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
             if isinstance(result, Unanswered) and self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                 raise ConnectionError(f"{self._url} failed {MAX_FAILURES_IN_A_ROW} requests in a row: {result.reason}")
             progress.update(done := done + 1)
@@ -97,6 +108,9 @@ class Endpoint:
                 reason = f"HTTP {error.status_code}: {self._quoted(said)}"
                 if advice := _ADVICE.get(error.status_code):
                     raise InputError(f"{self._url} answered {reason}; {advice}") from None
+                if _UNPARSED.search(str(error.body)):  # not asked again, which would be a second chance
+                    with suppress(KeyError):  # unless this was no request for a completion
+                        return read({"choices": [{"message": {"content": UNPARSED_CALL}}]})
                 if error.status_code < 500 and error.status_code not in _WORTH_RETRYING:
                     break
                 asked = error.response.headers.get("retry-after", "")
@@ -118,6 +132,10 @@ class Endpoint:
 
     def _quoted(self, value: object) -> str:
         return brief(self.without_key(str(value)), 300)
+
+
+def is_refusal(failure: Unanswered) -> bool:
+    return failure.reason.startswith(("HTTP 400", "HTTP 422"))
 
 
 async def _download(send: Callable[[], Any]) -> bytes:

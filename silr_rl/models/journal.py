@@ -39,7 +39,7 @@ class NamedModel:
         if is_endpoint(self.name):
             from silr_rl.models.served import ServedModel  # the client is slow to import
 
-            self.reply = served = ServedModel(self.name, serving or Serving())
+            self.reply = served = ServedModel(self.name, serving or Serving(), thinking=False, consulted=True)
             self.name, self.block_size = f"{served.name} at {self.name}", max(BLOCK_SIZE, served.block_size)
         else:
             self._source = spec if isinstance(spec, ModelSource) else locate_model(self.name)

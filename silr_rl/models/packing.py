@@ -7,6 +7,8 @@ Prompt = tuple[int, ...]
 
 # Attention costs the square of a row's length, which at about this length outweighs sharing more between prompts.
 ROW_TOKENS = 768
+# A long prompt pays that square anyway, so a row has room for at least this many times the longest.
+ROW_PROMPTS = 3
 _ROW_COUNTS_TRIED = 4
 # Prompts that would share less than this are better off with a short row each.
 _WORTH_PACKING = 1.15
@@ -25,7 +27,10 @@ def pack(known: Mapping[Prompt, int]) -> list[list[Prompt]]:
 
 
 def fewest_rows(distinct: Sequence[Prompt]) -> int:
-    return min(len(distinct), math.ceil(sum(map(len, distinct)) / ROW_TOKENS))
+    """`distinct` is sorted. Each row repeats what all prompts begin with, and holds any other prefix once."""
+    common, room = common_length(distinct[0], distinct[-1]), max(ROW_TOKENS, ROW_PROMPTS * max(map(len, distinct)))
+    tokens = _new_tokens(distinct, dict.fromkeys(distinct, common))
+    return min(len(distinct), max(1, math.ceil(tokens / max(1, room - common))))
 
 
 def common_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -49,6 +54,6 @@ def _balanced(prompts: list[Prompt], count: int, known: Mapping[Prompt, int]) ->
     return [sorted(row) for row in rows]
 
 
-def _new_tokens(row: list[Prompt], known: Mapping[Prompt, int]) -> int:
+def _new_tokens(row: Sequence[Prompt], known: Mapping[Prompt, int]) -> int:
     pairs = zip([(), *row], row, strict=False)
     return sum(len(prompt) - max(known[prompt], common_length(earlier, prompt)) for earlier, prompt in pairs)

@@ -119,7 +119,10 @@ class Forest:
         bare = getattr(model, "module", model)  # inside DistributedDataParallel
         visible = torch.from_numpy(np.stack([tree.ancestry(first) for tree in self.trees])).to(bare.device)
         mask = torch.zeros(visible.shape, dtype=bare.dtype, device=bare.device)
-        with _head_only_at(bare, [node.row for node in nodes], [node.column - first for node in nodes]):
+        with (
+            without_cudnn_attention(),
+            _head_only_at(bare, [node.row for node in nodes], [node.column - first for node in nodes]),
+        ):
             output = model(
                 input_ids=torch.tensor([tree.tokens[first:] for tree in self.trees], device=bare.device).clamp(min=0),
                 position_ids=torch.tensor([tree.depths[first:] for tree in self.trees], device=bare.device),
@@ -154,6 +157,20 @@ class Forest:
         rows, columns = index.view(len(self.trees), self._encoded, 2).unbind(dim=2)
         for number, layer in enumerate(known.layers):
             self._cache.update(*(held[rows, :, columns].transpose(1, 2) for held in layer), number)
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN plans anew for each shape, and packed rows seldom repeat one.
+
+    With activation checkpointing the backward pass needs this too, since it must recompute with the same kernel.
+    """
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(enabled)
 
 
 def forward_arguments(model: Any) -> set[str]:

@@ -21,16 +21,15 @@ MAX_TOKENS = 1024
 class ServedPolicy(Policy):
     def __init__(self, url: str, options: PolicyOptions) -> None:
         self._options, self._style, self._max_tokens = options, options.style("tools"), options.max_tokens or MAX_TOKENS
-        self._model = ServedModel(url, options.serving)
+        self._model = ServedModel(url, options.serving, options.thinking)
         self.block_size, self.samples = max(self.block_size, self._model.block_size), options.temperature > 0
 
     def settings(self, env: Env) -> dict[str, Any]:
         return {"model": self._model.name, **self._options.settings(self._style, self._max_tokens)}
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
-        extra: dict[str, Any] = {"tools": tool_schemas(env.domain)} if self._style == "tools" else {}
-        if self._options.thinking is not None:  # not in OpenAI's own protocol, so it is sent only when asked for
-            extra["extra_body"] = {"chat_template_kwargs": {"enable_thinking": self._options.thinking}}
+        tools = {"tools": tool_schemas(env.domain), "parallel_tool_calls": env.rules.joint}
+        extra = tools if self._style == "tools" else {}
         warned = self._model.cut_off
         texts = self._model([self._request(env, situation) for situation in situations], **extra)
         if self._model.cut_off and not warned:

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 from silr_rl.errors import InputError
 
 T = TypeVar("T")
+
+# Processes wait for the first one's warm start, and for the slowest share of an evaluation. NCCL allows ten minutes.
+LONGEST_WAIT = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,9 @@ def join() -> Processes:
         import torch
         from accelerate import PartialState
 
-        if PartialState(cpu=not torch.accelerator.is_available()).num_processes != processes.count:
+        if (
+            PartialState(cpu=not torch.accelerator.is_available(), timeout=LONGEST_WAIT).num_processes
+            != processes.count
+        ):
             raise InputError("the launched processes did not join one group; see docs/clusters.md")
     return processes

@@ -17,6 +17,8 @@ from trl import GRPOConfig
 
 from silr_rl.errors import InputError, brief, first_line, located, unknown
 from silr_rl.models.loading import choose_dtype, default_device
+from silr_rl.runtime.processes import LONGEST_WAIT
+from silr_rl.runtime.progress import log
 from silr_rl.train.config import TrainConfig
 
 _RESERVED = {
@@ -67,7 +69,11 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
         "dataloader_pin_memory": False,
         "disable_tqdm": True,
         "ddp_find_unused_parameters": False,
+        "ddp_timeout": int(LONGEST_WAIT.total_seconds()),
     }
+    # The launcher's precision would apply wherever ours is neither of the half ones.
+    if (launcher := os.environ.pop("ACCELERATE_MIXED_PRECISION", "no")) != "no" and not by_hardware["bf16"]:
+        log.warning("The launcher's mixed_precision of %s gives way to `dtype`, grpo.bf16 and grpo.fp16.", launcher)
     args = _construct("grpo", GRPOConfig, {**by_hardware, **fields, "output_dir": str(out), "seed": config.seed})
     for key, choices in _CHOICES.items():
         if getattr(args, key) not in choices:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from silr_rl.errors import Stopped
+from silr_rl.models.prefix_tree import without_cudnn_attention
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import save_adapter, save_base
@@ -40,7 +41,7 @@ def fit(run: RunFolder, task: Task, trainer: Any, recorder: Recorder) -> None:
             save_adapter(trainer, run.warm)
         stop_if_asked()
         trainer.load_policy(run.warm, reference=True)
-        checkpoint = run.last_checkpoint()
+        checkpoint, weights = run.last_checkpoint(), None
         if checkpoint and recorder.state["finished"]:
             trainer.load_policy(checkpoint)  # resumed at its last step, the trainer would take one more
         else:
@@ -52,11 +53,12 @@ def fit(run: RunFolder, task: Task, trainer: Any, recorder: Recorder) -> None:
             )
             with _own_wandb_run():
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+            if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:  # only training shards the model
+                weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
         if recorder.state["finished"]:
             if best := recorder.state.get("best"):
                 stop_if_asked()
                 trainer.load_policy(run.path / f"checkpoint-{best['step']}")
-            weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
             if main and not run.adapter.is_dir():
                 save_adapter(trainer, run.adapter, weights)
         stop_if_asked()
@@ -73,8 +75,23 @@ def warm_up(task: Task, trainer: Any) -> None:
         return
     if settings.steps:
         log.info("Warm start: %d steps on random legal calls", settings.steps)
-    with torch.random.fork_rng([]):  # GRPO must draw the same samples if it is resumed from the saved warm start
+    # GRPO must draw the same samples if it is resumed from the saved warm start.
+    with torch.random.fork_rng([]), _checkpointing(trainer.model, trainer.args):
         task.warm_start()
+
+
+@contextmanager
+def _checkpointing(model: Any, args: Any) -> Iterator[None]:
+    """The trainer turns activation checkpointing on only once it trains."""
+    if not args.activation_checkpointing:
+        yield
+        return
+    options = dict(args.activation_checkpointing_kwargs or {})
+    layers = {key: options.pop(key) for key in ("every_n_layers", "offload") if key in options}
+    model.train().activation_checkpointing_enable(activation_checkpointing_kwargs=options or None, **layers)
+    with without_cudnn_attention():
+        yield
+    model.activation_checkpointing_disable()
 
 
 @contextmanager

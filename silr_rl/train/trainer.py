@@ -5,6 +5,7 @@ Every override of a private GRPOTrainer method is here. They fit the pinned TRL 
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError
 from silr_rl.models.decoding import Sampling, complete, prefill
 from silr_rl.models.drafts import Drafts
-from silr_rl.models.prefix_tree import Encoded
+from silr_rl.models.prefix_tree import Encoded, without_cudnn_attention
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
 from silr_rl.policies.chat import Chat
@@ -115,6 +116,10 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
             raise ValueError("`constrained` needs shared prompts")
         if self._trl_generates and self._shares(0):
             log.warning("These generation settings need TRL's own sampler, so prompts are shared in the loss only.")
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+        with without_cudnn_attention() if self._shares(0) else nullcontext():
+            return super().training_step(*args, **kwargs)
 
     def _generate_and_score_completions(self, rows: Rows) -> dict[str, Any]:
         if self._rollouts is None:

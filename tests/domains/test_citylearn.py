@@ -8,6 +8,8 @@ import socket
 import subprocess
 import sys
 from collections import defaultdict
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,6 +51,49 @@ def varied_district(folder):
     edit_json(schema, "buildings.Building_3.electrical_storage.attributes.depth_of_discharge", 0.8)
     edit_json(schema, "buildings.Building_3.electrical_storage.attributes.loss_coefficient", 0.01)
     return schema
+
+
+def autosized_district(folder, monkeypatch):
+    """With synthetic catalogues and weather. CityLearn's download of the catalogues is answered from here."""
+    schema, model = write_district(folder, buildings=1, days=365), "citylearn.energy_model."
+    pv = {"type": model + "PV", "autosize": True, "autosize_attributes": {"epw_filepath": "weather.epw"}}
+    edit_json(schema, "buildings.Building_1.pv", pv)
+    edit_json(schema, "buildings.Building_1.electrical_storage", {"type": model + "Battery", "autosize": True})
+    hours = [datetime(2021, 1, 1) + timedelta(hours=hour) for hour in range(8760)]
+    (folder / "weather.epw").write_text(
+        "LOCATION,Town,,,,0,45,0,0,0\n"
+        + "COMMENTS\n" * 7
+        + "".join(
+            f"2021,{t.month},{t.day},{t.hour + 1},0,?,15,5,50,101325,0,0,0,{sun},{sun},{sun // 5}{',0' * 19}\n"
+            for t in hours
+            for sun in [500 * (9 <= t.hour < 15)]
+        )
+    )
+    battery = {"capacity": 2.5, "nominal_power": 1.25, "depth_of_discharge": 0.9, "efficiency": 0.95}
+    panel = {"nameplate_capacity_module_1": 400, "inverter_loading_ratio": 1.2, "tilt_1": 20, "azimuth_1": 180}
+    panel |= {"bifacial_module_1": 0, "module_area": 2, "PV_system_size_DC": 4}
+    files = {
+        "battery_choices.yaml": json.dumps(
+            {"a": {"attributes": battery | {"loss_coefficient": 0, "capacity_loss_coefficient": 0}}}
+        ),
+        "lbl-tracking_the_sun-res-pv.csv": ",".join(panel) + "\n" + ",".join(map(str, panel.values())),
+    }
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    with contained():
+        from citylearn.data import DataSet
+    session = SimpleNamespace(get=lambda name: SimpleNamespace(content=files[name].encode()))
+    monkeypatch.setattr(DataSet, "get_github_contents", lambda *_: [{"name": n, "download_url": n} for n in files])
+    monkeypatch.setattr(DataSet, "get_requests_session", lambda *_: session)
+    return schema
+
+
+def test_autosized_devices_come_from_citylearns_catalogues(tmp_path, monkeypatch):
+    schema = autosized_district(tmp_path, monkeypatch)
+    first, second = (CityDomain(str(schema)).district for _ in range(2))
+    assert (first.batteries[0].power_kw, first.batteries[0].capacity_kwh % 2.5) == (1.25, 0)
+    assert (first.batteries, first.idle_day(3)) == (second.batteries, second.idle_day(3))
+    panels = first.environment.buildings[0].pv.nominal_power / 0.4
+    assert panels == pytest.approx(max(1, round(panels)))
 
 
 @pytest.fixture(params=["synthetic", "varied", "real"])

@@ -34,6 +34,7 @@ def test_packed_scores_equal_plain_ones_for_any_batch(pairs, row_tokens):
     prompts, completions = zip(*pairs, strict=True)
     with pytest.MonkeyPatch.context() as patch, torch.no_grad():
         patch.setattr(packing, "ROW_TOKENS", row_tokens)
+        patch.setattr(packing, "ROW_PROMPTS", 1)
         torch.testing.assert_close(
             score_shared(llama, prompts, completions, 0.7), score_unshared(llama, prompts, completions, 0.7)
         )
@@ -48,6 +49,7 @@ def test_starting_from_earlier_keys_changes_no_score(earlier, prompts, row_token
     completions = [[3, 4, 5][: len(prompt) % 4] for prompt in prompts]
     with pytest.MonkeyPatch.context() as patch, torch.no_grad():
         patch.setattr(packing, "ROW_TOKENS", row_tokens)
+        patch.setattr(packing, "ROW_PROMPTS", 1)
         patch.setattr(decoding, "PASS_TOKENS", pass_tokens)
         begun = prefill(llama, earlier)
         complete(llama, begun, Sampling(3, [0]))
@@ -67,6 +69,7 @@ def encoded_shapes(work):
 
 def test_known_and_common_prefixes_are_encoded_once(monkeypatch):
     monkeypatch.setattr(packing, "ROW_TOKENS", 100)
+    monkeypatch.setattr(packing, "ROW_PROMPTS", 1)
     prompts = [[5] * 100 + [last, 6] for last in (7, 8, 9)]
     assert encoded_shapes(lambda: prefill(llama, prompts)) == [(1, 100), (3, 2)]
     known = prefill(llama, prompts).forest.encoded()
@@ -93,6 +96,7 @@ def test_drafts_save_passes_and_change_no_token(right, passes):
 @pytest.mark.parametrize("generate", [generate_shared, generate_unshared])
 def test_greedy_decoding_equals_the_models_own(kind, generate, monkeypatch):
     monkeypatch.setattr(packing, "ROW_TOKENS", 6)
+    monkeypatch.setattr(packing, "ROW_PROMPTS", 1)
     model = make_model(kind)
     assert Sharing(model).allows(20)
     ends = list(range(20, 30))

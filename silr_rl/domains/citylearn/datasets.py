@@ -4,6 +4,7 @@ import csv
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,6 +26,7 @@ _TABLES = {
     "pricing": "Pricing",
     "carbon_intensity": "CarbonIntensity",
 }
+_CATALOGUED = ("electrical_storage", "pv")
 _NEEDED = (
     *("month", "hour", "day_type", "non_shiftable_load"),
     *("dhw_demand", "cooling_demand", "heating_demand", "solar_generation"),
@@ -70,6 +72,10 @@ def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
         schema["random_seed"] = schema.get("random_seed") or 0  # the batteries' efficiency curves are drawn from it
         included = {name: home for name, home in schema["buildings"].items() if home.get("include", True)}
         _check_supported(schema, included)
+        # CityLearn picks these from catalogues, which it keeps apart from its datasets and downloads once.
+        catalogued = {key for home in included.values() for key in _CATALOGUED if (home.get(key) or {}).get("autosize")}
+        if "pv" in catalogued and not find_spec("PySAM"):
+            raise InputError("an autosized pv needs PySAM: pip install nrel-pysam")
         # What the dataset asks of an agent plays no part here.
         schema["actions"]["electrical_storage"] = {"active": True}
         schema["observations"]["net_electricity_consumption"] = {"active": True, "shared_in_central_agent": False}
@@ -93,7 +99,7 @@ def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
         try:
             environment = CityLearnEnv(
                 schema,
-                offline=offline,
+                offline=None if catalogued else offline,
                 central_agent=True,
                 interface="flat",
                 active_observations=["net_electricity_consumption"],
@@ -103,7 +109,8 @@ def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
                 random_episode_split=False,
             )
         except Exception as error:  # it raises whatever a wrong schema happens to cause
-            raise InputError(f"{path}: CityLearn cannot load it, or a table that it names: {gist(error)}") from error
+            advice = "; offline, autosizing needs CityLearn's data/misc in CITYLEARN_LOCAL_MISC_PATH" * bool(catalogued)
+            raise InputError(f"{path}: CityLearn cannot load it: {gist(error)}{advice}") from error
     return environment, [path, *tables]
 
 

@@ -1,0 +1,36 @@
+"""FSDP 2 and DeepSpeed, from the shipped accelerate files, over two processes on the CPU."""
+
+import json
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+from tests.launching import assignments, launcher, run
+from tests.support import ROOT
+
+WEIGHTS = "adapter_model.safetensors"
+NO_DEEPSPEED = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the deepspeed extra")
+
+
+@pytest.mark.parametrize(
+    ("kind", "shards"), [("fsdp", "*fsdp*"), pytest.param("deepspeed", "global_step*", marks=NO_DEEPSPEED)]
+)
+def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path, kind, shards):
+    settings = {**quick, "warm_start.adapter": finished_run / "warm", "grpo.use_cpu": False, "eval.limit": 1}
+    folder, script = tmp_path / "run", ROOT / "tests" / "train" / "sharded.py"
+
+    def train(*lost):
+        for name in lost:
+            shutil.rmtree(folder / name)
+        (folder / "summary.json").unlink(missing_ok=True)
+        arguments = ("train", "--resume", "--out", folder, "--json", *assignments(settings))
+        assert json.loads(run(*launcher(2, kind), script, *arguments, cwd=tmp_path))["steps"] == 6
+        return (folder / "adapter" / WEIGHTS).read_bytes()
+
+    whole = train()
+    assert any((folder / "checkpoint-3").glob(shards))
+    assert whole != (folder / "warm" / WEIGHTS).read_bytes()
+    assert train("adapter", "checkpoint-6") == whole
+    if kind == "deepspeed":  # whose engine exists only once training has begun
+        assert train("adapter") == whole
