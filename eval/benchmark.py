@@ -20,11 +20,15 @@ from benchmarks.measuring import apart, timed
 from benchmarks.scaling import scaling_row
 from benchmarks.steps import Work, step_row
 from benchmarks.throughput import ROOT, throughput_row
+from benchmarks.tool_prompts import tool_prompts_row
 from benchmarks.verdicts import verdict_rows
 
 from silr_rl.store.writing import write_json
 
-ROWS = ("demo", "default_run", "step", "long_prompt_step", "throughput", "verdicts", "evaluation", "scaling")
+ROWS = (
+    *("demo", "default_run", "step", "long_prompt_step", "tool_prompts", "throughput"),
+    *("verdicts", "evaluation", "scaling"),
+)
 SIZES = {"calls": 10_000, "baseline_calls": 200, "scenarios": 200, "steps": 160, "timed_steps": 21, "prompt": 1_000}
 TRIAL_SIZES = {"calls": 50, "baseline_calls": 2, "scenarios": 2, "steps": 1, "timed_steps": 2, "prompt": 200}
 
@@ -60,6 +64,8 @@ def measure(row: str, folder: Path, sizes: dict[str, int], assignments: list[str
             return step_row(
                 Work(short, sizes["timed_steps"] // 4 + 2, states=1, group=8, prompt_tokens=sizes["prompt"])
             )
+        case "tool_prompts":
+            return apart(tool_prompts_row, sizes["timed_steps"])
         case "verdicts":
             return apart(verdict_rows, sizes["calls"], sizes["baseline_calls"])
         case "evaluation":
