@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import math
 import re
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
@@ -12,7 +13,7 @@ from typing import Any
 from silr_rl.domains.citylearn.package import contained, require_citylearn
 from silr_rl.domains.citylearn.synthetic import write_district
 from silr_rl.domains.fields import read_number
-from silr_rl.errors import InputError, brief, first_line, gist, located
+from silr_rl.errors import InputError, brief, first_line, gist, listing, located
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import check_import
 from silr_rl.store.reading import read_document
@@ -27,6 +28,7 @@ _TABLES = {
     "carbon_intensity": "CarbonIntensity",
 }
 _CATALOGUED = ("electrical_storage", "pv")
+_NO_VALUE = ("none", "nan", "na", "n/a", "#n/a", "null")
 _NEEDED = (
     *("month", "hour", "day_type", "non_shiftable_load"),
     *("dhw_demand", "cooling_demand", "heating_demand", "solar_generation"),
@@ -141,24 +143,29 @@ def _copy_table(path: Path, copy: Path, kind: str, needed_rows: int) -> None:
     """CityLearn would take an empty cell or a negative load without a word, and name no file for other faults."""
     from citylearn import data
 
-    rows = []
+    columns = inspect.signature(getattr(data, _TABLES[kind])).parameters
+    needed = _NEEDED if kind == "energy_simulation" else ()
+    rows, others = [], set[str]()
     for place, row in read_table(path, keep_empty=True):
-        rows.append(row)
-        for column, value in (dict.fromkeys(_NEEDED if kind == "energy_simulation" else ()) | row).items():
+        others |= row.keys() - columns.keys()
+        rows.append(clean := {name: row.get(name) for name in columns if name in row or name in needed})
+        for column, value in clean.items():
             try:  # `located` on each of a year's cells would take a second
-                if column in _NEEDED:
-                    read_number(value, 0)
-                elif isinstance(value, str) and value.lower() != "nan":
-                    read_number(value)
+                if column in needed or str(value).lower() not in _NO_VALUE:
+                    number = read_number(value, 0 if column in needed else -math.inf)
+                    clean[column] = number if isinstance(value, str) else value
+                elif kind == "weather":  # elsewhere a reading may be missing
+                    raise InputError("needs a value")
             except InputError as error:
                 raise InputError(f"{place}: the column {column}: {error}") from error
     if len(rows) < max(needed_rows, 1):
         raise InputError(
             f"{path}: has {len(rows):,} rows, and the schema's simulation_end_time_step needs {needed_rows:,}"
         )
-    try:
-        inspect.signature(getattr(data, _TABLES[kind])).bind(**rows[0])
-    except TypeError as error:
-        raise InputError(f"{path}: its columns are not those of CityLearn's {kind} table: {error}") from error
+    required = [name for name, c in columns.items() if c.default is c.empty and c.kind is not c.VAR_KEYWORD]
+    if lacking := [name for name in required if name not in rows[0]]:
+        raise InputError(f"{path}: CityLearn needs the column {listing(lacking)}")
+    if others:
+        log.warning("%s: CityLearn does not read the column %s.", path, listing(sorted(others)))
     with copy.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, quoting=csv.QUOTE_MINIMAL).writerows([rows[0], *(row.values() for row in rows)])
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
