@@ -6,7 +6,6 @@ from silr_rl import InputError, evaluate, load_suite, read_steps
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rules import Env, Rules
 from silr_rl.eval.proportions import paired_comparison, wilson_interval
-from silr_rl.eval.statistics import mcnemar_p
 from silr_rl.policies.base import Scripted
 from silr_rl.policies.blind import fit_blind, planned_call
 from silr_rl.verifier import GATES, get_gate
@@ -16,8 +15,9 @@ from tests.support import CALM, COLLAPSING_CALLS, WINDY, Script, start_of, write
 def test_intervals_and_tests_match_known_values():
     assert wilson_interval(8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
     assert wilson_interval(0, 24) == pytest.approx((0, 0.1380), abs=1e-4)
-    assert mcnemar_p(17, 3) == pytest.approx(2 * (1 + 20 + 190 + 1140) / 2**20)
-    assert mcnemar_p(0, 0) == 1
+    first, second = ({str(n): (n < 17) == side for n in range(20)} for side in (True, False))
+    assert paired_comparison(first, second)["p"] == pytest.approx(2 * (1 + 20 + 190 + 1140) / 2**20)
+    assert paired_comparison(first, first)["p"] == 1
 
 
 def test_a_paired_comparison_matches_scenarios_by_name():
