@@ -10,6 +10,7 @@ VALVES = {"hold": (0, 0), "big": (-100, 0), "half": (-50, 0), "small": (0, -1), 
 class Tanks:
     name = "tanks"
     instructions = "Empty the tanks."
+    tools = ()
 
     def __init__(self, valves=tuple(VALVES)):
         self.valves, self.shorthands = valves, {}
@@ -33,6 +34,12 @@ class Tanks:
 
     def describe(self, state, violations):
         return f"levels {state}"
+
+    def features(self, states, readings):
+        return [{"big": big, "small": small} for big, small in states]
+
+    def scenario_day(self, state):
+        return None
 
     def dump(self, state):
         return {"levels": list(state)}

@@ -12,6 +12,7 @@ from silr_rl.answers.callback import certificate_ranks, dataset_row
 from silr_rl.answers.channels import NLI_MODEL, WEIGHTS, Inference, StepScorer, StepTrace, gate, kept_weights
 from silr_rl.answers.confidence import step_confidences
 from silr_rl.answers.diagnostics import conflation, variance_parts
+from silr_rl.answers.grading import Grading
 from silr_rl.answers.nli import Nli
 from silr_rl.answers.pools import read_question
 from silr_rl.answers.prompts import worked_prompt
@@ -168,7 +169,7 @@ def test_the_baselines_and_the_total_by_hand(monkeypatch):
 def test_the_certificate_outranks_any_reward():
     question = read_question({**QATAR, "gold": "Oman"}, "q")
     texts = ["So.\nA: Oman", "So.\nA: Dubai", "Doha", "So.\nA: Doha", "Iran"]
-    assert certificate_ranks(CompletionScorer(get_arm("plain"))([question] * 5, texts)).tolist() == [
+    assert certificate_ranks(CompletionScorer(get_arm("plain"), Grading())([question] * 5, texts)).tolist() == [
         0.25,
         0.5,
         0.75,
@@ -177,7 +178,11 @@ def test_the_certificate_outranks_any_reward():
     ]
     sums = ["3 * 4 = 12\nA: 12", "3 * 4 = 13\nA: 13", "3 * 4 = 12\nA: 7"]
     question = read_question({"task": "arithmetic", "question": "?"}, "q")
-    assert [s.certified for s in CompletionScorer(get_arm("plain"))([question] * 3, sums)] == [True, False, False]
+    assert [s.certified for s in CompletionScorer(get_arm("plain"), Grading())([question] * 3, sums)] == [
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.pretrained

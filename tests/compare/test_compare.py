@@ -107,6 +107,7 @@ def test_a_clear_lead_is_named(copied, tmp_path):
         won = 38 if run.startswith("count") else 2
         outcomes = {str(n): "recovered" if n < won else "out_of_steps" for n in range(40)}
         edit_json(copied / run / "summary.json", "ungated.trained.outcomes", outcomes)
+        edit_json(copied / run / "summary.json", "ungated.blind.outcomes", dict.fromkeys(outcomes, "out_of_steps"))
     [pair] = compare_runs(copied, tmp_path / "out", gated=False)["differences"]["ungated"]
     assert (pair["better"], abs(pair["difference"])) == ("count", pytest.approx(0.9))
 

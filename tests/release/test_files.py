@@ -22,6 +22,12 @@ RUNS = ("step", "episode", "sums", "own")
 WEIGHT_TOLERANCE = 1e-5
 TOLERANCE = {"rel_tol": 1e-4, "abs_tol": 1e-5}
 TIMINGS = re.compile(r"(^|[_/])(time|runtime|seconds?|flos)($|[_/])")
+# Results that have been corrected since. The values of today are tested where they are computed.
+CORRECTED = re.compile(
+    r"\.(trained_minus\.\w+|differences\[\d+\])\.ci95$"  # a paired interval agrees with its p
+    r"|^stored\.json\.warnings$"  # a comparison now says when no arm beats `blind`
+    r"|\.call\.arguments\.service$"  # an argument takes the type in its schema
+)
 
 
 def differences(found, stored, ignored=(), place=""):
@@ -30,8 +36,11 @@ def differences(found, stored, ignored=(), place=""):
         for key in stored:
             if key not in found:
                 yield f"{place}.{key} is gone"
-            elif key not in ignored and not TIMINGS.search(key):
+            elif key not in ignored and not TIMINGS.search(key) and not CORRECTED.search(f"{place}.{key}"):
                 yield from differences(found[key], stored[key], ignored, f"{place}.{key}")
+    elif "ci95" in place and isinstance(stored, list) and stored[0] == stored[-1]:  # it had no width, and now has
+        if not found[0] <= stored[0] <= found[1]:
+            yield f"{place} leaves out {stored[0]}"
     elif isinstance(stored, list) and isinstance(found, list) and len(found) == len(stored):
         for number, pair in enumerate(zip(found, stored, strict=True)):
             yield from differences(*pair, ignored, f"{place}[{number}]")
@@ -88,7 +97,11 @@ def test_a_fresh_run_of_a_stored_configuration_repeats_the_stored_one(run):
         del settings["discount"], settings["grpo"]["eval_steps"]
     write_json("settings.json", settings)
     run_training(load_config("settings.json"), run)
-    assert_same_run(run, stored)
+    if run == "sums":  # `A: load 1` has since become an answer, so the two part after their first samples
+        first = [[s["completion"] for s in read_json(f"{at}/samples.jsonl") if s["step"] == 1] for at in (run, stored)]
+        assert first[0] == first[1] != []
+    else:
+        assert_same_run(run, stored)
 
 
 @pytest.mark.parametrize("run", RUNS)
