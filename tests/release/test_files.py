@@ -39,7 +39,7 @@ def differences(found, stored, ignored=(), place=""):
             elif key not in ignored and not TIMINGS.search(key) and not CORRECTED.search(f"{place}.{key}"):
                 yield from differences(found[key], stored[key], ignored, f"{place}.{key}")
     elif "ci95" in place and isinstance(stored, list) and stored[0] == stored[-1]:  # it had no width, and now has
-        if not found[0] <= stored[0] <= found[1]:
+        if found and not found[0] <= stored[0] <= found[1]:
             yield f"{place} leaves out {stored[0]}"
     elif isinstance(stored, list) and isinstance(found, list) and len(found) == len(stored):
         for number, pair in enumerate(zip(found, stored, strict=True)):
