@@ -31,7 +31,7 @@ def selection(pool: Path, judged: Path, **options: Any) -> dict[str, Any]:
 def hotpotqa(data: Path, folder: Path, **options: Any) -> dict[str, Any]:
     if not (pool := folder / "hotpotqa.jsonl").is_file():
         build_pool(data / "hotpotqa" / "dev_distractor_103.json", pool, MODEL, direct=True)
-    return selection(pool, folder / "hotpotqa.judged.jsonl", **options)
+    return selection(pool, folder / "hotpotqa.judged.jsonl", normalisation="hotpotqa", **options)
 
 
 def best_of() -> dict[str, Any]:

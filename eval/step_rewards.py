@@ -5,6 +5,7 @@ DATA holds gsm8k/model_solutions_500.jsonl and gsm8k/train_1000.jsonl. The first
 
 import logging
 import sys
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,13 @@ from analyses import publish
 from scipy.stats import ttest_rel
 
 from silr_rl.answers import score_steps
-from silr_rl.answers.channels import WEIGHTS
+from silr_rl.answers.channels import NLI_MODEL, WEIGHTS
 from silr_rl.answers.diagnostics import auc
 from silr_rl.answers.extraction import extract
 from silr_rl.answers.grading import Votes
+from silr_rl.answers.nli import Nli
 from silr_rl.answers.pools import read_pool
+from silr_rl.answers.wording import counterfactual, split_steps
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -27,6 +30,17 @@ def channels(pool: Path, **options: Any) -> dict[str, Any]:
     result = score_steps(pool, **options)
     kept = {key: result[key] for key in ("n", "steps", "gated", "unsupported_rate", "separation")}
     return {**kept, "solutions": len(result["candidates"]), "correct": sum(c["correct"] for c in result["candidates"])}
+
+
+def logic_on_true_sums(pool: Path, limit: int) -> dict[str, Any]:
+    """The NLI model's labels for the reference solutions' steps that hold a sum, and for each with a number changed."""
+    steps = []
+    for question in read_pool(pool, limit):
+        texts = [step.text for step in split_steps(question.solution)]
+        steps += [(" ".join([question.question, *texts[:n]]), text) for n, text in enumerate(texts) if "=" in text]
+    sides = {"true": steps, "altered": [(context, counterfactual(text)) for context, text in steps]}
+    infer, names = Nli(NLI_MODEL), {1: "entailed", 0: "neutral", -1: "contradicted"}
+    return {side: Counter(names[found.label] for found in infer(pairs)) for side, pairs in sides.items()}
 
 
 def verified(pool: Path) -> dict[str, Any]:
@@ -74,6 +88,7 @@ if __name__ == "__main__":
         "verified-dev": partial(verified, dev),
         "verified-test": partial(verified, test),
         "logic-dev": partial(channels, dev, drop=set(WEIGHTS) - {"logic", "information"}, limit=100),
+        "true-sums-dev": partial(logic_on_true_sums, dev, 40),
         "ra_msd-dev": partial(channels, dev, corpus=data / "train_1000.jsonl", policy=MODEL, limit=16),
     }
     publish({name: analyses[name] for name in names or analyses}, folder)
