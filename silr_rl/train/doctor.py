@@ -37,6 +37,8 @@ from silr_rl.train.tasks.base import Task
 
 STEPS = 2  # before the checkpoint, and as many after it
 WARM_STEPS = 10
+# Shared steps get cheaper as a policy settles and its samples agree. Those after the resume stand for such steps.
+SETTLED_TEMPERATURE = 0.1
 
 Report = dict[str, Any]
 
@@ -132,6 +134,8 @@ def _train(task: Task, run: RunFolder, report: Report) -> tuple[_Clock, float]:
     """Go on from where the folder has got to. Also returns the seconds from the trainer to its first step."""
     args = make_grpo_config(task.config, run.path)
     trainer, recorder = make_trainer(run, task, args)
+    if task.uses_language_model and run.last_checkpoint():
+        trainer.temperature = SETTLED_TEMPERATURE
     Processes(args.process_index, args.world_size).gather([None])
     claim(run, task, args, trainer.model)
     sharding = "FSDP" if trainer.is_fsdp_enabled else "DeepSpeed" if trainer.is_deepspeed_enabled else "none"
