@@ -24,8 +24,9 @@ def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path
         for name in lost:
             shutil.rmtree(folder / name)
         (folder / "summary.json").unlink(missing_ok=True)
-        arguments = ("train", "--resume", "--out", folder, "--json", *assignments(settings))
-        assert json.loads(run(*launcher(2, kind), script, *arguments, cwd=tmp_path))["steps"] == 6
+        arguments = ("train", "--resume", "--out", folder, *assignments(settings))
+        run(*launcher(2, kind), script, *arguments, cwd=tmp_path)
+        assert json.loads((folder / "summary.json").read_text())["steps"] == 6
         return (folder / "adapter" / WEIGHTS).read_bytes()
 
     whole = train()
