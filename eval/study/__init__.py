@@ -1,0 +1,1 @@
+"""The numeric study of docs/protocol.md."""
