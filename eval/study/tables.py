@@ -124,7 +124,7 @@ class AnmTable(Table):
         (mva, p_from, voltage), settled = self.solver(injected)
         if not settled.all():
             for part, solved in zip(
-                (mva, p_from, voltage), self.backend.solve_injections(injected[~settled]), strict=True
+                (mva, p_from, voltage), self.backend.solve_injections(injected[~settled])[:3], strict=True
             ):
                 part[:, ~settled] = solved.T
         rating, low, high = (limits.take(scenarios, 1) for limits in (self.rating, self.low, self.high))

@@ -59,6 +59,7 @@ def command(
     retries: Retries = 4,
     out: Annotated[Path | None, typer.Option(help="A new folder for the results and the answers so far.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the evaluation in --out.")] = False,
+    beside_opf: Annotated[bool, typer.Option(help="Also run opf, to set its cost beside the policy's.")] = True,
     backend: BackendOption = None,
     traces: Annotated[Path | None, typer.Option(help="Write every episode to this new JSON Lines file.")] = None,
     as_json: JsonFlag = False,
@@ -101,6 +102,15 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("calls refused by the gate", str(summary["refused_calls"])),
         *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
     ]
+    costs = {"cost": "mean cost of a recovery", "curtailed_mwh": "mean MWh curtailed by one"}
+    rows += [(name, number(summary[key], ".4g")) for key, name in costs.items() if summary.get(key) is not None]
+    if (both := summary.get("beside_opf")) and both["scenarios"]:
+        rows.append(
+            (
+                f"cost, and opf's, in the {both['scenarios']} that both recover",
+                f"{both['cost']:.4g}, {both['opf_cost']:.4g}",
+            )
+        )
     rows += [
         (f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}")
         for cause, found in summary["failures"].items()

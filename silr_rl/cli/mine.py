@@ -13,7 +13,7 @@ def command(
         str,
         typer.Argument(
             help="anm, anm-hard, anm-dual or anm-nominal, with an optional :GRID; city, with an optional :DATASET;"
-            " or your own domain."
+            " grid:NETWORK; or your own domain."
         ),
     ] = "anm",
     *,
@@ -28,15 +28,17 @@ def command(
     families: Annotated[int | None, typer.Option(help="Keep only scenarios that violate this many families.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Sample scenarios, classify them by search, and write a suite of one class."""
+    """Sample scenarios, classify them by search, and write a suite of one class. Repeat it after an interruption."""
     from silr_rl.search.mining import mine
+    from silr_rl.store.mining import journal_of
     from silr_rl.store.writing import json_lines, require_new_file, write_text
 
     require_new_file(out)
     sizes = {"train": train, "dev": dev, "test": test}
     with results_only():
-        mined = mine(recipe, sizes, seed, keep, families, out.parent)
+        mined = mine(recipe, sizes, seed, keep, families, out.parent, journal_of(out))
     write_text(out, json_lines(mined.scenarios), new=True)
+    journal_of(out).unlink()
     if as_json:
         print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})
     else:

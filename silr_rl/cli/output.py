@@ -19,7 +19,10 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in grpo.max_steps=50.")
 ]
 BackendOption = Annotated[
-    str | None, typer.Option(help="For a grid: power-grid-model (the default) or gym-anm.", show_default=False)
+    str | None,
+    typer.Option(
+        help="The solver: for anm, power-grid-model or gym-anm; for grid, batched or pandapower.", show_default=False
+    ),
 ]
 Joint = Annotated[
     bool | None,

@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from silr_rl.errors import InputError, brief, listing, located, unknown
 
 Numbers = tuple[float, ...]
+Array = NDArray[Any]
+
+
+def as_table(rows: Sequence[Numbers]) -> Array:
+    """Several times faster than `np.array`, which inspects every row."""
+    return np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
 
 
 def require_known(fields: Mapping[str, Any], keys: Collection[str]) -> None:

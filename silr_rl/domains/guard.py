@@ -78,6 +78,12 @@ class Guarded(Domain[Hashable]):
             raise InputError(f"`calls` must return a dictionary of lists, by actuator, not {brief(calls)}")
         return calls
 
+    def search_calls(self, state: Hashable, thorough: bool = False) -> Mapping[str, Sequence[Call]]:
+        return {**self.calls(state), **self.inner.search_calls(state, thorough)}
+
+    def curtailed_mwh(self, states: Sequence[Hashable]) -> Sequence[float] | None:
+        return self.inner.curtailed_mwh(states)
+
     def coarse_calls(self, state: Hashable) -> Sequence[Call]:
         return self.inner.coarse_calls(state)
 

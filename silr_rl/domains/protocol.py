@@ -80,7 +80,7 @@ class Domain(ABC, Generic[StateT]):
 
     @abstractmethod
     def calls(self, state: StateT) -> Mapping[str, Sequence[Call]]:
-        """The legal calls that search and the baselines draw on, for each actuator.
+        """The legal calls that training, search and the baselines draw on, for each actuator.
 
         A position in an actuator's list means the same call in every state; only the list's length may differ.
         """
@@ -88,6 +88,10 @@ class Domain(ABC, Generic[StateT]):
     @abstractmethod
     def hold(self, state: StateT) -> Call:
         """A legal call that leaves the state as it is."""
+
+    def search_calls(self, state: StateT, thorough: bool = False) -> Mapping[str, Sequence[Call]]:
+        """`calls`, and any actuators that only search and the baselines use. The planner's second try is `thorough`."""
+        return self.calls(state)
 
     def coarse_calls(self, state: StateT) -> Sequence[Call]:
         """A few dozen legal calls that span the actuators' ranges, for the analyses that try every sequence of them."""
@@ -114,6 +118,10 @@ class Domain(ABC, Generic[StateT]):
 
     def scenario_day(self, state: StateT) -> int | None:
         """Where scenarios come from a time series. Those of one day are alike, and intervals allow for that."""
+        return None
+
+    def curtailed_mwh(self, states: Sequence[StateT]) -> Sequence[float] | None:
+        """The renewable energy that each state throws away in one step, if the domain has any."""
         return None
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
 
-BUILT_IN = ("anm", "citylearn")
+BUILT_IN = ("anm", "citylearn", "grid")
 ENTRY_POINTS = "silr_rl.domains"
 # By name and back end, each domain with the user's files that it was made from.
 _LOADED: dict[tuple[str, str | None], tuple[Domain[Any], Sequence[Path]]] = {}
@@ -65,8 +66,16 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
         from silr_rl.domains.anm.networks import grid_files
 
         return AnmDomain(backend, source or None), grid_files(source) if source else ()
+    if head == "grid":
+        if not source:
+            raise InputError("name the network too, as in grid:case33bw or grid:net.json")
+        if not find_spec("pandapower"):
+            raise InputError("the grid domain needs pandapower: pip install 'silr-rl[grid]'")
+        from silr_rl.domains.grid.domain import GridDomain
+
+        return (grid := GridDomain(backend, source)), grid.files
     if backend is not None:
-        raise InputError(f"only the anm domain has back ends to choose from, and this is {brief(name, 200)}")
+        raise InputError(f"only the anm and grid domains have back ends to choose from, and this is {brief(name, 200)}")
     if head == "citylearn":
         from silr_rl.domains.citylearn.domain import CityDomain
 
@@ -83,8 +92,9 @@ def _users_domain(name: str) -> tuple[Domain[Any], Sequence[Path]]:
         source, attribute = installed[name.lower()].module, installed[name.lower()].attr
     elif name.endswith(".py"):
         raise InputError(f"name the class in the file too, as in {name}:MyDomain")
-    elif name.lower().endswith((".json", ".yaml", ".yml")):
-        raise InputError(f"unknown domain {brief(name)}; write anm:FILE for a grid, or citylearn:FILE for a district")
+    elif name.lower().endswith((".json", ".yaml", ".yml", ".xlsx", ".m")):
+        kinds = "grid:FILE for pandapower or MATPOWER, anm:FILE for gym-anm, or citylearn:FILE for a district"
+        raise InputError(f"unknown domain {brief(name)}; write {kinds}")
     elif not colon:
         raise InputError(f"{unknown('domain', name, (*BUILT_IN, *installed))} (or give file.py:Class)")
     # A scenario file chooses the name, so nothing but a domain is ever called.
@@ -108,6 +118,6 @@ def _with_path(name: str, change: Callable[[str], str]) -> str:
     path, colon, attribute = rest.strip().rpartition(":")
     if path.endswith(".py"):
         rest = change(path) + colon + attribute
-    elif head and rest.strip():
+    elif head and rest.strip() and (head != "grid" or Path(rest).suffix):  # a folder must not hide a network's name
         rest = change(rest.strip())
     return ":".join(part for part in (head, rest.strip()) if part)

@@ -28,6 +28,14 @@ def round_set_points(low: float, high: float, places: int) -> list[float]:
     return [int(value) if value.is_integer() else value for value in values if low <= value <= high] or [low]
 
 
+def stepped_set_points(low: float, high: float, most: int) -> list[float]:
+    """Both ends, and between them at most this many steps of 1, 2 or 5 in the last decimal place."""
+    places = decimals(low, high, most) + 1
+    step = next(size for size in (2, 5, 10) if (high - low) * 10.0**places / size <= most)
+    inner = [value for value in round_set_points(low, high, places) if round(value * 10.0**places) % step == 0]
+    return sorted({*inner, low, high})
+
+
 def with_set_point(
     values: tuple[float, ...], index: int, value: object, low: float, high: float, unit: str
 ) -> tuple[float, ...]:

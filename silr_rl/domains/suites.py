@@ -18,7 +18,7 @@ from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT, check_format
 from silr_rl.verifier import ViolationState
 
-BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city")
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33")
 SPLITS = ("train", "dev", "test")
 OWN_KEYS = ("format", "id", "domain", "split", "scenarios", *NOTES)
 DATA = Path(__file__).parent / "data"

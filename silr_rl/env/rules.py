@@ -109,9 +109,9 @@ class Env:
             state = self.domain.apply(state, part)
         return state
 
-    def try_every_call(self, situation: Situation) -> dict[str, list[Transition]]:
-        """A step with each of the domain's listed calls, by actuator."""
-        listed = self.domain.calls(situation.state)
+    def try_every_call(self, situation: Situation, thorough: bool = False) -> dict[str, list[Transition]]:
+        """A step with each of the calls that the domain lists for search, by actuator."""
+        listed = self.domain.search_calls(situation.state, thorough)
         calls = [call for options in listed.values() for call in options]
         tried = iter(self.step([situation] * len(calls), calls))
         return {actuator: [next(tried) for _ in options] for actuator, options in listed.items()}

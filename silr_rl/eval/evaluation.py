@@ -14,6 +14,7 @@ from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
 from silr_rl.eval.blocks import play_blocks
+from silr_rl.eval.costs import recovery_costs
 from silr_rl.eval.diagnosis import CAUSES, diagnose
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import Serving
@@ -43,7 +44,8 @@ class Evaluation:
     def traces(self) -> Iterator[dict[str, Any]]:
         """A JSON-ready record for each episode, with the prompt, text and verified step of every proposal."""
         style = self.summary.get("prompt", "compact")
-        for episode in self._episodes:
+        domain: Any = self._env.domain
+        for number, episode in enumerate(self._episodes):
             yield {
                 "format": FORMAT,
                 "scenario": episode.end.scenario,
@@ -52,6 +54,8 @@ class Evaluation:
                 "failure": self._causes[episode.end.scenario],
                 "steps": episode.end.steps,
                 "end": dump_violations(episode.end.violations),
+                **({"diagram": domain.diagram()} if not number and hasattr(domain, "diagram") else {}),
+                **({"open": domain.out_of_service(episode.end.state)} if hasattr(domain, "out_of_service") else {}),
                 "proposals": [
                     {
                         "step": proposal.situation.steps,
@@ -91,6 +95,7 @@ def evaluate(
     out: str | Path | None = None,
     resume: bool = False,
     shard: bool = False,
+    beside_opf: bool = True,
 ) -> Evaluation:
     """Run one episode on each scenario of a suite.
 
@@ -121,6 +126,7 @@ def evaluate(
         out: a new folder for the summary, the traces and the answers so far.
         resume: go on with the evaluation in `out`.
         shard: spread the scenarios over the launched processes, all of which must make this call.
+        beside_opf: also run `opf` on the recovered scenarios, to set its cost beside the policy's.
     """
     require_positive(limit=limit, best_of=best_of)
     get_preference(prefer)
@@ -150,14 +156,22 @@ def evaluate(
             content = {"scenarios": suite_digest(suite)[:12], "limit": limit, "weights": files.pop("weights", None)}
             folder.claim({**_settings(loaded, env, suite, seed), **content}, files, writes=main)
         store = folder.answers if folder else None
-        evaluation = evaluate_loaded(loaded, suite, env.rules, limit, seed, store, processes)
+        evaluation = evaluate_loaded(loaded, suite, env.rules, limit, seed, store, processes, beside_opf=beside_opf)
         if folder and main:
             folder.finish(evaluation.summary, evaluation.traces())
     return evaluation
 
 
 def evaluate_loaded(
-    policy: Policy, suite: Suite, rules: Rules, limit: int | None, seed: int, store: Path | None, processes: Processes
+    policy: Policy,
+    suite: Suite,
+    rules: Rules,
+    limit: int | None,
+    seed: int,
+    store: Path | None,
+    processes: Processes,
+    *,
+    beside_opf: bool = True,
 ) -> Evaluation:
     """An episode that an endpoint left unanswered is reported apart, and counts in no other figure."""
     env = Env(suite.domain, rules, suite)
@@ -165,7 +179,8 @@ def evaluate_loaded(
     failures = {episode.end.scenario: episode.failure for episode in episodes if episode.failure is not None}
     if len(failures) == len(episodes):
         raise ConnectionError(f"no episode was answered to its end by {policy.name}: {episodes[0].failure}")
-    results = summarize(env, [episode for episode in episodes if episode.failure is None])
+    answered = [episode for episode in episodes if episode.failure is None]
+    results = summarize(env, answered) | recovery_costs(env, answered, beside_opf)
     if failures:
         log.warning("%d episodes met a transport failure and are left out; see `recovery_bounds`.", len(failures))
     causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}

@@ -15,9 +15,9 @@ from silr_rl.verifier import Call, join_calls
 MAX_RANDOM_PARTS = 4
 
 
-def random_call(env: Env, state: Hashable, rng: random.Random) -> Call:
+def random_call(env: Env, state: Hashable, rng: random.Random, *, searching: bool = False) -> Call:
     """An actuator at random, or several if calls may be joint, and one of each one's legal calls at random."""
-    listed = [calls for calls in env.domain.calls(state).values() if calls]
+    listed = [calls for calls in (env.domain.search_calls if searching else env.domain.calls)(state).values() if calls]
     if not env.rules.joint:
         return rng.choice(rng.choice(listed))
     chosen = rng.sample(listed, rng.randint(1, min(len(listed), MAX_RANDOM_PARTS)))
@@ -25,7 +25,7 @@ def random_call(env: Env, state: Hashable, rng: random.Random) -> Call:
 
 
 def random_policy(seed: int) -> Policy:
-    return Scripted(lambda env, here: random_call(env, here.state, _rng(seed, here)), samples=True)
+    return Scripted(lambda env, here: random_call(env, here.state, _rng(seed, here), searching=True), samples=True)
 
 
 def greedy_policy(reward: RewardFunction, seed: int) -> Policy:
@@ -40,6 +40,8 @@ def planner_policy(seed: int) -> Policy:
     def next_call(env: Env, here: Situation) -> Call:
         if (env.domain, here.state) not in planned:
             planned[env.domain, here.state], path = [], find_recovery(env.domain, here) or []
+            if not path and env.domain.search_calls(here.state, True) != env.domain.search_calls(here.state):
+                path = find_recovery(env.domain, here, thorough=True) or []
             for place, move in enumerate(path):
                 planned[env.domain, move.situation.state] = [m.step.call for m in path[place:] if m.step.call]
         if calls := planned[env.domain, here.state]:

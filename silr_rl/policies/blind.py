@@ -1,6 +1,7 @@
 """The blind baseline: one fixed call for each actuator, whatever the state. It shows what reading the state adds."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from typing import Any
@@ -48,18 +49,17 @@ class BlindPolicy(Policy):
 
 
 def planned_call(env: Env, plan: Plan, here: Situation) -> Call:
-    due = plan if env.rules.joint else [plan[here.proposals % len(plan)]]
-    return join_calls([_call(env.domain, here.state, *entry) for entry in due])
+    return _joined(env.domain, here.state, plan if env.rules.joint else (plan[here.proposals % len(plan)],))
 
 
 def fit_blind(domain: Domain[Any], starts: Sequence[Situation], joint: bool = False) -> Plan:
     """The plan that recovers most of the scenarios ungated, by hill climbing over its calls and their order."""
     # The climb's work grows with the square of the actuators, so beyond five it sees fewer scenarios.
-    count = max(MIN_FIT_SCENARIOS, int(MAX_FIT_SCENARIOS * min(1, 5 / len(domain.calls(starts[0].state))) ** 2))
+    count = max(MIN_FIT_SCENARIOS, int(MAX_FIT_SCENARIOS * min(1, 5 / len(domain.search_calls(starts[0].state))) ** 2))
     states = [start.state for start in starts[:count]]
     sizes: dict[str, int] = {}
     for state in states:
-        for actuator, calls in domain.calls(state).items():
+        for actuator, calls in domain.search_calls(state).items():
             sizes[actuator] = max(sizes.get(actuator, 0), len(calls))
     reach = len(sizes) if joint else MAX_STEPS  # an episode never gets to later calls
 
@@ -92,7 +92,9 @@ def _describe(domain: Domain[Any], starts: Sequence[Situation], plan: Plan) -> l
     """The plan's calls as text, each from the state in which its actuator has most room."""
     texts = []
     for actuator, position in plan:
-        state = max((start.state for start in starts), key=lambda state: len(domain.calls(state).get(actuator, ())))
+        state = max(
+            (start.state for start in starts), key=lambda state: len(domain.search_calls(state).get(actuator, ()))
+        )
         texts.append(format_call(_call(domain, state, actuator, position), domain.shorthands))
     return texts
 
@@ -109,12 +111,22 @@ def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan
 
 def _after(domain: Domain[Any], state: Hashable, plan: Plan) -> Any:
     try:
-        return Env(domain).apply(state, join_calls([_call(domain, state, *entry) for entry in plan]))
+        return Env(domain).apply(state, _joined(domain, state, plan))
     except InvalidCall:  # a user's domain may refuse a call that it lists
         return state
 
 
+def _joined(domain: Domain[Any], state: Hashable, plan: Plan) -> Call:
+    """Each call is taken from the state that the earlier ones leave, since a reactive one repeats the active power."""
+    calls = [_call(domain, state, *plan[0])]
+    for entry in plan[1:]:
+        with suppress(InvalidCall):
+            state = domain.apply(state, calls[-1])
+        calls.append(_call(domain, state, *entry))
+    return join_calls(calls)
+
+
 def _call(domain: Domain[Any], state: Hashable, actuator: str, position: int) -> Call:
     """Where the state does not allow the call, as with a generator short of wind, the nearest that it does."""
-    calls = domain.calls(state).get(actuator)
+    calls = domain.search_calls(state).get(actuator)
     return calls[min(position, len(calls) - 1)] if calls else domain.hold(state)

@@ -73,6 +73,7 @@ class Episodes:
     label: str
     episodes: Sequence[Record]
     source: str = ""
+    diagram: Record | None = None
 
 
 # A text is a paragraph.

@@ -16,14 +16,15 @@ EPISODES_PER_OUTCOME = 25
 
 def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
     """The first few episodes of each outcome, and the first of each cause, so that rare failures are among them."""
-    kept, causes = [], set()
+    kept, causes, diagram = [], set(), None
     outcomes: Counter[str] = Counter()
     for episode in read_log(path, _episode):
+        diagram = episode.pop("diagram") or diagram  # the first trace has it
         outcomes[episode["outcome"]] += 1
         if outcomes[episode["outcome"]] <= per_outcome or episode["failure"] not in causes:
             kept.append(episode)
             causes.add(episode["failure"])
-    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept, _source(path))
+    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept, _source(path), diagram)
 
 
 def example_in(traces: Path, scenario: str) -> Example:
@@ -59,7 +60,21 @@ def _episode(trace: Record) -> dict[str, Any]:
         for proposal in trace["proposals"]
     ]
     outcome, failure = (str(trace.get(key) or "").replace("_", " ") for key in ("outcome", "failure"))
-    return {"scenario": str(trace["scenario"]), "outcome": outcome, "failure": failure, "steps": steps}
+    grid = {
+        "diagram": _diagram(trace["diagram"]) if "diagram" in trace else None,
+        "open": [*map(str, trace.get("open", ()))],
+    }
+    return {"scenario": str(trace["scenario"]), "outcome": outcome, "failure": failure, "steps": steps, **grid}
+
+
+def _diagram(stored: Record) -> dict[str, Any]:
+    """As lists of checked values, so that the viewer needs no check of its own."""
+    places = {name: (float(x), float(y)) for name, (x, y) in stored["buses"].items()}
+    return {
+        "buses": [[name, *place] for name, place in places.items()],
+        "branches": [[name, [places[bus] for bus in ends]] for name, ends in stored["branches"].items()],
+        "devices": [[str(name), *places[bus]] for bus, name in stored["devices"]],
+    }
 
 
 def _said(message: Record) -> str:

@@ -4,19 +4,32 @@ import random
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.registry import get_domain, installed_domains, name_seen_from
+from silr_rl.domains.registry import domain_digests, get_domain, installed_domains, name_seen_from
 from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.runtime.progress import Progress, log
 from silr_rl.search.planner import ScenarioClass, classify
+from silr_rl.store.mining import recalling
 from silr_rl.store.records import FORMAT
 from silr_rl.verifier import by_family
 
 # Mining gives up when this many samples in a row yield nothing.
 MAX_MISSES = 5_000
+# It says why it finds little if it keeps less than this share, after this many samples and at the end.
+LOW_YIELD, FIRST_SAMPLES = 0.1, 200
+_CAUSES = {
+    "trivial": "violate no limit; draw higher loads or generation, or tighten the limits",
+    "single-action": "are mended by one call; --keep single-action keeps those, and smaller devices need more calls",
+    "multi-action": "need several calls; --keep multi-action keeps those",
+    "unrecovered": "cannot be mended by search; add or enlarge devices near the violations, or draw milder states",
+    "unsolved": "have no solution in the simulator; check the model's units, or draw lower loads",
+    "too-few-families": "violate too few families; lower --families, or tighten the other family's limits",
+    "repeated": "repeat a scenario that is already kept; draw from wider ranges, or ask for fewer",
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,7 @@ RECIPES = {
     "anm-dual": _derated(2, device_lines=(0.5, 1.0), other_lines=(0.5, 1.0), voltage_band=(0.98, 1.02)),
     "anm-nominal": _derated(),
     "city": Recipe("citylearn", families=2),
+    "ieee33": Recipe("grid:ieee33"),
 }
 
 
@@ -68,10 +82,12 @@ def mine(
     keep: str = ScenarioClass.MULTI_ACTION,
     families: int | None = None,
     folder: Path = Path(),
+    journal: Path | None = None,
 ) -> Mined:
     """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one.
 
     `spec` is a recipe, with a user's grid or dataset after a colon, or a domain. The file will lie in `folder`.
+    With a `journal`, an interrupted call goes on where it stopped.
     """
     keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
     require_positive(families=families)
@@ -97,30 +113,59 @@ def mine(
             fields = recipe.sample(domain, rng, split)
             with located("a sampled scenario"):
                 state = domain.load(fields)
-            mined.sampled[outcome := grade(state)] += 1
+            mined.sampled[outcome := recall(partial(grade, state))] += 1
+            if mined.sampled.total() == FIRST_SAMPLES:
+                _explain_low_yield(mined.sampled, keep)
             progress.update(len(mined.scenarios), _tally(mined.sampled))
             if outcome == keep:
                 taken.add(recipe.identity(state))
                 return fields
         raise InputError(
             f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class, or run"
-            " `silr check-domain`."
-            f" So far: {_tally(mined.sampled)}"
+            f" `silr check-domain`. So far: {_tally(mined.sampled)}. {_cause(mined.sampled, keep)}"
         )
 
-    for split, size in sizes.items():
-        rng = random.Random(f"{name}/{split}/{seed}")
-        for number in range(size):
-            head = {"format": FORMAT, "id": f"{name}-{seed}-{split}-{number}", "domain": domain_name, "split": split}
-            mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
+    settings = {
+        "format": FORMAT,
+        "recipe": name,
+        "domain": domain_name,
+        "seed": seed,
+        "keep": keep,
+        "families": families,
+    }
+    with recalling(journal, {**settings, **sizes, **domain_digests("files", domain)}) as recall:
+        for split, size in sizes.items():
+            rng = random.Random(f"{name}/{split}/{seed}")
+            for number in range(size):
+                head = {
+                    "format": FORMAT,
+                    "id": f"{name}-{seed}-{split}-{number}",
+                    "domain": domain_name,
+                    "split": split,
+                }
+                mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
     if mined.sampled["unsolved"] > mined.sampled.total() / 2:
         log.warning("The simulator found no solution for most samples. Check the model's units.")
+    else:
+        _explain_low_yield(mined.sampled, keep)
     return mined
+
+
+def _explain_low_yield(sampled: Counter[str], keep: str) -> None:
+    if sampled[keep] < LOW_YIELD * sampled.total():
+        log.warning("Only %d of %d samples are %s. %s", sampled[keep], sampled.total(), keep, _cause(sampled, keep))
+
+
+def _cause(sampled: Counter[str], keep: str) -> str:
+    outcome, count = next(pair for pair in sampled.most_common() if pair[0] != keep)
+    return f"{count / sampled.total():.0%} {_CAUSES.get(outcome, outcome)}."
 
 
 def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
     """The name holds no path, so that a seed gives the same scenarios on any machine."""
     head, colon, source = spec.strip().partition(":")
+    if head.lower() == "grid":
+        return Path(source.strip()).stem.lower(), Recipe(spec), get_domain(spec)
     if (name := {"citylearn": "city"}.get(head.lower(), head.lower())) in RECIPES:
         return name, RECIPES[name], get_domain(RECIPES[name].domain + colon + source)
     if not colon and not Path(spec).suffix and name not in installed_domains():

@@ -21,7 +21,7 @@ class ScenarioClass(StrEnum):
     UNRECOVERED = "unrecovered"
 
 
-def find_recovery(domain: Domain[Any], situation: Situation) -> list[Transition] | None:
+def find_recovery(domain: Domain[Any], situation: Situation, thorough: bool = False) -> list[Transition] | None:
     """An admitted path to a state without violations, or None if beam search finds none.
 
     The first step tries every listed call, so a one-call recovery is never missed. A longer one may be missed, or
@@ -35,7 +35,7 @@ def find_recovery(domain: Domain[Any], situation: Situation) -> list[Transition]
     for _ in range(env.rules.max_steps):
         branches = []
         for here, path in beam:
-            for trials in env.try_every_call(here).values():
+            for trials in env.try_every_call(here, thorough).values():
                 options = [trial for trial in trials if trial.applied and trial.shadow not in seen]
                 if not options:
                     continue

@@ -32,6 +32,7 @@ class ViolationState:
         penalty: the domain's own aggregate P, or None where a reading is missing.
         normalized: the sum of σ over each element's limit.
         measured: the elements with a finite reading. It serves the coverage rule and is not stored in records.
+        cost: what one step in this state costs, if the domain puts a price on it.
     """
 
     severity: Mapping[str, float]
@@ -40,6 +41,7 @@ class ViolationState:
     penalty: float | None
     normalized: float
     measured: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    cost: float | None = field(default=None, compare=False)
 
     @property
     def complete(self) -> bool:
@@ -75,12 +77,13 @@ def measure(
     critical: ArrayLike,
     warning: ArrayLike = 0.0,
     penalty: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
 ) -> list[ViolationState]:
     """Turn a batch of readings, shaped (states, elements), into violation states.
 
     `low` and `high` are the limits. A severity above `critical` is critical, and one up to `warning` is only a
     warning. All four broadcast against `values`. `penalty` is P for each state and defaults to the sum of σ.
-    Mark a failed solve or a lost reading with NaN.
+    `cost` is each state's price. Mark a failed solve or a lost reading with NaN.
     """
     values = np.asarray(values, dtype=float).reshape(-1, len(elements))
     if any(np.asarray(limits).dtype == object for limits in (low, high)):
@@ -114,11 +117,14 @@ def measure(
     smallest = zip(*(margin[:, members].min(axis=1).tolist() for members in families.values()), strict=True)
     margins = map(dict, map(zip, repeat(families), smallest))
     totals, measured = penalties.tolist(), [everything] * len(sigma)
+    costs = [None] * len(sigma) if cost is None else np.broadcast_to(np.asarray(cost, float), len(sigma)).tolist()
+    if cost is not None and not np.isfinite(np.array(costs))[complete].all():
+        raise ValueError("`cost` must be finite wherever the readings are")
     for row in np.flatnonzero(~complete).tolist():
-        totals[row] = None
+        totals[row] = costs[row] = None
         measured[row] = frozenset(element for element, read in zip(elements, finite[row], strict=True) if read)
     levels, normalized = map(list(Level).__getitem__, ranks.tolist()), (sigma / limit).sum(axis=1).tolist()
-    fields = zip(severities, levels, margins, totals, normalized, measured, strict=True)
+    fields = zip(severities, levels, margins, totals, normalized, measured, costs, strict=True)
     with collector_paused():
         return [ViolationState(*state) for state in fields]
 

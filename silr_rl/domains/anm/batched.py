@@ -15,7 +15,7 @@ _VOLTS = 10e3
 _STIFF_SOURCE_VA = 1e20
 _MEGA = 1e6
 
-_COLUMNS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "s_from", "s_to"]}
+_COLUMNS: Any = {ComponentType.node: ["u_pu"], ComponentType.generic_branch: ["p_from", "p_to", "s_from", "s_to"]}
 # Naming columns saves memory and time for each point, but has a fixed cost that a small batch does not earn back.
 _FEW_VALUES = 1_000
 # Each thread works on a copy of the model, which only a large batch earns back.
@@ -50,6 +50,8 @@ class BatchedBackend:
             apparent_mva=np.maximum(lines["s_from"], lines["s_to"]) / _MEGA,
             p_from_mw=lines["p_from"] / _MEGA,
             voltage_pu=result[ComponentType.node]["u_pu"][:, 1:],
+            losses_mw=(lines["p_from"] + lines["p_to"]) / _MEGA,
+            injected_mw=injected[:, len(self._grid.loads) :, 0].copy(),
         )
         if self._model.batch_error is not None:
             for array in flows:  # the rows of failed solves hold whatever was in memory

@@ -5,7 +5,6 @@ import random
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,20 +13,24 @@ from silr_rl.domains.anm import briefing, describe, focus, optimum
 from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.features import features
 from silr_rl.domains.anm.grid import Array, Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.meters import read_meters
 from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
-from silr_rl.domains.anm.rule import relieve
 from silr_rl.domains.anm.sampling import sample_scenario
 from silr_rl.domains.anm.sensitivities import find_sensitivities
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
+from silr_rl.domains.diagrams import diagram
+from silr_rl.domains.fields import as_table
 from silr_rl.domains.protocol import Domain, Shorthand, severity_features
-from silr_rl.domains.set_points import coarse_count, round_set_points, with_set_point
+from silr_rl.domains.relief import Meters, relieve
+from silr_rl.domains.set_points import coarse_count, round_set_points, stepped_set_points, with_set_point
 from silr_rl.errors import one_of
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 TOOL = "set_power"
 CRITICAL_LOADING_PERCENT = 20.0
 CRITICAL_VOLTAGE_PU = 0.05
+REACTIVE_SET_POINTS = 20
 
 BACKENDS: dict[str, Callable[[Grid], Backend]] = {"power-grid-model": BatchedBackend, "gym-anm": GymAnmBackend}
 _ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
@@ -40,10 +43,11 @@ class AnmDomain(Domain[AnmState]):
         # ANM6's own prompt relies on its shape: a tree, with a line to each controlled device.
         self.instructions = (focus if source else describe).instructions(grid)
         self.task = briefing.task(grid, (focus if source else describe).LEGEND)
+        self._reactive = bool(source)  # the built-in suites and their baselines are defined on active power
         self._sensitivities = table = find_sensitivities(grid)
         self._describe = partial(focus.describe, focus.find_influences(grid, table)) if source else describe.describe
         fast = partial(_solve_with, BatchedBackend(grid))  # an optimiser needs thousands of solves
-        self._cheapest = lru_cache(maxsize=1024)(partial(optimum.cheapest, grid, fast))
+        self._cheapest = lru_cache(maxsize=4096)(partial(optimum.cheapest, grid, fast))
         self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None
         self.tools = [briefing.tool(grid, TOOL)]
         self.shorthands = {
@@ -53,12 +57,15 @@ class AnmDomain(Domain[AnmState]):
         self._backend = BACKENDS[backend](grid)
         limits = [(-np.inf, 100.0)] * len(grid.lines) + list(grid.voltage_bands)
         self._limits = np.array(limits).T[:, None]
+        self._generators = np.array([(own.p_range[1], own.renewable) for own in grid.generators]).reshape(-1, 2).T
+        self._wasted = np.array([1 - device.efficiency for device in grid.controlled])
         self._index: dict[object, int] = {
             key: index
             for index, device in enumerate(grid.controlled)
             for key in (device.id, str(device.id), device.name)
         }
         self._set_points = [round_set_points(*device.p_range, device.places) for device in grid.controlled]
+        self._q_set_points = [stepped_set_points(*d.useful_q_range, REACTIVE_SET_POINTS) for d in grid.controlled]
         self._calls = [
             [Call(TOOL, {"device": device.id, "p_mw": p}) for p in set_points]
             for device, set_points in zip(grid.controlled, self._set_points, strict=True)
@@ -96,10 +103,10 @@ class AnmDomain(Domain[AnmState]):
     def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
         grid, flows = self.grid, self._solve(states)
         lines, buses = len(grid.lines), len(grid.buses)
-        rating = _table([state.rating_mva for state in states])
+        rating = as_table([state.rating_mva for state in states])
         low, high = (limits.repeat(len(states), axis=0) for limits in self._limits)
         if banded := [row for row, state in enumerate(states) if state.voltage_band]:
-            bands = _table([states[row].voltage_band for row in banded])
+            bands = as_table([states[row].voltage_band or () for row in banded])
             low[banded, lines:], high[banded, lines:] = bands[:, :1], bands[:, 1:]
         power_excess = (flows.apparent_mva - rating).clip(min=0) / grid.base_mva
         voltage_excess = np.maximum(flows.voltage_pu - high[:, lines:], low[:, lines:] - flows.voltage_pu).clip(min=0)
@@ -110,6 +117,18 @@ class AnmDomain(Domain[AnmState]):
             high=high,
             critical=[CRITICAL_LOADING_PERCENT] * lines + [CRITICAL_VOLTAGE_PU] * buses,
             penalty=grid.step_hours * grid.penalty_weight * (power_excess.sum(axis=1) + voltage_excess.sum(axis=1)),
+            cost=self.curtailment(states, flows)
+            + grid.step_hours * (flows.losses_mw.sum(axis=1) + abs(flows.injected_mw) @ self._wasted),
+        )
+
+    def curtailed_mwh(self, states: Sequence[AnmState]) -> Sequence[float]:
+        return self.curtailment(states, self._solve(states)).tolist()  # type: ignore[no-any-return]
+
+    def curtailment(self, states: Sequence[AnmState], flows: Flows) -> Array:
+        ceiling, renewable = self._generators
+        offered = np.minimum(as_table([state.potential_mw for state in states]), ceiling)
+        return np.asarray(
+            self.grid.step_hours * (offered - flows.injected_mw[:, : len(ceiling)]).clip(min=0) @ renewable
         )
 
     def calls(self, state: AnmState) -> Mapping[str, Sequence[Call]]:
@@ -119,6 +138,14 @@ class AnmDomain(Domain[AnmState]):
             device.name: calls[: bisect_right(set_points, high)]
             for device, calls, set_points, (_, high) in zip(*columns, strict=True)
         }
+
+    def search_calls(self, state: AnmState, thorough: bool = False) -> Mapping[str, Sequence[Call]]:
+        reactive = {
+            f"{device.name} MVAr": [Call(TOOL, {"device": device.id, "p_mw": p, "q_mvar": q}) for q in set_points]
+            for device, p, set_points in zip(self.grid.controlled, state.p_mw, self._q_set_points, strict=True)
+            if len(set_points) > 1 and (self._reactive or thorough)
+        }
+        return {**self.calls(state), **reactive}
 
     def coarse_calls(self, state: AnmState) -> Sequence[Call]:
         return _evenly_spaced_calls(tuple(d.id for d in self.grid.controlled), *p_ranges(self.grid, state.potential_mw))
@@ -133,9 +160,43 @@ class AnmDomain(Domain[AnmState]):
         rows = features(self.grid, states, self._solve(states))
         return [row | severity_features(violations) for row, violations in zip(rows, readings, strict=True)]
 
+    def solution(self, state: AnmState) -> dict[str, Any]:
+        grid, flows = self.grid, self._solve([state])
+        loadings = zip(grid.lines, flows.apparent_mva[0].tolist(), state.rating_mva, strict=True)
+        return {
+            "voltage_pu": dict(
+                zip(map(str, (grid.slack_bus, *grid.buses)), [1.0, *flows.voltage_pu[0].tolist()], strict=True)
+            ),
+            "loading_percent": {
+                line.id: 100 * mva / rating if rating < math.inf else None for line, mva, rating in loadings
+            },
+        }
+
+    def nominal_fields(self) -> dict[str, Any]:
+        """Every load at its largest, and every other device idle."""
+        return {
+            "load_mw": {load.id: load.p_range[0] for load in self.grid.loads},
+            "potential_mw": {generator.id: generator.p_range[0] for generator in self.grid.generators},
+            "soc_mwh": {battery.id: sum(battery.soc_range) / 2 for battery in self.grid.batteries},
+        }
+
+    def diagram(self) -> dict[str, Any]:
+        grid = self.grid
+        lines = {line.id: (line.from_bus, line.to_bus) for line in grid.lines}
+        return diagram(
+            (grid.slack_bus, *grid.buses), grid.slack_bus, lines, [(d.bus, d.name) for d in grid.controlled], {}
+        )
+
+    def meters(self, state: AnmState) -> Meters:
+        return read_meters(self.grid, self._sensitivities, state, self._solve([state]), self._reactive)
+
     def rule(self, state: AnmState) -> Call:
-        index, p_mw = relieve(self.grid, self._sensitivities, state, self._solve([state]))
-        return Call(TOOL, {"device": self.grid.controlled[index].id, "p_mw": p_mw})
+        return self.lever_call(state, *move) if (move := relieve(self.meters(state))) else self.hold(state)
+
+    def lever_call(self, state: AnmState, lever: int, value: float) -> Call:
+        reactive, index = divmod(lever, len(state.p_mw))
+        powers = {"p_mw": state.p_mw[index], "q_mvar": value} if reactive else {"p_mw": value}
+        return Call(TOOL, {"device": self.grid.controlled[index].id, **powers})
 
     def _calls_to_optimum(self, state: AnmState) -> list[Call]:
         best = self._cheapest(state._replace(p_mw=(), q_mvar=())) or state
@@ -152,12 +213,7 @@ class AnmDomain(Domain[AnmState]):
 
 def _solve_with(backend: Backend, states: Sequence[AnmState]) -> Flows:
     load, potential, soc, _, _, p, q = zip(*states, strict=True)
-    return backend.solve(Dispatch(*map(_table, (load, potential, soc, p, q))))
-
-
-def _table(rows: Sequence[Any]) -> Array:
-    """Several times faster than `np.array`, which inspects every row."""
-    return np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
+    return backend.solve(Dispatch(*map(as_table, (load, potential, soc, p, q))))
 
 
 @lru_cache(maxsize=256)  # search asks again at every state of a scenario

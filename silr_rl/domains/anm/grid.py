@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gym_anm.envs.anm6_env.network import network as anm6_network
 from gym_anm.simulator import Simulator
-from gym_anm.simulator.components import Generator, Load, StorageUnit
+from gym_anm.simulator.components import Generator, Load, RenewableGen, StorageUnit
 from numpy.typing import NDArray
 
 from silr_rl.domains.set_points import decimals
@@ -39,11 +39,18 @@ class Device:
     q_per_p: float = 0.0
     soc_range: tuple[float, float] = (0.0, 0.0)
     efficiency: float = 1.0
+    renewable: bool = False
 
     @property
     def places(self) -> int:
         """The decimal places of the set-points that are listed for it."""
         return decimals(*self.p_range, SET_POINTS)
+
+    @property
+    def useful_q_range(self) -> tuple[float, float]:
+        """Where gym-anm leaves a side unlimited, the device's largest active power stands in."""
+        low, high = np.nan_to_num(self.q_range, posinf=(top := max(map(abs, self.p_range))), neginf=-top).tolist()
+        return low, high
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,8 @@ class Flows(NamedTuple):
     apparent_mva: Array
     p_from_mw: Array
     voltage_pu: Array
+    losses_mw: Array
+    injected_mw: Array  # by the controlled devices
 
 
 class Backend(Protocol):
@@ -166,7 +175,7 @@ def _read_device(device: Any, name: str, base: float) -> Device:
         return Device(*common, q_per_p=device.qp_ratio)
     cuts = ((-device.tau_1, 1.0, device.rho_1 * base), (device.tau_2, -1.0, -device.rho_2 * base))
     if isinstance(device, Generator):
-        return Device(*common, cuts=cuts)
+        return Device(*common, cuts=cuts, renewable=isinstance(device, RenewableGen))
     charging_cuts = ((device.tau_3, -1.0, -device.rho_3 * base), (-device.tau_4, 1.0, device.rho_4 * base))
     soc_range = _physical(base, device.soc_min, device.soc_max)
     return Device(*common, cuts=cuts + charging_cuts, soc_range=soc_range, efficiency=device.eff)

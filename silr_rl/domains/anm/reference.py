@@ -16,7 +16,8 @@ class GymAnmBackend:
 
     def solve(self, dispatch: Dispatch) -> Flows:
         grid, simulator, count = self._grid, self._simulator, len(dispatch.p_mw)
-        flows = Flows(*(np.full((count, len(columns)), np.nan) for columns in (grid.lines, grid.lines, grid.buses)))
+        kinds = (grid.lines, grid.lines, grid.buses, grid.lines, grid.controlled)
+        flows = Flows(*(np.full((count, len(columns)), np.nan) for columns in kinds))
         progress = Progress("gym-anm solves", count)
         for row in range(count):
             # `transition` moves the charge, the only thing that it carries from call to call. Time is frozen here.
@@ -34,6 +35,8 @@ class GymAnmBackend:
                 flows.apparent_mva[row] = [abs(branch.s_apparent_max) * grid.base_mva for branch in branches]
                 flows.p_from_mw[row] = [branch.p_from * grid.base_mva for branch in branches]
                 flows.voltage_pu[row] = [abs(simulator.buses[bus].v) for bus in grid.buses]
+                flows.losses_mw[row] = [(branch.p_from + branch.p_to) * grid.base_mva for branch in branches]
+                flows.injected_mw[row] = [simulator.devices[own.id].p * grid.base_mva for own in grid.controlled]
             progress.update(row + 1)
         return flows
 

@@ -85,6 +85,7 @@ class CityDomain(Domain[CityState]):
             low=np.hstack([floor, np.full_like(limits, -np.inf)]),
             high=np.hstack([ceiling, limits]),
             critical=CRITICAL_SHARE * np.hstack([ceiling - floor, limits]),
+            cost=abs(soc - [state.soc_kwh for state in states]).sum(axis=1),
         )
 
     def simulate(self, states: Sequence[CityState]) -> tuple[Any, Any]:

@@ -6,11 +6,9 @@ from typing import Any
 
 from silr_rl.domains.citylearn.district import District
 from silr_rl.domains.citylearn.state import SOC_BAND
+from silr_rl.domains.days import days_of
 from silr_rl.domains.set_points import decimals, round_set_points
-from silr_rl.errors import InputError
 
-# Ten days, not seven, so that every split sees every weekday and every season.
-_CYCLE = ("train", "test", "dev", "train", "train", "train", "test", "train", "train", "train")
 SET_POINTS = 50
 # However large the district, this many batteries are off their schedule, so that an episode's steps suffice.
 ASTRAY = (2, 3)
@@ -19,15 +17,9 @@ LIMIT_SHARES = (0.4, 0.9)
 LEAST_PEAK = 0.2
 
 
-def split_of(district: District, time_step: int) -> str:
-    return _CYCLE[(time_step - district.time_steps.start) // district.steps_per_day % len(_CYCLE)]
-
-
 def sample_scenario(district: District, rng: random.Random, split: str) -> dict[str, Any]:
     """The load is the dataset's. Charges, set-points and the feeder's derated limits are drawn."""
-    all_days = range(math.ceil(len(district.time_steps) / district.steps_per_day))
-    if not (days := [day for day in all_days if _CYCLE[day % len(_CYCLE)] == split]):
-        raise InputError(f"the dataset is too short for a {split} split: three splits by day need three days")
+    days = days_of(split, math.ceil(len(district.time_steps) / district.steps_per_day))
     day, batteries = rng.choice(days), district.batteries
     time_step, loads = rng.choice(district.day(day)), district.idle_day(day)
     astray = rng.sample(batteries, min(len(batteries), rng.choice(ASTRAY)))

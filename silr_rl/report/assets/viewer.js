@@ -29,6 +29,40 @@ function severityRow([element, ...severities]) {
   return row;
 }
 
+function shape(tag, attributes, text = "") {
+  const node = document.createElementNS(byId("diagram").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.textContent = text;
+  return node;
+}
+
+function drawGrid(step) {
+  const { diagram } = policies[byId("policy").selectedIndex];
+  byId("grid").hidden = !(diagram && step);
+  if (byId("grid").hidden) return;
+  const open = new Set(episodes()[byId("episode").selectedIndex].open);
+  const marks = new Map(step.severities.map(([name, , before, after]) => [name, after ? "violated" : before ? "mended" : ""]));
+  const at = (x, y) => [50 + 860 * x, 300 - 270 * y];
+  const few = diagram.buses.length <= 60;
+  const named = (node, name) => (node.append(shape("title", {}, name)), node);
+  const branches = diagram.branches.map(([name, ends]) => {
+    const kind = open.has(name) ? "open" : (marks.get(`loading/${name}`) ?? "");
+    return named(shape("polyline", { points: ends.map((end) => at(...end)).join(" "), class: kind }), name);
+  });
+  const buses = diagram.buses.flatMap(([name, ...place]) => {
+    const [x, y] = at(...place);
+    const dot = shape("circle", { cx: x, cy: y, r: few ? 6 : 3, class: marks.get(`voltage/${name}`) ?? "" });
+    return [named(dot, `bus ${name}`), ...(few ? [shape("text", { x, y: y - 10 }, name)] : [])];
+  });
+  const stacked = new Map();
+  const devices = diagram.devices.slice(0, diagram.devices.length <= 20 ? undefined : 1).map(([name, ...place]) => {
+    const [x, y] = at(...place);
+    stacked.set(`${place}`, (stacked.get(`${place}`) ?? 0) + 1);
+    return shape("text", { x, y: y + 7 + 13 * stacked.get(`${place}`), class: "device" }, name);
+  });
+  byId("diagram").replaceChildren(...branches, ...buses, ...devices);
+}
+
 function showStep(wanted) {
   const count = steps().length;
   place = Math.max(0, Math.min(count - 1, wanted));
@@ -37,6 +71,7 @@ function showStep(wanted) {
   byId("next").disabled = place >= count - 1;
   document.querySelector(".panes").style.visibility = step ? "" : "hidden";
   byId("position").textContent = step ? `Proposal ${place + 1} of ${count}: ${step.status}` : "No proposals";
+  drawGrid(step);
   if (!step) return;
   const messages = step.prompt.flatMap(([role, text]) => [make("p", role, "note"), make("pre", text)]);
   byId("prompt").replaceChildren(...(messages.length ? messages : [make("p", "None: found by search.", "note")]));

@@ -99,6 +99,16 @@ def result_blocks(
         for name, found in evaluations.items()
     ]
     yield Table(measures.rate, title, [*columns, *(Column(*column) for column in measures.columns.values())], rows)
+    if priced := {name: found for name, found in evaluations.items() if found.get("beside_opf", {}).get("scenarios")}:
+        names = ("policy", "MWh curtailed", "cost", "cost where opf recovers too", "opf's cost there")
+        rows = [
+            [name, own["curtailed_mwh"], own["cost"], *map(own["beside_opf"].get, ("cost", "opf_cost"))]
+            for name, own in priced.items()
+        ]
+        columns = [Column(names[0]), *(Column(name, ".3g") for name in names[1:])]
+        yield Table(
+            "costs", "What a recovery costs", columns, rows, "Means over a policy's own recoveries, for one step."
+        )
     bars = [Bar(name, rate, muted=featured not in (None, name)) for name, rate in rates.items()]
     yield Figure(
         measures.rate, measures.rate.capitalize(), intervals({"": bars}, f"{measures.axis}, with 95% interval")

@@ -152,7 +152,7 @@ class RecoveryTask(Task):
     def evaluate_on_dev(self, processes: Processes) -> Mapping[str, Any]:
         config, rules = self.config, Rules(get_gate("none"), joint=self.config.joint)
         return evaluate_loaded(
-            self.live_policy(), self._dev, rules, config.dev.limit, config.seed, None, processes
+            self.live_policy(), self._dev, rules, config.dev.limit, config.seed, None, processes, beside_opf=False
         ).summary
 
     def evaluate(

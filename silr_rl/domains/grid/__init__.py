@@ -1,0 +1,1 @@
+"""pandapower and MATPOWER networks. docs/grids.md is the manual."""

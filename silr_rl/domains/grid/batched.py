@@ -1,0 +1,112 @@
+"""The default back end: pandapower builds the admittances, once for each topology, and newton.py solves a batch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from pandapower.auxiliary import _add_ppc_options
+from pandapower.pd2ppc import _pd2ppc
+from pandapower.pypower import idx_brch as br
+from pandapower.pypower import idx_bus as bu
+from pandapower.pypower import idx_gen as ge
+from pandapower.pypower.makeYbus import makeYbus
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid.devices import SIGNS
+from silr_rl.domains.grid.network import Branch, Flows, Network, Topology
+from silr_rl.domains.grid.newton import Circuit, Complex, PowerFlow
+
+# Voltages in one pass, so that its arrays stay in the processor's cache.
+_PASS = 20_000
+_PLAIN = {
+    "check_connectivity": True,
+    "init_vm_pu": "flat",
+    "init_va_degree": "flat",
+    "enforce_p_lims": False,
+    "recycle": None,
+}
+
+
+class BatchedBackend:
+    def __init__(self, network: Network, topology: Topology) -> None:
+        net, options = network.under(topology), network.options
+        for table in SIGNS:  # what is left is the fixed power of wards and motors
+            net[table][[column for column in ("p_mw", "q_mvar") if column in net[table]]] = 0.0
+        net._options, limited = {}, options["enforce_q_lims"]
+        _add_ppc_options(net, mode="pf", **_PLAIN, **options)
+        _, case = _pd2ppc(net)
+        self._base, bus, gen, live = case["baseMVA"], case["bus"], case["gen"], case["internal"]["branch_is"]
+        branch, node = case["branch"], net._pd2ppc_lookups["bus"]
+        admittance, *currents = makeYbus(self._base, bus, branch)
+        at, count = node[[injector.bus for injector in network.injectors]], len(network.injectors)
+        self._gather = sparse.csr_array((np.full(count, 1 / self._base), (at, np.arange(count))), (len(bus), count))
+        self._fixed = -(bus[:, bu.PD] + 1j * bus[:, bu.QD])[:, None] / self._base
+        self._nodes, self._held_at = node[network.buses], at[network.generators]
+        self._set_points, gen_at = np.ones((len(bus), 1)), gen[:, ge.GEN_BUS].astype(int)
+        self._set_points[gen_at, 0] = gen[:, ge.VG]
+        q_limits = np.array([np.bincount(gen_at, gen[:, edge], len(bus)) for edge in (ge.QMIN, ge.QMAX)]) / self._base
+        slack, held = (bus[:, bu.BUS_TYPE] == kind for kind in (bu.REF, bu.PV))
+        circuit = Circuit(
+            sparse.csr_array(admittance), slack, held, q_limits if limited else np.inf * np.array([[-1], [1]])
+        )
+        typical = (
+            self._gather @ np.array([injector.power for injector in network.injectors], complex) + self._fixed[:, 0]
+        )
+        guess = self._set_points[:, 0] * np.exp(1j * _angles(bus, branch, typical.real))
+        self._flow, self._admittance = PowerFlow(circuit, guess, typical), circuit.admittance
+        # A terminal is one end of a branch. The last stands for the ends of branches that are out, and carries nothing.
+        ends, rows = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T.ravel(), np.where(live, live.cumsum() - 1, -1)
+        self._current = sparse.csr_array(sparse.vstack([*currents, sparse.csr_array((1, len(bus)))]))
+        terminals = [[*_terminals(net, own)] for own in network.branches]
+        places = [[-1 if rows[row] < 0 else rows[row] + end * len(branch) for row, end, _ in own] for own in terminals]
+        self._terminals = np.array([(own * 2)[:3] for own in places], int).reshape(-1, 3).T
+        self._terminal_nodes = np.append(ends, 0)[self._terminals]
+        rated_ka = np.array([[rating for *_, rating in (own * 2)[:3]] for own in terminals]).reshape(-1, 3).T
+        self._percent = (100 * self._base / 3**0.5 / bus[self._terminal_nodes, bu.BASE_KV] / rated_ka)[..., None]
+
+    def solve(self, power: Complex, voltage_pu: Array) -> Flows:
+        size = max(16, _PASS // len(self._fixed))
+        passes = [
+            self._solve(power[:, n : n + size], voltage_pu[:, n : n + size]) for n in range(0, power.shape[1], size)
+        ]
+        return Flows(*(np.concatenate(parts, axis=-1) for parts in zip(*passes, strict=True)))
+
+    def _solve(self, power: Complex, voltage_pu: Array) -> Flows:
+        set_points = self._set_points.repeat(power.shape[1], axis=1)
+        set_points[self._held_at] = voltage_pu
+        voltage = self._flow.solve(self._gather @ power + self._fixed, set_points)
+        current = self._current @ voltage
+        forward = (voltage[self._terminal_nodes[0]] * current[self._terminals[0]].conj()).real
+        loading = (abs(current)[self._terminals] * self._percent).max(axis=0)
+        losses = (voltage * (self._admittance @ voltage).conj() - self._fixed).real.sum(axis=0) * self._base
+        return Flows(abs(voltage[self._nodes]), np.copysign(loading, forward), losses)
+
+
+def _terminals(net: Any, branch: Branch) -> Iterator[tuple[int, int, float]]:
+    """For each end: the row of pandapower's branch table, which end of that row it is, and its rated current in kA."""
+    table = net[branch.table]
+    first, cell = (
+        net._pd2ppc_lookups["branch"][branch.table][0] + table.index.get_loc(branch.row),
+        table.loc[branch.row],
+    )
+    if branch.table == "trafo3w":  # three rows, which meet in a star
+        for n, side in enumerate(("hv", "mv", "lv")):
+            yield first + n * len(table), min(n, 1), cell[f"sn_{side}_mva"] / cell[f"vn_{side}_kv"] / 3**0.5
+        return
+    for end, side in enumerate(("hv", "lv")):
+        rating = cell.max_i_ka if branch.table == "line" else cell.sn_mva / cell[f"vn_{side}_kv"] / 3**0.5
+        yield first, end, rating * cell.df * cell.parallel if branch.limit < np.inf else np.inf
+
+
+def _angles(bus: Array, branch: Array, active: Array) -> Array:
+    """A DC power flow. Transformers may turn the phase by 150°, from which no flat start recovers."""
+    start, end = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T
+    unit = sparse.eye_array(len(bus), format="csr")
+    incidence, weight = unit[start] - unit[end], 1 / np.hypot(*branch[:, [br.BR_R, br.BR_X]].real.T)
+    matrix = sparse.csr_array(incidence.T @ incidence.multiply(weight[:, None]))
+    free, angles = bus[:, bu.BUS_TYPE] != bu.REF, np.radians(bus[:, bu.VA]) * (bus[:, bu.BUS_TYPE] == bu.REF)
+    driven = active + incidence.T @ (weight * np.radians(branch[:, br.SHIFT].real)) - matrix @ angles
+    angles[free] = spsolve(matrix[free][:, free].tocsc(), driven[free])
+    return np.asarray(angles)

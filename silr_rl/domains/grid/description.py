@@ -1,0 +1,118 @@
+"""The few lines of YAML that name a network, and add devices, limits and a time series to it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from silr_rl.errors import InputError, brief, located, unknown
+from silr_rl.store.reading import fold_keys, read_document
+
+BUILT_IN = {"ieee33": Path(__file__).parents[1] / "data" / "ieee33.yaml"}
+
+
+def _in_order(edges: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= edges[0] <= edges[1]:
+        raise ValueError("expected [low, high], from 0 up")
+    return edges
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
+Positive = Annotated[float, Field(gt=0)]
+Price = Annotated[float, Field(ge=0)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise InputError(f"expected lines of `key: value`, found {brief(given)}")
+        for key in sorted((given := fold_keys(given)).keys() - cls.model_fields.keys()):
+            raise unknown("key", key, cls.model_fields)
+        return given
+
+
+class DeviceEntry(_Section):
+    """With a `bus` it adds a device. Without one it marks the elements whose names match `name`."""
+
+    kind: Literal["solar", "wind", "generator", "battery", "shed"]
+    name: str | None = None
+    bus: str | None = None
+    p_mw: Positive | None = None
+    q_mvar: Annotated[float, Field(ge=0)] | None = None
+    mwh: Positive | None = None
+    efficiency: Annotated[float, Field(gt=0, le=1)] | None = None
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _fold_case(cls, kind: Any) -> str:
+        return str(kind).strip().lower()
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> "DeviceEntry":
+        read = {"battery": ("p_mw", "q_mvar", "mwh", "efficiency"), "shed": ("share",)}.get(
+            self.kind, ("p_mw", "q_mvar")
+        )
+        for key in sorted(self.model_fields_set - {"kind", "name", "bus", *read}):
+            raise InputError(f"{key} has no effect on a device of the kind {self.kind}")
+        if self.name is None and self.bus is None:
+            raise InputError("needs a `bus` to add a device at, or the `name` of an element to mark")
+        for key in (key for key in ("p_mw", "mwh") if self.bus and key in read and getattr(self, key) is None):
+            raise InputError(f"a new device of the kind {self.kind} needs {key}")
+        return self
+
+
+class Scenarios(_Section):
+    """What mining draws from. `outages` is the share of scenarios with one, among the branches in `outage_of`."""
+
+    load_scale: Range | None = None
+    generation_scale: Range | None = None
+    outages: Annotated[float, Field(ge=0, le=1)] = 0.0
+    outage_of: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _has_outages(self) -> "Scenarios":
+        if self.outage_of is not None and not self.outages:
+            raise InputError("outage_of has no effect while outages is 0")
+        return self
+
+
+class Prices(_Section):
+    """For a MWh."""
+
+    curtailment: Price = 1.0
+    shedding: Price = 10.0
+    losses: Price = 1.0
+
+
+class Description(_Section):
+    network: str
+    devices: list[DeviceEntry] = Field(default=[], max_length=10_000)
+    voltage_band: Range | None = None
+    ratings_ka: dict[str, Positive] = {}
+    series: str | None = None
+    step_minutes: Positive | None = None
+    scenarios: Scenarios = Scenarios()
+    prices: Prices = Prices()
+
+
+def read_description(source: str) -> tuple[Description, list[Path]]:
+    """With its paths made absolute, and the user's files that it stands for. A bare network gets the defaults."""
+    path, own = BUILT_IN.get(source.lower(), Path(source).expanduser()), source.lower() not in BUILT_IN
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return Description(network=source), [path] if path.suffix else []
+    document = read_document(path)
+    with located(path):
+        try:
+            given = Description.model_validate(document)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = [f"item {key + 1}" if isinstance(key, int) else key for key in problem["loc"]]
+            raise InputError(": ".join([*place, problem["msg"].removeprefix("Value error, ")])) from error
+    named = {key: name for key in ("network", "series") if Path(name := getattr(given, key) or "").suffix}
+    files = {key: path.parent / Path(name).expanduser() for key, name in named.items()}
+    return given.model_copy(update={key: str(file) for key, file in files.items()}), [path] * own + [*files.values()]

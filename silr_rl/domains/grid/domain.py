@@ -1,0 +1,236 @@
+"""The grid domain: one tool, `set_power`, and two families of limits, branch loading and bus voltage."""
+
+import json
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.diagrams import diagram
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid import describe
+from silr_rl.domains.grid.batched import BatchedBackend
+from silr_rl.domains.grid.describe import TOOL, lever_name
+from silr_rl.domains.grid.description import read_description
+from silr_rl.domains.grid.network import Flows, Topology, load_network
+from silr_rl.domains.grid.optimum import cheapest
+from silr_rl.domains.grid.reference import PandapowerBackend
+from silr_rl.domains.grid.sampling import Sampler
+from silr_rl.domains.grid.state import QUANTITIES, GridState, Point, States
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.relief import Meters, relieve
+from silr_rl.domains.set_points import stepped_set_points, with_set_point
+from silr_rl.errors import InputError, gist, one_of
+from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
+
+BACKENDS: dict[str, Any] = {"batched": BatchedBackend, "pandapower": PandapowerBackend}
+CRITICAL_LOADING_PERCENT = 20.0
+CRITICAL_VOLTAGE_PU = 0.05
+SET_POINTS = 25
+# In the penalty, 0.01 p.u. of voltage weighs as much as 1% of loading.
+VOLTAGE_WEIGHT = 100
+_DIGITS = 9  # a generator that holds its voltage at a limit must not cross it by rounding
+_PROBE = 1e-3  # of a lever's range
+
+logging.getLogger("pandapower").setLevel(logging.ERROR)  # it advises on speed and on columns, at every call
+
+
+class GridDomain(Domain[GridState]):
+    def __init__(self, backend: str | None, source: str) -> None:
+        kind = BACKENDS[one_of("backend", backend or "batched", BACKENDS)]
+        description, self.files = read_description(source)
+        self.network = network = load_network(description)
+        self.states = states = States(network)
+        self._backend = lru_cache(maxsize=256)(partial(kind, network))
+        try:
+            self._backend(Topology())
+        except Exception as error:  # pandapower raises whatever a wrong table happens to cause
+            raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
+        self.instructions, self.task = describe.INSTRUCTIONS, describe.task(network)
+        self.tools, self.shorthands = [describe.tool(network.devices)], describe.shorthands(states.levers)
+        self._rated = [n for n, branch in enumerate(network.branches) if branch.limit < np.inf]
+        self._watched = [n for n, bus in enumerate(network.buses) if bus not in network.slack_buses]
+        self.elements = [f"loading/{network.branches[n].id}" for n in self._rated]
+        self.elements += [f"voltage/{network.buses[n]}" for n in self._watched]
+        limits = np.array([network.branches[n].limit for n in self._rated])
+        self._limits = np.hstack([[-limits, limits], network.bands[:, self._watched]])[..., None]
+        self._levers = {
+            (name.lower(), lever.quantity): n
+            for n, lever in enumerate(states.levers)
+            for name in (
+                network.injectors[lever.device.place].id,
+                lever_name(lever._replace(quantity="p_mw")),
+                lever.device.name,
+            )
+        }
+        self._calls = {
+            lever_name(lever): [self._call(n, value) for value in stepped_set_points(lever.low, lever.high, SET_POINTS)]
+            for n, lever in enumerate(states.levers)
+        }
+        self._sample, self._cheapest = Sampler(states, self.read), lru_cache(maxsize=4096)(partial(cheapest, states))
+
+    def load(self, fields: Mapping[str, Any]) -> GridState:
+        self._backend((state := self.states.load(fields)).topology)  # it refuses an outage that cuts a bus off
+        return state
+
+    def dump(self, state: GridState) -> dict[str, Any]:
+        return self.states.dump(state)
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        self._require_devices()
+        return self._sample(rng, split)
+
+    def scenario_day(self, state: GridState) -> int | None:
+        series, step = self.network.series, state.conditions.time_step
+        return series.day_of(step) if series and step is not None else None
+
+    def apply(self, state: GridState, call: Call) -> GridState:
+        if call.name != TOOL:
+            raise InvalidCall("there is no such tool")
+        name = call.arguments.get("device")
+        given = {key: value for key, value in call.arguments.items() if key != "device" and value is not None}
+        if not isinstance(name, str) or not (
+            taken := [key for key in QUANTITIES if (name.lower(), key) in self._levers]
+        ):
+            raise InvalidCall("there is no such device to set")
+        if not given or not given.keys() <= {*taken}:
+            raise InvalidCall(f"this device takes {' or '.join(taken)}")
+        set_points = state.set_points
+        for key, value in given.items():
+            lever = self.states.levers[n := self._levers[name.lower(), key]]
+            set_points = with_set_point(set_points, n, value, lever.low, lever.high, key)
+        return GridState._make((*state[:-1], set_points))
+
+    def read(self, states: Sequence[GridState]) -> list[ViolationState]:
+        flows = self.solve(states, point := self.states.point(states))
+        values, (low, high), branches = self._values(flows), self._limits_of(states), len(self._rated)
+        values[:branches], low[:branches] = abs(values[:branches]), -np.inf
+        excess, prices = np.maximum(values - high, low - values).clip(min=0), self.network.description.prices
+        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point)
+        hourly += prices.shedding * point.active[self.states.sheds].sum(axis=0)
+        return measure(
+            self.elements,
+            values.T,
+            low=low.T,
+            high=high.T,
+            critical=np.repeat([CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU], [branches, len(self._watched)]),
+            penalty=excess[:branches].sum(axis=0) + VOLTAGE_WEIGHT * excess[branches:].sum(axis=0),
+            cost=(self.network.step_hours * hourly).round(_DIGITS),
+        )
+
+    def solve(self, states: Sequence[GridState], point: Point) -> Flows:
+        alike: dict[Topology, list[int]] = {}
+        for n, state in enumerate(states):
+            alike.setdefault(state.topology, []).append(n)
+        parts = [self._backend(key).solve(point.power[:, own], point.voltage_pu[:, own]) for key, own in alike.items()]
+        order = np.concatenate([*alike.values()]).argsort()
+        return Flows(*(np.concatenate(part, axis=-1)[..., order] for part in zip(*parts, strict=True)))
+
+    def levels(self, states: Sequence[GridState], point: Point) -> Array:
+        """Each element on a scale on which its limits are ±1, with a column for each state."""
+        low, high = self._limits_of(states)
+        return np.asarray((2 * self._values(self.solve(states, point)) - low - high) / np.maximum(high - low, 1e-9))
+
+    def curtailed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
+        return (self.network.step_hours * self._curtailed_mw(self.states.point(states))).tolist()  # type: ignore[no-any-return]
+
+    def calls(self, state: GridState) -> Mapping[str, Sequence[Call]]:
+        self._require_devices()
+        return self._calls
+
+    def hold(self, state: GridState) -> Call:
+        self._require_devices()
+        return self._call(0, state.set_points[0])
+
+    def describe(self, state: GridState, violations: ViolationState) -> str:
+        meters = self.meters(state)
+        return describe.describe(self.states, state, violations, self.elements, meters.level, meters.slope)
+
+    def features(self, states: Sequence[GridState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        point = self.states.point(states)
+        return describe.features(self.states, point, self.elements, self.levels(states, point))
+
+    def solution(self, state: GridState) -> dict[str, Any]:
+        network, flows = self.network, self.solve([state], self.states.point([state]))
+        out = self.out_of_service(state)
+        loadings = zip(network.branches, abs(flows.loading_percent[:, 0]).tolist(), strict=True)
+        return {
+            "voltage_pu": dict(zip(map(str, network.buses), flows.voltage_pu[:, 0].tolist(), strict=True)),
+            "loading_percent": {
+                own.id: value if own.limit < np.inf else None for own, value in loadings if value or own.id not in out
+            },
+        }
+
+    def nominal_fields(self) -> dict[str, Any]:
+        return {}
+
+    def out_of_service(self, state: GridState) -> list[str]:
+        outage, tie = state.topology
+        return [own.id for own in self.network.branches if (own.open and own.id != tie) or own.id == outage]
+
+    def diagram(self) -> dict[str, Any]:
+        network, net, places = self.network, self.network.net, {}
+        for bus in network.buses:
+            with suppress(
+                AttributeError, LookupError, TypeError, ValueError
+            ):  # coordinates are optional, and free in form
+                geo = net.bus.geo[bus]
+                places[bus] = [
+                    float((json.loads(geo) if isinstance(geo, str) else geo)["coordinates"][n]) for n in (0, 1)
+                ]
+        joins = net.switch[(net.switch.et == "b") & net.switch.closed]
+        links: dict[str, Sequence[int]] = {f"switch_{row.Index}": (row.bus, row.element) for row in joins.itertuples()}
+        links |= {f"impedance_{row.Index}": (row.from_bus, row.to_bus) for row in net.impedance.itertuples()}
+        links |= {own.id: own.buses for own in sorted(network.branches, key=lambda own: own.open)}
+        devices = [(network.injectors[device.place].bus, device.name) for device in network.devices]
+        return diagram(network.buses, min(network.slack_buses), links, devices, places)
+
+    def meters(self, state: GridState) -> Meters:
+        """With the slopes of the present operating point, as a control room's state estimator gives them."""
+        _, _, now, least, most = (part[:, 0] for part in self.states.point([state]))
+        probes = _PROBE * np.where(now > (least + most) / 2, least - most, most - least)
+        probed = [state._replace(set_points=tuple(row)) for row in np.vstack([now, now + np.diag(probes)]).tolist()]
+        levels, branches = self.levels(probed, self.states.point(probed)), len(self._rated)
+        levels[:branches] = np.copysign(levels[:branches], levels[:branches, :1])
+        return Meters(
+            levels[:, 0], (levels[:, 1:] - levels[:, :1]) / np.where(probes, probes, np.inf), now, least, most
+        )
+
+    def rule(self, state: GridState) -> Call:
+        return self._call(*move) if (move := relieve(self.meters(state), digits=5)) else self.hold(state)
+
+    def optimum(self, state: GridState) -> list[Call]:
+        levers, now = self.states.levers, self.states.point([state]).active[:, 0]
+        best = self._cheapest(state._replace(set_points=tuple(lever.nominal for lever in levers)))
+        changes: dict[str, dict[str, float]] = {}
+        for lever, wanted, given in zip(levers, best or now, now, strict=True):
+            if abs(wanted - given) > 1e-4 * (lever.high - lever.low):
+                changes.setdefault(lever.device.name, {})[lever.quantity] = wanted
+        return [Call(TOOL, {"device": name, **own}) for name, own in changes.items()]
+
+    def _call(self, lever: int, value: float) -> Call:
+        device, quantity, *_ = self.states.levers[lever]
+        return Call(TOOL, {"device": device.name, quantity: value})
+
+    def _values(self, flows: Flows) -> Array:
+        return np.vstack([flows.loading_percent[self._rated], flows.voltage_pu[self._watched]]).round(_DIGITS)
+
+    def _limits_of(self, states: Sequence[GridState]) -> Array:
+        limits = self._limits.repeat(len(states), axis=2)
+        for n, state in enumerate(states):
+            if state.voltage_band:
+                limits[:, len(self._rated) :, n] = np.array(state.voltage_band)[:, None]
+        return limits
+
+    def _curtailed_mw(self, point: Point) -> Array:
+        return np.asarray((point.most - point.active)[self.states.renewables].sum(axis=0))
+
+    def _require_devices(self) -> None:
+        if not self.states.levers:
+            raise InputError(
+                "this network flags nothing as controllable; add or mark devices in a YAML file, as docs/grids.md shows"
+            )

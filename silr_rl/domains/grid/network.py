@@ -1,0 +1,169 @@
+"""A checked network with its devices, branches and limits, and its forms under an outage."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pandapower.topology import unsupplied_buses
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid.checks import OPTIONS, check_modelled
+from silr_rl.domains.grid.description import Description
+from silr_rl.domains.grid.devices import SIGNS, Device, Injector, add_devices, band_of, find_devices, find_injectors
+from silr_rl.domains.grid.series import Series, own_profiles, read_series
+from silr_rl.domains.grid.sources import load_net
+from silr_rl.errors import InputError, listing, located, unknown
+
+BRANCH_ENDS = {"line": ("from_bus", "to_bus"), "trafo": ("hv_bus", "lv_bus"), "trafo3w": ("hv_bus", "mv_bus", "lv_bus")}
+
+
+class Branch(NamedTuple):
+    """`limit` is in percent of its rating, and infinite if it has none. An `open` one carries no power through."""
+
+    table: str
+    row: int
+    name: str
+    buses: tuple[int, ...]
+    limit: float
+    open: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.table}_{self.row}"
+
+
+class Topology(NamedTuple):
+    """The ids of a branch that is out, and of an open line that is closed in its place."""
+
+    outage: str | None = None
+    tie: str | None = None
+
+
+class Flows(NamedTuple):
+    """A column for each operating point, with NaN where there is no solution.
+
+    A branch's loading is negative if active power flows towards its first bus. `losses_mw` is all that is injected.
+    """
+
+    voltage_pu: Array
+    loading_percent: Array
+    losses_mw: Array
+
+
+@dataclass(frozen=True)
+class Network:
+    """`net` has no scaling, and no reactive limits on static generators: `injectors` and `devices` hold those."""
+
+    net: Any
+    description: Description
+    injectors: list[Injector]
+    devices: list[Device]
+    buses: list[int]
+    branches: list[Branch]
+    series: Series | None
+
+    @property
+    def step_hours(self) -> float:
+        return (self.series.step_minutes if self.series else self.description.step_minutes or 60) / 60
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {key: self.net.user_pf_options.get(key, default) for key, default in OPTIONS.items()}
+
+    @cached_property
+    def slack_buses(self) -> set[int]:
+        gen, ext_grid = self.net.gen, self.net.ext_grid
+        return {*ext_grid.bus[ext_grid.in_service].tolist(), *gen.bus[gen.in_service & gen.slack].tolist()}
+
+    @cached_property
+    def generators(self) -> list[int]:
+        """The places of the injectors that hold a voltage."""
+        return [place for place, injector in enumerate(self.injectors) if injector.table == "gen"]
+
+    @cached_property
+    def bands(self) -> Array:
+        return np.array([band_of(self.net, bus) for bus in self.buses]).T
+
+    def find_branch(self, name: object) -> Branch:
+        return _find_branch(self.branches, name)
+
+    def under(self, topology: Topology) -> Any:
+        """A copy of the net. Raises InputError if the outage cuts a bus off."""
+        net = deepcopy(self.net)
+        if topology.tie:
+            tie = self.find_branch(topology.tie)
+            net.line.loc[tie.row, "in_service"] = True
+            net.switch.loc[(net.switch.et == "l") & (net.switch.element == tie.row), "closed"] = True
+        if topology.outage:
+            branch = self.find_branch(topology.outage)
+            net[branch.table].loc[branch.row, "in_service"] = False
+            if lost := sorted(unsupplied_buses(net) & {*self.buses}):
+                raise InputError(f"without {branch.id} nothing supplies bus {listing(lost, 5)}; name a `tie` that does")
+        return net
+
+    def restorations(self, outage: Branch) -> Iterator[Topology]:
+        """The outage alone if every bus is still supplied, and otherwise with each tie that makes it so."""
+        for tie in (None, *(branch.id for branch in self.branches if branch.open and branch.table == "line")):
+            try:
+                self.under(topology := Topology(outage.id, tie))
+            except InputError:
+                continue
+            yield topology
+            if tie is None:
+                return
+
+
+def load_network(description: Description) -> Network:
+    net = load_net(description.network)
+    with located(description.network):
+        check_modelled(net)
+    if description.voltage_band:
+        net.bus[["min_vm_pu", "max_vm_pu"]] = description.voltage_band
+    marks = add_devices(net, description.devices)
+    injectors, dark = find_injectors(net), unsupplied_buses(net)
+    if stranded := [injector.name for injector in injectors if injector.bus in dark]:
+        raise InputError(
+            f"no branch leads from a slack to {listing(stranded, 5)}; connect it, or take it out of service"
+        )
+    devices, series = find_devices(net, injectors, marks), own_profiles(net, injectors)
+    if description.series:
+        series = read_series(Path(description.series), description.step_minutes, injectors, devices)
+    elif series and description.step_minutes:
+        raise InputError("step_minutes has no effect on a network with profiles of its own")
+    with located("ratings_ka"):
+        for name, amperes in description.ratings_ka.items():
+            rows = net.line.index if name.lower() == "all" else _find_branch(_branches(net, ["line"]), name).row
+            net.line.loc[rows, "max_i_ka"] = amperes
+    for table in SIGNS:
+        net[table]["scaling"] = 1.0
+    net.sgen[["min_q_mvar", "max_q_mvar"]] = np.nan
+    net.pop("profiles", None)  # or every copy would take a year of them
+    buses = [bus for bus in net.bus.index[net.bus.in_service].tolist() if bus not in dark]
+    branches = [branch for branch in _branches(net, BRANCH_ENDS) if {*branch.buses} & {*buses}]
+    return Network(net, description, injectors, devices, buses, branches, series)
+
+
+def _branches(net: Any, tables: Any) -> list[Branch]:
+    opened, found = net.switch[~net.switch.closed], []
+    for table in tables:
+        switched = {*opened.element[opened.et == {"line": "l", "trafo": "t"}.get(table)]}
+        for row in net[table].itertuples():
+            limit = np.nan_to_num(getattr(row, "max_loading_percent", 100), nan=100, posinf=np.inf) or 100
+            rated = table != "line" or 0 < row.max_i_ka < np.inf
+            buses = tuple(int(getattr(row, end)) for end in BRANCH_ENDS[table])
+            is_open = not row.in_service or row.Index in switched
+            found.append(
+                Branch(table, int(row.Index), str(row.name), buses, float(limit) if rated else np.inf, is_open)
+            )
+    return found
+
+
+def _find_branch(branches: list[Branch], name: object) -> Branch:
+    for key in ("id", "name"):
+        if len(found := [b for b in branches if getattr(b, key).lower() == str(name).strip().lower()]) == 1:
+            return found[0]
+    raise unknown("branch", name, (branch.id for branch in branches))

@@ -1,0 +1,123 @@
+"""The AC power flow for many operating points of one network at once.
+
+Points of one network have much the same Jacobian, so one factorisation serves them all, and each iteration is a few
+matrix products. A point that does not settle so is solved alone, by Newton's method proper.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from silr_rl.domains.fields import Array
+
+Complex = Any
+
+TOLERANCE = 1e-10  # of an angle in radians, or a voltage in p.u.
+_SHARED_ITERATIONS, _OWN_ITERATIONS = 30, 15
+# Up to this many unknowns, multiplying by the inverse is faster than solving with sparse factors.
+_DENSE = 400
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """In p.u. `held` marks the buses whose voltage a generator holds, within the reactive range of `q_limits`."""
+
+    admittance: Any
+    slack: Array
+    held: Array
+    q_limits: Array
+
+
+class PowerFlow:
+    def __init__(self, circuit: Circuit, guess: Complex, typical_power: Complex) -> None:
+        self._circuit, self._angles = circuit, np.flatnonzero(~circuit.slack)
+        solved = self._alone(guess, typical_power, circuit.held)
+        self._typical = solved if np.isfinite(solved).all() else guess
+        self._typical_jacobian = self._jacobian(self._typical)
+        self._shared = lru_cache(maxsize=256)(self._factorise_shared)
+
+    def solve(self, power: Complex, set_points: Array) -> Complex:
+        """Voltages, a column for each point. As in pandapower, a generator that meets a reactive limit stays at it."""
+        circuit, (q_low, q_high), power = self._circuit, self._circuit.q_limits[..., None], power.copy()
+        fixed = (circuit.slack | circuit.held)[:, None]
+        voltage = self._typical[:, None] * np.where(fixed, set_points / abs(self._typical)[:, None], 1)
+        held, pending = circuit.held[:, None].repeat(power.shape[1], axis=1), np.arange(power.shape[1])
+        while len(pending):
+            alike: dict[bytes, list[int]] = {}
+            for point, pattern in zip(pending.tolist(), held.T[pending], strict=True):
+                alike.setdefault(pattern.tobytes(), []).append(point)
+            for key, points in alike.items():
+                voltage[:, points] = self._together(voltage[:, points], power[:, points], key)
+            if not circuit.held.any():
+                break
+            own = voltage[:, pending]
+            given = (own * (circuit.admittance @ own).conj() - power[:, pending]).imag
+            over = held[:, pending] & ((given < q_low) | (given > q_high))
+            power[:, pending] += 1j * np.where(over, given.clip(q_low, q_high), 0)
+            held[:, pending] &= ~over
+            pending = pending[over.any(axis=0)]
+        return voltage
+
+    def _together(self, start: Complex, power: Complex, held: bytes) -> Complex:
+        free, step = self._shared(held)
+        solved, points, voltage, wanted = np.full_like(start, np.nan), np.arange(start.shape[1]), start, power
+        typical = abs(self._typical)[:, None]
+        with np.errstate(all="ignore"):
+            for _ in range(_SHARED_ITERATIONS):
+                voltage, size = self._improve(voltage, wanted, free, step, (typical / abs(voltage)) ** 2)
+                if not (going := (size > TOLERANCE) & (size < 2)).all():
+                    solved[:, points[size <= TOLERANCE]] = voltage[:, size <= TOLERANCE]
+                    points, voltage, wanted = points[going], voltage[:, going], wanted[:, going]
+                if not len(points):
+                    break
+        for point in np.flatnonzero(np.isnan(solved[0])):
+            solved[:, point] = self._alone(start[:, point], power[:, point], np.frombuffer(held, bool))
+        return solved
+
+    def _alone(self, start: Complex, power: Complex, held: Array) -> Complex:
+        free, voltage = np.flatnonzero(~(self._circuit.slack | held)), start[:, None]
+        with np.errstate(all="ignore"):
+            for _ in range(_OWN_ITERATIONS):
+                try:
+                    step = splu(self._reduced(self._jacobian(voltage[:, 0]), free)).solve
+                except RuntimeError:  # singular
+                    break
+                voltage, [size] = self._improve(voltage, power[:, None], free, step, 1.0)
+                if size <= TOLERANCE:
+                    return voltage[:, 0]
+                if not size < 5:
+                    break
+        return np.full_like(start, np.nan)
+
+    def _improve(
+        self, voltage: Complex, power: Complex, free: Array, step: Callable[[Array], Array], scale: Any
+    ) -> tuple[Complex, Array]:
+        """The unknowns are the angles and the logarithms of the free magnitudes."""
+        lacking, count = (power - voltage * (self._circuit.admittance @ voltage).conj()) * scale, len(self._angles)
+        change = step(np.concatenate([lacking.real[self._angles], lacking.imag[free]]))
+        logarithm = np.zeros_like(voltage)
+        logarithm.imag[self._angles], logarithm.real[free] = change[:count], change[count:]
+        return voltage * np.exp(logarithm), abs(change).max(axis=0)
+
+    def _factorise_shared(self, held: bytes) -> tuple[Array, Callable[[Array], Array]]:
+        free = np.flatnonzero(~(self._circuit.slack | np.frombuffer(held, bool)))
+        matrix = self._reduced(self._typical_jacobian, free)
+        return free, np.linalg.inv(matrix.toarray()).dot if matrix.shape[0] <= _DENSE else splu(matrix).solve
+
+    def _jacobian(self, voltage: Complex) -> Any:
+        admittance = self._circuit.admittance
+        own = sparse.diags_array(voltage * (admittance @ voltage).conj())
+        mutual = admittance.conj().multiply(voltage[:, None]).multiply(voltage.conj())
+        by_angle, by_magnitude = 1j * (own - mutual), own + mutual
+        return sparse.block_array(
+            [[by_angle.real, by_magnitude.real], [by_angle.imag, by_magnitude.imag]], format="csc"
+        )
+
+    def _reduced(self, jacobian: Any, free: Array) -> Any:
+        kept = np.concatenate([self._angles, len(self._circuit.slack) + free])
+        return jacobian[:, kept][kept]

@@ -1,0 +1,47 @@
+"""The reference back end: pandapower's own `runpp`, a point at a time."""
+
+from typing import Any
+
+import numpy as np
+import pandapower as pp
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid.devices import SIGNS
+from silr_rl.domains.grid.network import Flows, Network, Topology
+from silr_rl.domains.grid.newton import Complex
+
+_FIRST_END = {"line": "p_from_mw", "trafo": "p_hv_mw", "trafo3w": "p_hv_mw"}
+
+
+class PandapowerBackend:
+    def __init__(self, network: Network, topology: Topology) -> None:
+        self._network, self._net = network, network.under(topology)
+
+    def solve(self, power: Complex, voltage_pu: Array) -> Flows:
+        solved = [self._solve(*point) for point in zip(power.T, voltage_pu.T, strict=True)]
+        return Flows(*(np.array(part).T for part in zip(*solved, strict=True)))
+
+    def _solve(self, power: Complex, voltage_pu: Array) -> tuple[Any, Any, float]:
+        net, network = self._net, self._network
+        write_point(net, network, power, voltage_pu)
+        try:
+            pp.runpp(net, numba=False, max_iteration=30, **network.options)
+        except pp.LoadflowNotConverged:
+            return np.full(len(network.buses), np.nan), np.full(len(network.branches), np.nan), np.nan
+        results = {table: net[f"res_{table}"] for table in _FIRST_END}
+        signed = {
+            table: np.copysign(own.loading_percent, own[_FIRST_END[table]]).fillna(0) for table, own in results.items()
+        }
+        loading = [signed[branch.table][branch.row] if branch.limit < np.inf else 0.0 for branch in network.branches]
+        losses = net.res_ext_grid.p_mw.sum() + sum(
+            sign * net[f"res_{table}"].p_mw.sum() for table, sign in SIGNS.items()
+        )
+        return net.res_bus.vm_pu[network.buses].to_numpy(), loading, losses
+
+
+def write_point(net: Any, network: Network, power: Complex, voltage_pu: Array) -> None:
+    for table, sign in SIGNS.items():
+        places = [place for place, injector in enumerate(network.injectors) if injector.table == table]
+        if rows := [network.injectors[place].row for place in places]:
+            second = ("vm_pu", voltage_pu) if table == "gen" else ("q_mvar", sign * power.imag[places])
+            net[table].loc[rows, ["p_mw", second[0]]] = np.column_stack([sign * power.real[places], second[1]])

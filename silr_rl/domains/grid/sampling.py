@@ -1,0 +1,68 @@
+"""Scenarios as a planning study makes them: scaled load and generation, hours of a time series, and single outages."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from silr_rl.domains.days import days_of
+from silr_rl.domains.grid.network import Branch, Topology
+from silr_rl.domains.grid.state import GridState, States
+from silr_rl.errors import InputError, located
+from silr_rl.verifier import ViolationState
+
+LOAD_SCALE = (0.2, 1.5)
+# Most operating points are healthy, so this many are screened for one that is not.
+SCREENED = 32
+
+
+class Sampler:
+    def __init__(self, states: States, read: Callable[[Sequence[GridState]], list[ViolationState]]) -> None:
+        self._states, self._read, self._network = states, read, states.network
+        self._settings = settings = self._network.description.scenarios
+        with located("scenarios: outage_of"):
+            named = [self._network.find_branch(name) for name in settings.outage_of or ()]
+        self._exposed = named or [branch for branch in self._network.branches if not branch.open]
+        self._restorations: Callable[[Branch], list[Topology]] = cache(lambda own: [*self._network.restorations(own)])
+
+    def __call__(self, rng: random.Random, split: str) -> dict[str, Any]:
+        topology = self._outage(rng) if rng.random() < self._settings.outages else {}
+        drawn = [self._operating_point(rng, split) | topology for _ in range(SCREENED)]
+        readings = self._read([*map(self._states.load, drawn)])
+        return next(
+            (own for own, read in zip(drawn, readings, strict=True) if read.complete and read.severity), drawn[0]
+        )
+
+    def _outage(self, rng: random.Random) -> dict[str, str]:
+        for branch in rng.sample(self._exposed, len(self._exposed)):
+            if not branch.open and (options := self._restorations(branch)):
+                return {key: name for key, name in rng.choice(options)._asdict().items() if name}
+        raise InputError(
+            "scenarios: outages: each of these branches cuts a bus off, and no open line supplies it again"
+        )
+
+    def _operating_point(self, rng: random.Random, split: str) -> dict[str, Any]:
+        states, series, settings = self._states, self._network.series, self._settings
+        load = round(rng.uniform(*settings.load_scale or ((1, 1) if series else LOAD_SCALE)), 2)
+        # Without a series, power stations follow the load, and each renewable has its own weather.
+        generation = (
+            round(rng.uniform(*settings.generation_scale), 2) if settings.generation_scale else 1.0 if series else load
+        )
+        fields: dict[str, Any] = {"load_scale": load, "generation_scale": generation}
+        if series:
+            day = rng.choice(days_of(split, series.day_of(len(series.values) - 1) + 1))
+            first = day * series.steps_per_day - series.offset
+            fields["time_step"] = rng.randrange(max(first, 0), min(first + series.steps_per_day, len(series.values)))
+        else:
+            weather = {
+                kind: rng.uniform(*settings.generation_scale or (0, 1)) for kind in ("solar", "wind", "renewable")
+            }
+            fields["available_mw"] = {
+                device.name: min(float(f"{high * weather[device.kind] * rng.uniform(0.8, 1.2):.3g}"), high)
+                for device, _, _, high, _ in (states.levers[n] for n in states.renewables)
+            }
+        cells = [states.levers[n].device for n in states.batteries]
+        fields["soc_mwh"] = {
+            own.name: min(max(round(rng.uniform(*own.charge[:2]), 3), own.charge[0]), own.charge[1]) for own in cells
+        }
+        return {key: value for key, value in fields.items() if value != {}}

@@ -1,0 +1,186 @@
+"""The state of a network, its form in a scenario file, and the powers that follow from it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_number, read_numbers, require_known
+from silr_rl.domains.grid.devices import RENEWABLE, Device
+from silr_rl.domains.grid.network import Network, Topology
+from silr_rl.domains.grid.newton import Complex
+from silr_rl.errors import InputError, located
+
+QUANTITIES = ("p_mw", "q_mvar", "vm_pu")
+MAX_SCALE = 100
+_KEYS = ("time_step", "load_scale", "generation_scale", "load_factors", "outage", "tie", "voltage_band")
+
+
+class Conditions(NamedTuple):
+    """What fixes the powers that no policy sets. `load_factors` scales single loads, by their place."""
+
+    time_step: int | None = None
+    load_scale: float = 1.0
+    generation_scale: float = 1.0
+    load_factors: tuple[tuple[int, float], ...] = ()
+
+
+class GridState(NamedTuple):
+    """The tuples follow the order of the renewables, the batteries and the levers."""
+
+    conditions: Conditions
+    topology: Topology
+    voltage_band: Numbers | None
+    available_mw: Numbers
+    soc_mwh: Numbers
+    set_points: Numbers
+
+
+class Lever(NamedTuple):
+    """One set-point of one device."""
+
+    device: Device
+    quantity: str
+    low: float
+    high: float
+    nominal: float
+
+
+class Point(NamedTuple):
+    """A column for each state. `active` is what each lever really gives, between `least` and `most`."""
+
+    power: Complex
+    voltage_pu: Array
+    active: Array
+    least: Array
+    most: Array
+
+
+class States:
+    def __init__(self, network: Network) -> None:
+        self.network, injectors = network, network.injectors
+        self.levers = [Lever(device, key, *edges) for device in network.devices for key, edges in device.levers.items()]
+        self.renewables, self.batteries, self.sheds, self.dispatched = (
+            [n for n, lever in enumerate(self.levers) if lever.device.kind in kinds and lever.quantity == "p_mw"]
+            for kinds in (RENEWABLE, ["battery"], ["shed"], ["generator"])
+        )
+        self.places = np.array([lever.device.place for lever in self.levers], int)
+        self._by_quantity = {key: [n for n, own in enumerate(self.levers) if own.quantity == key] for key in QUANTITIES}
+        self._edges = np.array([(lever.low, lever.high) for lever in self.levers]).reshape(-1, 2).T[..., None]
+        self._tables = np.array([injector.table for injector in injectors])
+        self._voltages = network.net.gen.vm_pu[[injectors[place].row for place in network.generators]].to_numpy()
+        self._held = [network.generators.index(self.places[n]) for n in self._by_quantity["vm_pu"]]
+        cells = [self.levers[n].device for n in self.batteries]
+        self._charge = np.array([(*own.charge[:2], own.efficiency) for own in cells]).reshape(-1, 3).T[..., None]
+        self._loads = {own.name: place for place, own in enumerate(injectors) if own.table == "load"}
+        self.unset = lru_cache(maxsize=max(16, 2**21 // max(1, len(injectors))))(self._unset)
+
+    def _unset(self, conditions: Conditions) -> Complex:
+        """Each injector's power if no policy sets it."""
+        series, step = self.network.series, conditions.time_step
+        power = (
+            series.power(step)
+            if series and step is not None
+            else np.array([i.power for i in self.network.injectors], complex)
+        )
+        power[self._tables == "load"] *= conditions.load_scale
+        power[np.isin(self._tables, ("sgen", "gen"))] *= conditions.generation_scale
+        for place, factor in conditions.load_factors:
+            power[place] *= factor
+        return power
+
+    def available(self, conditions: Conditions) -> Numbers:
+        offered = self.unset(conditions).real[self.places[self.renewables]]
+        return tuple(offered.clip(0, self._edges[1, self.renewables, 0]).round(9).tolist())
+
+    def point(self, states: Sequence[GridState]) -> Point:
+        conditions, _, _, available, soc, set_points = zip(*states, strict=True)
+        power, (least, most) = np.array([*map(self.unset, conditions)]).T, self._edges.repeat(len(states), axis=2)
+        (empty, full, efficiency), charge, hours = self._charge, as_table(soc).T, self.network.step_hours
+        demand = power[self.places[self.sheds]]
+        most[self.renewables] = as_table(available).T
+        most[self.sheds] = np.minimum(most[self.sheds], -demand.real).clip(min=0)
+        least[self.batteries] = np.maximum(least[self.batteries], (charge - full) / hours / efficiency)
+        most[self.batteries] = np.minimum(most[self.batteries], (charge - empty) / hours * efficiency)
+        active = as_table(set_points).T.clip(least, most)
+        p, q, vm = self._by_quantity.values()
+        power.real[self.places[p]], power.imag[self.places[q]] = active[p], active[q]
+        power[self.places[self.sheds]] = demand * (1 + active[self.sheds] / np.where(demand.real, demand.real, 1))
+        voltage = self._voltages[:, None].repeat(len(states), axis=1)
+        voltage[self._held] = active[vm]
+        return Point(power, voltage, active, least, most)
+
+    def charged(self, state: GridState) -> Numbers:
+        """The batteries' charge after one step."""
+        given, (empty, full, efficiency) = self.point([state]).active[self.batteries, 0], self._charge[..., 0]
+        drawn = self.network.step_hours * np.where(given > 0, given / efficiency, given * efficiency)
+        return tuple((state.soc_mwh - drawn).clip(empty, full).tolist())
+
+    def load(self, fields: Mapping[str, Any]) -> GridState:
+        def numbers(key: str, places: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:
+            return read_numbers(fields, key, self._names(places), ranges, defaults)
+
+        require_known(fields, (*_KEYS, "available_mw", "soc_mwh", *QUANTITIES))
+        conditions, levers = self._read_conditions(fields), self.levers
+        charges, ranges = [levers[n].device.charge for n in self.batteries], [(own.low, own.high) for own in levers]
+        set_points = np.array([lever.nominal for lever in levers])
+        scheduled = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])
+        set_points[self.dispatched] = scheduled[self.dispatched]
+        for key, places in self._by_quantity.items():
+            set_points[places] = numbers(key, places, [ranges[n] for n in places], set_points[places].tolist())
+        return GridState(
+            conditions,
+            self._read_topology(fields),
+            read_band(fields, "voltage_band", 2, "in p.u., as in [0.95, 1.05]"),
+            numbers("available_mw", self.renewables, [ranges[n] for n in self.renewables], self.available(conditions)),
+            numbers("soc_mwh", self.batteries, [own[:2] for own in charges], [own[2] for own in charges]),
+            tuple(set_points.tolist()),
+        )
+
+    def dump(self, state: GridState) -> dict[str, Any]:
+        def table(places: Sequence[int], values: Sequence[float]) -> dict[str, float]:
+            return dict(zip(self._names(places), values, strict=True))
+
+        factors = {self.network.injectors[place].name: factor for place, factor in state.conditions.load_factors}
+        fields = {
+            **state.conditions._replace(load_factors=factors)._asdict(),  # type: ignore[arg-type]
+            **state.topology._asdict(),
+            "voltage_band": state.voltage_band and list(state.voltage_band),
+            "available_mw": table(self.renewables, state.available_mw),
+            "soc_mwh": table(self.batteries, state.soc_mwh),
+            **{key: table(own, [state.set_points[n] for n in own]) for key, own in self._by_quantity.items()},
+        }
+        return {key: value for key, value in fields.items() if value not in (None, {})}
+
+    def _names(self, places: Sequence[int]) -> list[str]:
+        return [self.levers[n].device.name for n in places]
+
+    def _read_conditions(self, fields: Mapping[str, Any]) -> Conditions:
+        def number(key: str, high: float) -> float:
+            with located(key):
+                return 1.0 if fields.get(key) is None else read_number(fields[key], 0, high)
+
+        step, factors, series = None, (), self.network.series
+        if fields.get("time_step") is not None:
+            if series is None:
+                raise InputError("time_step: this network has no time series")
+            if (step := math.floor(given := number("time_step", len(series.values) - 1))) != given:
+                raise InputError(f"time_step: must be a whole number, not {given:g}")
+        if fields.get("load_factors"):
+            loads = self._loads
+            read = read_numbers(fields, "load_factors", [*loads], [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
+            factors = tuple((place, factor) for place, factor in zip(loads.values(), read, strict=True) if factor != 1)  # type: ignore[assignment]
+        return Conditions(step, number("load_scale", MAX_SCALE), number("generation_scale", MAX_SCALE), factors)
+
+    def _read_topology(self, fields: Mapping[str, Any]) -> Topology:
+        ids = {}
+        for key, wanted in (("outage", "a branch that is in service"), ("tie", "a line that is open")):
+            if fields.get(key) is not None:
+                with located(key):
+                    branch = self.network.find_branch(fields[key])
+                    if branch.open != (key == "tie") or (key == "tie" and branch.table != "line"):
+                        raise InputError(f"must be {wanted}, and {branch.id} is not")
+                ids[key] = branch.id
+        return Topology(**ids)

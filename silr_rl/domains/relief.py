@@ -1,0 +1,52 @@
+"""An engineer's rule for any grid. It reads meters and a table of sensitivities, and simulates no call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from silr_rl.domains.fields import Array
+
+# Shares of an element's limit: where the relieved one is aimed, and how far another may be pushed. Tuned on dev.
+AIM = 0.9
+GUARD = 0.95
+_LEAST_EFFECT = 0.02
+
+
+class Meters(NamedTuple):
+    """A lever is a set-point. The last three have an entry for each.
+
+    Attributes:
+        level: each element on a scale on which its limits are ±1.
+        slope: how far a unit of each lever moves that, with a row for each element.
+    """
+
+    level: Array
+    slope: Array
+    now: Array
+    least: Array
+    most: Array
+
+
+def relieve(meters: Meters, digits: int = 3) -> tuple[int, float] | None:
+    """A lever and its set-point: the move that most relieves the worst violation, and harms nothing else."""
+    level, _, now, least, most = meters
+    slope, harmless = _harmless_moves(meters, GUARD)
+    worst_first = np.argsort(-np.abs(level))[: max(1, np.count_nonzero(np.abs(level) > 1))]
+    # Where every move is blocked, one device has to overstep so that another can follow.
+    for bounds in (harmless, (least - now, most - now)):
+        for element in worst_first:
+            move = np.nan_to_num((np.sign(level[element]) * AIM - level[element]) / slope[element]).clip(*bounds)
+            relief = np.nan_to_num(np.abs(move * slope[element]))
+            if relief[lever := int(relief.argmax())] > _LEAST_EFFECT:
+                return lever, float(np.clip(round(now[lever] + move[lever], digits), least[lever], most[lever]))
+    return None
+
+
+def _harmless_moves(meters: Meters, guard: float) -> tuple[Array, tuple[Array, Array]]:
+    """The slopes that count, and how far down and up each lever can go before it pushes an element past the guard."""
+    level, slope, now, least, most = meters
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = np.where(np.abs(slope) * (most - least) < _LEAST_EFFECT, np.nan, slope)
+        moves = (np.stack([np.minimum(level, -guard), np.maximum(level, guard)]) - level)[:, :, None] / slope
+    down = np.fmax(np.fmax.reduce(moves.min(axis=0)), least - now)
+    return slope, (down, np.fmin(np.fmin.reduce(moves.max(axis=0)), most - now))
