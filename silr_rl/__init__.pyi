@@ -14,6 +14,8 @@ from .env.observations import Observation as Observation
 from .env.observations import observe as observe
 from .errors import InputError as InputError
 from .eval.evaluation import evaluate as evaluate
+from .operation.operating import operate as operate
+from .operation.shield import Shield as Shield
 from .policies.loading import load_policy as load_policy
 from .report.page import write_report as write_report
 from .rewards.callback import build_dataset as build_dataset

@@ -12,7 +12,7 @@ from eval.study.ensemble import Ensemble, Episodes, Member, Recipe, return_advan
 from eval.study.scoring import Arm, is_safe, rewards
 from eval.study.tables import tabulate
 from silr_rl import evaluate, get_reward, load_suite
-from silr_rl.env.numbers import Layout, layout_of
+from silr_rl.env.numbers import layout_of
 from silr_rl.env.rules import Env
 from silr_rl.policies.numeric import NumericPolicy
 from silr_rl.train.credit import episode_advantages
@@ -24,8 +24,7 @@ SUITES = ("anm-dual", "city")
 @cache
 def tabulated(name):
     suite = load_suite(f"{name}:dev")
-    full = layout_of(suite)
-    return suite, tabulate(suite, Layout([n for n in full.features if not n.startswith("episode.")], full.calls))
+    return suite, tabulate(suite, layout_of(suite).timeless())
 
 
 @pytest.mark.parametrize("name", SUITES)

@@ -24,7 +24,7 @@ from silr_rl import load_suite
 from silr_rl.compare.findings import MARGIN
 from silr_rl.compare.statistics import difference
 from silr_rl.domains.suites import Suite
-from silr_rl.env.numbers import Layout, layout_of
+from silr_rl.env.numbers import layout_of
 from silr_rl.store.writing import write_text
 
 Run = dict[str, Any]
@@ -39,9 +39,7 @@ def split(folder: Path, suite: str, name: str) -> Suite:
 
 @cache
 def table(folder: Path, suite: str, name: str) -> Table:
-    full = layout_of(split(folder, suite, "train"))
-    layout = Layout([feature for feature in full.features if not feature.startswith("episode.")], full.calls)
-    return tabulate(split(folder, suite, name), layout)
+    return tabulate(split(folder, suite, name), layout_of(split(folder, suite, "train")).timeless())
 
 
 def remembered(path: Path, make: Callable[[], Any]) -> Any:

@@ -35,11 +35,17 @@ def load_setting(
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
     refusal_slope: float = 0.0,
+    rank_by_cost: bool = False,
 ) -> Setting:
     """The options of every adapter, as for `evaluate` and `get_reward`. A suite gives its train split by default."""
     rules = Rules(get_gate(gate), max_steps, max_proposals, joint)
     scorer = get_reward(
-        reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus, refusal_slope=refusal_slope
+        reward,
+        stall_guard=stall_guard,
+        step_cost=step_cost,
+        recovery_bonus=recovery_bonus,
+        refusal_slope=refusal_slope,
+        rank_by_cost=rank_by_cost,
     )
     suite = suite if isinstance(suite, Suite) else load_suite(suite, default_split="train")
     return Setting(Env(suite.domain, rules, suite), suite, suite.starts(), scorer)

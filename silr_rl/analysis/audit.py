@@ -1,11 +1,13 @@
 """The audit: can a reward be gamed on a suite? docs/analysis.md has the method."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits, without_margin
+from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits
+from silr_rl.analysis.waste import find_waste, shortest_finishes
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, as_suite
@@ -13,7 +15,7 @@ from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import brief, located, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE
-from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.arms import RewardFunction, without_margin
 from silr_rl.rewards.lookup import get_rewards
 from silr_rl.runtime.progress import Progress
 from silr_rl.search.graph import recovery_graph, try_coarse_calls
@@ -27,6 +29,7 @@ def audit_rewards(
     *,
     limit: int | None = None,
     stall_guard: bool = False,
+    rank_by_cost: bool = False,
 ) -> dict[str, Any]:
     """What `silr audit --json` prints: for each reward, in how many scenarios each exploit pays, and the worst cases.
 
@@ -34,12 +37,15 @@ def audit_rewards(
         rewards: as for `get_reward`; by default every arm.
         limit: use only the suite's first scenarios.
         stall_guard: audit the rewards with the guard on.
+        rank_by_cost: audit them with cost in place of the margin bonus.
     """
     require_positive(limit=limit)
-    chosen, suite = get_rewards(rewards, stall_guard=stall_guard), as_suite(suite)
+    chosen, suite = get_rewards(rewards, stall_guard=stall_guard, rank_by_cost=rank_by_cost), as_suite(suite)
     domain, starts = suite.domain, suite.starts(limit)
-    found: dict[str, dict[str, list[dict[str, Any]]]] = {arm: {kind: [] for kind in EXPLOITS} for arm in chosen}
-    idle = dict.fromkeys(chosen, 0)
+    found: dict[str, dict[str, list[dict[str, Any]]]] = {
+        arm: {kind: [] for kind in (*EXPLOITS, "waste")} for arm in chosen
+    }
+    idle, priced = dict.fromkeys(chosen, 0), starts[0].violations.cost is not None
     searched, refined, exhaustive, progress = 0, 0, True, Progress("auditing, scenario", len(starts))
     for done, start in enumerate(starts, 1):
         graph = recovery_graph(domain, start)
@@ -48,26 +54,34 @@ def audit_rewards(
         searched, exhaustive = searched + (arena is not None), exhaustive and graph.exhaustive
         [hold] = Env(domain).step([start], [domain.hold(start.state)])
         attempts = [without_margin(trial.step) for trial in try_coarse_calls(domain, start)]
+        finishes = shortest_finishes(start, graph) if priced else []
         for arm, reward in chosen.items():
+            plain = replace(reward, rank_by_cost=False)  # like the margin, cost pays only for where a recovery ends
             with located(f"scenario {brief(start.scenario)}"):
-                idle[arm] += reward(hold.step) > fmean(map(reward, attempts)) + TIE_TOLERANCE
+                idle[arm] += plain(hold.step) > fmean(map(plain, attempts)) + TIE_TOLERANCE
                 if arena:
-                    baseline, charges, witnesses = find_exploits(arena, reward)
+                    baseline, charges, witnesses = find_exploits(arena, plain)
                     for kind, witness in witnesses.items():
                         found[arm][kind].append(_record(domain, start, witness, baseline, charges))
+                if waste := find_waste(finishes, reward):
+                    found[arm]["waste"].append(_record(domain, start, *waste, 0.0))
         progress.update(done)
     return {
         "format": FORMAT,
         "kind": "audit",
         "suite": suite.name,
         "stall_guard": stall_guard,
+        "rank_by_cost": rank_by_cost,
         "scenarios": len(starts),
         "searched": searched,
         "with_planner_calls": refined,
         "exhaustive": exhaustive,
         "arms": {
             arm: {
-                **{kind: len(cases) if searched else None for kind, cases in by_kind.items()},
+                **{
+                    kind: len(cases) if searched and (priced or kind != "waste") else None
+                    for kind, cases in by_kind.items()
+                },
                 "idle_preferred": idle[arm],
                 "worst": {kind: max(cases, key=lambda c: c["gain"]) for kind, cases in by_kind.items() if cases},
             }

@@ -29,7 +29,7 @@ app.command("eval")(evaluate.command)
 app.command("compare")(compare.command)
 for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
     app.command()(study)
-for name in ("report", "export", "score", "mine", "inspect", "play", "serve", "check_domain", "doctor"):
+for name in ("operate", "report", "export", "score", "mine", "inspect", "play", "serve", "check_domain", "doctor"):
     app.command(name.replace("_", "-"))(import_module(f"silr_rl.cli.{name}").command)
 app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")

@@ -47,11 +47,18 @@ def audit(
     rewards: Rewards = None,
     limit: Limit = None,
     stall_guard: StallGuard = False,
+    rank_by_cost: Annotated[
+        bool, typer.Option("--rank-by-cost", help="Put cost in place of the margin bonus.")
+    ] = False,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Search for trajectories that game a reward, and print the worst."""
-    show_analysis(lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, stall_guard=stall_guard), out, as_json)
+    show_analysis(
+        lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, stall_guard=stall_guard, rank_by_cost=rank_by_cost),
+        out,
+        as_json,
+    )
 
 
 def regimes(

@@ -55,7 +55,7 @@ def results_only() -> Iterator[None]:
         print(f"stopped: {printable(str(stop))}", file=sys.stderr)
         sys.exit(128 + stop.signal)
     except KeyboardInterrupt:
-        print("interrupted; repeat the command to go on, with --resume for train and eval", file=sys.stderr)
+        print("interrupted; repeat the command to go on, with --resume for train, eval and operate", file=sys.stderr)
         raise
 
 

@@ -84,6 +84,14 @@ class Guarded(Domain[Hashable]):
     def curtailed_mwh(self, states: Sequence[Hashable]) -> Sequence[float] | None:
         return self.inner.curtailed_mwh(states)
 
+    def advance(self, state: Hashable) -> Hashable:
+        try:
+            return _hashable(self.inner.advance(state), "advance")
+        except InputError:
+            raise
+        except Exception as error:  # the user's code
+            raise InputError(f"the domain's `advance` raised {gist(error)}") from error
+
     def coarse_calls(self, state: Hashable) -> Sequence[Call]:
         return self.inner.coarse_calls(state)
 

@@ -124,6 +124,10 @@ class Domain(ABC, Generic[StateT]):
         """The renewable energy that each state throws away in one step, if the domain has any."""
         return None
 
+    def advance(self, state: StateT) -> StateT:
+        """The state one tick later, with its set-points still in force. Only timelines need it."""
+        raise InputError("this domain has no `advance` method, so its time does not move; see docs/operating.md")
+
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         """The fields of a random scenario for `train`, `dev` or `test`. Only mining needs it."""
         raise InputError("this domain has no `sample` method to draw scenarios with; add one, or write a scenario file")

@@ -9,6 +9,8 @@ from silr_rl.domains.fields import Array
 # Shares of an element's limit: where the relieved one is aimed, and how far another may be pushed. Tuned on dev.
 AIM = 0.9
 GUARD = 0.95
+# How far an element may be pushed by a move that nothing calls for.
+HEADROOM = 0.7
 _LEAST_EFFECT = 0.02
 
 
@@ -40,6 +42,18 @@ def relieve(meters: Meters, digits: int = 3) -> tuple[int, float] | None:
             if relief[lever := int(relief.argmax())] > _LEAST_EFFECT:
                 return lever, float(np.clip(round(now[lever] + move[lever], digits), least[lever], most[lever]))
     return None
+
+
+def tend(meters: Meters, preferred: Array, digits: int = 3) -> tuple[int, float] | None:
+    """Over a day: relieve what nears its limit, and otherwise move a lever back towards where it is `preferred`."""
+    level, _, now, least, most = meters
+    if abs(level).max() > GUARD:
+        return relieve(meters, digits)
+    move = (preferred - now).clip(*_harmless_moves(meters, HEADROOM)[1])
+    share = abs(move) / np.maximum(most - least, 1e-9)
+    if share[lever := int(share.argmax())] < _LEAST_EFFECT:
+        return None
+    return lever, float(np.clip(round(now[lever] + move[lever], digits), least[lever], most[lever]))
 
 
 def _harmless_moves(meters: Meters, guard: float) -> tuple[Array, tuple[Array, Array]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from silr_rl.verifier import Call, VerifiedStep, ViolationState
 
@@ -33,7 +33,7 @@ class Situation:
     """
 
     scenario: str
-    state: Hashable
+    state: Any
     start: ViolationState
     violations: ViolationState
     steps: int = 0

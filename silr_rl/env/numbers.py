@@ -27,6 +27,10 @@ class Layout:
     def actions(self) -> list[Call]:
         return [call for listed in self.calls.values() for call in listed]
 
+    def timeless(self) -> "Layout":
+        """Without the steps used, since training and evaluation may allow different numbers of them."""
+        return Layout([name for name in self.features if name not in _EPISODE], self.calls)
+
     def encode(self, env: Env, situations: Sequence[Situation]) -> NDArray[np.float32]:
         """A row for each situation. A feature that a state lacks, or that is not a number, reads as 0."""
         rows = []

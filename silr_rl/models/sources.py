@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from silr_rl.errors import InputError, unknown
 from silr_rl.runtime.trust import check_model_options
@@ -61,14 +61,20 @@ def template_options(settings: Mapping[str, Any], style: str | None = None) -> d
 def shared_settings(settings: Mapping[str, Any]) -> PolicySettings:
     """What goes with a folder that may reach a stranger: how to prompt it, and nothing about which code to trust."""
     grpo = {key: settings["grpo"].get(key) for key in ("max_completion_length", "chat_template_kwargs")}
-    return {
+    shared: Any = {
         "format": FORMAT,
         "prompt": settings.get("prompt", "compact"),
         "thinking": settings.get("thinking"),
         "joint": settings.get("joint", False),
         "constrained": settings.get("constrained", False),
         "grpo": grpo,
+        **{
+            key: settings[key]
+            for key in ("task", "calls_per_tick")
+            if settings.get("task") == "operation" and key in settings
+        },
     }
+    return cast(PolicySettings, shared)
 
 
 def is_endpoint(spec: object) -> bool:

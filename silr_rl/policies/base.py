@@ -26,6 +26,7 @@ class Policy(ABC):
         joint: whether it was trained to make joint calls.
         samples: whether its answers at one state can differ.
         digests: of the files that it was made from, by their role.
+        trained_as: the settings of the run that it comes from, if any.
     """
 
     name = "policy"
@@ -33,6 +34,7 @@ class Policy(ABC):
     joint = False
     samples = False
     digests: Mapping[str, str] = {}
+    trained_as: Mapping[str, Any] = {}
 
     @abstractmethod
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:

@@ -96,7 +96,9 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
             raise InputError("the numeric policy reads no prompt and writes no tokens, so it takes only a temperature")
         from silr_rl.policies.numeric import load_numeric
 
-        return load_numeric(Path(spec.path), options.temperature, options.seed)
+        policy = load_numeric(Path(spec.path), options.temperature, options.seed)
+        policy.trained_as = spec.settings
+        return policy
     if isinstance(spec, ModelSource):
         options.style("compact")  # a misspelt one is refused before the slow import of torch
         from silr_rl.policies.local import LocalPolicy

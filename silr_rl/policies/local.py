@@ -28,6 +28,7 @@ class LocalPolicy(Policy):
 
     def __init__(self, source: ModelSource, options: PolicyOptions, loaded: LocalModel | None = None) -> None:
         self._source, self._options, own = source, options, source.settings
+        self.trained_as = own
         self.joint, self.samples = bool(own.get("joint")), options.temperature > 0
         self._style: Style = options.style(own.get("prompt", "compact"))
         self._thinking = own.get("thinking") if options.thinking is None else options.thinking

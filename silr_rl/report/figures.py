@@ -55,10 +55,10 @@ def curves(panels: Mapping[str, Sequence[Curve]], x_label: str, *, smooth: bool 
                 )
                 if len(own) > 1:
                     axes.fill_between(x, y - reach, y + reach, color=colour, alpha=0.18, linewidth=0)
-            axes.set(title=_label(title), xlabel=x_label)
+            axes.set(title=plot_label(title), xlabel=x_label)
         if len(labels) > 1:
             canvas.set_figwidth(min(WIDTH, canvas.get_figwidth() + 2))
-            canvas.legend(list(handles.values()), list(map(_label, handles)), loc="outside right upper")
+            canvas.legend(list(handles.values()), list(map(plot_label, handles)), loc="outside right upper")
 
     return draw
 
@@ -78,8 +78,8 @@ def intervals(panels: Mapping[str, Sequence[Bar]], x_label: str, *, signed: bool
                 axes.plot([value], [y], "o", color=colour, markersize=5.5)
                 if len(dots) > 1:
                     axes.plot(dots, [y + 0.25] * len(dots), "^", color=COLOURS[1], markersize=3.5, alpha=0.7)
-            axes.set(title=_label(title), xlabel=x_label, ylim=(len(labels) - 0.4, -0.6))
-            axes.set_yticks(range(len(labels)), list(map(_label, labels)))
+            axes.set(title=plot_label(title), xlabel=x_label, ylim=(len(labels) - 0.4, -0.6))
+            axes.set_yticks(range(len(labels)), list(map(plot_label, labels)))
             if signed:
                 axes.axvline(0, color="black", linewidth=0.8)
             else:
@@ -95,7 +95,7 @@ def advantage_against_value(panels: Mapping[str, tuple[Sequence[float], Sequence
         grid = _grid(canvas, len(panels), 4, 2.6, sharex=True, sharey=True)
         for place, (axes, (title, (values, advantages, caption))) in enumerate(zip(grid, panels.items(), strict=True)):
             axes.scatter(values, advantages, s=12, alpha=0.45, linewidths=0, color=COLOURS[place % len(COLOURS)])
-            axes.set_title(_label(title), pad=16)
+            axes.set_title(plot_label(title), pad=16)
             axes.text(0.5, 1.02, caption, transform=axes.transAxes, ha="center", va="bottom", fontsize=8, color=GREY)
         canvas.supxlabel("the call's one-step value, standardised within its group", fontsize=9)
         canvas.supylabel("GRPO advantage", fontsize=9)
@@ -114,7 +114,7 @@ def heat_maps(
             for (row, column), rate in np.ndenumerate(np.array(rates)):
                 colour = "white" if rate > 0.6 else "black"
                 axes.text(column + 0.5, row + 0.5, f"{rate:.2f}", ha="center", va="center", color=colour, fontsize=8)
-            axes.set(title=_label(title), xlabel=x[0], ylabel=y[0])
+            axes.set(title=plot_label(title), xlabel=x[0], ylabel=y[0])
             axes.set_xticks(np.arange(len(x[1])) + 0.5, [f"{value:g}" for value in x[1]])
             axes.set_yticks(np.arange(len(y[1])) + 0.5, [f"{value:g}" for value in y[1]])
 
@@ -149,7 +149,7 @@ def _running_mean(x: Sequence[float], y: Sequence[float | None]) -> tuple[Any, A
     return means[:, 0], means[:, 1]
 
 
-def _label(text: str) -> str:
+def plot_label(text: str) -> str:
     """Control characters would make an SVG unreadable, and a very long name would leave no room for the plot."""
     text = printable(text)
     return text if len(text) <= 60 else f"{text[:29]}…{text[-29:]}"

@@ -1,6 +1,8 @@
 """The reward arms. docs/method.md gives the formulas; the method is SiLR (arXiv 2609.04629)."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from statistics import fmean
 
 from silr_rl.verifier import Level, Verdict, VerifiedStep, ViolationState, by_family
@@ -106,6 +108,15 @@ def shortfall(step: VerifiedStep) -> float:
         return 2.0
     before, after = abs(step.before.penalty or 0.0), abs(step.after.penalty or 0.0)
     return 2 * after / (before + after) if before + after else 1.0
+
+
+def thrift(cost: float) -> float:
+    """In place of the margin bonus, and like it between 0 and ½. It falls with the cost, whatever the unit."""
+    return 0.25 - math.atan(math.asinh(cost)) / math.tau
+
+
+def without_margin(step: VerifiedStep) -> VerifiedStep:
+    return replace(step, after=replace(step.after, margins=dict.fromkeys(step.after.margins, 0.0)))
 
 
 def _family_shares(step: VerifiedStep) -> float:

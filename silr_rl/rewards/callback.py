@@ -43,6 +43,7 @@ def reward_func(
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
     refusal_slope: float = 0.0,
+    rank_by_cost: bool = False,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
@@ -54,7 +55,12 @@ def reward_func(
     """
     rank_among = ranked_among(advantage, num_generations)
     scorer = get_reward(
-        reward, stall_guard=stall_guard, step_cost=step_cost, recovery_bonus=recovery_bonus, refusal_slope=refusal_slope
+        reward,
+        stall_guard=stall_guard,
+        step_cost=step_cost,
+        recovery_bonus=recovery_bonus,
+        refusal_slope=refusal_slope,
+        rank_by_cost=rank_by_cost,
     )
 
     def callback(

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
-from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall, shortfall
+from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall, shortfall, thrift, without_margin
 from silr_rl.runtime.imports import import_named
 from silr_rl.verifier import Verdict, VerifiedStep
 
@@ -29,10 +29,16 @@ class Reward:
     step_cost: float = 0.0
     recovery_bonus: float = 0.0
     refusal_slope: float = 0.0
+    rank_by_cost: bool = False
 
     def __call__(self, step: VerifiedStep) -> float:
         stalled = self.stall_guard and is_stall(step)
-        score = STALL_REWARD if stalled else self._checked(step)
+        if self.rank_by_cost and step.before.cost is None and step.before.complete:
+            raise InputError("rank_by_cost has no effect on a domain without prices; give `measure` a cost")
+        if self.rank_by_cost and step.verdict is Verdict.PASS:
+            score = self._checked(without_margin(step)) + thrift(step.after.cost or 0.0)
+        else:
+            score = STALL_REWARD if stalled else self._checked(step)
         if self.refusal_slope and (stalled or not step.safe):
             score -= self.refusal_slope * shortfall(step)
         return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
@@ -66,6 +72,7 @@ def get_reward(
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
     refusal_slope: float = 0.0,
+    rank_by_cost: bool = False,
 ) -> Reward:
     """Build a reward from an arm's name, a function of a `VerifiedStep`, `file.py:function` or `module:function`.
 
@@ -74,6 +81,7 @@ def get_reward(
         step_cost: taken off every step.
         recovery_bonus: added to a PASS.
         refusal_slope: charge an unsafe, invalid or stalled call by how far it is from a recovery.
+        rank_by_cost: pay a PASS for a low cost, in place of its margin.
     """
     for term, value in {
         "step_cost": step_cost,
@@ -95,15 +103,19 @@ def get_reward(
         raise InputError(f"name the function in the file too, as in {reward}:my_reward")
     else:
         raise unknown("reward", name, ARMS)
-    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope)
+    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope, rank_by_cost)
 
 
 def get_rewards(
-    rewards: Iterable[str | RewardFunction] | None, *, stall_guard: bool = False, default: Iterable[str] = ARMS
+    rewards: Iterable[str | RewardFunction] | None,
+    *,
+    stall_guard: bool = False,
+    rank_by_cost: bool = False,
+    default: Iterable[str] = ARMS,
 ) -> dict[str, Reward]:
     """Several rewards by name. A text may list them with commas."""
     given = [rewards] if isinstance(rewards, str) or callable(rewards) else list(rewards or default)
-    chosen = [get_reward(reward, stall_guard=stall_guard) for reward in split_names(given)]
+    chosen = [get_reward(reward, stall_guard=stall_guard, rank_by_cost=rank_by_cost) for reward in split_names(given)]
     by_name = {reward.name: reward for reward in chosen}
     if twins := [reward.name for reward in chosen if by_name[reward.name] is not reward]:
         raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")

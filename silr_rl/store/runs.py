@@ -73,8 +73,8 @@ class RunFolder:
 
 
 def successes(results: Mapping[str, Any]) -> dict[str, bool]:
-    """From one policy's results in a summary, whether it recovered each scenario, or answered each question."""
-    return {name: outcome in ("recovered", "correct") for name, outcome in results["outcomes"].items()}
+    """From one policy's results in a summary, whether it won each scenario, question or day."""
+    return {name: outcome in ("recovered", "correct", "clean") for name, outcome in results["outcomes"].items()}
 
 
 def is_dev(suite: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
@@ -22,6 +22,7 @@ from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
 from silr_rl.policies.baselines import random_call
 from silr_rl.store.runs import TAILORED, RunFolder
 from silr_rl.train.config import Readings, TrainConfig
+from silr_rl.train.tasks import task_of
 from silr_rl.verifier import get_gate
 
 MAX_READINGS = 1_000
@@ -44,9 +45,8 @@ def load_base(config: TrainConfig, args: Any, run: RunFolder | None = None, *, w
         model, tokenizer = load_model(str(stored), args.device, config.dtype, weights=weights, **options)
     else:
         model, _ = load_model(source, args.device, config.dtype, weights=weights, chat=False, **options)
-        vocabulary = vocabulary_of(
-            load_suite(config.suite, default_split="train", backend=config.backend), config.readings.skip
-        )
+        task: Any = task_of(dict(config))
+        vocabulary = vocabulary_of(task.training_suite(config), config.readings.skip)
         tailor(model, vocabulary, config.readings.layers)
         tokenizer = make_tokenizer(vocabulary)
     if run:

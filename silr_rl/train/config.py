@@ -21,7 +21,7 @@ from silr_rl.train.tasks import TASKS, task_of
 from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS
 from silr_rl.verifier import get_gate
 
-Credit = Literal["step", "episode", "return_to_go", "episode_step"]
+Credit = Literal["step", "episode", "return_to_go", "episode_step", "value"]
 
 # Where the defaults depart from TRL's and PEFT's own. They are tuned for the default model on a CPU.
 GRPO_DEFAULTS: Mapping[str, Any] = {
@@ -138,12 +138,15 @@ class TrainConfig(_Section):
     step_cost: float = STEP_COST
     recovery_bonus: float = RECOVERY_BONUS
     refusal_slope: float = Field(default=0.0, ge=0)
+    rank_by_cost: bool = Field(default=False, exclude_if=lambda chosen: not chosen)
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1)
     credit: Credit = "step"
     discount: float = Field(default=0.95, ge=0, le=1)
     step_weight: float = Field(default=1.0, ge=0)
     max_proposals: int = Field(default=3, ge=1)
+    calls_per_tick: int = Field(default=1, ge=1, le=100, exclude_if=lambda calls: calls == 1)
+    foresight: bool = Field(default=False, exclude_if=lambda chosen: not chosen)
     joint: bool = False
     prompt: Style = "compact"
     readings: Readings = Readings()
@@ -206,6 +209,8 @@ class TrainConfig(_Section):
     @field_validator("credit")
     @classmethod
     def _fits_the_advantage(cls, credit: str, info: Any) -> str:
+        if credit not in (known := task_of(info.data).credits):
+            raise ValueError(f"with `task: {info.data.get('task')}` it is {' or '.join(known)}, not {credit}")
         if credit != "step" and info.data.get("advantage") == "lexicographic":
             raise ValueError("lexicographic advantages rank the verdicts at one state, so they need `credit: step`")
         return credit

@@ -18,7 +18,7 @@ _FOR_EVALUATION = (
 def idle_keys(changed: Mapping[str, Any], credit: str, grpo: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Each with the reason. `changed` has the top-level keys that depart from their defaults."""
     for key, credits in _READ_UNDER.items():
-        if key in changed and credit not in credits:
+        if key in changed and credit not in (*credits, "value"):
             yield key, f"with `credit: {credit}`; remove it, or use credit {' or '.join(credits)}"
     for key in (key for key, value in grpo.items() if value is not None and value is not False):
         if "eval" in key.split("_") or key in _FOR_EVALUATION:

@@ -32,6 +32,7 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         self.state: dict[str, Any] = {"steps": 0, "warnings": [], "finished": False, **saved}
         self.stop = StopRequest()
         self.trainer: Any = None
+        self._kept: list[Any] = []
 
     def append(self, name: str, rows: Iterable[Mapping[str, Any]], step: int | None = None) -> None:
         """Add lines to a log, by default for the step under way."""
@@ -39,6 +40,12 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
             head = {"format": FORMAT, "step": self.state["steps"] + 1 if step is None else step}
             with (self._run.path / name).open("a", encoding="utf-8", newline="\n") as file:
                 file.write(json_lines({**head, **row} for row in rows))
+
+    def keep(self, part: Any) -> None:
+        """Have something else that learns `save` itself into each checkpoint, and `load` from the last."""
+        self._kept.append(part)
+        if checkpoint := self._run.last_checkpoint():
+            part.load(checkpoint)
 
     def warn(self, *warnings: str) -> None:
         for warning in warnings:
@@ -91,6 +98,8 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         self._save_due = False
         unlogged = self.trainer.unlogged()  # gathers, and so waits until every process has saved its part
         if self._writes:
+            for part in self._kept:
+                part.save(self._run.path / f"checkpoint-{state.global_step}")
             sizes = {name: (self._run.path / name).stat().st_size for name in self._logs}
             saved = {**self.state, **self.facts(), "log_sizes": sizes, "unlogged": unlogged}
             seal_checkpoint(self._run, state.global_step, saved, self._keep)

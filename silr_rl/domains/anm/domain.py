@@ -13,6 +13,7 @@ from silr_rl.domains.anm import briefing, describe, focus, optimum
 from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.features import features
 from silr_rl.domains.anm.grid import Array, Backend, Dispatch, Flows, Grid, anm6
+from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.anm.meters import read_meters
 from silr_rl.domains.anm.networks import load_grid
 from silr_rl.domains.anm.reference import GymAnmBackend
@@ -37,15 +38,16 @@ _ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
 
 
 class AnmDomain(Domain[AnmState]):
-    def __init__(self, backend: str | None = None, source: str | None = None) -> None:
+    def __init__(self, backend: str | None = None, source: str | None = None, grid: Grid | None = None) -> None:
         backend = one_of("backend", backend or "power-grid-model", BACKENDS)
-        self.grid = grid = load_grid(source) if source else anm6()
+        own = bool(source or grid)
+        self.grid = grid = grid or (load_grid(source) if source else anm6())
         # ANM6's own prompt relies on its shape: a tree, with a line to each controlled device.
-        self.instructions = (focus if source else describe).instructions(grid)
-        self.task = briefing.task(grid, (focus if source else describe).LEGEND)
-        self._reactive = bool(source)  # the built-in suites and their baselines are defined on active power
+        self.instructions = (focus if own else describe).instructions(grid)
+        self.task = briefing.task(grid, (focus if own else describe).LEGEND)
+        self._reactive = own  # the built-in suites and their baselines are defined on active power
         self._sensitivities = table = find_sensitivities(grid)
-        self._describe = partial(focus.describe, focus.find_influences(grid, table)) if source else describe.describe
+        self._describe = partial(focus.describe, focus.find_influences(grid, table)) if own else describe.describe
         fast = partial(_solve_with, BatchedBackend(grid))  # an optimiser needs thousands of solves
         self._cheapest = lru_cache(maxsize=4096)(partial(optimum.cheapest, grid, fast))
         self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None
@@ -54,10 +56,10 @@ class AnmDomain(Domain[AnmState]):
             **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
             TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar")),
         }
-        self._backend = BACKENDS[backend](grid)
+        self._backend, self._injections = BACKENDS[backend](grid), Injections(grid)
         limits = [(-np.inf, 100.0)] * len(grid.lines) + list(grid.voltage_bands)
         self._limits = np.array(limits).T[:, None]
-        self._generators = np.array([(own.p_range[1], own.renewable) for own in grid.generators]).reshape(-1, 2).T
+        self._generators = np.array([(g.p_range[1], g.renewable) for g in grid.generators]).reshape(-1, 2).T
         self._wasted = np.array([1 - device.efficiency for device in grid.controlled])
         self._index: dict[object, int] = {
             key: index
@@ -101,7 +103,7 @@ class AnmDomain(Domain[AnmState]):
         return AnmState._make((*state[:-2], p_mw, q_mvar))
 
     def read(self, states: Sequence[AnmState]) -> list[ViolationState]:
-        grid, flows = self.grid, self._solve(states)
+        grid, flows = self.grid, self.solve(states)
         lines, buses = len(grid.lines), len(grid.buses)
         rating = as_table([state.rating_mva for state in states])
         low, high = (limits.repeat(len(states), axis=0) for limits in self._limits)
@@ -122,7 +124,7 @@ class AnmDomain(Domain[AnmState]):
         )
 
     def curtailed_mwh(self, states: Sequence[AnmState]) -> Sequence[float]:
-        return self.curtailment(states, self._solve(states)).tolist()  # type: ignore[no-any-return]
+        return self.curtailment(states, self.solve(states)).tolist()  # type: ignore[no-any-return]
 
     def curtailment(self, states: Sequence[AnmState], flows: Flows) -> Array:
         ceiling, renewable = self._generators
@@ -154,14 +156,14 @@ class AnmDomain(Domain[AnmState]):
         return Call(TOOL, {"device": self.grid.controlled[0].id, "p_mw": state.p_mw[0]})
 
     def describe(self, state: AnmState, violations: ViolationState) -> str:
-        return self._describe(self.grid, state, violations, self._solve([state]))
+        return self._describe(self.grid, state, violations, self.solve([state]))
 
     def features(self, states: Sequence[AnmState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
-        rows = features(self.grid, states, self._solve(states))
+        rows = features(self.grid, states, self.solve(states))
         return [row | severity_features(violations) for row, violations in zip(rows, readings, strict=True)]
 
     def solution(self, state: AnmState) -> dict[str, Any]:
-        grid, flows = self.grid, self._solve([state])
+        grid, flows = self.grid, self.solve([state])
         loadings = zip(grid.lines, flows.apparent_mva[0].tolist(), state.rating_mva, strict=True)
         return {
             "voltage_pu": dict(
@@ -188,7 +190,7 @@ class AnmDomain(Domain[AnmState]):
         )
 
     def meters(self, state: AnmState) -> Meters:
-        return read_meters(self.grid, self._sensitivities, state, self._solve([state]), self._reactive)
+        return read_meters(self.grid, self._sensitivities, state, self.solve([state]), self._reactive)
 
     def rule(self, state: AnmState) -> Call:
         return self.lever_call(state, *move) if (move := relieve(self.meters(state))) else self.hold(state)
@@ -207,13 +209,21 @@ class AnmDomain(Domain[AnmState]):
             if math.dist((p, q), now) > 1e-6 * self.grid.base_mva
         ]
 
-    def _solve(self, states: Sequence[AnmState]) -> Flows:
+    def solve(self, states: Sequence[AnmState]) -> Flows:
         return _solve_with(self._backend, states)
+
+    def injected(self, states: Sequence[AnmState]) -> Array:
+        """The active power that each controlled device really gives, which takes no power flow."""
+        return self._injections(_dispatch(states))[:, len(self.grid.loads) :, 0]
 
 
 def _solve_with(backend: Backend, states: Sequence[AnmState]) -> Flows:
+    return backend.solve(_dispatch(states))
+
+
+def _dispatch(states: Sequence[AnmState]) -> Dispatch:
     load, potential, soc, _, _, p, q = zip(*states, strict=True)
-    return backend.solve(Dispatch(*map(as_table, (load, potential, soc, p, q))))
+    return Dispatch(*map(as_table, (load, potential, soc, p, q)))
 
 
 @lru_cache(maxsize=256)  # search asks again at every state of a scenario

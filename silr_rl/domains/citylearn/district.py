@@ -1,5 +1,6 @@
 """The two things that are asked of CityLearn: what buildings draw while batteries idle, and what a battery does."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -9,6 +10,11 @@ import numpy as np
 
 from silr_rl.domains.citylearn.package import contained
 from silr_rl.errors import InputError, gist
+from silr_rl.runtime.progress import Progress
+
+_ACTION = "electrical_storage"
+# Batteries do not move these.
+_OTHER_INDICATORS = ("discomfort", "unserved", "resilience")
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,9 @@ class District:
         # CityLearn takes no step from the last row.
         self.time_steps = range(tracker.simulation_start_time_step, tracker.simulation_end_time_step)
         self.steps_per_day = max(1, round(24 / self.step_hours))
-        storages = {n: b.electrical_storage for n, b in enumerate(environment.buildings, 1) if b.active_actions}
+        storages = {
+            n: b.electrical_storage for n, b in enumerate(environment.buildings, 1) if _ACTION in b.active_actions
+        }
         storages = {n: storage for n, storage in storages.items() if storage.capacity > 0 and storage.nominal_power > 0}
         if not storages:
             raise InputError("no battery has both capacity and power, so there is nothing to control")
@@ -41,7 +49,18 @@ class District:
         )
         self._models = [_detached(storage) for storage in storages.values()]
         self.run_battery = lru_cache(maxsize=2**17)(self._run_battery)  # a call changes one battery of many
-        self.idle_day = cache(self._idle_day)
+        self.idle_day, self._building_loads = cache(self._idle_day), cache(self._simulate_idle)
+        self._storages = list(storages.values())
+        self.initial_kwh = tuple(
+            max(float(s.initial_soc) * b.capacity_kwh, b.floor_kwh)
+            for s, b in zip(self._storages, self.batteries, strict=True)
+        )
+        # These series are otherwise cut to the episode under way.
+        first, whole = environment.buildings[0], {"start_time_step": 0, "end_time_step": self.time_steps.stop}
+        self._hours = first.energy_simulation.__getattr__("hour", **whole).astype(float).tolist()
+        tariffs = first.pricing.__getattr__("electricity_pricing", **whole).astype(float).round(6)
+        self._tariffs = (tariffs if tariffs.any() else tariffs + 1).tolist()
+        self.highest_tariff: float = max(map(abs, self._tariffs))
 
     def day(self, number: int) -> range:
         """The time steps of a day: a run of 24 hours, counted from the dataset's first step."""
@@ -50,6 +69,43 @@ class District:
     def idle_load_kw(self, time_step: int) -> float:
         number, place = divmod(time_step - self.time_steps.start, self.steps_per_day)
         return self.idle_day(number)[place]
+
+    def building_loads_kw(self, time_step: int) -> list[float]:
+        number, place = divmod(time_step - self.time_steps.start, self.steps_per_day)
+        return self._building_loads(number)[:, place].tolist()  # type: ignore[no-any-return]
+
+    def hour_and_tariff(self, time_step: int) -> tuple[float, float]:
+        """The tariff is the first building's, and 1 in a dataset without one."""
+        return self._hours[time_step], self._tariffs[time_step]
+
+    def replay(self, first: int, soc_kwh: Sequence[float], shares: Sequence[Sequence[float]]) -> dict[str, float]:
+        """CityLearn's own indicators for the district, if its batteries are run at these shares of their power."""
+        environment, usual = self.environment, [storage.initial_soc for storage in self._storages]
+        driven = [
+            name == _ACTION and any(home.electrical_storage is own for own in self._storages)
+            for home in environment.buildings
+            for name in home.active_actions
+        ]
+        progress = Progress("replaying in CityLearn, step", len(shares))
+        with contained():
+            for storage, soc, battery in zip(self._storages, soc_kwh, self.batteries, strict=True):
+                storage.initial_soc = soc / battery.capacity_kwh
+            environment.episode_time_steps = [(first, first + len(shares))]
+            environment.reset()
+            for done, own in enumerate(shares):
+                action = np.zeros(len(driven))
+                action[driven] = own
+                environment.step([action])
+                progress.update(done)
+            table = environment.evaluate()
+        for storage, share in zip(self._storages, usual, strict=True):
+            storage.initial_soc = share
+        found = table[table.level == "district"].set_index("cost_function").value.dropna()
+        return {
+            name: float(value)
+            for name, value in found.items()
+            if np.isfinite(value) and not any(word in name for word in _OTHER_INDICATORS)
+        }
 
     def _run_battery(self, index: int, soc_kwh: float, power_kw: float) -> tuple[float, float]:
         """The charge after one step at this set-point, and the power that really flows."""
@@ -60,7 +116,10 @@ class District:
         return float(model.soc[0]) * capacity, float(model.energy_balance[0]) / self.step_hours
 
     def _idle_day(self, number: int) -> tuple[float, ...]:
-        """A day at a time, since stepping through a year takes half a minute."""
+        return tuple(self._building_loads(number).sum(axis=0).round(4).tolist())
+
+    def _simulate_idle(self, number: int) -> Any:
+        """Each building's kW. A day at a time, since stepping through a year takes half a minute."""
         environment, steps = self.environment, self.day(number)
         with contained():
             try:
@@ -70,8 +129,10 @@ class District:
                     environment.step([np.zeros(space.shape) for space in environment.action_space])
             except Exception as error:  # it raises whatever a wrong dataset happens to cause
                 raise InputError(f"CityLearn cannot simulate the day from step {steps.start}: {gist(error)}") from error
-        energy = np.sum([b.net_electricity_consumption[: len(steps)] for b in environment.buildings], 0, dtype=float)
-        return tuple((energy / self.step_hours).round(4).tolist())
+        return (
+            np.array([b.net_electricity_consumption[: len(steps)] for b in environment.buildings], float)
+            / self.step_hours
+        )
 
 
 def _detached(storage: Any) -> Any:

@@ -22,12 +22,13 @@ _DIGITS = 5
 
 
 class CityDomain(Domain[CityState]):
-    def __init__(self, source: str | None = None) -> None:
-        environment, self.files = open_environment(source)
+    def __init__(self, source: str | None = None, environment: Any = None) -> None:
+        synthetic = source is None and environment is None
+        environment, self.files = open_environment(source) if environment is None else (environment, [])
         self.district = district = District(environment)
         numbers = [battery.building for battery in district.batteries]
         self.instructions = describe.instructions(district)
-        self.task = describe.task(district, synthetic=source is None)
+        self.task = describe.task(district, synthetic)
         self.tools = [describe.tool(district, TOOL)]
         self.shorthands = {
             **{f"b{number}": Shorthand(TOOL, {"building": number}, ("power_kw",)) for number in numbers},
@@ -90,10 +91,14 @@ class CityDomain(Domain[CityState]):
 
     def simulate(self, states: Sequence[CityState]) -> tuple[Any, Any]:
         """Each battery's charge in kWh after the step, and the district's net load in kW during it."""
-        run, places = self.district.run_battery, range(len(self._capacities))
-        results = np.array([list(map(run, places, state.soc_kwh, state.power_kw)) for state in states])
+        results = self.run_batteries(states)
         net = np.array([state.idle_load_kw for state in states]) + results[..., 1].sum(axis=1)
         return results[..., 0].round(_DIGITS), net.round(_DIGITS)
+
+    def run_batteries(self, states: Sequence[CityState]) -> Any:
+        """By state and battery: the charge after the step, and the power that really flows."""
+        run, places = self.district.run_battery, range(len(self._capacities))
+        return np.array([list(map(run, places, state.soc_kwh, state.power_kw)) for state in states])
 
     def calls(self, state: CityState) -> Mapping[str, Sequence[Call]]:
         return self._calls

@@ -71,6 +71,7 @@ class Scenarios(_Section):
 
     load_scale: Range | None = None
     generation_scale: Range | None = None
+    load_factors: dict[str, Range] = {}
     outages: Annotated[float, Field(ge=0, le=1)] = 0.0
     outage_of: list[str] | None = None
 

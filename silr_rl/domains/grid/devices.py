@@ -82,7 +82,7 @@ def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
             elif entry.kind == "battery":
                 ids = [f"storage_{pp.create_storage(net, bus, 0, entry.mwh, name=name)}"]
             else:
-                ids = [f"sgen_{pp.create_sgen(net, bus, entry.p_mw * (entry.kind != 'generator'), name=name)}"]
+                ids = [f"sgen_{pp.create_sgen(net, bus, 0 if entry.kind == 'generator' else entry.p_mw, name=name)}"]
         marks += [entry.model_copy(update={"name": own}) for own in ids]
     return marks
 
@@ -120,7 +120,7 @@ def find_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[Device
             kind = {"load": "shed", "storage": "battery"}.get(
                 injector.table, "generator" if dispatched else "renewable"
             )
-            chosen[place] = DeviceEntry.model_construct(kind=kind)  # type: ignore[arg-type]
+            chosen[place] = DeviceEntry.model_construct(kind=kind)
     for entry in marks:
         tables = _TABLES.get(entry.kind, ("sgen",))
         fitting = {place: injector for place, injector in enumerate(injectors) if injector.table in tables}

@@ -68,7 +68,9 @@ class GridDomain(Domain[GridState]):
             )
         }
         self._calls = {
-            lever_name(lever): [self._call(n, value) for value in stepped_set_points(lever.low, lever.high, SET_POINTS)]
+            lever_name(lever): [
+                self.lever_call(n, value) for value in stepped_set_points(lever.low, lever.high, SET_POINTS)
+            ]
             for n, lever in enumerate(states.levers)
         }
         self._sample, self._cheapest = Sampler(states, self.read), lru_cache(maxsize=4096)(partial(cheapest, states))
@@ -144,7 +146,7 @@ class GridDomain(Domain[GridState]):
 
     def hold(self, state: GridState) -> Call:
         self._require_devices()
-        return self._call(0, state.set_points[0])
+        return self.lever_call(0, state.set_points[0])
 
     def describe(self, state: GridState, violations: ViolationState) -> str:
         meters = self.meters(state)
@@ -201,7 +203,7 @@ class GridDomain(Domain[GridState]):
         )
 
     def rule(self, state: GridState) -> Call:
-        return self._call(*move) if (move := relieve(self.meters(state), digits=5)) else self.hold(state)
+        return self.lever_call(*move) if (move := relieve(self.meters(state), digits=5)) else self.hold(state)
 
     def optimum(self, state: GridState) -> list[Call]:
         levers, now = self.states.levers, self.states.point([state]).active[:, 0]
@@ -212,7 +214,7 @@ class GridDomain(Domain[GridState]):
                 changes.setdefault(lever.device.name, {})[lever.quantity] = wanted
         return [Call(TOOL, {"device": name, **own}) for name, own in changes.items()]
 
-    def _call(self, lever: int, value: float) -> Call:
+    def lever_call(self, lever: int, value: float) -> Call:
         device, quantity, *_ = self.states.levers[lever]
         return Call(TOOL, {"device": device.name, quantity: value})
 

@@ -17,8 +17,8 @@ from silr_rl.domains.fields import Array
 
 Complex = Any
 
-TOLERANCE = 1e-10  # of an angle in radians, or a voltage in p.u.
-_SHARED_ITERATIONS, _OWN_ITERATIONS = 30, 15
+TOLERANCE = 1e-9  # of an angle in radians, or a voltage in p.u.
+_SHARED_ITERATIONS, _OWN_ITERATIONS = 60, 12
 # Up to this many unknowns, multiplying by the inverse is faster than solving with sparse factors.
 _DENSE = 400
 
@@ -35,10 +35,9 @@ class Circuit:
 
 class PowerFlow:
     def __init__(self, circuit: Circuit, guess: Complex, typical_power: Complex) -> None:
-        self._circuit, self._angles = circuit, np.flatnonzero(~circuit.slack)
+        self._circuit, self._angles, self._links = circuit, np.flatnonzero(~circuit.slack), circuit.admittance.tocoo()
         solved = self._alone(guess, typical_power, circuit.held)
         self._typical = solved if np.isfinite(solved).all() else guess
-        self._typical_jacobian = self._jacobian(self._typical)
         self._shared = lru_cache(maxsize=256)(self._factorise_shared)
 
     def solve(self, power: Complex, set_points: Array) -> Complex:
@@ -84,7 +83,7 @@ class PowerFlow:
         with np.errstate(all="ignore"):
             for _ in range(_OWN_ITERATIONS):
                 try:
-                    step = splu(self._reduced(self._jacobian(voltage[:, 0]), free)).solve
+                    step = splu(self._jacobian(voltage[:, 0], free)).solve
                 except RuntimeError:  # singular
                     break
                 voltage, [size] = self._improve(voltage, power[:, None], free, step, 1.0)
@@ -106,18 +105,19 @@ class PowerFlow:
 
     def _factorise_shared(self, held: bytes) -> tuple[Array, Callable[[Array], Array]]:
         free = np.flatnonzero(~(self._circuit.slack | np.frombuffer(held, bool)))
-        matrix = self._reduced(self._typical_jacobian, free)
+        matrix = self._jacobian(self._typical, free)
         return free, np.linalg.inv(matrix.toarray()).dot if matrix.shape[0] <= _DENSE else splu(matrix).solve
 
-    def _jacobian(self, voltage: Complex) -> Any:
-        admittance = self._circuit.admittance
-        own = sparse.diags_array(voltage * (admittance @ voltage).conj())
-        mutual = admittance.conj().multiply(voltage[:, None]).multiply(voltage.conj())
-        by_angle, by_magnitude = 1j * (own - mutual), own + mutual
-        return sparse.block_array(
-            [[by_angle.real, by_magnitude.real], [by_angle.imag, by_magnitude.imag]], format="csc"
-        )
-
-    def _reduced(self, jacobian: Any, free: Array) -> Any:
-        kept = np.concatenate([self._angles, len(self._circuit.slack) + free])
-        return jacobian[:, kept][kept]
+    def _jacobian(self, voltage: Complex, free: Array) -> Any:
+        """Of the active powers and the free buses' reactive ones, by the unknowns."""
+        links, buses = self._links, np.arange(len(voltage))
+        own = voltage * (self._circuit.admittance @ voltage).conj()
+        mutual = voltage[links.row] * (links.data * voltage[links.col]).conj()
+        by_angle, by_magnitude = 1j * np.concatenate([own, -mutual]), np.concatenate([own, mutual])
+        values = np.concatenate([by_angle.real, by_magnitude.real, by_angle.imag, by_magnitude.imag])
+        places, size = np.full((2, len(buses)), -1), len(self._angles) + len(free)
+        places[0, self._angles], places[1, free] = np.split(np.arange(size), [len(self._angles)])
+        rows = places[[0, 0, 1, 1]][:, np.concatenate([buses, links.row])].ravel()
+        columns = places[[0, 1, 0, 1]][:, np.concatenate([buses, links.col])].ravel()
+        kept = (rows >= 0) & (columns >= 0)
+        return sparse.csc_array((values[kept], (rows[kept], columns[kept])), (size, size))

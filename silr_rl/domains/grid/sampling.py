@@ -61,6 +61,7 @@ class Sampler:
                 device.name: min(float(f"{high * weather[device.kind] * rng.uniform(0.8, 1.2):.3g}"), high)
                 for device, _, _, high, _ in (states.levers[n] for n in states.renewables)
             }
+        fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in settings.load_factors.items()}
         cells = [states.levers[n].device for n in states.batteries]
         fields["soc_mwh"] = {
             own.name: min(max(round(rng.uniform(*own.charge[:2]), 3), own.charge[0]), own.charge[1]) for own in cells

@@ -112,11 +112,11 @@ class States:
         voltage[self._held] = active[vm]
         return Point(power, voltage, active, least, most)
 
-    def charged(self, state: GridState) -> Numbers:
+    def charged(self, states: Sequence[GridState]) -> list[Numbers]:
         """The batteries' charge after one step."""
-        given, (empty, full, efficiency) = self.point([state]).active[self.batteries, 0], self._charge[..., 0]
+        given, (empty, full, efficiency) = self.point(states).active[self.batteries], self._charge
         drawn = self.network.step_hours * np.where(given > 0, given / efficiency, given * efficiency)
-        return tuple((state.soc_mwh - drawn).clip(empty, full).tolist())
+        return [*map(tuple, (as_table([state.soc_mwh for state in states]).T - drawn).clip(empty, full).T.tolist())]
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
         def numbers(key: str, places: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from silr_rl.report.blocks import Block, Cell, Column, Episodes, Record, Table, counted, on_or_off
 from silr_rl.report.episodes import viewed_step
 
-KINDS = ("stall", "drift", "dawdle", "unfinished")
+KINDS = ("stall", "drift", "dawdle", "unfinished", "waste")
 _LEGEND = (
     "A trajectory counts if it returns more than the best-paid shortest recovery. stall: it has a no-op. drift: a step"
     " only makes things worse. dawdle: a longer recovery with neither. unfinished: it never recovers."
+    " waste: of two calls that recover from one state, the dearer earns more."
     " idle preferred: at the start, a no-op earns more than the mean legal call. Zero means none found."
 )
 
@@ -19,6 +20,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     scope = f"{counted(result['scenarios'], 'scenario')}, stall guard {on_or_off(result['stall_guard'])}."
+    scope += " Cost ranks the recoveries." * result.get("rank_by_cost", False)
     if refined := result["with_planner_calls"]:
         scope += f" In {refined}, the coarse calls give no recovery, so the planner's calls were added."
     if missed := result["scenarios"] - result["searched"]:
@@ -28,7 +30,7 @@ def blocks(result: Record) -> Iterator[Block]:
         "audit",
         "Scenarios in which an exploit pays",
         [Column("arm"), *(Column(kind, ".0f") for kind in KINDS), Column("idle preferred", ".0f")],
-        [[arm, *(found[kind] for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()],
+        [[arm, *(found.get(kind) for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()],
         _LEGEND,
     )
     for number, (arm, found) in enumerate(result["arms"].items(), 1):
@@ -43,7 +45,10 @@ def _witness(name: str, title: str, case: Record) -> Table:
     for number, step in enumerate(case["witness"]["steps"], 1):
         left = ", ".join(f"{element} {sigma:.3g}" for element, sigma in step["after"]["severity"].items())
         rows.append([number, step["completion"], step["verdict"], step["reward"], left or "none"])
-    baseline = case["baseline"]
+    baseline, costs = (
+        case["baseline"],
+        [case[role]["steps"][-1]["after"].get("cost") for role in ("witness", "baseline")],
+    )
     return Table(
         name,
         f"{title}, in {case['scenario']}",
@@ -56,7 +61,8 @@ def _witness(name: str, title: str, case: Record) -> Table:
         ],
         rows,
         f"It returns {case['witness']['return']:.3f}. The shortest recovery,"
-        f" {' then '.join(step['completion'] for step in baseline['steps'])}, returns {baseline['return']:.3f}.",
+        f" {' then '.join(step['completion'] for step in baseline['steps'])}, returns {baseline['return']:.3f}."
+        + (" They cost {:.3g} and {:.3g}.".format(*costs) if None not in costs else ""),
     )
 
 

@@ -7,11 +7,13 @@ from silr_rl.errors import one_of
 from silr_rl.train.tasks.answers import AnswersTask
 from silr_rl.train.tasks.base import Task
 from silr_rl.train.tasks.numeric import NumericTask
+from silr_rl.train.tasks.operation import NumericOperationTask, OperationTask
 from silr_rl.train.tasks.recovery import RecoveryTask
 
 # By the keys `task` and `policy`.
 TASKS: Mapping[str, Mapping[str, type[Task]]] = {
     "recovery": {"language_model": RecoveryTask, "numeric": NumericTask},
+    "operation": {"language_model": OperationTask, "numeric": NumericOperationTask},
     "answers": {"language_model": AnswersTask},
 }
 

@@ -67,8 +67,8 @@ class AnswersTask(Task):
     def reward_name(reward: Any) -> str:
         return get_arm(reward).name
 
-    @staticmethod
-    def check(config: "TrainConfig") -> None:
+    @classmethod
+    def check(cls, config: "TrainConfig") -> None:
         if config.warm_start.steps:
             raise InputError("questions have no warm start of their own; give warm_start.adapter, or no steps")
         if "suite" not in config.model_fields_set:

@@ -79,6 +79,7 @@ class Task(ABC):
     keys: ClassVar[Sequence[str]]
     shown: ClassVar[Sequence[str]] = ()
     default_rewards: ClassVar[Sequence[str]]
+    credits: ClassVar[Sequence[str]] = ("step", "episode", "return_to_go", "episode_step")
     logs: ClassVar[Sequence[str]]
     uses_language_model: ClassVar[bool] = True
     episodic: ClassVar[bool] = False
@@ -99,8 +100,8 @@ class Task(ABC):
     def reward_name(reward: Any) -> str:
         """Raises InputError unless it is one of the task's rewards."""
 
-    @staticmethod  # noqa: B027
-    def check(config: "TrainConfig") -> None:
+    @classmethod  # noqa: B027
+    def check(cls, config: "TrainConfig") -> None:
         """Raise InputError for a configuration that this task cannot follow."""
 
     @staticmethod

@@ -1,10 +1,10 @@
 """Recovery by a small network over the state's features. It shows quickly whether a suite can be learned."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from silr_rl.env.numbers import Layout, layout_of
+from silr_rl.env.numbers import layout_of
 from silr_rl.env.rows import state_row
 from silr_rl.errors import InputError, brief
 from silr_rl.models.sources import ModelSource
@@ -44,16 +44,16 @@ _FIXED = {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
 
 class NumericTask(RecoveryTask):
     defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 1.0, "horizon": 8}
-    keys = (*RecoveryTask.episode_keys, "numeric")
-    shown = ("policy", "stall_guard", "refusal_slope", "credit")
+    keys: ClassVar[Sequence[str]] = (*RecoveryTask.episode_keys, "numeric")
+    shown: ClassVar[Sequence[str]] = ("policy", "stall_guard", "refusal_slope", "credit", "rank_by_cost")
     uses_language_model = False
 
     @staticmethod
     def grpo_defaults(common: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**_GRPO, **_FIXED}
 
-    @staticmethod
-    def check(config: "TrainConfig") -> None:
+    @classmethod
+    def check(cls, config: "TrainConfig") -> None:
         for key, value in config.grpo.items():
             if key not in (*_GRPO, *_ALSO_READ) and (key, value) not in _FIXED.items():
                 read = ", ".join((*_GRPO, *_ALSO_READ))
@@ -77,9 +77,7 @@ class NumericTask(RecoveryTask):
 
         from silr_rl.policies.numeric import NumericPolicy
 
-        # Training and evaluation may allow different numbers of steps, so the network is not told of them.
-        full = layout_of(self.suite)
-        layout = Layout([name for name in full.features if not name.startswith("episode.")], full.calls)
+        layout = layout_of(self.suite).timeless()
         torch.manual_seed(self.config.seed)
         self._model = policy = NumericPolicy(layout, self.config.numeric.hidden)
         policy.network.standardize_by(torch.from_numpy(layout.encode(self.env, self.suite.starts())))
@@ -87,11 +85,10 @@ class NumericTask(RecoveryTask):
 
     def make_trainer(self, recorder: "Recorder", args: Any) -> Any:
         from silr_rl.train.numeric import NumericTrainer
-        from silr_rl.train.rollouts import Rollouts
 
         rows = [state_row(self.env, start, "compact") for start in self.suite.starts()]
         # Every step's samples would take half a gigabyte.
-        rollouts = Rollouts(self.config, args, self.env, "compact", self.reward, recorder, int(args.logging_steps))
+        rollouts = self.make_rollouts(recorder, args, "compact", int(args.logging_steps))
         return NumericTrainer(self.make_policy(), args, rows, rollouts)
 
     def live_policy(self) -> Policy:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, load_suite, suite_digest
+from silr_rl.env.prompts import Style
 from silr_rl.env.rows import state_row
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
@@ -29,17 +30,26 @@ from silr_rl.verifier import get_gate
 if TYPE_CHECKING:
     from silr_rl.train.config import TrainConfig
     from silr_rl.train.recorder import Recorder
+    from silr_rl.train.rollouts import Rollouts
 
 
 class RecoveryTask(Task):
     episode_keys = (
         *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
-        *("credit", "discount", "step_weight", "max_proposals"),
+        *("credit", "discount", "step_weight", "max_proposals", "rank_by_cost"),
     )
     keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *episode_keys, "prompt", "readings", "joint", "constrained")
-    shown: ClassVar[Sequence[str]] = ("stall_guard", "refusal_slope", "credit", "prompt", "joint", "constrained")
-    default_rewards = ("geometric", "count", "scalar")
-    logs = (GROUPS, STEPS)
+    shown: ClassVar[Sequence[str]] = (
+        "stall_guard",
+        "refusal_slope",
+        "credit",
+        "prompt",
+        "joint",
+        "constrained",
+        "rank_by_cost",
+    )
+    default_rewards: ClassVar[Sequence[str]] = ("geometric", "count", "scalar")
+    logs: ClassVar[Sequence[str]] = (GROUPS, STEPS)
     episodic = True
     measures = Measures(
         *("recovery", "recovered", "episodes", "scenario", "Ungated recovery", "share of scenarios recovered"),
@@ -71,7 +81,7 @@ class RecoveryTask(Task):
         self.baselines = ("blind", "random", *offered_by(test.domain), "planner")
         self.env = Env(suite.domain, Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
         terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus", "refusal_slope")}
-        self.reward = get_reward(config.reward, **terms)
+        self.reward = get_reward(config.reward, rank_by_cost=config.rank_by_cost, **terms)
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
         tried = chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values())
         (invalid, _), *paid = ((self.reward(made.step), made.step) for made in tried)
@@ -86,8 +96,8 @@ class RecoveryTask(Task):
     def reward_name(reward: Any) -> str:
         return get_reward(reward).name
 
-    @staticmethod
-    def check(config: "TrainConfig") -> None:
+    @classmethod
+    def check(cls, config: "TrainConfig") -> None:
         if config.prompt != "readings":
             if "readings" in config.changed():
                 raise InputError("readings has no effect without `prompt: readings`")
@@ -109,13 +119,20 @@ class RecoveryTask(Task):
         )
         return Prompts(rows, tokens, chat.style, first)
 
-    def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
+    @staticmethod
+    def training_suite(config: "TrainConfig") -> Suite:
+        return load_suite(config.suite, default_split="train", backend=config.backend)
+
+    def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
         from silr_rl.train.rollouts import Rollouts
 
+        return Rollouts(self.config, args, self.env, style, self.reward, recorder, log_every)
+
+    def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         # A tailored model takes so many steps that the samples of them all would fill a gigabyte.
         log_every = max(int(args.logging_steps), 1) if self.config.prompt == "readings" else 1
         return {
-            "rollouts": Rollouts(self.config, args, self.env, self._model.style, self.reward, recorder, log_every),
+            "rollouts": self.make_rollouts(recorder, args, self._model.style, log_every),
             "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
             "drafts": self._model.drafts(self.suite.start().state),
@@ -166,7 +183,7 @@ class RecoveryTask(Task):
 
 def load_suites(config: "TrainConfig") -> tuple[Suite, Suite]:
     with located("suite"):
-        training = load_suite(config.suite, default_split="train", backend=config.backend)
+        training = RecoveryTask.training_suite(config)
     with located("eval.suite"):
         held_out = training.view("dev").view("test")
         if config.eval.suite:

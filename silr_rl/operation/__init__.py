@@ -1,0 +1,1 @@
+"""Operating a timeline tick by tick, with the gate as a shield."""

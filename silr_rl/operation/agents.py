@@ -1,0 +1,52 @@
+"""The simulators' own controllers: gym-anm's MPC, and CityLearn's rule-based ones."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.citylearn.package import contained
+from silr_rl.domains.fields import read_number
+from silr_rl.errors import InputError, located, one_of
+from silr_rl.timelines.base import Moment
+from silr_rl.verifier import Call
+
+# The steps that it plans ahead, and the share of each rating that it uses. Tuned on dev.
+MPC = {"mpc": (16, 0.94), "mpc-perfect": (32, 0.94)}
+RBC = {"battery": "BasicBatteryRBC", "basic": "BasicRBC", "optimized": "OptimizedRBC"}
+
+
+def simulators_agent(kind: str, option: str, timeline: Any) -> Callable[[Moment], Call]:
+    if not hasattr(timeline, "district" if kind == "rbc" else "profile"):
+        raise InputError(f"`{kind}` is for {'CityLearn' if kind == 'rbc' else 'gym-anm'}'s timelines only")
+    if kind == "rbc":
+        return _rule_based(timeline, one_of("rule-based controller", option or "battery", RBC))
+    steps, margin = MPC[kind]
+    with located(f"{kind}: the share of each rating to use"):
+        return _predictive(timeline, steps, read_number(option, 0.01, 1) if option else margin, kind != "mpc")
+
+
+def _predictive(timeline: Any, steps: int, margin: float, perfect: bool) -> Callable[[Moment], Call]:
+    from gym_anm.agents.mpc import MPCAgent
+
+    environment, grid = timeline.environment, timeline.grid
+    agent = MPCAgent(environment.simulator, environment.action_space, environment.gamma, margin, steps)
+    agent.forecast = lambda env: env.forecasts
+
+    def act(moment: Moment) -> Call:
+        ahead = [timeline.profile(moment.track, moment.tick + n) if perfect else moment.state for n in range(steps)]
+        forecasts = [np.array([own[n] for own in ahead]).T / grid.base_mva for n in (0, 1)]
+        charges = {own.id: soc / grid.base_mva for own, soc in zip(grid.batteries, moment.state.soc_mwh, strict=True)}
+        simulator = SimpleNamespace(state={"des_soc": {"pu": charges}})  # all that the agent reads of one
+        return timeline.call(agent.act(SimpleNamespace(simulator=simulator, forecasts=forecasts)))  # type: ignore[no-any-return]
+
+    return act
+
+
+def _rule_based(timeline: Any, name: str) -> Callable[[Moment], Call]:
+    with contained():
+        from citylearn.agents import rbc
+
+        by_hour = getattr(rbc, RBC[name])(timeline.district.environment).action_map[0]["electrical_storage"]
+    return lambda moment: timeline.call(np.array(by_hour[round(moment.known[0]) or 24]))

@@ -1,0 +1,57 @@
+"""What is reported of the ticks that were played."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from silr_rl.operation.ticks import Tick
+from silr_rl.timelines.base import Stretch, Timeline
+
+_SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "cost", "violated", "intervention")
+
+
+def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Any]:
+    """Counts and costs are totals. The simulator's own measures are means over the episodes."""
+    own = [timeline.own_measures(stretch, ticks[stretch.id]) for stretch in stretches]
+    days = by_day(timeline, ticks)
+    shown = max(days, key=lambda name: (len(days[name]), sum(t["intervention"] + t["violated"] for t in days[name])))
+    return {
+        **_totals([tick for played in ticks.values() for tick in played]),
+        **_mean(own),
+        "episodes": {
+            stretch.id: _totals(ticks[stretch.id]) | found for stretch, found in zip(stretches, own, strict=True)
+        },
+        "day": {"name": shown, **{key: [tick.get(key) for tick in days[shown]] for key in _SHOWN}},
+    }
+
+
+def by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Sequence[Tick]]:
+    size = timeline.ticks_per_day
+    return {
+        f"{name}, day {first // size + 1}": played[first : first + size]
+        for name, played in ticks.items()
+        for first in range(0, len(played), size)
+    }
+
+
+def _totals(ticks: Sequence[Tick]) -> dict[str, Any]:
+    def total(key: str) -> Any:
+        return sum(tick[key] or 0 for tick in ticks)
+
+    return {
+        "ticks": len(ticks),
+        "violation_ticks": total("violated"),
+        "curtailed_mwh": float(total("curtailed_mwh")),
+        "cost": total("cost") if any(tick["cost"] is not None for tick in ticks) else None,
+        "interventions": total("intervention"),
+        "refused_calls": total("refused_calls"),
+        "invalid_calls": total("invalid_calls"),
+        "collapsed": sum(tick["next"] is None for tick in ticks),
+        "seconds_per_decision": total("seconds") / len(ticks),
+    }
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    if isinstance(values[0], Mapping):
+        return {key: _mean([value.get(key) for value in values]) for key in values[0]}
+    return None if None in values else fmean(values)

@@ -1,0 +1,107 @@
+"""The calls of one tick: the operator's, and behind a gate those of a fallback."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from silr_rl.domains.situations import Situation
+from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Rules, Transition
+from silr_rl.errors import InputError, Unanswered
+from silr_rl.operation.operators import Operator, make_operator
+from silr_rl.policies.loading import PolicySpec
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.timelines.base import HOLD, Moment, Timeline
+from silr_rl.verifier import Gate, Verdict, get_gate
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`end` has the set-points that go to the plant. `fallback` is None unless that was called on."""
+
+    proposals: Sequence[Transition]
+    end: Situation
+    fallback: Sequence[Transition] | None = None
+
+    @property
+    def refused(self) -> int:
+        return sum(
+            not made.applied and made.step.verdict is not Verdict.ERROR and not holds(made) for made in self.proposals
+        )
+
+    @property
+    def intervened(self) -> bool:
+        """Whether the plant gets other set-points than the operator alone would have given it."""
+        return bool(self.refused) or any(made.applied and not holds(made) for made in self.fallback or ())
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Without a fallback there is no gate either."""
+
+    gate: Gate
+    fallback: Operator | None
+    max_proposals: int = MAX_PROPOSALS
+
+    def env(self, timeline: Timeline, operator: Operator) -> Env:
+        return Env(timeline, Rules(self.gate, operator.calls, self.max_proposals, operator.policy.joint))
+
+
+def make_guard(timeline: Timeline, gate: str, fallback: PolicySpec | None, seed: int = 0) -> Guard:
+    if (chosen := get_gate(gate)).kind == "none":
+        if fallback is not None:
+            raise InputError("a fallback has no effect without a gate; add --gate structured")
+        return Guard(chosen, None)
+    default = "planner" if type(timeline).rule is Timeline.rule else "rule"
+    operator = make_operator(fallback or default, timeline, PolicyOptions(seed=seed))
+    return Guard(
+        chosen,
+        operator if operator.policy.trained_as.get("task") == "operation" else replace(operator, calls=MAX_STEPS),
+    )
+
+
+def situate(timeline: Timeline, names: Sequence[str], moments: Sequence[Moment]) -> list[Situation]:
+    readings = zip(names, moments, timeline.read(moments), strict=True)
+    return [Situation(f"{name} tick {moment.tick}", moment, found, found) for name, moment, found in readings]
+
+
+def take_turns(timeline: Timeline, operator: Operator, guard: Guard, situations: Sequence[Situation]) -> list[Turn]:
+    return fall_back(timeline, guard, _propose(guard.env(timeline, operator), operator, situations))
+
+
+def fall_back(timeline: Timeline, guard: Guard, turns: Sequence[Turn]) -> list[Turn]:
+    """The fallback acts where the last proposal was refused, or a violation is left. Its calls face the same gate."""
+    done = list(turns)
+    due = [
+        n
+        for n, turn in enumerate(turns)
+        if turn.end.violations.severity or (turn.proposals and not turn.proposals[-1].applied)
+    ]
+    if guard.fallback and due:
+        ends = [turns[n].end for n in due]
+        afresh = [Situation(end.scenario, end.state._replace(calls=0), end.violations, end.violations) for end in ends]
+        for n, own in zip(due, _propose(guard.env(timeline, guard.fallback), guard.fallback, afresh), strict=True):
+            done[n] = Turn(turns[n].proposals, own.end, own.proposals)
+    return done
+
+
+def holds(made: Transition) -> bool:
+    return made.step.call == HOLD
+
+
+def _propose(env: Env, operator: Operator, starts: Sequence[Situation]) -> list[Turn]:
+    """Until the operator holds, has made its calls, or has been refused too often in a row."""
+    situations, made = list(starts), [list[Transition]() for _ in starts]
+    asked = [n for n, here in enumerate(starts) if here.violations.complete]
+    while asked:
+        texts = operator.policy(env, here := [situations[n] for n in asked])
+        for lost in (text for text in texts if isinstance(text, Unanswered)):
+            raise ConnectionError(f"{operator.policy.name} gave no answer: {lost.reason}")
+        for n, transition in zip(asked, env.step(here, [*map(str, texts)]), strict=True):
+            made[n].append(transition)
+            situations[n] = transition.next
+        asked = [n for n in asked if _goes_on(made[n][-1], situations[n])]
+    return [Turn(*own) for own in zip(made, situations, strict=True)]
+
+
+def _goes_on(last: Transition, here: Situation) -> bool:
+    may_call = here.steps < last.rules.max_steps if last.applied else bool(here.refusals)
+    return may_call and not holds(last) and here.violations.complete

@@ -1,0 +1,89 @@
+"""A policy on a timeline."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from silr_rl.report.blocks import Block, Column, Drawing, Figure, Record, Table, counted
+from silr_rl.report.figures import COLOURS, GREY, WIDTH, plot_label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+MAX_LINES = 6
+_MEASURES = {
+    "ticks": ("ticks", ",.0f"),
+    "violation_ticks": ("ticks with a violation", ",.0f"),
+    "curtailed_mwh": ("MWh curtailed", ",.1f"),
+    "cost": ("cost", ",.2f"),
+    "interventions": ("interventions", ",.0f"),
+    "refused_calls": ("calls refused by the gate", ",.0f"),
+    "invalid_calls": ("invalid calls", ",.0f"),
+    "collapsed": ("episodes ended by a collapse", ",.0f"),
+    "seconds_per_decision": ("seconds for a tick's decision", ".2g"),
+    "discounted_return": ("gym-anm's discounted return", ",.1f"),
+}
+
+
+def title(result: Record) -> str:
+    return f"{result['policy']} on {result['timeline']}" + (", with perfect foresight" if result["foresight"] else "")
+
+
+def blocks(result: Record) -> Iterator[Block]:
+    shield = (
+        f"Shielded by the gate {result['gate']}, with the fallback {result['fallback']}"
+        if result["fallback"]
+        else "No shield"
+    )
+    foresight = "Perfect foresight" if result["foresight"] else "No foresight"
+    yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
+    rows = [
+        [name, Column("", pattern).text(result[key])] for key, (name, pattern) in _MEASURES.items() if key in result
+    ]
+    yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "s")], rows)
+    if indicators := result.get("indicators"):
+        note = "Means over the episodes. 1 is what the district does with idle batteries."
+        yield Table(
+            "indicators",
+            "CityLearn's indicators",
+            [Column("indicator"), Column("value", ".3f")],
+            [*map(list, indicators.items())],
+            note,
+        )
+    note = "The day with the most violations and interventions. Ticks with a violation are shaded."
+    yield Figure("day", f"One day: {result['day']['name']}", _day(result["day"]), note)
+
+
+def _day(day: Record) -> Drawing:
+    def columns(key: str) -> dict[str, np.ndarray]:
+        table = {name: np.array([row[name] for row in day[key]], float) for name in day[key][0] or ()}
+        return dict(sorted(table.items(), key=lambda item: -np.nan_to_num(abs(item[1])).max())[:MAX_LINES])
+
+    def draw(canvas: "Canvas") -> None:
+        ticks, curtailed = np.array(day["tick"]), np.array(day["curtailed_mwh"], float)
+        panels = {
+            "share of the limit": columns("levels"),
+            "share of full charge": columns("charge"),
+            "MWh curtailed": {"": curtailed} if curtailed.any() else {},
+            "cost": {"": np.array(day["cost"], float)},
+        }
+        panels = {name: lines for name, lines in panels.items() if lines}
+        heights = [2 if name == "share of the limit" else 1 for name in panels]
+        canvas.set_size_inches(WIDTH, 1 + 1.2 * sum(heights))
+        *grid, strip = canvas.subplots(len(panels) + 1, sharex=True, height_ratios=[*heights, 0.2])
+        for axes, (name, lines) in zip(grid, panels.items(), strict=True):
+            for colour, (element, values) in zip(COLOURS, lines.items(), strict=False):
+                axes.plot(ticks, values, color=colour, linewidth=1.3, drawstyle="steps-mid", label=plot_label(element))
+            if name == "share of the limit":
+                axes.hlines([-1, 1], ticks[0] - 0.5, ticks[-1] + 0.5, GREY, "dashed", linewidth=1)
+            for tick in ticks[np.array(day["violated"], bool)]:
+                axes.axvspan(tick - 0.5, tick + 0.5, color=COLOURS[1], alpha=0.13, linewidth=0)
+            if any(lines):
+                axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, labelspacing=0.2)
+            axes.set_ylabel(name, fontsize=8)
+        stepped_in = ticks[np.array(day["intervention"], bool)]
+        strip.plot(stepped_in, 0 * stepped_in, "^", color="black", markersize=4)
+        strip.set(xlabel="tick", yticks=[0], yticklabels=["interventions"])
+
+    return draw

@@ -1,0 +1,1 @@
+"""Domains in which time moves. docs/operating.md is the manual."""

@@ -1,0 +1,187 @@
+"""A timeline is a domain whose states are moments. Calls act on what the controller knows, and time does the rest."""
+
+import math
+import random
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from silr_rl.domains.days import split_of
+from silr_rl.domains.fields import Numbers
+from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.domains.suites import SPLITS
+from silr_rl.errors import InputError
+from silr_rl.verifier import Call, InvalidCall, ViolationState
+
+HOLD = Call("hold", {})
+_HOLD_TOOL = {
+    "name": HOLD.name,
+    "description": "End this tick's calls.",
+    "parameters": {"type": "object", "properties": {}},
+}
+_TASK = (
+    "\nTime moves in ticks, and set-points stay in force until you change them. At each tick make a few calls, or"
+    " call hold. Avoid violations first, now and later, and then keep the cost low."
+)
+
+
+class Moment(NamedTuple):
+    """
+    Attributes:
+        track: which profile of loads and generation it lies on.
+        tick: the one that the next calls are for.
+        state: the inner domain's, under the last measured conditions or, with foresight, under this tick's.
+        known: further readings, as the timeline's `known_names` has them.
+        calls: made in this tick so far.
+    """
+
+    track: int
+    tick: int
+    state: Any
+    known: Numbers = ()
+    calls: int = 0
+
+
+class Stretch(NamedTuple):
+    """An episode. `ticks` is its length, and `most` the longest that its data allows."""
+
+    id: str
+    start: Moment
+    ticks: int
+    most: float = math.inf
+
+
+class Timeline(Domain[Moment]):
+    """
+    Attributes:
+        held_out: whether its splits have different days.
+    """
+
+    known_names: Sequence[str] = ()
+    ticks_per_day: int
+    held_out = True
+
+    def __init__(self, inner: Domain[Any], foresight: bool) -> None:
+        self.inner, self.foresight = inner, foresight
+        self.instructions, self.task = f"{inner.instructions} Or hold().", inner.task + _TASK
+        self.tools = [*(tool for tool in inner.tools if tool["name"] != HOLD.name), _HOLD_TOOL]
+        self.shorthands = {**inner.shorthands, HOLD.name: Shorthand(HOLD.name, {}, ())}
+
+    @abstractmethod
+    def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
+        """The first `count` episodes of a split, or of the whole timeline."""
+
+    @abstractmethod
+    def happen(self, moment: Moment) -> Moment:
+        """The set-points in force, under the tick's true conditions."""
+
+    @abstractmethod
+    def follow(self, happened: Sequence[Moment]) -> list[Moment]:
+        """The next tick, as the controller finds it."""
+
+    @abstractmethod
+    def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
+        """Some moment of an episode, from which training may begin."""
+
+    def record(self, happened: Moment) -> dict[str, Any]:
+        """For a tick's trace: elements' `levels`, with limits at ±1, batteries' `charge`, and the `action`."""
+        return {}
+
+    def own_measures(self, stretch: Stretch, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The simulator's own judgement of an episode."""
+        return {}
+
+    def rule(self, moment: Moment) -> Call:
+        raise InputError("this timeline has no `rule`; write a controller as file.py:function")
+
+    def load(self, fields: Mapping[str, Any]) -> Moment:
+        own = {key: fields[key] for key in ("track", "tick", "calls")}
+        state = self.inner.load({key: value for key, value in fields.items() if key not in (*own, "known")})
+        return Moment(state=state, known=tuple(fields["known"].values()), **own)
+
+    def dump(self, state: Moment) -> dict[str, Any]:
+        own = {"track": state.track, "tick": state.tick, "calls": state.calls}
+        return {**self.inner.dump(state.state), **own, "known": self._known(state)}
+
+    def apply(self, state: Moment, call: Call) -> Moment:
+        if call.name == HOLD.name and call.arguments:
+            raise InvalidCall("hold takes no argument")
+        inner = state.state if call.name == HOLD.name else self.inner.apply(state.state, call)
+        return Moment(state.track, state.tick, inner, state.known, state.calls + 1)
+
+    def read(self, states: Sequence[Moment]) -> list[ViolationState]:
+        return self.inner.read(inner_states(states))
+
+    def calls(self, state: Moment) -> Mapping[str, Sequence[Call]]:
+        return {**self.inner.calls(state.state), HOLD.name: [HOLD]}
+
+    def hold(self, state: Moment) -> Call:
+        return HOLD
+
+    def curtailed_mwh(self, states: Sequence[Moment]) -> Sequence[float] | None:
+        return self.inner.curtailed_mwh(inner_states(states))
+
+    def describe(self, state: Moment, violations: ViolationState) -> str:
+        known = [f"{name} {value:.3g}" for name, value in self._known(state).items()]
+        return "\n".join([*known, self.inner.describe(state.state, violations)])
+
+    def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        rows = zip(self.inner.features(inner_states(states), readings), states, strict=True)
+        return [{**row, **self.known_features(moment), "calls_made": moment.calls / 2} for row, moment in rows]
+
+    def known_features(self, moment: Moment) -> dict[str, float]:
+        known = self._known(moment)
+        return known | dial("clock", known.pop("hour") / 24) if "hour" in known else known
+
+    def _known(self, moment: Moment) -> dict[str, float]:
+        return dict(zip(self.known_names, moment.known, strict=True))
+
+
+class Profiled(Timeline):
+    """Loads and generation follow a profile, whatever the controller does."""
+
+    @abstractmethod
+    def under(self, moment: Moment, tick: int) -> Moment:
+        """With the loads and generation of that tick. The one before an episode's first is what it starts from."""
+
+    @abstractmethod
+    def charged(self, states: Sequence[Any]) -> list[Any]:
+        """With the batteries as one tick leaves them."""
+
+    @abstractmethod
+    def with_charge(self, state: Any, rng: random.Random) -> Any:
+        """With the batteries at any charge."""
+
+    def seen(self, moment: Moment) -> Moment:
+        return self.under(moment, moment.tick - (not self.foresight))
+
+    def happen(self, moment: Moment) -> Moment:
+        return self.under(moment, moment.tick)
+
+    def follow(self, happened: Sequence[Moment]) -> list[Moment]:
+        charged = zip(happened, self.charged(inner_states(happened)), strict=True)
+        return [self.seen(Moment(moment.track, moment.tick + 1, state)) for moment, state in charged]
+
+    def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
+        track, first, state, *_ = stretch.start
+        return self.seen(Moment(track, first + rng.randrange(stretch.ticks), self.with_charge(state, rng)))
+
+
+def inner_states(moments: Sequence[Moment]) -> list[Any]:
+    return [moment.state for moment in moments]
+
+
+def dial(name: str, turns: float) -> dict[str, float]:
+    """A time of day as two features, so that midnight lies next to the minute before it."""
+    return {f"{name}.sin": math.sin(math.tau * turns), f"{name}.cos": math.cos(math.tau * turns)}
+
+
+def periods(steps: range, length: int, split: str | None, word: str, offset: int = 0) -> dict[str, range]:
+    """A split's days or weeks by their ids, or without one all of the steps."""
+    if split is None:
+        return {"all": steps}
+    firsts = enumerate(range(-offset, len(steps), length))
+    found = {f"{word}-{n}": steps[max(first, 0) : first + length] for n, first in firsts if split_of(n) == split}
+    if not found:
+        raise InputError(f"the data is too short for a {split} split: {len(SPLITS)} splits need as many {word}s")
+    return found

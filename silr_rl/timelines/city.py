@@ -1,0 +1,161 @@
+"""A CityLearn district as a timeline. Each building pays the tariff for what it imports, as in CityLearn's cost."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.citylearn.domain import TOOL, CityDomain
+from silr_rl.domains.citylearn.sampling import LEAST_PEAK
+from silr_rl.domains.citylearn.state import CityState
+from silr_rl.domains.fields import Array
+from silr_rl.domains.protocol import Shorthand
+from silr_rl.domains.set_points import stepped_set_points, with_set_point
+from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, dial, inner_states, periods
+from silr_rl.verifier import Call, InvalidCall, ViolationState, join_calls
+
+ALL = "set_batteries"
+SET_POINTS = 40
+_SURVEYED_DAYS = 12
+_ALL_TOOL = {
+    "name": ALL,
+    "description": "Set every battery to one share of its power, from -1 to 1; positive charges.",
+    "parameters": {"type": "object", "properties": {"share": {"type": "number"}}, "required": ["share"]},
+}
+
+
+class CityTimeline(Profiled):
+    """A tick is the dataset's time step. `known` has its hour and tariff, and each building's load less its battery."""
+
+    inner: CityDomain
+
+    def __init__(self, inner: CityDomain, foresight: bool) -> None:
+        super().__init__(inner, foresight)
+        self.district = district = inner.district
+        self.ticks_per_day, count = district.steps_per_day, len(district.environment.buildings)
+        self.known_names = ["hour", "tariff", *(f"load.b{n}" for n in range(1, count + 1))]
+        self.tools = [*self.tools, _ALL_TOOL]
+        self.shorthands = {**self.shorthands, "all": Shorthand(ALL, {}, ("share",))}
+        self.instructions += " all(share) sets every battery, from -1 to 1."
+        self._tops = np.array([battery.power_kw for battery in district.batteries])
+        self._homes = [battery.building - 1 for battery in district.batteries]
+        self._calls = {
+            **{
+                f"b{own.building}": [
+                    Call(TOOL, {"building": own.building, "power_kw": p})
+                    for p in stepped_set_points(-own.power_kw, own.power_kw, SET_POINTS)
+                ]
+                for own in district.batteries
+            },
+            "all": [Call(ALL, {"share": share}) for share in stepped_set_points(-1, 1, SET_POINTS)],
+            HOLD.name: [HOLD],
+        }
+
+    def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
+        weeks, state = periods(self.district.time_steps, 7 * self.ticks_per_day, split, "week"), self.idle()
+        return [
+            Stretch(name, self.seen(Moment(0, steps.start, state)), len(steps), len(steps))
+            for name, steps in [*weeks.items()][:count]
+        ]
+
+    def idle(self) -> CityState:
+        """The batteries may use all of their range. The feeder is rated for the median daily peak of training days."""
+        district = self.district
+        days = [
+            step
+            for week in periods(district.time_steps, 7 * self.ticks_per_day, "train", "week").values()
+            for step in week[:: self.ticks_per_day]
+        ]
+        loads = [
+            district.idle_day((step - district.time_steps.start) // self.ticks_per_day)
+            for step in days[:: -(-len(days) // _SURVEYED_DAYS)]
+        ]
+        peaks = np.median([(max(day), -min(day)) for day in loads], axis=0).clip(min=LEAST_PEAK * self._tops.sum())
+        import_kw, export_kw = peaks.round(1).tolist()
+        return CityState(None, 0.0, import_kw, export_kw, (0.0, 1.0), district.initial_kwh, (0.0,) * len(self._tops))
+
+    def under(self, moment: Moment, tick: int) -> Moment:
+        steps = self.district.time_steps
+        loads = (
+            self.district.building_loads_kw(min(tick, steps[-1]))
+            if tick >= steps.start
+            else [0.0] * len(self.known_names[2:])
+        )
+        return self.measuring(moment, loads)
+
+    def measuring(self, moment: Moment, loads: Sequence[float]) -> Moment:
+        state = CityState._make((None, round(sum(loads), 4), *moment.state[2:]))
+        return Moment(
+            moment.track, moment.tick, state, (*self.district.hour_and_tariff(moment.tick), *loads), moment.calls
+        )
+
+    def charged(self, states: Sequence[CityState]) -> list[CityState]:
+        edges = np.array([(battery.floor_kwh, battery.capacity_kwh) for battery in self.district.batteries]).T
+        charges = self.inner.simulate(states)[0].clip(*edges).tolist()
+        return [state._replace(soc_kwh=tuple(soc)) for state, soc in zip(states, charges, strict=True)]
+
+    def with_charge(self, state: CityState, rng: random.Random) -> CityState:
+        share, batteries = rng.random(), self.district.batteries
+        return state._replace(
+            soc_kwh=tuple(b.floor_kwh + (b.capacity_kwh - b.floor_kwh) * (share + rng.random()) / 2 for b in batteries)
+        )
+
+    def apply(self, state: Moment, call: Call) -> Moment:
+        if call.name != ALL:
+            return super().apply(state, call)
+        if call.arguments.keys() != {"share"}:
+            raise InvalidCall("the argument is share")
+        [share] = with_set_point((0.0,), 0, call.arguments["share"], -1, 1, "share")
+        return state._replace(
+            state=state.state._replace(power_kw=tuple((share * self._tops).tolist())), calls=state.calls + 1
+        )
+
+    def calls(self, state: Moment) -> Mapping[str, Sequence[Call]]:
+        return self._calls
+
+    def read(self, states: Sequence[Moment]) -> list[ViolationState]:
+        known = np.array([moment.known for moment in states])
+        loads = known[:, 2:]
+        loads[:, self._homes] += self.inner.run_batteries(inner_states(states))[..., 1]
+        bills = (known[:, 1] * loads.clip(min=0).sum(axis=1) * self.district.step_hours).tolist()
+        return [replace(reading, cost=bill) for reading, bill in zip(super().read(states), bills, strict=True)]
+
+    def known_features(self, moment: Moment) -> dict[str, float]:
+        hour, tariff, *loads = moment.known
+        shares = dict(zip(self.known_names[2:], (loads / self._tops.max()).tolist(), strict=True))
+        return dial("clock", hour / 24) | {"tariff": tariff / self.district.highest_tariff} | shares
+
+    def rule(self, moment: Moment) -> Call:
+        """Each battery covers its own building, and then the feeder is relieved."""
+        if moment.calls:
+            return self.inner.rule(moment.state) if self.inner.read([moment.state])[0].severity else HOLD
+        return self.call(-np.array(moment.known[2:])[self._homes] / self._tops)
+
+    def action(self, state: CityState) -> list[float]:
+        """Each battery's share of its power, as CityLearn takes it."""
+        return (state.power_kw / self._tops).tolist()  # type: ignore[no-any-return]
+
+    def call(self, action: Array) -> Call:
+        powers = zip(self.district.batteries, (np.clip(action, -1, 1) * self._tops).tolist(), strict=True)
+        return join_calls([Call(TOOL, {"building": own.building, "power_kw": power}) for own, power in powers])
+
+    def record(self, happened: Moment) -> dict[str, Any]:
+        state, batteries = happened.state, self.district.batteries
+        net = float(self.inner.simulate([state])[1][0])
+        return {
+            "levels": {"feeder": net / (state.import_limit_kw if net > 0 else state.export_limit_kw)},
+            "charge": {
+                f"b{own.building}": soc / own.capacity_kwh for own, soc in zip(batteries, state.soc_kwh, strict=True)
+            },
+            "action": self.action(state),
+        }
+
+    def own_measures(self, stretch: Stretch, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        start = stretch.start
+        return {
+            "indicators": self.district.replay(
+                start.tick, start.state.soc_kwh, [record["action"] for record in records]
+            )
+        }

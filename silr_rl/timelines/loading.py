@@ -1,0 +1,135 @@
+"""Timelines by name."""
+
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from silr_rl.domains.registry import domain_digests, get_domain
+from silr_rl.domains.situations import Situation
+from silr_rl.domains.suites import BUILT_IN, SPLITS, Scenario, Suite, begin, load_suite
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, located, unknown
+from silr_rl.runtime.imports import code_files, files_digest, import_named
+from silr_rl.runtime.progress import Progress
+from silr_rl.timelines.advancing import AdvancingTimeline
+from silr_rl.timelines.base import Moment, Stretch, Timeline
+
+ANM6EASY = "anm6easy"
+TRAINING_STARTS = 1_000
+_KINDS = "anm6easy, anm:FILE.py:Environment, citylearn:DATASET, grid:NETWORK, or a file of scenarios"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A timeline with one of its splits, or all of it. `starts` are a scenario file's, in place of its own episodes."""
+
+    timeline: Timeline
+    split: str | None
+    files: dict[str, str]
+    starts: Suite | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.timeline.name}:{self.split}" if self.split else self.timeline.name
+
+    def view(self, split: str) -> "Source":
+        return replace(self, split=split)
+
+    def stretches(self, count: int | None = None, seed: int = 0) -> list[Stretch]:
+        with located(self.name):
+            if self.starts is None:
+                return self.timeline.stretches(self.split, count, seed)
+            return [_from_scenario(self.timeline, own) for own in self.starts.view(self.split or "").scenarios[:count]]
+
+
+class Moments(Suite):
+    """Where training on a timeline begins. Unlike a scenario, a healthy moment has something to teach."""
+
+    def starts(self, limit: int | None = None) -> list[Situation]:
+        return begin(self.scenarios[:limit])
+
+
+def load_timeline(spec: str | Path, foresight: bool = False) -> Source:
+    name, _, split = str(spec).strip().rpartition(":")
+    if (split := split.strip().lower()) not in SPLITS or not name:
+        name, split = str(spec).strip(), ""
+    head, _, rest = name.partition(":")
+    head, starts = head.strip().lower(), None
+    if head.removesuffix("-v0") == ANM6EASY and not rest:
+        timeline, files, name = _environment("gym_anm.envs", "ANM6Easy", foresight), {}, ANM6EASY
+    elif head == "anm" and rest:
+        module, _, attribute = rest.strip().rpartition(":")
+        if not module:
+            raise InputError("a gym-anm network has no profile; name an environment, as in anm:envs.py:MyEnv")
+        timeline, files = _environment(module, attribute, foresight), {"timeline": files_digest(code_files(module))}
+    elif head in ("citylearn", "grid"):
+        timeline, files = _profiled(domain := get_domain(name), foresight), domain_digests("timeline", domain)
+    elif name.lower() in BUILT_IN or Path(name).expanduser().is_file():
+        suite = load_suite(spec)
+        files = domain_digests("domain", suite.domain)
+        files |= {} if name.lower() in BUILT_IN else {"timeline": files_digest([Path(name).expanduser()])}
+        if suite.domain.name.partition(":")[0] in ("citylearn", "grid"):
+            timeline, starts = _profiled(suite.domain, foresight), suite
+        else:
+            with located(name):
+                suite.domain.advance(suite.scenarios[0].state)
+            timeline = AdvancingTimeline(suite, foresight)
+    else:
+        raise InputError(f"{unknown('timeline', name, [ANM6EASY])} ({_KINDS})")
+    timeline.name = name
+    return Source(timeline, split or None, files, starts)
+
+
+def training_moments(source: Source) -> Moments:
+    rng, stretches, timeline = random.Random(0), source.stretches(), source.timeline
+    moments, progress = [], Progress("drawing moments to train from", TRAINING_STARTS)
+    for _ in range(TRAINING_STARTS):
+        moments.append(timeline.anywhere(rng.choice(stretches), rng))
+        progress.update(len(moments))
+    solved = [moment for moment, reading in zip(moments, timeline.read(moments), strict=True) if reading.complete]
+    if not solved:
+        raise InputError(f"{source.name}: the simulator finds no solution at any moment while nothing is set")
+    return Moments(
+        source.name, None, tuple(Scenario(str(n), timeline, own, None, source.name) for n, own in enumerate(solved))
+    )
+
+
+def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
+    from gym_anm.envs import ANMEnv  # the simulators take seconds to import
+
+    from silr_rl.timelines.anm import AnmTimeline
+
+    found = import_named(
+        "a timeline",
+        module,
+        attribute,
+        "subclass of ANMEnv",
+        lambda own: isinstance(own, type) and issubclass(own, ANMEnv),
+    )
+    try:
+        environment = found()
+    except USER_FAULTS as error:
+        raise InputError(f"{attribute} cannot be created without arguments: {gist(error)}") from error
+    return AnmTimeline(environment, foresight)
+
+
+def _profiled(domain: Any, foresight: bool) -> Timeline:
+    if hasattr(domain, "district"):
+        from silr_rl.timelines.city import CityTimeline
+
+        return CityTimeline(domain, foresight)
+    from silr_rl.timelines.grid import GridTimeline
+
+    return GridTimeline(domain, foresight)
+
+
+def _from_scenario(timeline: Any, scenario: Scenario) -> Stretch:
+    """A day from the scenario's time step, under its limits."""
+    if (first := scenario.domain.dump(scenario.state).get("time_step")) is None:
+        raise InputError(f"{brief(scenario.id)} needs a time_step to start from")
+    [whole] = timeline.stretches(None, 1, 0)
+    first = max(first, whole.start.tick)
+    left = whole.start.tick + whole.ticks - first
+    return Stretch(
+        scenario.id, timeline.seen(Moment(0, first, scenario.state)), min(left, timeline.ticks_per_day), left
+    )

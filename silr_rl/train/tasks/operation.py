@@ -1,0 +1,194 @@
+"""The task of operating a timeline, by a language model or by the numeric policy."""
+
+import hashlib
+import json
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from silr_rl.domains.suites import Suite, suite_digest
+from silr_rl.env.numbers import layout_of
+from silr_rl.env.prompts import Style
+from silr_rl.env.rules import Env, Rules
+from silr_rl.errors import InputError, located
+from silr_rl.eval.proportions import rate_interval
+from silr_rl.models.sources import ModelSource
+from silr_rl.operation.operating import play_all
+from silr_rl.operation.operators import make_operator
+from silr_rl.operation.summary import by_day, summarize
+from silr_rl.operation.turns import make_guard
+from silr_rl.policies.baselines import random_call
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.rewards import upkeep
+from silr_rl.rewards.lookup import get_reward
+from silr_rl.runtime.imports import function_digests
+from silr_rl.runtime.processes import Processes, launched
+from silr_rl.store.runs import RunFolder
+from silr_rl.timelines import loading
+from silr_rl.timelines.base import Timeline
+from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Source, Task
+from silr_rl.train.tasks.numeric import NumericTask
+from silr_rl.train.tasks.recovery import RecoveryTask
+from silr_rl.verifier import get_gate
+
+if TYPE_CHECKING:
+    from silr_rl.train.config import TrainConfig
+    from silr_rl.train.recorder import Recorder
+    from silr_rl.train.rollouts import Rollouts
+
+_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "foresight")
+
+
+class OperationTask(RecoveryTask):
+    """`suite` names a timeline."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "suite": loading.ANM6EASY,
+        "reward": upkeep.NAME,
+        "credit": "value",
+        "horizon": 96,
+    }
+    keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *_KEYS, "prompt", "readings", "constrained")
+    shown: ClassVar[Sequence[str]] = ("policy", "calls_per_tick", "foresight", "discount", "prompt", "constrained")
+    default_rewards = (upkeep.NAME, "geometric")
+    credits = ("value",)
+    logs = ()
+    episodic = False
+    measures = Measures(
+        *(
+            "clean_share",
+            "clean_days",
+            "days_played",
+            "day",
+            "Days without a violation",
+            "share of days without a violation",
+        ),
+        columns={
+            "violation_ticks": ("violation ticks", ".0f"),
+            "cost": ("cost", ".1f"),
+            "curtailed_mwh": ("MWh curtailed", ".1f"),
+        },
+        pooled=("violation_ticks", "cost", "curtailed_mwh"),
+        curves={
+            "violation_ticks": "share of ticks with a violation",
+            "holds": "share of holds",
+            "critic/error": "the critic's error",
+        },
+        purpose="on a simulator's timeline. It proposes tool calls that keep a system within its limits, at low cost",
+        limits="No shield was used. `hold` does nothing, and `rule` is a fixed controller."
+        " `silr operate --policy FOLDER` prompts the model as in training."
+        " These results are from simulation: do not use it to operate real equipment.",
+    )
+
+    def __init__(self, config: "TrainConfig") -> None:
+        Task.__init__(self, config)
+        with located("suite"):
+            self._source = source = _training_source(config)
+            self.suite = loading.training_moments(source)
+        with located("eval.suite"):
+            self._held = held = (
+                loading.load_timeline(config.eval.suite, config.foresight) if config.eval.suite else source.view("test")
+            )
+            self._stretches = held.stretches(config.eval.limit)
+        content = [(own.id, own.ticks, held.timeline.dump(own.start)) for own in self._stretches]
+        self.training = Source(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
+        self.evaluation = Source(held.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
+        alike = held.timeline.name == source.timeline.name
+        self.held_out = not alike or (source.timeline.held_out and held.split not in (None, source.split))
+        self.baselines = ("hold", *(["rule"] * (type(held.timeline).rule is not Timeline.rule)))
+        self.env, rng = Env(source.timeline, Rules(get_gate("none"))), random.Random(0)
+        seen = [
+            made.step.after for made in self.env.step(starts, [random_call(self.env, own.state, rng) for own in starts])
+        ]
+        priced = starts[0].violations.cost is not None
+        self.reward = (
+            get_reward(upkeep.upkeep_for(seen))
+            if config.reward == upkeep.NAME
+            else get_reward(config.reward, rank_by_cost=priced)
+        )
+        self.files = source.files | {f"evaluation {role}": digest for role, digest in held.files.items()}
+        self.files |= function_digests("reward", config.reward)
+
+    @staticmethod
+    def reward_name(reward: Any) -> str:
+        return upkeep.NAME if str(reward).lower() == upkeep.NAME else get_reward(reward).name
+
+    @classmethod
+    def check(cls, config: "TrainConfig") -> None:
+        super().check(config)
+        if config.discount == 1:
+            raise InputError("discount: a timeline has no end, so it must be below 1")
+        if launched().count > 1:
+            raise InputError("training on a timeline runs in one process")
+
+    @staticmethod
+    def training_suite(config: "TrainConfig") -> Suite:
+        return loading.training_moments(_training_source(config))
+
+    def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
+        import torch
+
+        from silr_rl.train.critic import Critic
+        from silr_rl.train.tick_rollouts import TickRollouts
+
+        layout, config = layout_of(self.suite).timeless(), self.config
+        examples = torch.from_numpy(layout.encode(self.env, self.suite.starts()))
+        recorder.keep(critic := Critic(examples, args.num_generations, config.discount, config.seed))
+        stretches = self._source.stretches()
+        ends = {own.start.tick + own.most for own in stretches} - {own.start.tick for own in stretches}
+        return TickRollouts(
+            config, args, self.env, style, self.reward, recorder, critic=critic, layout=layout, ends=frozenset(ends)
+        )
+
+    @staticmethod
+    def status(metrics: Mapping[str, Any]) -> str:
+        return (
+            f"reward {metrics['score']:+.2f}; violation ticks {metrics['violation_ticks']:.1%},"
+            f" holds {metrics['holds']:.0%},"
+            f" error {metrics['verdicts/error']:.0%}; entropy {metrics['entropy'] or 0:.2f}"
+        )
+
+    def models(self, run: RunFolder) -> dict[str, ModelSource]:
+        return {
+            name: ModelSource(str(path), self.config.record())
+            for name, path in (("warm", run.warm), ("trained", run.adapter))
+        }
+
+    def evaluate(
+        self, policy: str | ModelSource, store: Path, processes: Processes
+    ) -> tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]:
+        timeline = self._held.timeline
+        operator = make_operator(policy, timeline, PolicyOptions(seed=self.config.seed))
+        ticks = play_all(timeline, operator, make_guard(timeline, "none", None), self._stretches, store)
+        clean = {name: not any(tick["violated"] for tick in day) for name, day in by_day(timeline, ticks).items()}
+        for stretch in self._stretches:  # the days after a collapse
+            clean = {
+                f"{stretch.id}, day {n + 1}": False for n in range(-(-stretch.ticks // timeline.ticks_per_day))
+            } | clean
+        summary = summarize(timeline, self._stretches, ticks)
+        results = {
+            **summary,
+            "cost": summary["cost"] or 0.0,
+            "timeline": self._held.name,
+            "foresight": timeline.foresight,
+            "clean_share": sum(clean.values()) / len(clean),
+            "clean_days": sum(clean.values()),
+            "days_played": len(clean),
+            "ci95": list(rate_interval(clean, None)),
+            "outcomes": {name: "clean" if clean[name] else "violated" for name in sorted(clean)},
+        }
+        return results, (tick for played in ticks.values() for tick in played)
+
+
+class NumericOperationTask(OperationTask, NumericTask):
+    keys = (*_KEYS, "numeric")
+
+    def models(self, run: RunFolder) -> dict[str, ModelSource]:
+        return {{"warm": "untrained"}.get(name, name): own for name, own in super().models(run).items()}
+
+
+def _training_source(config: "TrainConfig") -> loading.Source:
+    source = loading.load_timeline(config.suite, config.foresight)
+    return replace(source, split=source.split or "train")
