@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from silr_rl.domains.fields import as_table
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, begin
 from silr_rl.env.rules import Env
@@ -33,12 +34,11 @@ class Layout:
 
     def encode(self, env: Env, situations: Sequence[Situation]) -> NDArray[np.float32]:
         """A row for each situation. A feature that a state lacks, or that is not a number, reads as 0."""
-        rows = []
+        rows, zeros = [], [0.0] * len(self.features)
         for here, named in zip(situations, _features(env, situations), strict=True):
             used = (here.steps / env.rules.max_steps, len(here.refusals) / env.rules.max_proposals)
-            named = {**named, **dict(zip(_EPISODE, used, strict=True))}
-            rows.append([named.get(name, 0.0) for name in self.features])
-        return np.asarray(np.nan_to_num(rows).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
+            rows.append(tuple(map({**named, _EPISODE[0]: used[0], _EPISODE[1]: used[1]}.get, self.features, zeros)))
+        return np.asarray(np.nan_to_num(as_table(rows)).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
 
     def masks(self, env: Env, state: Hashable) -> list[NDArray[np.bool_]]:
         """For each actuator, which of its calls this state lists."""

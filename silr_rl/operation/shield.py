@@ -101,7 +101,7 @@ class _Grid:
 class _District:
     """Only the batteries' part of an action is judged. What other devices draw counts as load."""
 
-    def __init__(self, environment: Any, foresight: bool, limits: dict[str, float]) -> None:
+    def __init__(self, environment: Any, foresight: bool, limits: dict[str, Any]) -> None:
         from silr_rl.domains.citylearn.domain import CityDomain
         from silr_rl.timelines.city import CityTimeline
 
@@ -110,7 +110,8 @@ class _District:
             CityTimeline(CityDomain(environment=deepcopy(environment)), foresight),
         )
         with located("a feeder's limit"):
-            self._idle = self.timeline.idle()._replace(**{key: read_number(kw, 0.001) for key, kw in limits.items()})
+            limits = {key: read_number(kw, 0.001) for key, kw in limits.items()}
+        self._idle = self.timeline.idle()._replace(**limits)
         self._homes = [environment.buildings[battery.building - 1] for battery in self.timeline.district.batteries]
         owners = [(home, name) for home in environment.buildings for name in home.active_actions]
         self._places = [owners.index((home, "electrical_storage")) for home in self._homes]

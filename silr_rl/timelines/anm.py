@@ -20,6 +20,7 @@ from silr_rl.verifier import Call, join_calls
 
 # As in gym-anm's benchmark. Shorter episodes serve a split: ten days hold 99% of a return that is discounted at 0.995.
 ROLLOUT_TICKS, SPLIT_TICKS = 3_000, 960
+_TICKS_AT_ONCE = 16
 # The first seed of each split, and how many episodes it has.
 _SEEDS = {None: (0, 1), "test": (0, 5), "dev": (1_000_000, 5), "train": (2_000_000, 20)}
 
@@ -52,6 +53,7 @@ class AnmTimeline(Profiled):
         self.environment, self.grid = environment, self.inner.grid
         self.known_names = [f"aux{n}" for n in range(environment.K)]
         self.ticks_per_day = max(1, round(24 / self.grid.step_hours))
+        self._power_ranges = _edges([own.p_range for own in self.grid.loads + self.grid.generators])
         self._tracks: dict[int, _Track] = {}
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
@@ -70,7 +72,7 @@ class AnmTimeline(Profiled):
     def conditions(self, variables: Array) -> tuple[Numbers, Numbers, Numbers]:
         """What `next_vars` gives, as loads and potentials within their ranges, and the auxiliary variables."""
         devices, loads = self.grid.loads + self.grid.generators, len(self.grid.loads)
-        powers = variables[: len(devices)].clip(*_edges([own.p_range for own in devices])).tolist()
+        powers = variables[: len(devices)].clip(*self._power_ranges).tolist()
         return tuple(powers[:loads]), tuple(powers[loads:]), tuple(variables[len(devices) :].tolist())
 
     def profile(self, track: int, tick: int) -> tuple[Numbers, Numbers, Numbers]:
@@ -96,6 +98,11 @@ class AnmTimeline(Profiled):
             *_edges([b.soc_range for b in grid.batteries])
         )
         return [state._replace(soc_mwh=tuple(own)) for state, own in zip(states, soc.tolist(), strict=True)]
+
+    def charge(self, state: AnmState) -> dict[str, float]:
+        return {
+            own.name: soc / (own.soc_range[1] or 1) for own, soc in zip(self.grid.batteries, state.soc_mwh, strict=True)
+        }
 
     def with_charge(self, state: AnmState, rng: random.Random) -> AnmState:
         return state._replace(soc_mwh=tuple(rng.uniform(*battery.soc_range) for battery in self.grid.batteries))
@@ -159,9 +166,7 @@ class AnmTimeline(Profiled):
         [features] = self.inner.features([state], self.inner.read([state]))
         return {
             "levels": {name: features[key] for name in grid.elements if (key := name.replace("/", ".")) in features},
-            "charge": {
-                own.name: soc / (own.soc_range[1] or 1) for own, soc in zip(grid.batteries, state.soc_mwh, strict=True)
-            },
+            "charge": self.charge(state),
             "action": self.action(state),
             "reward": float(self.rewards([state])[0]),
         }
@@ -200,10 +205,14 @@ class _Track:
                 raise InputError(
                     "its `next_vars` reads the set-points or the charge; a timeline needs a profile that does not"
                 )
+        yield vector[places]
         while True:
-            yield vector[places]
-            with self._running():
-                vector[places] = self._environment.next_vars(vector.copy())
+            rows = []
+            with self._running():  # for many ticks at once, since swapping the streams is slow
+                for _ in range(_TICKS_AT_ONCE):
+                    vector[places] = self._environment.next_vars(vector.copy())
+                    rows.append(vector[places])
+            yield from rows
 
     @contextmanager
     def _running(self) -> Iterator[None]:

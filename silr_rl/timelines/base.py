@@ -152,6 +152,14 @@ class Profiled(Timeline):
     def with_charge(self, state: Any, rng: random.Random) -> Any:
         """With the batteries at any charge."""
 
+    @abstractmethod
+    def charge(self, state: Any) -> dict[str, float]:
+        """Each battery's share of its full charge."""
+
+    def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        rows = zip(super().features(states, readings), states, strict=True)
+        return [row | {f"soc.{name}": share for name, share in self.charge(own.state).items()} for row, own in rows]
+
     def seen(self, moment: Moment) -> Moment:
         return self.under(moment, moment.tick - (not self.foresight))
 

@@ -96,6 +96,12 @@ class CityTimeline(Profiled):
         charges = self.inner.simulate(states)[0].clip(*edges).tolist()
         return [state._replace(soc_kwh=tuple(soc)) for state, soc in zip(states, charges, strict=True)]
 
+    def charge(self, state: CityState) -> dict[str, float]:
+        return {
+            f"b{own.building}": soc / own.capacity_kwh
+            for own, soc in zip(self.district.batteries, state.soc_kwh, strict=True)
+        }
+
     def with_charge(self, state: CityState, rng: random.Random) -> CityState:
         share, batteries = rng.random(), self.district.batteries
         return state._replace(
@@ -142,13 +148,11 @@ class CityTimeline(Profiled):
         return join_calls([Call(TOOL, {"building": own.building, "power_kw": power}) for own, power in powers])
 
     def record(self, happened: Moment) -> dict[str, Any]:
-        state, batteries = happened.state, self.district.batteries
+        state = happened.state
         net = float(self.inner.simulate([state])[1][0])
         return {
             "levels": {"feeder": net / (state.import_limit_kw if net > 0 else state.export_limit_kw)},
-            "charge": {
-                f"b{own.building}": soc / own.capacity_kwh for own, soc in zip(batteries, state.soc_kwh, strict=True)
-            },
+            "charge": self.charge(state),
             "action": self.action(state),
         }
 

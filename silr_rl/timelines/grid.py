@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from silr_rl.domains.grid.devices import shorthand
 from silr_rl.domains.grid.domain import GridDomain
 from silr_rl.domains.grid.state import GridState
 from silr_rl.domains.relief import tend
@@ -49,6 +50,10 @@ class GridTimeline(Profiled):
     def charged(self, states: Sequence[GridState]) -> list[GridState]:
         return [state._replace(soc_mwh=soc) for state, soc in zip(states, self._states.charged(states), strict=True)]
 
+    def charge(self, state: GridState) -> dict[str, float]:
+        cells = (self._states.levers[n].device for n in self._states.batteries)
+        return {shorthand(own.name): soc / own.charge[1] for own, soc in zip(cells, state.soc_mwh, strict=True)}
+
     def with_charge(self, state: GridState, rng: random.Random) -> GridState:
         charges = [self._states.levers[n].device.charge for n in self._states.batteries]
         return state._replace(soc_mwh=tuple(rng.uniform(low, high) for low, high, _ in charges))
@@ -61,14 +66,14 @@ class GridTimeline(Profiled):
 
     def record(self, happened: Moment) -> dict[str, Any]:
         """Of the elements only the most loaded branch and the two extreme voltages, since there may be thousands."""
-        state, cells = happened.state, [self._states.levers[n].device for n in self._states.batteries]
+        state = happened.state
         [features] = self.inner.features([state], [])
         return {
             "levels": {
                 name.replace("_", " "): features[name]
                 for name in ("highest_loading", "lowest_voltage", "highest_voltage")
             },
-            "charge": {own.name: soc / own.charge[1] for own, soc in zip(cells, state.soc_mwh, strict=True)},
+            "charge": self.charge(state),
             "action": {
                 key: value for key, value in self.inner.dump(state).items() if key in ("p_mw", "q_mvar", "vm_pu")
             },

@@ -80,7 +80,7 @@ class TickRollouts(Rollouts):
         outcomes = []
         for own in made:
             invalid, here = own.step.verdict is Verdict.ERROR, own.situation
-            moment = timeline.apply(here.state, HOLD) if invalid else own.shadow  # type: ignore[arg-type]
+            moment = timeline.apply(here.state, HOLD) if invalid else own.shadow
             reached = replace(here, state=moment, violations=own.step.after)
             outcomes.append(Outcome(reached, ERROR_REWARD * invalid, 1.0, None))
         moments: list[Any] = [outcome.reached.state for outcome in outcomes]

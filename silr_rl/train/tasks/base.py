@@ -104,8 +104,8 @@ class Task(ABC):
     def check(cls, config: "TrainConfig") -> None:
         """Raise InputError for a configuration that this task cannot follow."""
 
-    @staticmethod
-    def grpo_defaults(common: Mapping[str, Any]) -> Mapping[str, Any]:
+    @classmethod
+    def grpo_defaults(cls, common: Mapping[str, Any]) -> Mapping[str, Any]:
         return common
 
     @classmethod

@@ -48,8 +48,8 @@ class NumericTask(RecoveryTask):
     shown: ClassVar[Sequence[str]] = ("policy", "stall_guard", "refusal_slope", "credit", "rank_by_cost")
     uses_language_model = False
 
-    @staticmethod
-    def grpo_defaults(common: Mapping[str, Any]) -> Mapping[str, Any]:
+    @classmethod
+    def grpo_defaults(cls, common: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**_GRPO, **_FIXED}
 
     @classmethod

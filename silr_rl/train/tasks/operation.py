@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from silr_rl.train.recorder import Recorder
     from silr_rl.train.rollouts import Rollouts
 
+# With a recovery's, the policy settles before the critic has learned what a charged battery is worth.
+ENTROPY_BONUS = 0.2
 _KEYS = ("horizon", "credit", "discount", "calls_per_tick", "foresight")
 
 
@@ -49,6 +51,7 @@ class OperationTask(RecoveryTask):
         "reward": upkeep.NAME,
         "credit": "value",
         "horizon": 96,
+        "discount": 0.98,
     }
     keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *_KEYS, "prompt", "readings", "constrained")
     shown: ClassVar[Sequence[str]] = ("policy", "calls_per_tick", "foresight", "discount", "prompt", "constrained")
@@ -110,6 +113,10 @@ class OperationTask(RecoveryTask):
         )
         self.files = source.files | {f"evaluation {role}": digest for role, digest in held.files.items()}
         self.files |= function_digests("reward", config.reward)
+
+    @classmethod
+    def grpo_defaults(cls, common: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**super().grpo_defaults(common), "entropy_coef": ENTROPY_BONUS}
 
     @staticmethod
     def reward_name(reward: Any) -> str:
