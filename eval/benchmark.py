@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.episodes import evaluation_row
+from benchmarks.grids import grid_rows
 from benchmarks.measuring import apart, timed
 from benchmarks.scaling import scaling_row
 from benchmarks.steps import Work, step_row
@@ -27,7 +28,7 @@ from silr_rl.store.writing import write_json
 
 ROWS = (
     *("demo", "default_run", "step", "long_prompt_step", "tool_prompts", "throughput"),
-    *("verdicts", "evaluation", "scaling"),
+    *("verdicts", "grids", "evaluation", "scaling"),
 )
 SIZES = {"calls": 10_000, "baseline_calls": 200, "scenarios": 200, "steps": 160, "timed_steps": 21, "prompt": 1_000}
 TRIAL_SIZES = {"calls": 50, "baseline_calls": 2, "scenarios": 2, "steps": 1, "timed_steps": 2, "prompt": 200}
@@ -68,6 +69,8 @@ def measure(row: str, folder: Path, sizes: dict[str, int], assignments: list[str
             return apart(tool_prompts_row, sizes["timed_steps"])
         case "verdicts":
             return apart(verdict_rows, sizes["calls"], sizes["baseline_calls"])
+        case "grids":
+            return apart(grid_rows, sizes["calls"], sizes["baseline_calls"])
         case "evaluation":
             return evaluation_row(run, sizes["scenarios"])
     shutil.rmtree(folder / "scaling", ignore_errors=True)

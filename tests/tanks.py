@@ -29,6 +29,9 @@ class Tanks:
     def calls(self, state):
         return {"valve": self.coarse_calls(state)}
 
+    def search_calls(self, state, thorough=False):
+        return self.calls(state)
+
     def hold(self, state):
         return Call("hold", {})
 

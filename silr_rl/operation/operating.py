@@ -1,5 +1,7 @@
 """`operate`: a policy on a timeline, from its settings to its summary."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -107,8 +109,9 @@ def operate(
                 f"fallback's {role}": digest
                 for role, digest in (guard.fallback.policy.digests if guard.fallback else {}).items()
             }
-            lengths = {"lengths": [[stretch.id, stretch.ticks] for stretch in stretches]}
-            folder.claim(settings | lengths, {**source.files, **operator.policy.digests, **spare}, writes=True)
+            lengths = json.dumps([(stretch.id, stretch.ticks) for stretch in stretches]).encode()
+            episodes_run = {"suite": source.name, "scenarios": hashlib.sha256(lengths).hexdigest()}
+            folder.claim(settings | episodes_run, {**source.files, **operator.policy.digests, **spare}, writes=True)
         played = play_all(source.timeline, operator, guard, stretches, folder.answers if folder else None)
         operation = Operation(
             {**settings, "kind": "operation", **summarize(source.timeline, stretches, played)}, played

@@ -58,7 +58,7 @@ def _find_header(lines: Iterable[str], delimiters: str) -> tuple[int, str]:
     for (number, line), (_, below) in pairwise(head):
         delimiter = max(delimiters, key=line.count)
         names, cells = (re.sub(r'"[^"]*"', "text", each).rstrip(delimiter).split(delimiter) for each in (line, below))
-        if any(is_numeral(name.strip()) for name in names[1:]):
+        if any(is_numeral(name.strip()) for name in names[number == head[0][0] :]):  # a title may be a year
             break
         if 1 < len(cells) <= len(names) or (len(names) == 1 and is_numeral(below.strip(' "' + delimiters))):
             return number, delimiter

@@ -101,3 +101,13 @@ def test_analyses_with_markup_in_a_rewards_name(visit, finished_run, tmp_path):
     assert page.locator("h1").count() == 5
     assert MARKUP in page.locator("td").all_text_contents()
     assert (page.evaluate("window.ran"), page.locator("b").count()) == (None, 0)
+
+
+def test_the_viewer_draws_the_grid_with_its_violations(visit, tmp_path):
+    traces = list(evaluate("rule", "ieee33:dev", limit=2, beside_opf=False).traces())
+    page = visit(write_report(write_lines(tmp_path / "traces.jsonl", traces)))
+    page.select_option("#episode", index=1)
+    marked = [name.replace("bus ", "") for name in page.locator("#diagram .violated title").all_text_contents()]
+    assert sorted(marked) == sorted(name.partition("/")[2] for name in traces[1]["proposals"][0]["after"]["severity"])
+    assert marked
+    assert (page.locator("#diagram circle").count(), page.locator("#diagram .open").count()) == (33, 5)

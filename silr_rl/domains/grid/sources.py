@@ -87,7 +87,7 @@ def _plain(part: Any) -> Any:
     if part.get("_class") == "DataFrame":
         split = json.loads(part["_object"])
         table = (
-            pd.DataFrame(split["data"], split["index"], map(str, split["columns"]))
+            pd.DataFrame(split["data"], split["index"] or pd.Index([], int), [*map(str, split["columns"])])
             if "data" in split
             else pd.DataFrame(split)
         )

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 
 MAX_LINES = 6
 _MEASURES = {
-    "ticks": ("ticks", ",.0f"),
-    "violation_ticks": ("ticks with a violation", ",.0f"),
-    "curtailed_mwh": ("MWh curtailed", ",.1f"),
-    "cost": ("cost", ",.2f"),
-    "interventions": ("interventions", ",.0f"),
-    "refused_calls": ("calls refused by the gate", ",.0f"),
-    "invalid_calls": ("invalid calls", ",.0f"),
-    "collapsed": ("episodes ended by a collapse", ",.0f"),
+    "ticks": ("ticks", ".0f"),
+    "violation_ticks": ("ticks with a violation", ".0f"),
+    "curtailed_mwh": ("MWh curtailed", ".1f"),
+    "cost": ("cost", ".2f"),
+    "interventions": ("interventions", ".0f"),
+    "refused_calls": ("calls refused by the gate", ".0f"),
+    "invalid_calls": ("invalid calls", ".0f"),
+    "collapsed": ("episodes ended by a collapse", ".0f"),
     "seconds_per_decision": ("seconds for a tick's decision", ".2g"),
-    "discounted_return": ("gym-anm's discounted return", ",.1f"),
+    "discounted_return": ("gym-anm's discounted return", ".1f"),
 }
 
 

@@ -88,8 +88,10 @@ class OperationTask(RecoveryTask):
     def __init__(self, config: "TrainConfig") -> None:
         Task.__init__(self, config)
         with located("suite"):
-            self._source = source = _training_source(config)
+            source = _training_source(config)
             self.suite = loading.training_moments(source)
+        stretches = source.stretches()
+        self.ends = frozenset({own.start.tick + own.most for own in stretches} - {own.start.tick for own in stretches})
         with located("eval.suite"):
             self._held = held = (
                 loading.load_timeline(config.eval.suite, config.foresight) if config.eval.suite else source.view("test")
@@ -143,10 +145,8 @@ class OperationTask(RecoveryTask):
         layout, config = layout_of(self.suite).timeless(), self.config
         examples = torch.from_numpy(layout.encode(self.env, self.suite.starts()))
         recorder.keep(critic := Critic(examples, args.num_generations, config.discount, config.seed))
-        stretches = self._source.stretches()
-        ends = {own.start.tick + own.most for own in stretches} - {own.start.tick for own in stretches}
         return TickRollouts(
-            config, args, self.env, style, self.reward, recorder, critic=critic, layout=layout, ends=frozenset(ends)
+            config, args, self.env, style, self.reward, recorder, critic=critic, layout=layout, ends=self.ends
         )
 
     @staticmethod

@@ -1,0 +1,98 @@
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from silr_rl import InputError, load_config, operate, run_training, write_report
+from tests.support import write_lines
+
+STORE = """
+from silr_rl import Call, Domain, measure
+
+class Store(Domain):
+    '''Every sixth tick needs a full store, which takes three ticks to fill. Filling costs, and pays nothing at once.'''
+
+    instructions = "Be ready."
+    tools = [{"name": "fill", "description": "", "parameters": {"properties": {"on": {"enum": [0, 1]}}, "required": ["on"]}}]
+    load = staticmethod(lambda fields: (fields["time"], fields["stock"], fields["on"]))
+    dump = staticmethod(lambda state: dict(zip(("time", "stock", "on"), state)))
+    apply = staticmethod(lambda state, call: (*state[:2], call.arguments["on"]))
+    calls = staticmethod(lambda state: {"fill": [Call("fill", {"on": on}) for on in (0, 1)]})
+    hold = staticmethod(lambda state: Call("fill", {"on": state[2]}))
+
+    def read(self, states):
+        short = [3 - stock if time == 5 else 0 for time, stock, _ in states]
+        return measure(["short/store"], short, high=0, critical=5, cost=[9 + on for *_, on in states])
+
+    def advance(self, state):
+        time, stock, on = state
+        return (time + 1) % 6, 0 if time == 5 else min(3, stock + on * (time < 3)), on
+"""
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("store")).joinpath("store.py").write_text(STORE)
+    suite = write_lines(
+        folder / "store.jsonl", [{"id": "a", "domain": "store.py:Store", "time": 0, "stock": 0, "on": 0}]
+    )
+    return {"task": "operation", "suite": str(suite)}
+
+
+def numeric(settings, **changes):
+    own = {"policy": "numeric", "numeric.hidden": [32], "grpo.learning_rate": 0.01, "grpo.max_steps": 120}
+    return load_config(overrides=settings | own | changes)
+
+
+@pytest.mark.parametrize(("discount", "violation_ticks"), [(0.9, 0), (0, 16)])
+def test_only_credit_across_ticks_fills_the_store_in_time(discount, violation_ticks, settings, tmp_path):
+    summary = run_training(numeric(settings, discount=discount), tmp_path)
+    assert summary["ungated"]["hold"]["violation_ticks"] == 16
+    assert summary["ungated"]["trained"]["violation_ticks"] == violation_ticks
+    assert operate(tmp_path, settings["suite"]).summary["cost"] == summary["ungated"]["trained"]["cost"]
+
+
+def test_a_resumed_run_has_its_critic_back(settings, tmp_path):
+    run_training(numeric(settings, **{"grpo.max_steps": 8, "grpo.save_steps": 4}), whole := tmp_path / "whole")
+    shutil.copytree(
+        whole,
+        cut := tmp_path / "cut",
+        ignore=shutil.ignore_patterns("checkpoint-8", "adapter", "summary.json", "traces"),
+    )
+    run_training(out=cut, resume=True)
+    for name in ("adapter/adapter_model.safetensors", "checkpoint-8/critic.safetensors"):
+        torch.testing.assert_close(load_file(cut / name), load_file(whole / name), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "own", [{"prompt": "readings", "constrained": True}, {"reward": "geometric", "calls_per_tick": 2}]
+)
+def test_a_language_model_trains_on_a_timeline(own, settings, quick, tmp_path):
+    short = {"grpo.max_steps": 2, "warm_start.steps": 1, "eval.limit": 1, "grpo.max_completion_length": 6}
+    summary = run_training(load_config(overrides=quick | settings | short | own), tmp_path)
+    assert summary["ungated"]["trained"]["ticks"] == 96
+    assert operate(tmp_path / "adapter", settings["suite"], ticks=1).summary["calls_per_tick"] == own.get(
+        "calls_per_tick", 1
+    )
+    assert "Days without a violation" in write_report(tmp_path).read_text()
+
+
+def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run, settings):
+    asked = {tick["calls"][0]["completion"] != "hold()" for tick in operate(finished_run, ticks=1).traces()}
+    assert asked == {operate("hold", ticks=1, foresight=True).summary["violation_ticks"] == 1}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"credit": "value"}, "with `task: recovery` it is step"),
+        ({"foresight": True}, "foresight has no effect"),
+        ({"task": "operation", "credit": "episode"}, "it is value"),
+        ({"task": "operation", "stall_guard": False}, "stall_guard has no effect"),
+        ({"task": "operation", "discount": 1}, "must be below 1"),
+    ],
+)
+def test_a_key_of_the_other_task_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        load_config(overrides=given)

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from silr_rl import InputError, operate, write_report
+from tests.networks import sun, with_series
+from tests.support import read_lines, write_lines
+
+TANK = """
+from silr_rl import Call, Domain, measure
+
+class Tank(Domain):
+    '''Each tick adds 3 to the level, less what the pump takes, at a price of 1 for each. It overflows above 10.'''
+
+    instructions = "Keep the level down."
+    tools = [{"name": "pump", "description": "", "parameters": {"properties": {"rate": {"type": "integer", "minimum": 0, "maximum": 5}}, "required": ["rate"]}}]
+    load = staticmethod(lambda fields: (fields["level"], fields.get("rate", 0)))
+    dump = staticmethod(lambda state: {"level": state[0], "rate": state[1]})
+    apply = staticmethod(lambda state, call: (state[0], call.arguments["rate"]))
+    calls = staticmethod(lambda state: {"pump": [Call("pump", {"rate": rate}) for rate in range(6)]})
+    hold = staticmethod(lambda state: Call("pump", {"rate": state[1]}))
+
+    def read(self, states):
+        return measure(["level/tank"], [level - rate for level, rate in states], high=10, critical=5, cost=[rate for _, rate in states])
+
+    def advance(self, state):
+        return max(0, state[0] + 3 - state[1]), state[1]
+"""
+
+
+@pytest.fixture(scope="module")
+def tank(tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("tank")).joinpath("tank.py").write_text(TANK)
+    return write_lines(folder / "tank.jsonl", [{"id": "half", "domain": "tank.py:Tank", "level": 5}])
+
+
+def figures(operation, *keys):
+    return tuple(operation.summary[key] for key in keys)
+
+
+def test_a_users_domain_gains_time_with_one_method(tank):
+    # The level reaches 8, 11, 14 and 17. With foresight a tick is judged before it moves: at 5, 8, 11 and 14.
+    assert figures(operate("hold", tank, ticks=4), "ticks", "violation_ticks", "cost", "foresight") == (4, 3, 0, False)
+    assert figures(operate("hold", tank, ticks=4, foresight=True), "violation_ticks", "foresight") == (2, True)
+    once = operate(lambda seen: "pump(3)" if seen.fields["tick"] == 0 else "hold()", tank, ticks=4)
+    assert figures(once, "violation_ticks", "cost") == (0, 12)
+
+
+def test_a_refused_call_is_not_applied_and_the_fallback_acts(tank):
+    options = {"ticks": 12, "foresight": True, "gate": "structured"}
+    shielded = operate(lambda _: "pump(0)", tank, fallback=lambda seen: "hold()" if seen.step else "pump(5)", **options)
+    ticks = list(shielded.traces())
+    assert [tick["cost"] for tick in ticks[:5]] == [0, 0, 5, 0, 5]  # at the levels 5, 8, 11, 9 and 12
+    assert [tick["intervention"] for tick in ticks[:5]] == [False, False, True, False, True]
+    assert shielded.summary["violation_ticks"] == 0
+    assert all(call["applied"] == (call["verdict"] != "FAIL") for tick in ticks for call in tick["calls"])
+    assert shielded.summary["refused_calls"] > 0
+    assert operate("hold", tank, **options).summary["fallback"] == "planner"
+
+
+@settings(max_examples=15)
+@given(st.text() | st.sampled_from(["hold(1)", "wind(1e999)", "battery(-50,-50)", '{"name": "hold"}']))
+def test_whatever_a_policy_writes_gets_a_verdict(tank, text):
+    [tick] = operate(lambda _: text, tank, ticks=1).traces()
+    assert [call["verdict"] for call in tick["calls"]] == ["ERROR"] * 3
+
+
+def test_without_foresight_the_policy_sees_the_last_tick_only(tmp_path):
+    def seen_at_each_tick(**options):
+        seen = []
+        operate(lambda own: seen.append(own.fields["available_mw"]["Roof 17"]) or "hold()", grid, ticks=12, **options)
+        return seen
+
+    grid, truth = with_series(tmp_path), [3 * sun(hour) for hour in range(13)]
+    assert seen_at_each_tick() == pytest.approx(truth[:12], abs=0.002)
+    assert seen_at_each_tick(foresight=True) == pytest.approx(truth[1:], abs=0.002)
+
+
+def test_on_a_network_batteries_charge_and_a_cap_curtails(tmp_path):
+    operation = operate(lambda _: "store(-0.5); roof_17(1)", f"{with_series(tmp_path)}:test", joint=True, calls=1)
+    assert [*operation.summary["episodes"]] == ["day-1", "day-6"]
+    assert [tick["charge"]["store"] for tick in operation.traces()][:5] == pytest.approx([0.5, 0.725, 0.95, 1, 1])
+    assert operation.summary["curtailed_mwh"] == pytest.approx(
+        2 * sum(max(0, 3 * sun(hour) - 1) for hour in range(24)), abs=0.02
+    )
+
+
+@pytest.mark.parametrize("policy", ["rule", "opf", "planner"])
+def test_the_baselines_beat_doing_nothing_on_a_network(policy, tmp_path):
+    day = write_lines(tmp_path / "day.jsonl", [{"id": "noon", "domain": with_series(tmp_path), "time_step": 35}])
+    idle, active = (operate(name, day, ticks=3, foresight=True).summary["violation_ticks"] for name in ("hold", policy))
+    assert (idle, active) == (3, 0)
+
+
+def test_a_collapse_ends_the_episode_as_in_gym_anm(tmp_path):
+    operation = operate(
+        lambda _: "solar(0,-30); wind(0,-50); battery(-30,-50)", joint=True, ticks=5, out=tmp_path / "out"
+    )
+    assert figures(operation, "ticks", "collapsed", "violation_ticks") == (1, 1, 1)
+    assert operation.summary["discounted_return"] == pytest.approx(-100 / (1 - 0.995))
+    assert "One day" in write_report(tmp_path / "out").read_text()
+
+
+def test_an_interrupted_operation_resumes_to_the_same_ticks(silr, tmp_path, monkeypatch):
+    from silr_rl.operation import ticks
+
+    command, rounds, take_turns = (
+        ("operate", "--policy", "random", "--gate", "structured", "--ticks", 12, "--episodes", 2),
+        [],
+        ticks.take_turns,
+    )
+
+    def interrupted(*arguments):
+        rounds.append(1)
+        if len(rounds) == 8:
+            raise KeyboardInterrupt
+        return take_turns(*arguments)
+
+    monkeypatch.setattr(ticks, "take_turns", interrupted)
+    assert silr(*command, "--out", tmp_path / "cut").code
+    with (tmp_path / "cut/answers/ticks.jsonl").open("a") as file:
+        file.write('{"format": 1, "epi')
+    assert "add --resume" in silr(*command, "--out", tmp_path / "cut").err
+    assert "foresight was False" in silr(*command, "--out", tmp_path / "cut", "--resume", "--foresight").err
+    assert json.loads(silr(*command, "--out", tmp_path / "cut", "--resume", "--json").out)["ticks"] == 24
+    assert len(rounds) == 13
+    assert "gym-anm's discounted return" in silr(*command, "--traces", tmp_path / "whole.jsonl").out
+    cut, whole = (
+        [tick | {"seconds": 0} for tick in read_lines(tmp_path / name)] for name in ("cut/traces.jsonl", "whole.jsonl")
+    )
+    assert cut == whole
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"timeline": "anm6"}, "did you mean 'anm6easy'"),
+        ({"timeline": "anm"}, "no `advance` method"),
+        ({"timeline": "grid:case33bw"}, "no time series"),
+        ({"fallback": "rule"}, "no effect without a gate"),
+        ({"policy": "rbc"}, "CityLearn's timelines only"),
+        ({"ticks": 0}, "at least 1"),
+        ({"temperature": 1}, "no effect on hold"),
+    ],
+)
+def test_bad_input_names_the_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        operate(**{"policy": "hold", **options})
