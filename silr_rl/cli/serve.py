@@ -20,6 +20,8 @@ def command(
     stall_guard: StallGuard = False,
     step_cost: Annotated[float, typer.Option(help="Taken off the reward of every proposal.")] = 0.0,
     recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 0.0,
+    refusal_slope: Annotated[float, typer.Option(help="Charge a refused call by how far it is from recovery.")] = 0.0,
+    rank_by_cost: Annotated[bool, typer.Option("--rank-by-cost", help="Pay a PASS for a low cost.")] = False,
     prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
@@ -40,6 +42,8 @@ def command(
             stall_guard=stall_guard,
             step_cost=step_cost,
             recovery_bonus=recovery_bonus,
+            refusal_slope=refusal_slope,
+            rank_by_cost=rank_by_cost,
         )
         from silr_rl.adapters.openenv import serve
     with _listen(host, port) as listener:

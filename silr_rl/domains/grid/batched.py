@@ -54,7 +54,7 @@ class BatchedBackend:
         typical = (
             self._gather @ np.array([injector.power for injector in network.injectors], complex) + self._fixed[:, 0]
         )
-        guess = self._set_points[:, 0] * np.exp(1j * _angles(bus, branch, typical.real))
+        guess = self._set_points[:, 0] * np.exp(1j * _angles(bus, branch, typical.real - bus[:, bu.GS] / self._base))
         self._flow, self._admittance = PowerFlow(circuit, guess, typical), circuit.admittance
         # A terminal is one end of a branch. The last stands for the ends of branches that are out, and carries nothing.
         ends, rows = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T.ravel(), np.where(live, live.cumsum() - 1, -1)

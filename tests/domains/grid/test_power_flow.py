@@ -17,6 +17,7 @@ from tests.networks import BATTERY, SOLAR, describe
 
 NETWORKS = {
     **{name: getattr(networks, name) for name in ("case14", "case30", "case33bw", "case118", "example_multivoltage")},
+    "case145": networks.case145,  # its shunts take much of the power
     "cigre_mv": networks.create_cigre_network_mv,
     "cigre_lv": networks.create_cigre_network_lv,
     "1-LV-rural1--0-sw": lambda: simbench.get_simbench_net("1-LV-rural1--0-sw"),
