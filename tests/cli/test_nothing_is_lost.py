@@ -13,7 +13,7 @@ def test_a_file_that_appears_while_mining_is_kept_and_so_is_the_result(silr, tmp
     out, mine = tmp_path / "suite.jsonl", mining.mine
     monkeypatch.setattr(mining, "mine", lambda *arguments: out.write_text("theirs") and mine(*arguments))
     done = silr("mine", "--train=2", "--dev=0", "--test=0", "--out", out)
-    (kept,) = set(tmp_path.iterdir()) - {out}
+    (kept,) = set(tmp_path.iterdir()) - {out, tmp_path / "suite.jsonl.partial"}
     assert (done.code, out.read_text(), len(read_lines(kept))) == (2, "theirs", 2)
     assert str(kept) in done.err
 

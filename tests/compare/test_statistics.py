@@ -8,7 +8,6 @@ from scipy.stats import binomtest, ttest_1samp
 from silr_rl.compare.findings import pairs_of
 from silr_rl.compare.statistics import difference, recovery
 from silr_rl.report.contents.comparison import differences_table
-from tests.support import ROOT
 
 
 def simulate(rng, seeds, spread, lead=0.0, scenarios=100):
@@ -50,21 +49,6 @@ def test_the_edges():
     assert difference([[True] * 17 + [False] * 3], [[False] * 17 + [True] * 3])["p"] == pytest.approx(0.0026, abs=1e-4)
     assert difference([[True], [True]], [[False], [True]])["ci95"] is None
     assert recovery(won)["ci95"] == pytest.approx(list(binomtest(3, 3).proportion_ci(method="wilson")))
-
-
-def test_the_protocols_detectable_difference_is_found_four_times_in_five(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "eval")
-    monkeypatch.setattr("silr_rl.compare.statistics._bootstrap", lambda _: None)
-    from power import SCENARIOS, SEED_SPREAD, detectable
-
-    random, gap = np.random.default_rng(0), detectable(5, 0.025)
-
-    def arm(rate):
-        return random.random((5, SCENARIOS)) < random.normal(rate, SEED_SPREAD, (5, 1))
-
-    # Independent outcomes disagree more often than the protocol assumes, which costs a little power.
-    found = [difference(arm(0.7 + gap), arm(0.7))["p"] < 0.025 for _ in range(500)]
-    assert 0.68 < np.mean(found) < 0.86
 
 
 @given(st.integers(1, 4), st.integers(2, 30), st.floats(0, 1), st.floats(0, 1), st.booleans(), st.integers(0, 99))

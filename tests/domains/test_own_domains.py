@@ -209,7 +209,7 @@ def test_an_entry_point_and_a_module_name_a_domain(tmp_path, monkeypatch):
         ({"domain": f"{EXAMPLE}:Services", "replicas": {"web": 1}}, "'replicas.api' is missing"),
         ({"domain": f"{EXAMPLE}:Services", "memory_gbs": 3}, "unknown key 'memory_gbs'; did you mean 'memory_gb'"),
         ({"domain": f"{EXAMPLE}:Services", "replicas": {**TIGHT["replicas"], "db": 1}}, "unknown key 'replicas.db'"),
-        ({"domain": "grid.yaml"}, "write anm:FILE for a grid"),
+        ({"domain": "grid.yaml"}, "anm:FILE for gym-anm"),
     ],
 )
 def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fields, message):

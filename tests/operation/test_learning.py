@@ -14,7 +14,8 @@ class Store(Domain):
     '''Every sixth tick needs a full store, which takes three ticks to fill. Filling costs, and pays nothing at once.'''
 
     instructions = "Be ready."
-    tools = [{"name": "fill", "description": "", "parameters": {"properties": {"on": {"enum": [0, 1]}}, "required": ["on"]}}]
+    tools = [{"name": "fill", "description": "",
+              "parameters": {"properties": {"on": {"enum": [0, 1]}}, "required": ["on"]}}]
     load = staticmethod(lambda fields: (fields["time"], fields["stock"], fields["on"]))
     dump = staticmethod(lambda state: dict(zip(("time", "stock", "on"), state)))
     apply = staticmethod(lambda state, call: (*state[:2], call.arguments["on"]))

@@ -15,7 +15,8 @@ class Tank(Domain):
     '''Each tick adds 3 to the level, less what the pump takes, at a price of 1 for each. It overflows above 10.'''
 
     instructions = "Keep the level down."
-    tools = [{"name": "pump", "description": "", "parameters": {"properties": {"rate": {"type": "integer", "minimum": 0, "maximum": 5}}, "required": ["rate"]}}]
+    tools = [{"name": "pump", "description": "", "parameters": {
+        "properties": {"rate": {"type": "integer", "minimum": 0, "maximum": 5}}, "required": ["rate"]}}]
     load = staticmethod(lambda fields: (fields["level"], fields.get("rate", 0)))
     dump = staticmethod(lambda state: {"level": state[0], "rate": state[1]})
     apply = staticmethod(lambda state, call: (state[0], call.arguments["rate"]))
@@ -23,7 +24,8 @@ class Tank(Domain):
     hold = staticmethod(lambda state: Call("pump", {"rate": state[1]}))
 
     def read(self, states):
-        return measure(["level/tank"], [level - rate for level, rate in states], high=10, critical=5, cost=[rate for _, rate in states])
+        return measure(["level/tank"], [level - rate for level, rate in states], high=10, critical=5,
+                       cost=[rate for _, rate in states])
 
     def advance(self, state):
         return max(0, state[0] + 3 - state[1]), state[1]
