@@ -23,6 +23,7 @@ def command(
     fallback: Annotated[
         str | None, typer.Option(help="The policy that acts when the proposals run out.", show_default="rule")
     ] = None,
+    reserve: Annotated[float, typer.Option(help="Below this share of charge, the fallback operates alone.")] = 0.0,
     foresight: Annotated[bool, typer.Option("--foresight", help="Show each tick's true loads and generation.")] = False,
     ticks: Annotated[int | None, typer.Option(help="Ticks in an episode; by default the timeline's own.")] = None,
     episodes: Annotated[int | None, typer.Option(help="By default one, or all of a split's.")] = None,

@@ -44,6 +44,7 @@ def operate(
     *,
     gate: str = "none",
     fallback: PolicySpec | None = None,
+    reserve: float = 0.0,
     foresight: bool = False,
     ticks: int | None = None,
     episodes: int | None = None,
@@ -64,6 +65,7 @@ def operate(
             with an optional `:split`.
         gate: the shield. A call that it refuses is not applied.
         fallback: the policy that acts when the proposals run out; by default `rule`, or without one `planner`.
+        reserve: while the batteries hold less than this share of their charge, the fallback operates alone.
         foresight: show the policy and the shadow each tick's true loads and generation, and not the last measured.
         ticks: in each episode; by default the timeline's own number.
         episodes: how many; by default one, or all of a split's.
@@ -85,7 +87,7 @@ def operate(
     source = load_timeline(timeline, foresight)
     stretches = _lasting(source.stretches(episodes, seed), ticks, episodes)
     guard, operator = (
-        make_guard(source.timeline, gate, fallback, seed),
+        make_guard(source.timeline, gate, fallback, seed, reserve),
         make_operator(policy, source.timeline, options, calls),
     )
     operator.policy.joint = operator.policy.joint if joint is None else joint
@@ -96,6 +98,7 @@ def operate(
         "timeline": source.name,
         "gate": guard.gate.name,
         "fallback": guard.fallback and guard.fallback.policy.name,
+        "reserve": reserve,
         "foresight": foresight or any(own.foresight for own in (operator, guard.fallback) if own),
         "calls_per_tick": operator.calls,
         "joint": operator.policy.joint,

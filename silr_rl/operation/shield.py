@@ -21,7 +21,7 @@ class Shield(gymnasium.Wrapper[Any, Any, Any, Any]):
     Args:
         env: a gym-anm environment or a `CityLearnEnv`. Wrappers that change its actions go around the shield.
         gate: an action that it refuses is not applied: the last set-points stay, and the fallback acts on them.
-        fallback: as for `operate`. It also acts on an admitted action that leaves a violation.
+        fallback, reserve: as for `operate`.
         foresight: verify on the step's true loads and generation, and not on the last measured.
         import_limit_kw, export_limit_kw: of a district's feeder; by default those of its timeline.
     """
@@ -32,6 +32,7 @@ class Shield(gymnasium.Wrapper[Any, Any, Any, Any]):
         gate: str = "structured",
         fallback: PolicySpec | None = None,
         *,
+        reserve: float = 0.0,
         foresight: bool = False,
         import_limit_kw: float | None = None,
         export_limit_kw: float | None = None,
@@ -52,7 +53,7 @@ class Shield(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise InputError("a feeder's limits have no effect on a gym-anm environment, which has its own")
         else:
             self._plant = _Grid(env.unwrapped, foresight)
-        self._guard, self._last = make_guard(self._plant.timeline, gate, fallback), None
+        self._guard, self._last = make_guard(self._plant.timeline, gate, fallback, reserve=reserve), None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._last = None
@@ -64,7 +65,8 @@ class Shield(gymnasium.Wrapper[Any, Any, Any, Any]):
             return self.env.step(action)
         [here] = situate(timeline, ["shielded"], [plant.moment(self._last)])
         [made] = Env(timeline, Rules(self._guard.gate, joint=True)).step([here], [plant.call(action)])
-        [turn] = fall_back(timeline, self._guard, [Turn([made], made.next)])
+        own = Turn([], here) if self._guard.takes_over(timeline, here) else Turn([made], made.next)
+        [turn] = fall_back(timeline, self._guard, [own])
         self._last = state = turn.end.state.state
         applied = plant.action(state, action) if turn.intervened or not made.applied else action
         *outcome, info = self.env.step(applied)

@@ -13,7 +13,7 @@ _SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "cost", "violated", "inte
 def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Any]:
     """Counts and costs are totals. The simulator's own measures are means over the episodes."""
     own = [timeline.own_measures(stretch, ticks[stretch.id]) for stretch in stretches]
-    days = by_day(timeline, ticks)
+    days = _by_day(timeline, ticks)
     shown = max(days, key=lambda name: (len(days[name]), sum(t["intervention"] + t["violated"] for t in days[name])))
     return {
         **_totals([tick for played in ticks.values() for tick in played]),
@@ -25,7 +25,7 @@ def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[s
     }
 
 
-def by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Sequence[Tick]]:
+def _by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Sequence[Tick]]:
     size = timeline.ticks_per_day
     return {
         f"{name}, day {first // size + 1}": played[first : first + size]

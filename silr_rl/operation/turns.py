@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
+from silr_rl.domains.fields import read_number
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Rules, Transition
-from silr_rl.errors import InputError, Unanswered
+from silr_rl.errors import InputError, Unanswered, located
 from silr_rl.operation.operators import Operator, make_operator
 from silr_rl.policies.loading import PolicySpec
 from silr_rl.policies.options import PolicyOptions
@@ -30,31 +32,43 @@ class Turn:
     @property
     def intervened(self) -> bool:
         """Whether the plant gets other set-points than the operator alone would have given it."""
+        if self.fallback and not self.proposals:
+            return True
         return bool(self.refused) or any(made.applied and not holds(made) for made in self.fallback or ())
 
 
 @dataclass(frozen=True)
 class Guard:
-    """Without a fallback there is no gate either."""
+    """Without a fallback there is no gate either. Below the `reserve` of charge, the fallback alone operates."""
 
     gate: Gate
     fallback: Operator | None
-    max_proposals: int = MAX_PROPOSALS
+    reserve: float = 0.0
+
+    def takes_over(self, timeline: Timeline, here: Situation) -> bool:
+        return bool(self.reserve) and fmean(timeline.charge(here.state.state).values()) < self.reserve
 
     def env(self, timeline: Timeline, operator: Operator) -> Env:
-        return Env(timeline, Rules(self.gate, operator.calls, self.max_proposals, operator.policy.joint))
+        return Env(timeline, Rules(self.gate, operator.calls, MAX_PROPOSALS, operator.policy.joint))
 
 
-def make_guard(timeline: Timeline, gate: str, fallback: PolicySpec | None, seed: int = 0) -> Guard:
+def make_guard(
+    timeline: Timeline, gate: str, fallback: PolicySpec | None, seed: int = 0, reserve: float = 0.0
+) -> Guard:
+    with located("reserve, a share of full charge"):
+        reserve = read_number(reserve, 0, 1)
+    if reserve and not timeline.has_batteries:
+        raise InputError("a reserve has no effect on a timeline without batteries")
     if (chosen := get_gate(gate)).kind == "none":
-        if fallback is not None:
-            raise InputError("a fallback has no effect without a gate; add --gate structured")
+        if fallback is not None or reserve:
+            raise InputError(f"a {'reserve' if reserve else 'fallback'} has no effect without a gate; add --gate structured")
         return Guard(chosen, None)
     default = "planner" if type(timeline).rule is Timeline.rule else "rule"
     operator = make_operator(fallback or default, timeline, PolicyOptions(seed=seed))
     return Guard(
         chosen,
         operator if operator.policy.trained_as.get("task") == "operation" else replace(operator, calls=MAX_STEPS),
+        reserve,
     )
 
 
@@ -64,16 +78,18 @@ def situate(timeline: Timeline, names: Sequence[str], moments: Sequence[Moment])
 
 
 def take_turns(timeline: Timeline, operator: Operator, guard: Guard, situations: Sequence[Situation]) -> list[Turn]:
-    return fall_back(timeline, guard, _propose(guard.env(timeline, operator), operator, situations))
+    free = [n for n, here in enumerate(situations) if not guard.takes_over(timeline, here)]
+    turns = dict(zip(free, _propose(guard.env(timeline, operator), operator, [situations[n] for n in free]), strict=True))
+    return fall_back(timeline, guard, [turns.get(n, Turn([], here)) for n, here in enumerate(situations)])
 
 
 def fall_back(timeline: Timeline, guard: Guard, turns: Sequence[Turn]) -> list[Turn]:
-    """The fallback acts where the last proposal was refused, or a violation is left. Its calls face the same gate."""
+    """The fallback acts unless a last proposal was applied and left no violation. Its calls face the same gate."""
     done = list(turns)
     due = [
         n
         for n, turn in enumerate(turns)
-        if turn.end.violations.severity or (turn.proposals and not turn.proposals[-1].applied)
+        if turn.end.violations.severity or not (turn.proposals and turn.proposals[-1].applied)
     ]
     if guard.fallback and due:
         ends = [turns[n].end for n in due]

@@ -73,7 +73,7 @@ class RunFolder:
 
 
 def successes(results: Mapping[str, Any]) -> dict[str, bool]:
-    """From one policy's results in a summary, whether it won each scenario, question or day."""
+    """From one policy's results in a summary, whether it won each scenario, question or tick."""
     return {name: outcome in ("recovered", "correct", "clean") for name, outcome in results["outcomes"].items()}
 
 

@@ -51,6 +51,7 @@ class AnmTimeline(Profiled):
         own_grid = None if isinstance(environment, ANM6Easy) else read_grid(environment.simulator)
         super().__init__(CappedDomain(grid=own_grid), foresight)
         self.environment, self.grid = environment, self.inner.grid
+        self.has_batteries = bool(self.grid.batteries)
         self.known_names = [f"aux{n}" for n in range(environment.K)]
         self.ticks_per_day = max(1, round(24 / self.grid.step_hours))
         self._power_ranges = _edges([own.p_range for own in self.grid.loads + self.grid.generators])

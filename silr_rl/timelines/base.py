@@ -60,6 +60,7 @@ class Timeline(Domain[Moment]):
     known_names: Sequence[str] = ()
     ticks_per_day: int
     held_out = True
+    has_batteries = False
 
     def __init__(self, inner: Domain[Any], foresight: bool) -> None:
         self.inner, self.foresight = inner, foresight
@@ -85,6 +86,10 @@ class Timeline(Domain[Moment]):
 
     def record(self, happened: Moment) -> dict[str, Any]:
         """For a tick's trace: elements' `levels`, with limits at ±1, batteries' `charge`, and the `action`."""
+        return {}
+
+    def charge(self, state: Any) -> dict[str, float]:
+        """Each battery's share of its full charge, in a state of the inner domain."""
         return {}
 
     def own_measures(self, stretch: Stretch, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -151,10 +156,6 @@ class Profiled(Timeline):
     @abstractmethod
     def with_charge(self, state: Any, rng: random.Random) -> Any:
         """With the batteries at any charge."""
-
-    @abstractmethod
-    def charge(self, state: Any) -> dict[str, float]:
-        """Each battery's share of its full charge."""
 
     def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         rows = zip(super().features(states, readings), states, strict=True)

@@ -30,6 +30,7 @@ class CityTimeline(Profiled):
     """A tick is the dataset's time step. `known` has its hour and tariff, and each building's load less its battery."""
 
     inner: CityDomain
+    has_batteries = True
 
     def __init__(self, inner: CityDomain, foresight: bool) -> None:
         super().__init__(inner, foresight)

@@ -26,7 +26,7 @@ class GridTimeline(Profiled):
         if inner.network.series is None:
             raise InputError("this network has no time series; name one under `series`, as docs/grids.md shows")
         self._series, self._states = inner.network.series, inner.states
-        self.ticks_per_day = self._series.steps_per_day
+        self.ticks_per_day, self.has_batteries = self._series.steps_per_day, bool(inner.states.batteries)
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
         days = periods(range(1, len(self._series.values)), self.ticks_per_day, split, "day", self._series.offset + 1)

@@ -76,7 +76,7 @@ def test_a_language_model_trains_on_a_timeline(own, settings, quick, tmp_path):
     assert operate(tmp_path / "adapter", settings["suite"], ticks=1).summary["calls_per_tick"] == own.get(
         "calls_per_tick", 1
     )
-    assert "Days without a violation" in write_report(tmp_path).read_text()
+    assert "Ticks without a violation" in write_report(tmp_path).read_text()
 
 
 def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run, settings):

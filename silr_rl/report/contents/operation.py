@@ -33,6 +33,7 @@ def title(result: Record) -> str:
 def blocks(result: Record) -> Iterator[Block]:
     shield = (
         f"Shielded by the gate {result['gate']}, with the fallback {result['fallback']}"
+        + f" and a reserve of {result['reserve']:.0%}" * bool(result["reserve"])
         if result["fallback"]
         else "No shield"
     )

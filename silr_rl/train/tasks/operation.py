@@ -17,7 +17,7 @@ from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import ModelSource
 from silr_rl.operation.operating import play_all
 from silr_rl.operation.operators import make_operator
-from silr_rl.operation.summary import by_day, summarize
+from silr_rl.operation.summary import summarize
 from silr_rl.operation.turns import make_guard
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.options import PolicyOptions
@@ -60,16 +60,13 @@ class OperationTask(RecoveryTask):
     logs = ()
     episodic = False
     measures = Measures(
-        *(
-            "clean_share",
-            "clean_days",
-            "days_played",
-            "day",
-            "Days without a violation",
-            "share of days without a violation",
-        ),
+        rate="clean_share",
+        won="clean",
+        total="ticks_due",
+        unit="tick",
+        heading="Ticks without a violation",
+        axis="share of ticks without a violation",
         columns={
-            "violation_ticks": ("violation ticks", ".0f"),
             "cost": ("cost", ".1f"),
             "curtailed_mwh": ("MWh curtailed", ".1f"),
         },
@@ -169,11 +166,13 @@ class OperationTask(RecoveryTask):
         timeline = self._held.timeline
         operator = make_operator(policy, timeline, PolicyOptions(seed=self.config.seed))
         ticks = play_all(timeline, operator, make_guard(timeline, "none", None), self._stretches, store)
-        clean = {name: not any(tick["violated"] for tick in day) for name, day in by_day(timeline, ticks).items()}
-        for stretch in self._stretches:  # the days after a collapse
-            clean = {
-                f"{stretch.id}, day {n + 1}": False for n in range(-(-stretch.ticks // timeline.ticks_per_day))
-            } | clean
+        # Ticks after a collapse count as violated. Those of one day are alike, which the intervals allow for.
+        due = {f"{own.id} {n:07}": (own.id, n) for own in self._stretches for n in range(own.ticks)}
+        clean = {name: n < len(ticks[own]) and not ticks[own][n]["violated"] for name, (own, n) in due.items()}
+        numbers: dict[tuple[str, int], int] = {}
+        days = {
+            name: numbers.setdefault((own, n // timeline.ticks_per_day), len(numbers)) for name, (own, n) in due.items()
+        }
         summary = summarize(timeline, self._stretches, ticks)
         results = {
             **summary,
@@ -181,9 +180,10 @@ class OperationTask(RecoveryTask):
             "timeline": self._held.name,
             "foresight": timeline.foresight,
             "clean_share": sum(clean.values()) / len(clean),
-            "clean_days": sum(clean.values()),
-            "days_played": len(clean),
-            "ci95": list(rate_interval(clean, None)),
+            "clean": sum(clean.values()),
+            "ticks_due": len(clean),
+            "ci95": list(rate_interval(clean, days)),
+            "days": days,
             "outcomes": {name: "clean" if clean[name] else "violated" for name in sorted(clean)},
         }
         return results, (tick for played in ticks.values() for tick in played)
