@@ -20,10 +20,11 @@ warm_start:
   calls_per_state: 8
 
 grpo:
-  max_steps: 1000
+  max_steps: 2400
   per_device_train_batch_size: 512
-  learning_rate: 1.0e-3
+  learning_rate: 6.0e-4
   adam_beta2: 0.99
   warmup_steps: 20
+  entropy_coef: 0.6 # with less, it settles on one device before it has learned the battery
   logging_steps: 50
-  save_steps: 250
+  save_steps: 600
