@@ -7,7 +7,6 @@ readings:
   layers: 2
   skip: [severity.*, violated.*, flow.*]
 constrained: true
-refusal_slope: 1
 horizon: 8
 
 lora:

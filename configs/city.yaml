@@ -7,7 +7,6 @@ readings:
   layers: 3
   skip: []
 constrained: true
-refusal_slope: 1
 horizon: 8
 
 lora:

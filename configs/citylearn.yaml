@@ -1,6 +1,8 @@
 # Two layers of a pretrained model learn to operate a district. For a dataset, add --set suite=citylearn:FOLDER.
 task: operation
 suite: citylearn
+cost_weight: 4
+horizon: 48
 model: EleutherAI/pythia-14m
 dtype: float32
 prompt: readings
@@ -20,10 +22,11 @@ warm_start:
   calls_per_state: 8
 
 grpo:
-  max_steps: 1000
+  max_steps: 2400
   per_device_train_batch_size: 512
-  learning_rate: 1.0e-3
+  learning_rate: 6.0e-4
   adam_beta2: 0.99
   warmup_steps: 20
+  entropy_coef: 0.6
   logging_steps: 50
-  save_steps: 250
+  save_steps: 600

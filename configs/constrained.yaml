@@ -1,6 +1,5 @@
 # The default model, sampling among the listed calls. docs/results.md has what it reaches.
 constrained: true
-refusal_slope: 1
 horizon: 8
 
 dev:

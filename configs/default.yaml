@@ -9,6 +9,7 @@ advantage: reward
 stall_guard: true
 step_cost: 0.05
 recovery_bonus: 1.0
+refusal_slope: 1.0
 
 gate: structured
 horizon: 4

@@ -6,7 +6,6 @@ prompt: readings
 readings:
   layers: 2
   skip: [severity.*, violated.*, flow.*]
-refusal_slope: 1
 horizon: 8
 
 lora:

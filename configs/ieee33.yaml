@@ -8,7 +8,6 @@ readings:
   # Of the 69 meters it reads the extremes, the feeder's head, and the ends of its laterals.
   skip: ["voltage.[0-9]", "voltage.1[0-689]", "voltage.2[0-35-9]", "voltage.3[01]", "loading.line_[2-9]", "loading.line_1[0-57-9]", "loading.line_2[0-24-9]", "loading.line_3[02-9]"]
 constrained: true
-refusal_slope: 1
 horizon: 8
 
 lora:

@@ -11,6 +11,7 @@ suite: paper24
 prompt: tools
 thinking: false
 stall_guard: false
+refusal_slope: 0
 credit: episode
 horizon: 8
 adapted_layers: 1

@@ -1,6 +1,7 @@
 """A benchmark's table:  python eval/operation.py FOLDER TIMELINE ROW... > eval/results/NAME.json
 
-A row is a policy, NAME=POLICY, or `ppo`. Each plays the test split with and without the shield. FOLDER keeps what is
+A row is a policy, NAME=POLICY, or `ppo`. Each plays the test split with and without the shield, and `random`
+also with a reserve. FOLDER keeps what is
 finished, so the command goes on where it stopped.
 """
 
@@ -14,16 +15,16 @@ from analyses import publish
 
 from silr_rl import operate
 
-LEFT_OUT = ("policy", "timeline", "episodes", "day")
+RESERVE = 0.7  # the best of 0.3, 0.5 and 0.7 on anm6easy:dev
+LEFT_OUT = ("policy", "fallback", "timeline", "episodes", "day")
 
 
-def measure(folder: Path, timeline: str, policy: Any, gate: str) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def measure(folder: Path, timeline: str, policy: Any, **options: Any) -> dict[str, Any]:
     if policy == "ppo":
         from ppo import trained_ppo
 
-        policy, options = trained_ppo(timeline, folder / "ppo.safetensors"), {"joint": True, "calls": 1}
-    summary = operate(policy, f"{timeline}:test", gate=gate, **options).summary
+        policy, options = trained_ppo(timeline, folder / "ppo.safetensors"), options | {"joint": True, "calls": 1}
+    summary = operate(policy, f"{timeline}:test", **options).summary
     returns = [own["discounted_return"] for own in summary["episodes"].values() if "discounted_return" in own]
     return {key: value for key, value in summary.items() if key not in LEFT_OUT} | {"returns": returns}
 
@@ -34,8 +35,12 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     folder, timeline, *rows = sys.argv[1:]
     measures = {
-        row.partition("=")[0] + suffix: partial(measure, Path(folder), timeline, row.rpartition("=")[2], gate)
+        row.partition("=")[0] + suffix: partial(measure, Path(folder), timeline, row.rpartition("=")[2], gate=gate)
         for row in rows
         for suffix, gate in (("", "none"), (", shielded", "structured"))
     }
+    fallbacks = dict(row.split("=", 1) for row in ("rule=rule", *rows) if row.startswith(("rule=", "numeric=")))
+    for name, fallback in fallbacks.items():
+        shield = {"gate": "structured", "fallback": fallback, "reserve": RESERVE}
+        measures[f"random, reserve kept by {name}"] = partial(measure, Path(folder), timeline, "random", **shield)
     publish(measures, Path(folder))

@@ -1,5 +1,6 @@
 """The study's three plots, from its report."""
 
+import math
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -37,7 +38,7 @@ def units(found: dict[str, Any], canvas: Canvas) -> None:
     canvas.set_size_inches(WIDTH, 2.9)
     for axes, cell in zip(canvas.subplots(1, len(SWEPT), sharey=True), SWEPT, strict=True):
         swept, arms = found[f"units: {cell.name}"], found[f"cell: {cell.name}"]
-        ratios = [*map(float, swept)]
+        ratios = [math.log10(float(ratio)) for ratio in swept]
         for name, gaps in (("scalar", swept.values()), ("count", [arms["count"]] * len(ratios))):
             colour, gaps = COLOURS[ARMS.index(name)], [own["less_geometric"] for own in gaps]
             style = {"marker": "o", "markersize": 3} if name == "scalar" else {"linestyle": "dashed"}
@@ -45,7 +46,12 @@ def units(found: dict[str, Any], canvas: Canvas) -> None:
             low, high = zip(*(gap["ci95"] for gap in gaps), strict=True)
             axes.fill_between(ratios, low, high, color=colour, alpha=0.18, linewidth=0)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set(title=f"{cell.suite}, {cell.scaffold}", xscale="log")
+        axes.set(
+            title=f"{cell.suite}, {cell.scaffold}",
+            xticks=ratios,
+            xticklabels=[f"1e{power:.0f}" if power else "1" for power in ratios],
+        )
+        axes.tick_params("x", labelrotation=90)
     canvas.supxlabel("factor on the second family's severities", fontsize=9)
     canvas.supylabel("recovery less geometric's", fontsize=9)
     canvas.legend(*axes.get_legend_handles_labels(), loc="outside right upper")

@@ -105,6 +105,7 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.getLogger("fontTools").setLevel(logging.WARNING)
     found = report(Path(sys.argv[1]))
     plots.save(found, Path(sys.argv[2]))
     print("{\n" + ",\n".join(f'"{key}": {json.dumps(headlines(own))}' for key, own in found.items()) + "\n}")

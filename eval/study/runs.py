@@ -1,4 +1,4 @@
-"""Trains the study's runs:  python -m eval.study.runs FOLDER [MOST_SEEDS]
+"""Trains the study's runs:  python -m eval.study.runs FOLDER
 
 FOLDER holds the mined scenarios and gains a file for each block of runs, so the command goes on where it stopped.
 """
@@ -102,18 +102,19 @@ def contrast(folder: Path, pairs: Sequence[tuple[str, list[Run], list[Run]]]) ->
     return {"seeds": seeds, **{key: found[key] for key in ("difference", "ci95", "p")}}
 
 
-def complete(folder: Path, most_seeds: int, cells: Sequence[Cell] = CELLS) -> None:
-    for cell, arm in product(cells, ARMS):
+def complete(folder: Path) -> None:
+    for cell, arm in product(CELLS, ARMS):
         block(folder, cell, arm, 0)
-    for cell in (cell for cell in cells if cell in design.SWEPT):
+    for cell in design.SWEPT:
         for ratio in design.RATIOS[cell.suite]:
             block(folder, cell, "scalar", 0, ratio)
-    for number, cell, arm in product(range(1, most_seeds // BLOCK), cells, ARMS[1:]):
-        so_far = [finished(folder, cell, name)[: number * BLOCK] for name in (ARMS[0], arm)]
-        low, high = contrast(folder, [(cell.suite, so_far[0], so_far[1])])["ci95"]
-        if high - low > 2 * MARGIN:
-            block(folder, cell, ARMS[0], number)
-            block(folder, cell, arm, number)
+    for cell in CELLS:
+        for number, arm in product(range(1, design.MOST_SEEDS[cell.credit, cell.scaffold] // BLOCK), ARMS[1:]):
+            so_far = [finished(folder, cell, name)[: number * BLOCK] for name in (ARMS[0], arm)]
+            low, high = contrast(folder, [(cell.suite, so_far[0], so_far[1])])["ci95"]
+            if high - low > 2 * MARGIN:
+                block(folder, cell, ARMS[0], number)
+                block(folder, cell, arm, number)
 
 
 @cache
@@ -127,8 +128,8 @@ def _path(folder: Path, cell: Cell, arm: str, number: int, ratio: float) -> Path
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     torch.set_flush_denormal(True)
-    complete(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else BLOCK)
+    complete(Path(sys.argv[1]))

@@ -33,6 +33,8 @@ def command(
     with guard or nullcontext():
         overrides = parse_assignments(assignments or [])
         given = read_config(config, overrides, begun=begun) if config or assignments else None
+        if begun and out and given:
+            given = given.as_begun(RunFolder(out).read_config())
         if dry and out:
             check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
         with results_only():

@@ -61,6 +61,8 @@ def compare_rewards(
     if launched().count > 1:
         raise InputError("compare runs in one process; launch each run with accelerate, then compare their folders")
     config = config if isinstance(config, TrainConfig) else read_config(config, {}, begun=is_comparison(out))
+    if out and (stored := Path(out).expanduser() / COMPARISON_PLAN).is_file():
+        config = config.as_begun(read_record(stored, dict))
     sweep = {key.strip().lower(): values for key, values in (vary or {}).items()}
     if rewards is None:
         rewards = [config.reward] if sweep else task_of(dict(config)).default_rewards

@@ -12,7 +12,7 @@ from silr_rl.errors import InputError, located, one_of
 from silr_rl.timelines.base import Moment
 from silr_rl.verifier import Call
 
-# The steps that it plans ahead, and the share of each rating that it uses. Tuned on dev.
+# The steps that it plans ahead, and the share of each rating that it uses.
 MPC = {"mpc": (16, 0.94), "mpc-perfect": (32, 0.94)}
 RBC = {"battery": "BasicBatteryRBC", "basic": "BasicRBC", "optimized": "OptimizedRBC"}
 

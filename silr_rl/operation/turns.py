@@ -61,7 +61,9 @@ def make_guard(
         raise InputError("a reserve has no effect on a timeline without batteries")
     if (chosen := get_gate(gate)).kind == "none":
         if fallback is not None or reserve:
-            raise InputError(f"a {'reserve' if reserve else 'fallback'} has no effect without a gate; add --gate structured")
+            raise InputError(
+                f"a {'reserve' if reserve else 'fallback'} has no effect without a gate; add --gate structured"
+            )
         return Guard(chosen, None)
     default = "planner" if type(timeline).rule is Timeline.rule else "rule"
     operator = make_operator(fallback or default, timeline, PolicyOptions(seed=seed))
@@ -79,7 +81,9 @@ def situate(timeline: Timeline, names: Sequence[str], moments: Sequence[Moment])
 
 def take_turns(timeline: Timeline, operator: Operator, guard: Guard, situations: Sequence[Situation]) -> list[Turn]:
     free = [n for n, here in enumerate(situations) if not guard.takes_over(timeline, here)]
-    turns = dict(zip(free, _propose(guard.env(timeline, operator), operator, [situations[n] for n in free]), strict=True))
+    turns = dict(
+        zip(free, _propose(guard.env(timeline, operator), operator, [situations[n] for n in free]), strict=True)
+    )
     return fall_back(timeline, guard, [turns.get(n, Turn([], here)) for n, here in enumerate(situations)])
 
 

@@ -26,8 +26,9 @@ class Upkeep:
         return -spent - after.penalty / (after.penalty + self.usual_penalty) - 1e-9 if after.severity else 1 - spent
 
 
-def upkeep_for(seen: Sequence[ViolationState]) -> Upkeep:
+def upkeep_for(seen: Sequence[ViolationState], cost_weight: float = 1.0) -> Upkeep:
     """Scaled to a sample of a timeline's states. Linear in cost, since ticks add up."""
     costs = [0.0, *(state.cost or 0.0 for state in seen)]
     penalties = [state.penalty for state in seen if state.penalty and state.severity]
-    return Upkeep(1.5 * min(costs), 1.5 * max(costs) or 1.0, median(penalties or [1.0]))
+    reach = 1.5 / cost_weight
+    return Upkeep(reach * min(costs), reach * max(costs) or 1.0, median(penalties or [1.0]))

@@ -146,6 +146,7 @@ class TrainConfig(_Section):
     step_weight: float = Field(default=1.0, ge=0)
     max_proposals: int = Field(default=3, ge=1)
     calls_per_tick: int = Field(default=1, ge=1, le=100, exclude_if=lambda calls: calls == 1)
+    cost_weight: float = Field(default=1.0, gt=0, le=1e6, exclude_if=lambda weight: weight == 1)
     foresight: bool = Field(default=False, exclude_if=lambda chosen: not chosen)
     joint: bool = False
     prompt: Style = "compact"
@@ -219,6 +220,16 @@ class TrainConfig(_Section):
         defaults = {key: field.default for key, field in type(self).model_fields.items()} | {"lora": LORA_DEFAULTS}
         return {key: value for key, value in self if value != defaults[key]}
 
+    def as_begun(self, stored: Mapping[str, Any]) -> Self:
+        """Work that was stored without a refusal slope goes on without the one that is now the default."""
+        task = task_of(dict(self))
+        if "refusal_slope" in stored or not task.uses_language_model:
+            return self
+        if self.refusal_slope != task.defaults.get("refusal_slope"):
+            return self
+        log.info("Keeping the stored refusal_slope of 0")
+        return self.model_copy(update={"refusal_slope": 0.0})
+
     def record(self) -> dict[str, Any]:
         """The configuration as JSON, which `load_config` reads back."""
         reward = self.reward
@@ -226,6 +237,7 @@ class TrainConfig(_Section):
             reward = f"{reward.__module__}:{get_reward(reward).name}"
         # A comparison's default folder is named after this record, so a later key stays out unless it is set.
         left_out = {"reward", "numeric", *(LATER_DEFAULTS.keys() - self.changed().keys())}
+        left_out -= task_of(dict(self)).defaults.keys()
         if not task_of(dict(self)).uses_language_model:
             left_out = {"reward", "answers", "prompt", "readings", "joint", "constrained", *LANGUAGE_MODEL_KEYS}
         return {"format": FORMAT, **self.model_dump(mode="json", exclude=left_out), "reward": reward}
@@ -254,6 +266,7 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
 def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun: bool) -> TrainConfig:
     """Work that has `begun`, and a run's own file, may hold keys without an effect. Those only get a warning."""
     settings: dict[str, Any] = {}
+    is_record = False
     if not isinstance(path, str | Path | None):
         raise InputError(f"expected a file's path, not {brief(path)}; pass settings as load_config(overrides=...)")
     if path is not None:
@@ -263,6 +276,7 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
             if not isinstance(document, dict | None):
                 raise InputError(f"expected lines of `key: value`, found {brief(document)}")
             _merge(settings, document or {})
+            is_record = "format" in settings
             check_format(settings.pop("format", FORMAT))
     in_file = set(settings)
     overridden: dict[str, Any] = {}
@@ -281,7 +295,7 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
         if not begun and (by_override or not stored):
             raise InputError(f"{'' if by_override else f'{path}: '}{key} has no effect {reason}")
         log.warning("%s has no effect %s", key, reason.partition(";")[0])
-    return config
+    return config.as_begun(settings) if is_record else config
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 WEIGHTS = "critic.safetensors"
-# All tuned on dev.
+# Groups that are remembered; then, for each GRPO step, updates × groups × samples of a group.
 MEMORY = 4_096
 UPDATES, BATCH, DRAWS = 8, 128, 4
 WIDTH, LEARNING_RATE = 128, 1e-3

@@ -50,7 +50,7 @@ def run_training(
             return complete_run(run, read_config(run.config, {}, begun=True), resume)
     if not isinstance(config, TrainConfig):
         config = read_config(config, {}, begun=resume and run.is_run())
-    return complete_run(run, config, resume)
+    return complete_run(run, config.as_begun(run.read_config()) if resume and run.is_run() else config, resume)
 
 
 def as_stored(run: RunFolder) -> AbstractContextManager[None]:

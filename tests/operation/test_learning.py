@@ -92,6 +92,7 @@ def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run
         ({"task": "operation", "credit": "episode"}, "it is value"),
         ({"task": "operation", "stall_guard": False}, "stall_guard has no effect"),
         ({"task": "operation", "discount": 1}, "must be below 1"),
+        ({"task": "operation", "reward": "count", "cost_weight": 2}, "cost_weight has no effect"),
     ],
 )
 def test_a_key_of_the_other_task_is_refused(given, message):

@@ -150,3 +150,17 @@ def test_an_interrupted_operation_resumes_to_the_same_ticks(silr, tmp_path, monk
 def test_bad_input_names_the_cause(options, message):
     with pytest.raises(InputError, match=message):
         operate(**{"policy": "hold", **options})
+
+
+def test_below_the_reserve_the_fallback_operates_alone():
+    options = {"ticks": 40, "seed": 0, "gate": "structured"}  # this episode starts with an empty battery
+    ticks = list(operate("hold", reserve=0.5, **options).traces())
+    low = [True] + [tick["charge"]["battery"] < 0.5 for tick in ticks[1:]]
+    assert {*low} == {True, False}
+    assert [not tick["calls"] for tick in ticks] == low
+    assert all(tick["intervention"] for tick in ticks if not tick["calls"])
+    first = low.index(False)
+    alone = operate("rule", ticks=first, calls=8, gate="structured").traces()
+    assert [tick["action"] for tick in ticks[:first]] == [tick["action"] for tick in alone]
+    with pytest.raises(InputError, match="reserve has no effect without a gate"):
+        operate("hold", reserve=0.5)

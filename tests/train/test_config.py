@@ -1,4 +1,5 @@
 import codecs
+import json
 
 import pytest
 
@@ -109,3 +110,13 @@ def test_an_error_names_the_file_only_if_it_came_from_there(tmp_path):
 
 def test_the_shipped_default_file_is_the_defaults():
     assert load_config(ROOT / "configs" / "default.yaml") == load_config()
+
+
+def test_new_runs_have_a_refusal_slope_and_stored_ones_keep_theirs(tmp_path):
+    new, stored = load_config(), tmp_path / "stored.json"
+    older = {key: value for key, value in new.record().items() if key != "refusal_slope"}
+    for record, slope in ((new.record(), 1), (load_config(overrides={"refusal_slope": 0}).record(), 0), (older, 0)):
+        stored.write_text(json.dumps(record))
+        assert load_config(stored).refusal_slope == slope
+    assert (new.refusal_slope, new.as_begun(older).refusal_slope) == (1, 0)
+    assert load_config(stored, {"refusal_slope": 1}).refusal_slope == 1

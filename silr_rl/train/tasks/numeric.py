@@ -43,7 +43,7 @@ _FIXED = {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
 
 
 class NumericTask(RecoveryTask):
-    defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 1.0, "horizon": 8}
+    defaults: ClassVar[Mapping[str, Any]] = {**RecoveryTask.defaults, "horizon": 8}
     keys: ClassVar[Sequence[str]] = (*RecoveryTask.episode_keys, "numeric")
     shown: ClassVar[Sequence[str]] = ("policy", "stall_guard", "refusal_slope", "credit", "rank_by_cost")
     uses_language_model = False

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 # With a recovery's, the policy settles before the critic has learned what a charged battery is worth.
 ENTROPY_BONUS = 0.2
-_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "foresight")
+_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "cost_weight", "foresight")
 
 
 class OperationTask(RecoveryTask):
@@ -106,7 +106,7 @@ class OperationTask(RecoveryTask):
         ]
         priced = starts[0].violations.cost is not None
         self.reward = (
-            get_reward(upkeep.upkeep_for(seen))
+            get_reward(upkeep.upkeep_for(seen, config.cost_weight))
             if config.reward == upkeep.NAME
             else get_reward(config.reward, rank_by_cost=priced)
         )
@@ -126,6 +126,8 @@ class OperationTask(RecoveryTask):
         super().check(config)
         if config.discount == 1:
             raise InputError("discount: a timeline has no end, so it must be below 1")
+        if config.cost_weight != 1 and config.reward != upkeep.NAME:
+            raise InputError("cost_weight has no effect on another reward than upkeep")
         if launched().count > 1:
             raise InputError("training on a timeline runs in one process")
 

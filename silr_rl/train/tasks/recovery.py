@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 
 class RecoveryTask(Task):
+    defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 1.0}
     episode_keys = (
         *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
         *("credit", "discount", "step_weight", "max_proposals", "rank_by_cost"),
