@@ -22,7 +22,7 @@ warm_start:
   calls_per_state: 8
 
 grpo:
-  max_steps: 2400
+  max_steps: 1800
   per_device_train_batch_size: 512
   learning_rate: 6.0e-4
   adam_beta2: 0.99

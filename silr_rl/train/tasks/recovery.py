@@ -136,7 +136,7 @@ class RecoveryTask(Task):
             "rollouts": self.make_rollouts(recorder, args, self._model.style, log_every),
             "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
-            "drafts": self._model.drafts(self.suite.start().state),
+            "drafts": self._model.drafts(self.suite.starts()[0].state),
         }
 
     def warm_start(self) -> None:
