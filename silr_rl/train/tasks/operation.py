@@ -67,6 +67,7 @@ class OperationTask(RecoveryTask):
         heading="Ticks without a violation",
         axis="share of ticks without a violation",
         columns={
+            "violation_ticks": ("violation ticks", ".0f"),
             "cost": ("cost", ".1f"),
             "curtailed_mwh": ("MWh curtailed", ".1f"),
         },
