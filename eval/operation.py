@@ -1,7 +1,7 @@
 """A benchmark's table:  python eval/operation.py FOLDER TIMELINE ROW... > eval/results/NAME.json
 
 A row is a policy, NAME=POLICY, or `ppo`. Each plays the test split with and without the shield, and `random`
-also with a reserve. FOLDER keeps what is
+also with a reserve, kept by `rule` and by each named policy. FOLDER keeps what is
 finished, so the command goes on where it stopped.
 """
 
@@ -39,7 +39,7 @@ if __name__ == "__main__":
         for row in rows
         for suffix, gate in (("", "none"), (", shielded", "structured"))
     }
-    fallbacks = dict(row.split("=", 1) for row in ("rule=rule", *rows) if row.startswith(("rule=", "numeric=")))
+    fallbacks = dict(row.split("=", 1) for row in ("rule=rule", *rows) if "=" in row)
     for name, fallback in fallbacks.items():
         shield = {"gate": "structured", "fallback": fallback, "reserve": RESERVE}
         measures[f"random, reserve kept by {name}"] = partial(measure, Path(folder), timeline, "random", **shield)
