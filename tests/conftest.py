@@ -36,6 +36,7 @@ def quick(tiny_model):
         "grpo.save_steps": 3,
         "lora.target_modules": "all-linear",
         "suite": "paper24",
+        "refusal_slope": 0,  # so that rewards can be worked out by hand
         "eval.limit": 3,
     }
 
