@@ -76,7 +76,8 @@ RECOVERY_CONFIGS = sorted(path for path in (ROOT / "configs").glob("*.yaml") if 
 @pytest.mark.parametrize("path", RECOVERY_CONFIGS, ids=lambda path: path.name)
 def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_model):
     layers = {"readings.layers": 2} if "prompt: readings" in path.read_text() else {}
-    assert dry_run(load_config(path, {"model": tiny_model, **layers}))["parameters"]["trainable"] > 0
+    model = {} if "policy: numeric" in path.read_text() else {"model": tiny_model}
+    assert dry_run(load_config(path, model | layers))["parameters"]["trainable"] > 0
 
 
 def test_a_dry_run_checks_the_folder_and_a_copied_default_leaves_room_to_answer(finished_run, silr):
