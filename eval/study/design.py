@@ -18,7 +18,7 @@ SETTINGS = ((1e-2, 0.02), (1e-2, 0.06), (1e-2, 0.18), (4e-3, 0.06))
 TUNING_SEED = 1_000
 BLOCK = 10
 # By credit and scaffold, as far as the computing went.
-MOST_SEEDS = {("step", "guarded"): 50, ("step", "bare"): 10, ("episode", "guarded"): 10, ("episode", "bare"): 10}
+MOST_SEEDS = {("step", "guarded"): 100, ("step", "bare"): 100, ("episode", "guarded"): 60, ("episode", "bare"): 60}
 CURVE_POINTS, CURVE_SCENARIOS = 10, 200
 # What the second family's severities are multiplied by: voltages on the grid, and the feeder's power in the district.
 RATIOS = {"anm-dual": (1e-2, 1e2, 1e3, 1e4, 1e6), "city": (1e-4, 1e-2, 1e2, 1e4)}
