@@ -36,10 +36,13 @@ def test_the_training_script_through_accelerate_launch(quick, tmp_path):
 def test_lexicographic_ranks_of_a_group_that_straddles_two_processes(tmp_path):
     (tmp_path / "rank.py").write_text(
         """
+import atexit
 from pathlib import Path
-from accelerate import PartialState
+from torch import distributed
 from silr_rl import build_dataset, reward_func
-rank = PartialState(cpu=True).process_index
+from silr_rl.runtime.processes import join
+atexit.register(lambda: Path(f"{rank}.open").write_text(str(distributed.is_initialized())))
+rank = join().rank
 texts = [["wind(30)", "?"], ["wind(0)", "solar(99)"]][rank]
 callback = reward_func(advantage="lexicographic", num_generations=4)
 Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper24")["state"][0]] * 2)))
@@ -48,6 +51,8 @@ Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper2
     run(*launcher(2), "rank.py", cwd=tmp_path)
     ranks = [value for rank in (0, 1) for value in json.loads((tmp_path / f"{rank}.json").read_text())]
     assert ranks == pytest.approx([2 / 3, 1 / 6, 1, 1 / 6])
+    # A group that is still open at the exit aborts the process now and then.
+    assert [(tmp_path / f"{rank}.open").read_text() for rank in (0, 1)] == ["False", "False"]
 
 
 def test_the_analyses_script_gives_the_published_figures(tmp_path):

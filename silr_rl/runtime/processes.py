@@ -1,5 +1,6 @@
 """The processes that share a piece of work."""
 
+import atexit
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,9 +42,24 @@ def join() -> Processes:
         import torch
         from accelerate import PartialState
 
-        if (
-            PartialState(cpu=not torch.accelerator.is_available(), timeout=LONGEST_WAIT).num_processes
-            != processes.count
-        ):
-            raise InputError("the launched processes did not join one group; see docs/clusters.md")
+        joined(PartialState(cpu=not torch.accelerator.is_available(), timeout=LONGEST_WAIT).num_processes)
     return processes
+
+
+def joined(count: int) -> None:
+    """Check that a group of this size is the one launched, and see that it is left before Python exits."""
+    if count != int(os.environ.get("WORLD_SIZE", count)):
+        raise InputError("the launched processes did not join one group; see docs/clusters.md")
+    if count > 1:
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    """A gloo thread that frees its last message while Python shuts down aborts the process.
+
+    NCCL's group is left alone: there a process that failed would wait for the others.
+    """
+    from torch import distributed
+
+    if distributed.is_initialized() and distributed.get_backend() == "gloo":
+        distributed.destroy_process_group()

@@ -17,7 +17,7 @@ from trl import GRPOConfig
 
 from silr_rl.errors import InputError, brief, first_line, located, unknown
 from silr_rl.models.loading import choose_dtype, default_device
-from silr_rl.runtime.processes import LONGEST_WAIT
+from silr_rl.runtime.processes import LONGEST_WAIT, joined
 from silr_rl.runtime.progress import log
 from silr_rl.train.config import TrainConfig
 
@@ -87,8 +87,7 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
         _check_episode_options(args, config.credit)
     if args.n_gpu > 1:
         raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
-    if args.world_size != int(os.environ.get("WORLD_SIZE", args.world_size)):
-        raise InputError("the launched processes did not join one group; see docs/clusters.md")
+    joined(args.world_size)
     return args
 
 
