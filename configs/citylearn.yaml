@@ -3,6 +3,7 @@ task: operation
 suite: citylearn
 cost_weight: 4
 horizon: 48
+discount: 0.95
 model: EleutherAI/pythia-14m
 dtype: float32
 prompt: readings

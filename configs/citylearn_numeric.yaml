@@ -2,10 +2,6 @@
 task: operation
 policy: numeric
 suite: citylearn
-calls_per_tick: 3
 cost_weight: 4
 horizon: 48
-
-grpo:
-  max_steps: 5000
-  entropy_coef: 0.3
+discount: 0.95

@@ -37,8 +37,12 @@ def read_numbers(
         for name, value in ((str(name).strip(), value) for name, value in given.items()):
             if name not in bounds:
                 raise InputError(f"{brief(name)} does not belong here; the ids here are: {listing(ids)}")
-            with located(name):
-                values[name] = read_number(value, *bounds[name])
+            low, high = bounds[name]
+            # Training reads its own states back at every step, and those need no conversion.
+            if type(value) is not float or not (math.isfinite(value) and low <= value <= high):
+                with located(name):
+                    value = read_number(value, low, high)
+            values[name] = value
         if missing := [name for name in ids if name not in values]:
             raise InputError(f"needs a value for {listing(missing)} (in a table, the column {key}.{missing[0]})")
     return tuple(values[name] for name in ids)

@@ -33,17 +33,23 @@ class Layout:
         return Layout([name for name in self.features if name not in _EPISODE], self.calls)
 
     def encode(self, env: Env, situations: Sequence[Situation]) -> NDArray[np.float32]:
-        """A row for each situation. A feature that a state lacks, or that is not a number, reads as 0."""
-        rows, zeros = [], [0.0] * len(self.features)
+        rows = []
         for here, named in zip(situations, _features(env, situations), strict=True):
             used = (here.steps / env.rules.max_steps, len(here.refusals) / env.rules.max_proposals)
-            rows.append(tuple(map({**named, _EPISODE[0]: used[0], _EPISODE[1]: used[1]}.get, self.features, zeros)))
-        return np.asarray(np.nan_to_num(as_table(rows)).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
+            rows.append({**named, _EPISODE[0]: used[0], _EPISODE[1]: used[1]})
+        return feature_table(self.features, rows)
 
     def masks(self, env: Env, state: Hashable) -> list[NDArray[np.bool_]]:
         """For each actuator, which of its calls this state lists."""
         listed = env.domain.calls(state)
         return [np.arange(len(calls)) < len(listed.get(actuator, ())) for actuator, calls in self.calls.items()]
+
+
+def feature_table(names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> NDArray[np.float32]:
+    """A feature that a row lacks, or that is not a number, reads as 0."""
+    zeros = [0.0] * len(names)
+    table = as_table([tuple(map(row.get, names, zeros)) for row in rows])
+    return np.asarray(np.nan_to_num(table).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
 
 
 def layout_of(suite: Suite) -> Layout:

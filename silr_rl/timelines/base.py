@@ -134,6 +134,10 @@ class Timeline(Domain[Moment]):
         rows = zip(self.inner.features(inner_states(states), readings), states, strict=True)
         return [{**row, **self.known_features(moment), "calls_made": moment.calls / 2} for row, moment in rows]
 
+    def lasting_features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        """Those on which the worth of later ticks depends. The critic reads them."""
+        return self.features(states, readings)
+
     def known_features(self, moment: Moment) -> dict[str, float]:
         known = self._known(moment)
         return known | dial("clock", known.pop("hour") / 24) if "hour" in known else known

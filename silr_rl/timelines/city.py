@@ -129,6 +129,19 @@ class CityTimeline(Profiled):
         bills = (known[:, 1] * loads.clip(min=0).sum(axis=1) * self.district.step_hours).tolist()
         return [replace(reading, cost=bill) for reading, bill in zip(super().read(states), bills, strict=True)]
 
+    def lasting_features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        """Without the last tick's set-points, which one call of `all` replaces.
+
+        They follow the load, so a critic that sees them takes them for its cause, and misses what charge is worth.
+        """
+        return [
+            self.known_features(own)
+            | {f"soc.{name}": share for name, share in self.charge(own.state).items()}
+            | {f"p.{n}": share * bool(own.calls) for n, share in enumerate(self.action(own.state))}
+            | {"calls_made": own.calls / 2}
+            for own in states
+        ]
+
     def known_features(self, moment: Moment) -> dict[str, float]:
         hour, tariff, *loads = moment.known
         shares = dict(zip(self.known_names[2:], (loads / self._tops.max()).tolist(), strict=True))

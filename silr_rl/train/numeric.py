@@ -14,6 +14,7 @@ from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rows import Row
 from silr_rl.policies.numeric import NumericPolicy
+from silr_rl.runtime.collector import collector_paused
 from silr_rl.train.rollouts import Rollouts
 from silr_rl.train.trainer import ResumableMetrics
 
@@ -51,9 +52,9 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
 
         groups = args.per_device_train_batch_size // args.num_generations
         starts = torch.randint(len(self.train_dataset), (groups,), generator=generator)
-        batch = self._rollouts(
-            [self.train_dataset[n] for n in starts.repeat_interleave(args.num_generations).tolist()], sample
-        )
+        rows = [self.train_dataset[n] for n in starts.repeat_interleave(args.num_generations).tolist()]
+        with collector_paused():
+            batch = self._rollouts(rows, sample)
         entropy = torch.cat(entropies).mean()
         self.add_metrics({**batch.metrics, "reward": fmean(map(fmean, batch.scores)), "entropy": entropy.item()})
         return -(torch.cat(chosen)[batch.samples] * torch.tensor(batch.advantages)).mean() - args.entropy_coef * entropy

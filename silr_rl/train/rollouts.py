@@ -14,7 +14,7 @@ from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import Row, load_situations, state_row
-from silr_rl.env.rules import Env
+from silr_rl.env.rules import Env, Transition
 from silr_rl.rewards.lookup import Reward
 from silr_rl.train.batches import Batch
 from silr_rl.train.config import TrainConfig
@@ -45,7 +45,7 @@ class Rollouts:
     def __call__(self, rows: list[Row], sample: Sampler) -> Batch:
         size, first = self.args.num_generations, self.args.process_index * len(rows)
         episodes, samples = self._play(self._starts(rows, first), sample)
-        played = gather_object([Trajectory(episode, self._rewards(episode)) for episode in episodes])
+        played = gather_object(self._rewarded(episodes))
         groups = [played[place : place + size] for place in range(0, len(played), size)]
         scores, advantages = assign_credit(groups, self.config, self.args)
         metrics = watch_groups(self.recorder, groups, advantages, self.config)
@@ -87,10 +87,17 @@ class Rollouts:
         pending = [iter(samples) for samples in rounds]
         return episodes, [next(pending[turn]) for episode in episodes for turn in range(len(episode.proposals))]
 
-    def _rewards(self, episode: Episode) -> list[float]:
-        if self.single_turn:
-            return [self.reward(made.step) for made in episode.proposals]
-        return [self.reward.for_proposal(made.step, made.applied) for made in episode.proposals]
+    def _rewarded(self, episodes: Sequence[Episode]) -> list[Trajectory]:
+        """For the numeric policy, whose steps rewards slow down, a group's like proposals are scored once."""
+        known: dict[int, float] = {}
+
+        def score(made: Transition) -> float:
+            if id(made) not in known or self.config.policy != "numeric":
+                own = self.reward(made.step) if self.single_turn else self.reward.for_proposal(made.step, made.applied)
+                known[id(made)] = own
+            return known[id(made)]
+
+        return [Trajectory(episode, [*map(score, episode.proposals)]) for episode in episodes]
 
     def _next_row(self, group: Group) -> Row | None:
         """By the first admitted call, not the best: the policy must be able to reach the next state by itself."""

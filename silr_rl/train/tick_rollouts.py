@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 
 from silr_rl.domains.situations import Situation
-from silr_rl.env.numbers import Layout
+from silr_rl.env.numbers import feature_table
 from silr_rl.env.rows import Row, state_row
-from silr_rl.env.rules import Transition
+from silr_rl.env.rules import Env, Transition
 from silr_rl.operation.turns import holds
 from silr_rl.rewards.arms import ERROR_REWARD
 from silr_rl.timelines.base import HOLD, Timeline
@@ -31,12 +31,17 @@ class Outcome(NamedTuple):
     violated: bool | None
 
 
+def lasting_features(env: Env, situations: Sequence[Situation]) -> list[dict[str, float]]:
+    assert isinstance(env.domain, Timeline)
+    return env.domain.lasting_features([here.state for here in situations], [here.violations for here in situations])
+
+
 @dataclass(frozen=True, kw_only=True)
 class TickRollouts(Rollouts):
-    """`ends` has the ticks at which the data of a training episode stops."""
+    """`features` are the critic's. `ends` has the ticks at which the data of a training episode stops."""
 
     critic: Critic
-    layout: Layout
+    features: Sequence[str]
     ends: frozenset[float]
 
     @property
@@ -109,7 +114,7 @@ class TickRollouts(Rollouts):
         return outcomes
 
     def _features(self, situations: Sequence[Situation]) -> torch.Tensor:
-        return torch.from_numpy(self.layout.encode(self.env, situations))
+        return torch.from_numpy(feature_table(self.features, lasting_features(self.env, situations)))
 
     def _slot(self, outcome: Outcome) -> Row | None:
         """A group goes on by its first sample, until the horizon or the end of its day or week."""

@@ -1,7 +1,7 @@
 """The violation state Φ, and how a simulator's readings become one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
 from itertools import repeat
@@ -53,7 +53,8 @@ class ViolationState:
         return self.complete and not self.severity
 
     def __copy__(self) -> "ViolationState":
-        return replace(self, severity=dict(self.severity), margins=dict(self.margins))
+        rest = self.penalty, self.normalized, self.measured, self.cost  # `replace` takes three times as long
+        return ViolationState(dict(self.severity), self.level, dict(self.margins), *rest)
 
 
 @lru_cache(maxsize=65_536)  # rewards ask this of every element of every step

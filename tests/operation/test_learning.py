@@ -1,3 +1,4 @@
+import random
 import shutil
 
 import pytest
@@ -5,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from silr_rl import InputError, load_config, operate, run_training, write_report
+from silr_rl.timelines.loading import load_timeline
 from tests.support import write_lines
 
 STORE = """
@@ -52,6 +54,20 @@ def test_only_credit_across_ticks_fills_the_store_in_time(discount, violation_ti
     assert summary["ungated"]["hold"]["violation_ticks"] == 16
     assert summary["ungated"]["trained"]["violation_ticks"] == violation_ticks
     assert operate(tmp_path, settings["suite"]).summary["cost"] == summary["ungated"]["trained"]["cost"]
+
+
+def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ticks():
+    timeline, rng = (source := load_timeline("citylearn:train", False)).timeline, random.Random(0)
+
+    def seen(moment):
+        return timeline.lasting_features([moment], timeline.read([moment]))
+
+    for stretch in rng.choices(source.stretches(), k=10):
+        idle = timeline.anywhere(stretch, rng)
+        called = [timeline.apply(idle, call) for call in rng.sample(timeline.calls(idle)["all"], 2)]
+        assert seen(called[0]) != seen(called[1])
+        assert seen(called[0]._replace(calls=0)) == seen(idle)
+        assert seen(idle._replace(state=timeline.with_charge(idle.state, rng))) != seen(idle)
 
 
 def test_a_resumed_run_has_its_critic_back(settings, tmp_path):

@@ -1,4 +1,6 @@
 import math
+from copy import copy
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import given
@@ -78,3 +80,10 @@ def test_the_admission_invariant_holds_for_any_sequence_of_readings(initial, pro
         for name, value in excess.items():  # judged on the raw readings, not on the verifier's own account
             bound = growth * initial[name] + 0.001 * (growth - 1) / 0.05 if name in initial else 0
             assert value <= bound * (1 + 1e-12)
+
+
+def test_a_copy_of_a_step_has_every_field():
+    step = step_between({"big/a": 4}, {"big/a": 3})
+    step = replace(step, after=replace(step.after, cost=2.5))
+    assert all(asdict(step.after).values())
+    assert asdict(copy(step)) == asdict(step)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.suites import Suite, suite_digest
-from silr_rl.env.numbers import layout_of
+from silr_rl.env.numbers import feature_table
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
@@ -140,13 +140,14 @@ class OperationTask(RecoveryTask):
         import torch
 
         from silr_rl.train.critic import Critic
-        from silr_rl.train.tick_rollouts import TickRollouts
+        from silr_rl.train.tick_rollouts import TickRollouts, lasting_features
 
-        layout, config = layout_of(self.suite).timeless(), self.config
-        examples = torch.from_numpy(layout.encode(self.env, self.suite.starts()))
+        rows, config = lasting_features(self.env, self.suite.starts()), self.config
+        features = sorted({name for row in rows for name in row})
+        examples = torch.from_numpy(feature_table(features, rows))
         recorder.keep(critic := Critic(examples, args.num_generations, config.discount, config.seed))
         return TickRollouts(
-            config, args, self.env, style, self.reward, recorder, critic=critic, layout=layout, ends=self.ends
+            config, args, self.env, style, self.reward, recorder, critic=critic, features=features, ends=self.ends
         )
 
     @staticmethod
