@@ -17,7 +17,7 @@ from silr_rl.domains.grid.batched import BatchedBackend
 from silr_rl.domains.grid.describe import TOOL, lever_name
 from silr_rl.domains.grid.description import read_description
 from silr_rl.domains.grid.network import Flows, Topology, load_network
-from silr_rl.domains.grid.optimum import cheapest
+from silr_rl.domains.grid.optimum import Candidate, cheapest
 from silr_rl.domains.grid.reference import PandapowerBackend
 from silr_rl.domains.grid.sampling import Sampler
 from silr_rl.domains.grid.state import QUANTITIES, GridState, Point, States
@@ -25,6 +25,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.relief import Meters, relieve
 from silr_rl.domains.set_points import stepped_set_points, with_set_point
 from silr_rl.errors import InputError, gist, one_of
+from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 BACKENDS: dict[str, Any] = {"batched": BatchedBackend, "pandapower": PandapowerBackend}
@@ -73,7 +74,11 @@ class GridDomain(Domain[GridState]):
             ]
             for n, lever in enumerate(states.levers)
         }
-        self._sample, self._cheapest = Sampler(states, self.read), lru_cache(maxsize=4096)(partial(cheapest, states))
+        self._sample = Sampler(states, self.read)
+        # The optimiser needs thousands of power flows, so it always has the batched back end.
+        self._cheapest = lru_cache(maxsize=4096)(
+            (self if kind is BatchedBackend else GridDomain(None, source))._optimise
+        )
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
         self._backend((state := self.states.load(fields)).topology)  # it refuses an outage that cuts a bus off
@@ -111,9 +116,7 @@ class GridDomain(Domain[GridState]):
         flows = self.solve(states, point := self.states.point(states))
         values, (low, high), branches = self._values(flows), self._limits_of(states), len(self._rated)
         values[:branches], low[:branches] = abs(values[:branches]), -np.inf
-        excess, prices = np.maximum(values - high, low - values).clip(min=0), self.network.description.prices
-        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point)
-        hourly += prices.shedding * point.active[self.states.sheds].sum(axis=0)
+        excess = np.maximum(values - high, low - values).clip(min=0)
         return measure(
             self.elements,
             values.T,
@@ -121,7 +124,7 @@ class GridDomain(Domain[GridState]):
             high=high.T,
             critical=np.repeat([CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU], [branches, len(self._watched)]),
             penalty=excess[:branches].sum(axis=0) + VOLTAGE_WEIGHT * excess[branches:].sum(axis=0),
-            cost=(self.network.step_hours * hourly).round(_DIGITS),
+            cost=self._cost(point, flows).round(_DIGITS),
         )
 
     def solve(self, states: Sequence[GridState], point: Point) -> Flows:
@@ -134,11 +137,13 @@ class GridDomain(Domain[GridState]):
 
     def levels(self, states: Sequence[GridState], point: Point) -> Array:
         """Each element on a scale on which its limits are ±1, with a column for each state."""
-        low, high = self._limits_of(states)
-        return np.asarray((2 * self._values(self.solve(states, point)) - low - high) / np.maximum(high - low, 1e-9))
+        return self._levels(states, self.solve(states, point))
 
     def curtailed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
         return (self.network.step_hours * self._curtailed_mw(self.states.point(states))).tolist()  # type: ignore[no-any-return]
+
+    def shed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
+        return (self.network.step_hours * self._shed_mw(self.states.point(states))).tolist()  # type: ignore[no-any-return]
 
     def calls(self, state: GridState) -> Mapping[str, Sequence[Call]]:
         self._require_devices()
@@ -206,17 +211,45 @@ class GridDomain(Domain[GridState]):
         return self.lever_call(*move) if (move := relieve(self.meters(state), digits=5)) else self.hold(state)
 
     def optimum(self, state: GridState) -> list[Call]:
+        """The calls that lead to the cheapest safe set-points, or to the least unsafe where none is safe."""
+        self._require_devices()
         levers, now = self.states.levers, self.states.point([state]).active[:, 0]
-        best = self._cheapest(state._replace(set_points=tuple(lever.nominal for lever in levers)))
+        # From the schedule, so that every step of an episode has the same goal.
+        scheduled = self.states.load({key: value for key, value in self.dump(state).items() if key not in QUANTITIES})
+        if (best := self._cheapest(scheduled)).excess == np.inf and (best := self._cheapest(state)).excess == np.inf:
+            log.warning("opf holds still, since it found no set-points at which the power flow has a solution")
         changes: dict[str, dict[str, float]] = {}
-        for lever, wanted, given in zip(levers, best or now, now, strict=True):
-            if abs(wanted - given) > 1e-4 * (lever.high - lever.low):
+        for lever, wanted, given in zip(levers, best.set_points, now, strict=True):
+            if abs(wanted - given) > 1e-5 * (lever.high - lever.low):
                 changes.setdefault(lever.device.name, {})[lever.quantity] = wanted
         return [Call(TOOL, {"device": name, **own}) for name, own in changes.items()]
 
     def lever_call(self, lever: int, value: float) -> Call:
         device, quantity, *_ = self.states.levers[lever]
         return Call(TOOL, {"device": device.name, quantity: value})
+
+    def _optimise(self, state: GridState) -> Candidate:
+        def simulate(set_points: Array) -> tuple[Array, Array]:
+            tried = [state._replace(set_points=tuple(row)) for row in set_points.tolist()]
+            flows = self.solve(tried, point := self.states.point(tried))
+            flows = flows._replace(loading_percent=abs(flows.loading_percent))
+            return self._cost(point, flows), self._levels(tried, flows)
+
+        _, _, now, least, most = (part[:, 0] for part in self.states.point([state]))
+        best = cheapest(simulate, now, least, most)
+        for start in ((least + most) / 2, most, least):
+            if best.excess:
+                best = min(best, cheapest(simulate, start, least, most))
+        return best
+
+    def _cost(self, point: Point, flows: Flows) -> Array:
+        prices = self.network.description.prices
+        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point)
+        return self.network.step_hours * (hourly + prices.shedding * self._shed_mw(point))
+
+    def _levels(self, states: Sequence[GridState], flows: Flows) -> Array:
+        low, high = self._limits_of(states)
+        return np.asarray((2 * self._values(flows) - low - high) / np.maximum(high - low, 1e-9))
 
     def _values(self, flows: Flows) -> Array:
         return np.vstack([flows.loading_percent[self._rated], flows.voltage_pu[self._watched]]).round(_DIGITS)
@@ -230,6 +263,9 @@ class GridDomain(Domain[GridState]):
 
     def _curtailed_mw(self, point: Point) -> Array:
         return np.asarray((point.most - point.active)[self.states.renewables].sum(axis=0))
+
+    def _shed_mw(self, point: Point) -> Array:
+        return np.asarray(point.active[self.states.sheds].sum(axis=0))
 
     def _require_devices(self) -> None:
         if not self.states.levers:

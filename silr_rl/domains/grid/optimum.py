@@ -1,87 +1,79 @@
-"""pandapower's AC optimal power flow, at this domain's prices."""
+"""The AC optimal power flow, as a sequence of linear programs on the domain's own power flow and cost."""
 
-import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import pandapower as pp
+from scipy import sparse
+from scipy.optimize import linprog
 
-from silr_rl.domains.fields import Numbers
-from silr_rl.domains.grid.network import BRANCH_ENDS
-from silr_rl.domains.grid.reference import write_point
-from silr_rl.domains.grid.state import GridState, States
+from silr_rl.domains.fields import Array
 
-# Inside each limit, so that the solver's tolerance cannot cross it: in p.u., and as a share of a rating.
-_VOLTAGE_MARGIN, _LOADING_MARGIN = 2e-4, 2e-3
-_UNLIMITED = 1e6
-_RANGES = {"p_mw": ["min_p_mw", "max_p_mw"], "q_mvar": ["min_q_mvar", "max_q_mvar"]}
+_MARGIN = 1e-3  # of each limit, so that rounding cannot cross it
+_PROBE = 1e-4  # of a lever's range
+_ROUNDS = 80
+_SETTLED = 1e-5  # a round that gains less than this share of the cost, or of the violation, is the last
+# The price of a violation, where the dearest lever costs 1 over its range. No saving is worth one.
+_PENALTY = 1e5
 
 
-def cheapest(states: States, state: GridState) -> Numbers | None:
-    """The set-points, if the solver finds any."""
-    network, point, prices = states.network, states.point([state]), states.network.description.prices
-    net, power = network.under(state.topology), point.power[:, 0].copy()
-    # Each device but a gen becomes a static generator beside its element, which keeps what the device does not set.
-    shed = states.places[states.sheds]
-    power[shed] = states.unset(state.conditions)[shed]
-    for lever in states.levers:
-        if lever.device.kind != "shed" and network.injectors[lever.device.place].table != "gen":
-            getattr(power, "real" if lever.quantity == "p_mw" else "imag")[lever.device.place] = 0
-    write_point(net, network, power, point.voltage_pu[:, 0])
-    _set_limits(net, states, state)
-    rows: dict[int, tuple[str, int]] = {}
-    for n, (device, quantity, *_) in enumerate(states.levers):
-        if (injector := network.injectors[device.place]).table == "gen":
-            rows[device.place] = "gen", injector.row
-        elif device.place not in rows:
-            fixed = dict.fromkeys(_RANGES["p_mw"] + _RANGES["q_mvar"], 0.0)
-            rows[device.place] = "sgen", pp.create_sgen(net, injector.bus, 0, controllable=True, **fixed)
-        table, row = rows[device.place]
-        if quantity == "vm_pu":
-            net.gen.loc[row, "controllable"] = True
-        else:
-            net[table].loc[row, _RANGES[quantity]] = point.least[n, 0], point.most[n, 0]
-    # All that is injected is load or losses, so pricing every injection prices the losses.
-    extra = dict.fromkeys(states.places[states.renewables], -prices.curtailment) | dict.fromkeys(shed, prices.shedding)
-    costs = {own: extra.get(place, 0.0) for place, own in rows.items()}
-    for table in ("ext_grid", "gen"):
-        costs = {(table, row): 0.0 for row in net[table].index[net[table].in_service]} | costs
-    tables, indices = zip(*costs, strict=True)
-    pp.create_poly_costs(net, indices, list(tables), [prices.losses + cost for cost in costs.values()], check=False)
-    for start in ("flat", "pf"):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                pp.runopp(
-                    net,
-                    init=start,
-                    numba=False,
-                    calculate_voltage_angles=network.options["calculate_voltage_angles"],
-                    trafo_model=network.options["trafo_model"],
-                )
-        except (pp.OPFNotConverged, pp.LoadflowNotConverged):
+class Candidate(NamedTuple):
+    """The better one sorts first. `excess` is how far all levels lie beyond their limits."""
+
+    excess: float
+    cost: float
+    set_points: tuple[float, ...]
+
+
+def cheapest(simulate: Callable[[Array], tuple[Array, Array]], start: Array, least: Array, most: Array) -> Candidate:
+    """The cheapest safe set-points near `start`, or else the least unsafe. Its excess is infinite if none has a solution.
+
+    `simulate` takes a row of set-points for each point. It gives the points' costs, and a column of levels for each, on
+    a scale on which the limits are ±1.
+    """
+    span, best = most - least, Candidate(np.inf, np.inf, tuple(start.tolist()))
+    now, step, reach, aim = start, np.zeros_like(start), np.full_like(start, 0.5), None
+    for done in range(_ROUNDS):
+        probes = np.where(now > least + span / 2, -_PROBE, _PROBE)  # inwards, since devices clip
+        costs, levels = simulate(np.vstack([now, now + np.diag(probes * span)]))
+        if not np.isfinite(costs).all():  # the power flow has no solution, so go half the way back
+            if aim is None:
+                break
+            step, reach = step / 2, reach / 2
+            now = now - step * span
             continue
-        found = [
-            net[f"res_{rows[own.device.place][0]}"].at[rows[own.device.place][1], own.quantity] for own in states.levers
-        ]
-        return tuple(np.round(found, 5).clip(point.least[:, 0], point.most[:, 0]).tolist())
-    return None
+        level, slopes, gradient = (
+            levels[:, 0],
+            (levels[:, 1:] - levels[:, :1]) / probes,
+            (costs[1:] - costs[0]) / probes,
+        )
+        excess = float((abs(level) - 1 - 1e-9).clip(min=0).sum())
+        best = min(best, Candidate(excess, float(costs[0]), tuple(now.tolist())))
+        if aim is None:  # what starts within the margin may stay there
+            aim = np.where(abs(level) > 1 + 1e-9, 0, abs(level)).clip(min=1 - _MARGIN)
+        room = np.array([least - now, most - now]) / np.where(span, span, np.inf)
+        last, step = step, _linear_step(gradient, slopes, level, aim, room.clip(-reach, reach))
+        relief = excess - (abs(level + slopes @ step) - 1).clip(min=0).sum()
+        if abs(gradient @ step) <= _SETTLED * abs(costs[0]) and relief <= _SETTLED * excess:
+            break
+        # A lever that turns round has overshot. Every reach shrinks in the end, so that the rounds settle.
+        reach = np.where(step * last < 0, reach / 2, np.where(abs(step) < 0.99 * reach, reach, 1.2 * reach))
+        reach = reach.clip(max=0.9**done)
+        now = (now + step * span).round(6).clip(least, most)
+    return best
 
 
-def _set_limits(net: pp.pandapowerNet, states: States, state: GridState) -> None:
-    network = states.network
-    low, high = np.broadcast_to(np.reshape(state.voltage_band or network.bands, (2, -1)), network.bands.shape)
-    net.bus[["min_vm_pu", "max_vm_pu"]] = 0.0, 2.0
-    net.bus.loc[network.buses, ["min_vm_pu", "max_vm_pu"]] = np.column_stack(
-        [low + _VOLTAGE_MARGIN, high - _VOLTAGE_MARGIN]
+def _linear_step(gradient: Array, slopes: Array, level: Array, aim: Array, bounds: Array) -> Array:
+    """The cheapest move, in shares of each range. Each limit within reach gets a variable for how far it is passed."""
+    slopes, room = np.vstack([slopes, -slopes]), np.concatenate([aim - level, aim + level])
+    near = np.maximum(slopes * bounds[0], slopes * bounds[1]).sum(axis=1) > room
+    count = np.count_nonzero(near)
+    found = linprog(
+        np.concatenate([gradient / (abs(gradient).max() or 1), np.full(count, _PENALTY)]),
+        sparse.hstack([sparse.csr_array(slopes[near]), -sparse.eye_array(count)]),
+        room[near],
+        bounds=[*bounds.T, *[(0, None)] * count],
     )
-    for table in BRANCH_ENDS:
-        limits = {own.row: own.limit * (1 - _LOADING_MARGIN) for own in network.branches if own.table == table}
-        net[table]["max_loading_percent"] = np.nan_to_num([limits.get(row, 0) for row in net[table].index], posinf=0)
-    net.line["max_i_ka"] = net.line.max_i_ka.fillna(0)  # a limit of 0 is none
-    for table in ("load", "sgen", "storage", "gen", "ext_grid"):
-        net[table]["controllable"] = False
-    net.ext_grid[_RANGES["p_mw"] + _RANGES["q_mvar"]] = [-_UNLIMITED, _UNLIMITED] * 2
-    net.gen = net.gen.drop(columns=["min_vm_pu", "max_vm_pu"], errors="ignore")
-    for key, edge in zip(_RANGES["p_mw"] + _RANGES["q_mvar"], [-_UNLIMITED, _UNLIMITED] * 2, strict=True):
-        own = net.gen.p_mw.where(~net.gen.slack) if key in _RANGES["p_mw"] else net.gen.get(key)
-        net.gen[key] = edge if own is None else own.fillna(edge)
-    net.poly_cost, net.pwl_cost = net.poly_cost[:0], net.pwl_cost[:0]
+    if not found.success:
+        raise RuntimeError(f"the optimal power flow failed: {found.message}")
+    return np.asarray(found.x[: len(gradient)])
