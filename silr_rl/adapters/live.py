@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, load_suite
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules, Transition
 from silr_rl.errors import InputError
-from silr_rl.rewards.arms import RewardFunction
-from silr_rl.rewards.lookup import Reward, get_reward
+from silr_rl.rewards.arms import SUMMABLE, RewardFunction
+from silr_rl.rewards.lookup import Reward, training_reward
 from silr_rl.verifier import Call, get_gate
 
 
@@ -25,28 +26,17 @@ class Setting:
 
 def load_setting(
     suite: str | Path | Suite = "anm",
-    reward: str | RewardFunction = "geometric",
+    reward: str | RewardFunction = SUMMABLE,
     gate: str = "structured",
     *,
     max_steps: int = MAX_STEPS,
     max_proposals: int = MAX_PROPOSALS,
     joint: bool = False,
-    stall_guard: bool = False,
-    step_cost: float = 0.0,
-    recovery_bonus: float = 0.0,
-    refusal_slope: float = 0.0,
-    rank_by_cost: bool = False,
+    **terms: Any,
 ) -> Setting:
-    """The options of every adapter, as for `evaluate` and `get_reward`. A suite gives its train split by default."""
+    """The options of every adapter, as for `evaluate` and `reward_func`. A suite gives its train split by default."""
     rules = Rules(get_gate(gate), max_steps, max_proposals, joint)
-    scorer = get_reward(
-        reward,
-        stall_guard=stall_guard,
-        step_cost=step_cost,
-        recovery_bonus=recovery_bonus,
-        refusal_slope=refusal_slope,
-        rank_by_cost=rank_by_cost,
-    )
+    scorer = training_reward(reward, **terms)
     suite = suite if isinstance(suite, Suite) else load_suite(suite, default_split="train")
     return Setting(Env(suite.domain, rules, suite), suite, suite.starts(), scorer)
 

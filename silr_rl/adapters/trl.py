@@ -13,7 +13,7 @@ from silr_rl.adapters.live import LiveEpisode, Setting, load_setting
 from silr_rl.domains.suites import Suite
 from silr_rl.env.prompts import SHORT_STYLES, describe_result
 from silr_rl.errors import InputError, brief
-from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 
 _TYPES = {"integer": int, "number": float, "string": str, "boolean": bool, "null": type(None)}
 _DATASET = 'make the dataset with silr_rl.build_dataset(suite, prompt="tools")'
@@ -23,7 +23,7 @@ _UNMARKED = str.maketrans({"<": r"\u003c", "`": r"\u0060"})
 
 def environment_factory(
     suite: str | Path | Suite = "anm",
-    reward: str | RewardFunction = "geometric",
+    reward: str | RewardFunction = SUMMABLE,
     gate: str = "structured",
     **options: Any,
 ) -> Callable[[], Any]:
@@ -31,7 +31,7 @@ def environment_factory(
 
     Each tool call is one proposal, and a rollout's reward is its episode's return. If the model stops before the
     episode ends, every proposal that it leaves is scored as an answer without a call, as in an evaluation.
-    The options are `max_steps`, `max_proposals` and those of `get_reward`.
+    The options are `max_steps`, `max_proposals` and the terms of `reward_func`.
     """
     if options.get("joint"):
         raise InputError("joint is not possible here, since TRL runs a turn's calls one at a time; use `silr serve`")

@@ -5,23 +5,25 @@ from typing import Annotated, get_args
 
 import typer
 
-from silr_rl.cli.analysis import StallGuard, Suite
+from silr_rl.cli.analysis import Suite
 from silr_rl.cli.output import results_only
 from silr_rl.errors import InputError, brief, first_line, one_of
 
 
 def command(
     suite: Suite = "anm",
-    reward: Annotated[str, typer.Option(help="An arm or file.py:function.")] = "geometric",
+    reward: Annotated[str, typer.Option(help="An arm or file.py:function.")] = "geometric_potential",
     gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
     joint: Annotated[bool, typer.Option("--joint", help="Let one proposal set several devices, as one step.")] = False,
     max_steps: Annotated[int, typer.Option(help="Steps in an episode.")] = 8,
     max_proposals: Annotated[int, typer.Option(help="Refused proposals after which a step is lost.")] = 3,
-    stall_guard: StallGuard = False,
-    step_cost: Annotated[float, typer.Option(help="Taken off the reward of every proposal.")] = 0.0,
-    recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 0.0,
-    refusal_slope: Annotated[float, typer.Option(help="Charge a refused call by how far it is from recovery.")] = 0.0,
-    rank_by_cost: Annotated[bool, typer.Option("--rank-by-cost", help="Pay a PASS for a low cost.")] = False,
+    stall_guard: Annotated[bool, typer.Option(help="Score -1 for a step that does nothing.")] = True,
+    step_cost: Annotated[float, typer.Option(help="Taken off the reward of every proposal.")] = 0.05,
+    recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 1.0,
+    refusal_slope: Annotated[float, typer.Option(help="Charge a refused call by how far it is from recovery.")] = 1.0,
+    rank_by_cost: Annotated[
+        bool | None, typer.Option(help="Pay safe calls for a low cost; by default wherever the domain has one.")
+    ] = None,
     prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
@@ -43,7 +45,7 @@ def command(
             step_cost=step_cost,
             recovery_bonus=recovery_bonus,
             refusal_slope=refusal_slope,
-            rank_by_cost=rank_by_cost,
+            rank_by_cost="auto" if rank_by_cost is None else rank_by_cost,
         )
         from silr_rl.adapters.openenv import serve
     with _listen(host, port) as listener:

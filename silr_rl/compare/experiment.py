@@ -16,7 +16,7 @@ from silr_rl.compare.findings import MARGIN, check_margin
 from silr_rl.compare.sweeps import Sweep, variants, with_rewards
 from silr_rl.compare.workers import complete_runs
 from silr_rl.errors import InputError, require_positive
-from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import trust_code
@@ -48,6 +48,7 @@ def compare_rewards(
     Args:
         config: as for `run_training`. Its `seed` is the first of the seeds.
         rewards: each as for `get_reward`; by default geometric, count and scalar, or with `vary` the configuration's.
+            Where an arm adds an episode's rewards up, geometric_potential takes the place of geometric.
             For questions they are the rewards of `silr_rl.answers`, and by default all four.
         seeds: runs of each arm.
         out: the comparison's folder; by default one under `runs/` that is named after the configuration.
@@ -64,10 +65,10 @@ def compare_rewards(
     if out and (stored := Path(out).expanduser() / COMPARISON_PLAN).is_file():
         config = config.as_begun(read_record(stored, dict))
     sweep = {key.strip().lower(): values for key, values in (vary or {}).items()}
-    if rewards is None:
-        rewards = [config.reward] if sweep else task_of(dict(config)).default_rewards
-    rewards = rewards if isinstance(rewards, str) or callable(rewards) else list(rewards)
     settings = variants(config, sweep)
+    if rewards is None:
+        rewards = _default_rewards(config, settings.values(), bool(sweep), out)
+    rewards = rewards if isinstance(rewards, str) or callable(rewards) else list(rewards)
     arms = {(name, tag): arm for tag, own in settings.items() for name, arm in with_rewards(own, rewards).items()}
     if len(arms) < 2:
         raise InputError("name at least two rewards, as in --rewards geometric,count, or --vary a setting")
@@ -101,6 +102,18 @@ def compare_rewards(
         runs = read_runs(run.path for _, run, _ in listed)
         with trust_code():  # these runs name only what this call's own configuration does
             return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder, gated, margin)
+
+
+def _default_rewards(
+    config: TrainConfig, varied: Iterable[TrainConfig], swept: bool, out: str | Path | None
+) -> list[str | RewardFunction]:
+    if swept and config.names("reward"):
+        return [config.reward]
+    rewards = [config.reward] if swept else task_of(dict(config)).default_rewards
+    summed = any(variant.credit not in ("step", "value") for variant in varied)
+    begun_with_geometric = out and any(Path(out).expanduser().glob("geometric-*"))
+    graded = SUMMABLE if summed and not begun_with_geometric else "geometric"
+    return [graded if reward in ("geometric", SUMMABLE) else reward for reward in rewards]
 
 
 def _folder_name(name: str, tag: str, ending: str = "") -> str:

@@ -84,6 +84,9 @@ class Guarded(Domain[Hashable]):
     def curtailed_mwh(self, states: Sequence[Hashable]) -> Sequence[float] | None:
         return self.inner.curtailed_mwh(states)
 
+    def shed_mwh(self, states: Sequence[Hashable]) -> Sequence[float] | None:
+        return self.inner.shed_mwh(states)
+
     def advance(self, state: Hashable) -> Hashable:
         try:
             return _hashable(self.inner.advance(state), "advance")

@@ -124,6 +124,10 @@ class Domain(ABC, Generic[StateT]):
         """The renewable energy that each state throws away in one step, if the domain has any."""
         return None
 
+    def shed_mwh(self, states: Sequence[StateT]) -> Sequence[float] | None:
+        """The demand that each state leaves unserved in one step, if the domain can shed any."""
+        return None
+
     def advance(self, state: StateT) -> StateT:
         """The state one tick later, with its set-points still in force. Only timelines need it."""
         raise InputError("this domain has no `advance` method, so its time does not move; see docs/operating.md")

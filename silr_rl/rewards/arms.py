@@ -19,6 +19,9 @@ STALL_SHARE = 0.02
 # What training adds by default.
 STEP_COST = 0.05
 RECOVERY_BONUS = 1.0
+REFUSAL_SLOPE = 1.0
+# The default wherever an episode's rewards are added up, since `geometric` then pays for dawdling.
+SUMMABLE = "geometric_potential"
 
 
 def scaffold(step: VerifiedStep, progress: RewardFunction) -> float:

@@ -13,7 +13,7 @@ from silr_rl.env.rules import Env, Rules, step_each
 from silr_rl.errors import InputError, one_of
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, ranked_among, ranks_in_groups
 from silr_rl.rewards.arms import RewardFunction, is_stall
-from silr_rl.rewards.lookup import get_reward
+from silr_rl.rewards.lookup import training_reward
 from silr_rl.verifier import Verdict, VerifiedStep
 
 if TYPE_CHECKING:
@@ -39,29 +39,19 @@ def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str
 def reward_func(
     reward: str | RewardFunction = "geometric",
     *,
-    stall_guard: bool = False,
-    step_cost: float = 0.0,
-    recovery_bonus: float = 0.0,
-    refusal_slope: float = 0.0,
-    rank_by_cost: bool = False,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
+    **terms: Any,
 ) -> Callable[..., list[float]]:
-    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`. See `get_reward` for the options.
+    """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
+    `terms` are the options of `get_reward`, here with the defaults of `silr train`.
     With `advantage="lexicographic"` it returns each sample's rank in its group, and needs the trainer's
     `num_generations` to find the groups.
     """
     rank_among = ranked_among(advantage, num_generations)
-    scorer = get_reward(
-        reward,
-        stall_guard=stall_guard,
-        step_cost=step_cost,
-        recovery_bonus=recovery_bonus,
-        refusal_slope=refusal_slope,
-        rank_by_cost=rank_by_cost,
-    )
+    scorer = training_reward(reward, **terms)
 
     def callback(
         completions: Sequence[Any],

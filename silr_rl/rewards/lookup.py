@@ -1,22 +1,45 @@
 """From an arm's name, or a user's own function, to the reward that training and analysis call."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
-from silr_rl.rewards.arms import ARMS, STALL_REWARD, RewardFunction, is_stall, shortfall, thrift, without_margin
+from silr_rl.rewards.arms import (
+    ARMS,
+    RECOVERY_BONUS,
+    REFUSAL_SLOPE,
+    STALL_REWARD,
+    STEP_COST,
+    RewardFunction,
+    is_stall,
+    shortfall,
+    thrift,
+    without_margin,
+)
 from silr_rl.runtime.imports import import_named
 from silr_rl.verifier import Verdict, VerifiedStep
 
 # The trainer squares rewards in float32, which would overflow a little above this.
 MAX_REWARD = 1e18
 _NUMBER = (float, Real, np.bool_)  # float first, since checking for an abstract class is slow
+
+# `auto` ranks by cost wherever the domain has one. True also refuses a domain that has none.
+CostRanking = bool | Literal["auto"]
+# What every way of training adds to an arm by default.
+TRAINING_TERMS: Mapping[str, Any] = {
+    "stall_guard": True,
+    "step_cost": STEP_COST,
+    "recovery_bonus": RECOVERY_BONUS,
+    "refusal_slope": REFUSAL_SLOPE,
+    "rank_by_cost": "auto",
+}
 
 
 @dataclass(frozen=True)
@@ -29,14 +52,14 @@ class Reward:
     step_cost: float = 0.0
     recovery_bonus: float = 0.0
     refusal_slope: float = 0.0
-    rank_by_cost: bool = False
+    rank_by_cost: CostRanking = False
 
     def __call__(self, step: VerifiedStep) -> float:
         stalled = self.stall_guard and is_stall(step)
-        if self.rank_by_cost and step.before.cost is None and step.before.complete:
+        if self.rank_by_cost is True and step.before.cost is None and step.before.complete:
             raise InputError("rank_by_cost has no effect on a domain without prices; give `measure` a cost")
-        if self.rank_by_cost and step.verdict is Verdict.PASS:
-            score = self._checked(without_margin(step)) + thrift(step.after.cost or 0.0)
+        if self.rank_by_cost and step.verdict is Verdict.PASS and step.after.cost is not None:
+            score = self._checked(without_margin(step)) + thrift(step.after.cost)
         else:
             score = STALL_REWARD if stalled else self._checked(step)
         if self.refusal_slope and (stalled or not step.safe):
@@ -72,7 +95,7 @@ def get_reward(
     step_cost: float = 0.0,
     recovery_bonus: float = 0.0,
     refusal_slope: float = 0.0,
-    rank_by_cost: bool = False,
+    rank_by_cost: CostRanking = False,
 ) -> Reward:
     """Build a reward from an arm's name, a function of a `VerifiedStep`, `file.py:function` or `module:function`.
 
@@ -92,6 +115,8 @@ def get_reward(
             raise InputError(f"{term} must be a finite number, not {brief(value)}")
     if refusal_slope < 0:
         raise InputError("refusal_slope must be at least 0")
+    if rank_by_cost not in (True, False, "auto"):
+        raise InputError(f"rank_by_cost must be True, False or 'auto', not {brief(rank_by_cost)}")
     if callable(reward):
         name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
     elif ":" in reward:
@@ -104,6 +129,11 @@ def get_reward(
     else:
         raise unknown("reward", name, ARMS)
     return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope, rank_by_cost)
+
+
+def training_reward(reward: str | RewardFunction, **terms: Any) -> Reward:
+    """With the terms of `silr train`, except those given. What `get_reward` has built already has its own."""
+    return get_reward(reward, **(terms if isinstance(reward, Reward) else {**TRAINING_TERMS, **terms}))
 
 
 def get_rewards(

@@ -1,17 +1,18 @@
 """The one configuration of a training run: its keys, its defaults, and how it is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from silr_rl.answers.channels import NLI_MODEL
 from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.rewards.advantages import Advantage
-from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
-from silr_rl.rewards.lookup import get_reward
+from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST, SUMMABLE
+from silr_rl.rewards.lookup import CostRanking, get_reward
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import fold_keys, parse_yaml, read_text
 from silr_rl.store.records import FORMAT, check_format, flatten
@@ -50,6 +51,8 @@ LATER_DEFAULTS: Mapping[str, Any] = {
     "joint": False,
     "constrained": False,
     "refusal_slope": 0.0,
+    "rank_by_cost": False,
+    "safety_first": False,
     "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
     "dev": {"every": 0, "limit": None, "patience": None},
 }
@@ -61,7 +64,8 @@ class _Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _plain_value(cls, value: Any, info: Any) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation not in (bool, bool | None):
+        kind = cls.model_fields[info.field_name].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
             raise ValueError("true and false are not valid here")
         return str(value) if isinstance(value, Path) else value
 
@@ -122,6 +126,13 @@ class Readings(_Section):
     skip: list[str] = Field(default=LATER_DEFAULTS["readings"]["skip"], max_length=1_000)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Named:
+    """The dotted keys that the user gave. Configurations with the same values are equal, whichever those were."""
+
+    keys: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
+
+
 class TrainConfig(_Section):
     """docs/configuration.md explains each key."""
 
@@ -138,7 +149,7 @@ class TrainConfig(_Section):
     step_cost: float = STEP_COST
     recovery_bonus: float = RECOVERY_BONUS
     refusal_slope: float = Field(default=0.0, ge=0)
-    rank_by_cost: bool = Field(default=False, exclude_if=lambda chosen: not chosen)
+    rank_by_cost: CostRanking = False
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1)
     credit: Credit = "step"
@@ -147,6 +158,7 @@ class TrainConfig(_Section):
     max_proposals: int = Field(default=3, ge=1)
     calls_per_tick: int = Field(default=1, ge=1, le=100, exclude_if=lambda calls: calls == 1)
     cost_weight: float = Field(default=1.0, gt=0, le=1e6, exclude_if=lambda weight: weight == 1)
+    safety_first: bool = False
     foresight: bool = Field(default=False, exclude_if=lambda chosen: not chosen)
     joint: bool = False
     prompt: Style = "compact"
@@ -162,15 +174,19 @@ class TrainConfig(_Section):
     answers: Answers = Answers()
     grpo: dict[str, Any] = Field(default_factory=dict, validate_default=True)
     lora: dict[str, Any] = Field(default_factory=dict, validate_default=True)
+    _named: _Named = PrivateAttr(default=_Named())
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _defaults_of_the_task(cls, given: Any) -> Any:
+    def _defaults_of_the_task(cls, given: Any, build: Callable[[Any], Self]) -> Self:
         defaults = task_of(given).defaults
         sections = {
             key: {**section, **dict(given.get(key, {}))} for key, section in defaults.items() if key in _SECTIONS
         }
-        return {**defaults, **given, **sections}
+        summed = {} if str(given.get("credit", "step")).lower() == "step" else {"reward": SUMMABLE}
+        config = build({**summed, **defaults, **given, **sections})
+        config._named = _Named(frozenset(flatten(given)))
+        return config
 
     @model_validator(mode="after")
     def _keys_of_the_task(self) -> Self:
@@ -183,7 +199,7 @@ class TrainConfig(_Section):
         task.check(self)
         return self
 
-    @field_validator("task", "policy", "dtype", "advantage", "credit", "prompt", mode="before")
+    @field_validator("task", "policy", "dtype", "advantage", "credit", "prompt", "rank_by_cost", mode="before")
     @classmethod
     def _fold_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
@@ -220,15 +236,28 @@ class TrainConfig(_Section):
         defaults = {key: field.default for key, field in type(self).model_fields.items()} | {"lora": LORA_DEFAULTS}
         return {key: value for key, value in self if value != defaults[key]}
 
+    def names(self, key: str) -> bool:
+        """Whether the user gave this dotted key, rather than leave it to its default."""
+        return key in self._named.keys
+
     def as_begun(self, stored: Mapping[str, Any]) -> Self:
-        """Work that was stored without a refusal slope goes on without the one that is now the default."""
-        task = task_of(dict(self))
-        if "refusal_slope" in stored or not task.uses_language_model:
-            return self
-        if self.refusal_slope != task.defaults.get("refusal_slope"):
-            return self
-        log.info("Keeping the stored refusal_slope of 0")
-        return self.model_copy(update={"refusal_slope": 0.0})
+        """Stored work goes on under the defaults that it began with, in every key that the user does not name."""
+        config, was, now = self, flatten(stored), flatten(self.model_dump())
+        for key, former in task_of(dict(self)).former_defaults.items():
+            if not self.names(key) and was.get(key, former) == former != now[key]:
+                log.info("Keeping the stored %s of %s", key, former)
+                section, dot, field = key.partition(".")
+                value = {**getattr(config, section), field: former} if dot else former
+                config = config.model_copy(update={section: value})
+        return config
+
+    def without_effect(self) -> Iterator[tuple[str, str]]:
+        """The dotted keys that depart from their defaults and that the run would ignore, each with the reason."""
+        usual = flatten(TrainConfig(task=self.task, policy=self.policy).model_dump())
+        departing = {key for key, value in flatten(self.model_dump()).items() if value != usual.get(key)}
+        for key, reason in (*idle_keys(self), *task_of(dict(self)).idle_keys(self)):
+            if any(f"{name}.".startswith(f"{key}.") for name in departing):
+                yield key, reason
 
     def record(self) -> dict[str, Any]:
         """The configuration as JSON, which `load_config` reads back."""
@@ -290,11 +319,12 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
         by_override = top in overridden and (not inner or inner[0] in overridden[top])
         raise InputError((f"{path}: " if top in in_file and not by_override else "") + _explain(problem)) from error
     stored = path is not None and Path(path).name == RunFolder(Path()).config.name
-    for key, reason in idle_keys(config.changed(), config.credit, config.grpo):
+    for key, reason in config.without_effect():
         by_override = key in flatten(overridden)
         if not begun and (by_override or not stored):
             raise InputError(f"{'' if by_override else f'{path}: '}{key} has no effect {reason}")
-        log.warning("%s has no effect %s", key, reason.partition(";")[0])
+        if not key.startswith("warm_start."):  # a comparison's runs record how their shared adapter was made
+            log.warning("%s has no effect %s", key, reason.partition(";")[0])
     return config.as_begun(settings) if is_record else config
 
 
@@ -328,6 +358,8 @@ def _merge(settings: dict[str, Any], changes: Mapping[str, Any]) -> None:
 
 def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"])) or "task"
+    if key.startswith("rank_by_cost."):
+        return f"rank_by_cost: expected auto, true or false, not {brief(problem['input'])}"
     if problem["type"] == "extra_forbidden":
         known = list(TrainConfig.model_fields)
         for name, section in _SECTIONS.items():

@@ -1,7 +1,10 @@
 """Keys that a run would ignore. They are refused, so that nobody believes that they had an effect."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from silr_rl.train.config import TrainConfig
 
 # The kinds of credit that read each key.
 _READ_UNDER = {
@@ -15,10 +18,15 @@ _FOR_EVALUATION = (
 )
 
 
-def idle_keys(changed: Mapping[str, Any], credit: str, grpo: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each with the reason. `changed` has the top-level keys that depart from their defaults."""
+def idle_keys(config: "TrainConfig") -> Iterator[tuple[str, str]]:
+    """Each with the reason, whether or not the user has changed it. A task adds its own."""
+    credit, grpo, warm_start = config.credit, config.grpo, config.warm_start
+    if warm_start.adapter or not warm_start.steps:
+        reason = "beside warm_start.adapter, which replaces it" if warm_start.adapter else "with warm_start.steps at 0"
+        for key in ("learning_rate", "states", "calls_per_state", *["steps"] * bool(warm_start.steps)):
+            yield f"warm_start.{key}", reason
     for key, credits in _READ_UNDER.items():
-        if key in changed and credit not in (*credits, "value"):
+        if credit not in (*credits, "value"):
             yield key, f"with `credit: {credit}`; remove it, or use credit {' or '.join(credits)}"
     for key in (key for key, value in grpo.items() if value is not None and value is not False):
         if "eval" in key.split("_") or key in _FOR_EVALUATION:

@@ -66,6 +66,7 @@ class Task(ABC):
 
     Attributes:
         defaults: where its configuration departs from the common defaults.
+        former_defaults: by dotted key, the defaults of earlier releases. What was stored under them keeps them.
         keys: the configuration's keys that it reads and some other task does not.
         shown: those of them that summaries and reports repeat.
         default_rewards: what `silr compare` trains.
@@ -76,6 +77,7 @@ class Task(ABC):
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {}
+    former_defaults: ClassVar[Mapping[str, Any]] = {}
     keys: ClassVar[Sequence[str]]
     shown: ClassVar[Sequence[str]] = ()
     default_rewards: ClassVar[Sequence[str]]
@@ -103,6 +105,11 @@ class Task(ABC):
     @classmethod  # noqa: B027
     def check(cls, config: "TrainConfig") -> None:
         """Raise InputError for a configuration that this task cannot follow."""
+
+    @classmethod
+    def idle_keys(cls, config: "TrainConfig") -> Iterable[tuple[str, str]]:
+        """The dotted keys that it would ignore under this configuration, each with the words after "has no effect"."""
+        return ()
 
     @classmethod
     def grpo_defaults(cls, common: Mapping[str, Any]) -> Mapping[str, Any]:

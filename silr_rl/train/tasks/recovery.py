@@ -11,6 +11,7 @@ from silr_rl.env.prompts import Style
 from silr_rl.env.rows import state_row
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
+from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource, template_options
 from silr_rl.policies.base import Policy
@@ -19,7 +20,7 @@ from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import is_stall
 from silr_rl.rewards.callback import reward_func
-from silr_rl.rewards.lookup import get_reward
+from silr_rl.rewards.lookup import TRAINING_TERMS, get_reward
 from silr_rl.runtime.imports import function_digests
 from silr_rl.runtime.processes import Processes
 from silr_rl.runtime.progress import log
@@ -34,7 +35,8 @@ if TYPE_CHECKING:
 
 
 class RecoveryTask(Task):
-    defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 1.0}
+    defaults: ClassVar[Mapping[str, Any]] = {key: TRAINING_TERMS[key] for key in ("refusal_slope", "rank_by_cost")}
+    former_defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 0.0, "rank_by_cost": False, "reward": "geometric"}
     episode_keys = (
         *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
         *("credit", "discount", "step_weight", "max_proposals", "rank_by_cost"),
@@ -55,6 +57,7 @@ class RecoveryTask(Task):
     measures = Measures(
         *("recovery", "recovered", "episodes", "scenario", "Ungated recovery", "share of scenarios recovered"),
         columns={
+            **COST_COLUMNS,
             "mean_steps": ("steps", ".2f"),
             "unsafe_steps": ("unsafe steps", ".0f"),
             "invalid_calls": ("invalid calls", ".0f"),
@@ -81,8 +84,7 @@ class RecoveryTask(Task):
         self.held_out = {s.state for s in seen}.isdisjoint(s.state for s in test.scenarios)
         self.baselines = ("blind", "random", *offered_by(test.domain), "planner")
         self.env = Env(suite.domain, Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
-        terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus", "refusal_slope")}
-        self.reward = get_reward(config.reward, rank_by_cost=config.rank_by_cost, **terms)
+        self.reward = get_reward(config.reward, **{key: getattr(config, key) for key in TRAINING_TERMS})
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
         tried = chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values())
         (invalid, _), *paid = ((self.reward(made.step), made.step) for made in tried)
