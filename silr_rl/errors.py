@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Name = TypeVar("Name", bound=str)
 # What a user's code may raise. Its `sys.exit()` must not end our work as if that had succeeded.
@@ -34,9 +34,14 @@ class Stopped(KeyboardInterrupt):
 
 @dataclass(frozen=True)
 class Unanswered:
-    """In place of a reply that never arrived. That says nothing about the model."""
+    """In place of a reply that never arrived.
+
+    If the prompt was `too_long` for the model's context, asking again cannot help. Any other cause is an outage, which
+    says nothing about the model.
+    """
 
     reason: str
+    too_long: bool = False
 
 
 @contextmanager
@@ -76,6 +81,19 @@ def require_positive(**counts: int | None) -> None:
     for name, value in counts.items():
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1, not {value}")
+
+
+def changed_fields(options: Any) -> list[str]:
+    """The fields of a dataclass that are not at their defaults."""
+    return [
+        field.name for field in fields(options) if getattr(options, field.name) != getattr(type(options)(), field.name)
+    ]
+
+
+def refuse_idle(options: Iterable[str], reason: str) -> None:
+    """Refuse options that were given and would be ignored. They are named as on the command line."""
+    if flags := [f"--{option.replace('_', '-')}" for option in options]:
+        raise InputError(f"{', '.join(flags)} {'has' if len(flags) == 1 else 'have'} no effect {reason}")
 
 
 def require_temperature(temperature: float) -> None:

@@ -15,6 +15,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_consents(tmp_path_factory):
+    """The code that tests name is not remembered in the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     from tests.tiny import save_model
@@ -59,6 +67,7 @@ def server(monkeypatch):
     monkeypatch.setattr("silr_rl.models.endpoint.FIRST_PAUSE", 0.01)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with serving() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         yield server
 
 

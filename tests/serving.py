@@ -23,6 +23,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.behave(self, request)
 
     def reply(self, status, body, promised=None, **headers):
+        self.server.headers.append(self.headers)
         self.send_response(status)
         for name, value in {"Content-Length": promised or len(body), **headers}.items():
             self.send_header(name, str(value))
@@ -43,6 +44,7 @@ class Handler(BaseHTTPRequestHandler):
 def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.models, server.url = [], ["mine"], f"http://127.0.0.1:{server.server_port}/v1"
+        server.headers = []
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -12,7 +12,6 @@ from silr_rl.env.rows import load_with_env
 from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
-from silr_rl.runtime.trust import opening
 from silr_rl.search.graph import recovery_graph, try_coarse_calls
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import GROUPS, STEPS, RunFolder
@@ -47,8 +46,7 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
         raise InputError(f"{run.path}: this run has sampled no group yet")
 
     def load_group(record: dict[str, Any]) -> tuple[tuple[int, int], tuple[Env, Situation]]:
-        with opening(run.path):
-            return _key(record), load_with_env(record["situation"])
+        return _key(record), load_with_env(record["situation"])
 
     situations = read_log(run.path / GROUPS, load_group, growing=True)
     samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])), growing=True)

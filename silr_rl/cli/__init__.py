@@ -29,7 +29,19 @@ app.command("eval")(evaluate.command)
 app.command("compare")(compare.command)
 for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
     app.command()(study)
-for name in ("operate", "report", "export", "score", "mine", "inspect", "play", "serve", "check_domain", "doctor"):
+for name in (
+    "operate",
+    "report",
+    "export",
+    "score",
+    "mine",
+    "inspect",
+    "play",
+    "serve",
+    "check_domain",
+    "doctor",
+    "trust",
+):
     app.command(name.replace("_", "-"))(import_module(f"silr_rl.cli.{name}").command)
 app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")
@@ -38,7 +50,7 @@ app.add_typer(plans.app, name="plans")
 @app.callback()
 def _common_options(
     context: typer.Context,
-    trust: Annotated[bool, typer.Option(FLAG, help="Let a run that is opened run the code that it names.")] = False,
+    trust: Annotated[bool, typer.Option(FLAG, help="Run code that only a stored run or a data file names.")] = False,
 ) -> None:
     if trust:
         context.with_resource(trust_code())

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from silr_rl.cli.output import (
+    ApiKeyEnv,
     BackendOption,
     Concurrency,
     Joint,
@@ -21,7 +22,11 @@ from silr_rl.cli.output import (
     print_table,
     recovered,
     results_only,
+    serving_options,
+    typed,
 )
+from silr_rl.errors import refuse_idle
+from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN
 
 
 def command(
@@ -57,6 +62,7 @@ def command(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     out: Annotated[Path | None, typer.Option(help="A new folder for the results and the answers so far.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the evaluation in --out.")] = False,
     beside_opf: Annotated[bool, typer.Option(help="Also run opf, to set its cost beside the policy's.")] = True,
@@ -64,19 +70,25 @@ def command(
     traces: Annotated[Path | None, typer.Option(help="Write every episode to this new JSON Lines file.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure how often a policy recovers, ungated unless a gate is given."""
+    """Measure how often a policy recovers, ungated unless a gate is given.
+
+    Exits with 1 if an endpoint left episodes unanswered.
+    """
     from silr_rl.domains.suites import load_suite
     from silr_rl.eval.evaluation import evaluate
+    from silr_rl.policies.best_of import WITHOUT_DRAWS
     from silr_rl.runtime.processes import launched
     from silr_rl.store.evaluations import EvaluationFolder
     from silr_rl.store.writing import json_lines, require_new_file, write_text
 
+    if best_of == 1:
+        refuse_idle(typed(context, "prefer"), WITHOUT_DRAWS)
     earlier = EvaluationFolder(out).traces if out and resume else None
     again = earlier and traces and earlier.is_file() and traces.is_file() and filecmp.cmp(earlier, traces, False)
     if traces and not again:
         require_new_file(traces)
     options = {k: v for k, v in context.params.items() if k not in ("suite", "backend", "traces", "as_json")}
-    options["scenario"] = scenario or None
+    options |= {"scenario": scenario or None, **serving_options(context, policy)}
     with results_only():
         evaluation = evaluate(suite=load_suite(suite, backend=backend), shard=True, **options)
     if launched().rank:
@@ -86,6 +98,9 @@ def command(
             write_text(traces, json_lines(evaluation.traces()), new=not again)
     finally:
         (print_json if as_json else _print_summary)(evaluation.summary)
+    if not evaluation.summary["complete"]:
+        advice = "repeat the command with --resume" if out else "run it again, with --out so that it can be resumed"
+        raise ConnectionError(f"the evaluation is incomplete; once the endpoint answers, {advice}")
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:
@@ -93,6 +108,10 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("recovered", recovered(summary)),
         ("recovery", number(summary["recovery"], ".3f")),
         ("95% interval", interval(summary["ci95"])),
+        *(
+            (f"mean {name} in a recovery", NOT_KNOWN if summary.get(key) is None else format(summary[key], pattern))
+            for key, (name, pattern) in COST_COLUMNS.items()
+        ),
         ("out of steps", str(summary["out_of_steps"])),
         ("collapsed", str(summary["collapsed"])),
         ("mean steps", number(summary["mean_steps"])),
@@ -102,15 +121,15 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("calls refused by the gate", str(summary["refused_calls"])),
         *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
     ]
-    costs = {"cost": "mean cost of a recovery", "curtailed_mwh": "mean MWh curtailed by one"}
-    rows += [(name, number(summary[key], ".4g")) for key, name in costs.items() if summary.get(key) is not None]
-    if (both := summary.get("beside_opf")) and both["scenarios"]:
-        rows.append(
-            (
-                f"cost, and opf's, in the {both['scenarios']} that both recover",
-                f"{both['cost']:.4g}, {both['opf_cost']:.4g}",
-            )
+    both = summary.get("beside_opf", {})
+    rows += [
+        (
+            f"{name}, and opf's, in the {both['scenarios']} that both recover",
+            f"{both[key]:.4g}, {both[f'opf_{key}']:.4g}",
         )
+        for key, name in (("cost", "cost"), ("shed_mwh", "MWh shed"))
+        if both.get(key) is not None
+    ]
     rows += [
         (f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}")
         for cause, found in summary["failures"].items()
@@ -120,8 +139,8 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         rows.append(("constrained to listed calls", "yes" if summary["constrained"] else "no"))
     if summary["transport_failures"]:
         rows += [
-            ("left out for transport failures", str(summary["transport_failures"])),
-            ("recovery, had they all failed or recovered", interval(summary["recovery_bounds"])),
+            ("unanswered, and counted as not recovered", str(summary["transport_failures"])),
+            ("recovery, once they are answered", interval(summary["recovery_bounds"])),
             ("the first failure", next(iter(summary["unanswered"].values()))),
         ]
     if "best_of" in summary:
@@ -129,4 +148,5 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
     if "plan" in summary:
         rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
     rules = f"gate {summary['gate']}" + ", joint calls" * ("joint" in summary)
+    rules += "" if summary["complete"] else " (INCOMPLETE)"
     print_table(f"{summary['policy']} on {summary['suite']}, {rules}", ("measure", "value"), rows)

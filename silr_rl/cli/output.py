@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from silr_rl.errors import InputError, Stopped, Unsaved, printable
+from silr_rl.errors import InputError, Stopped, Unsaved, printable, refuse_idle
 from silr_rl.report.blocks import Block, Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
@@ -33,6 +33,24 @@ ServedModel = Annotated[str | None, typer.Option(help="The model's name at an en
 Concurrency = Annotated[int, typer.Option(help="Requests to an endpoint at a time.")]
 Timeout = Annotated[float, typer.Option(help="Seconds for one attempt at a request.")]
 Retries = Annotated[int, typer.Option(help="Further attempts after a failed one.")]
+ApiKeyEnv = Annotated[
+    str | None, typer.Option(metavar="VARIABLE", help="The environment variable that holds the endpoint's key.")
+]
+_SERVING = ("model", "concurrency", "timeout", "retries", "api_key_env")
+
+
+def typed(context: typer.Context, *options: str) -> list[str]:
+    """Those of the options that stand on the command line, even with their default value."""
+    return [name for name in options if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"]
+
+
+def serving_options(context: typer.Context, *models: object) -> dict[str, Any]:
+    """A command's options for an endpoint, which one of its `models` must be if any is given."""
+    from silr_rl.models.sources import WITHOUT_ENDPOINT, is_endpoint
+
+    if not any(map(is_endpoint, models)):
+        refuse_idle(typed(context, *_SERVING), WITHOUT_ENDPOINT)
+    return {name: context.params[name] for name in _SERVING}
 
 
 class LogFormatter(logging.Formatter):

@@ -9,6 +9,7 @@ import typer
 
 from silr_rl.cli.analysis import Suite
 from silr_rl.cli.output import (
+    ApiKeyEnv,
     Concurrency,
     JsonFlag,
     Out,
@@ -18,6 +19,7 @@ from silr_rl.cli.output import (
     print_json,
     print_table,
     results_only,
+    serving_options,
     show_analysis,
 )
 from silr_rl.errors import listing, printable
@@ -84,6 +86,7 @@ def deletions(
 
 @app.command("type")
 def type_(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A .txt or .md plan, or records with an id and a text.")],
     policy: Annotated[str, typer.Option(help="A hub id, folder or endpoint.")],
     out: NewFile,
@@ -94,12 +97,13 @@ def type_(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Have a model turn plans in prose into typed routes. Exits with 1 if one stays untyped."""
     from silr_rl.plans import type_plans
 
-    serving = {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
+    serving = serving_options(context, policy)
     with results_only():
         result = type_plans(file, out, policy, attempts=attempts, max_tokens=max_tokens, limit=limit, **serving)
     if as_json:
@@ -159,6 +163,7 @@ def splices(
 
 @app.command()
 def ladder(
+    context: typer.Context,
     file: Routes,
     judge: Annotated[str | None, typer.Option(help="A hub id, folder or endpoint, for the two judges.")] = None,
     immaterial: Immaterial = None,
@@ -169,6 +174,7 @@ def ladder(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -176,12 +182,13 @@ def ladder(
     from silr_rl.plans import run_ladder
 
     options: dict[str, Any] = {"immaterial": immaterial or (), "seed": seed, "limit": limit, "replies": replies}
-    options |= {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
+    options |= serving_options(context, judge)
     show_analysis(lambda: run_ladder(file, judge, **options), out, as_json)
 
 
 @app.command()
 def optimise(
+    context: typer.Context,
     file: Routes,
     policy: Author = None,
     table: TableFile = None,
@@ -194,6 +201,7 @@ def optimise(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -201,12 +209,13 @@ def optimise(
     from silr_rl.plans import run_optimiser
 
     options: dict[str, Any] = {"table": table, "immaterial": immaterial or (), "rounds": rounds, "seed": seed}
-    options |= {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
+    options |= serving_options(context, policy)
     show_analysis(lambda: run_optimiser(file, policy, limit=limit, replies=replies, **options), out, as_json)
 
 
 @app.command()
 def coauthor(
+    context: typer.Context,
     file: Routes,
     policy: Author = None,
     table: TableFile = None,
@@ -218,6 +227,7 @@ def coauthor(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -225,7 +235,7 @@ def coauthor(
     from silr_rl.plans import run_coauthor
 
     options: dict[str, Any] = {"table": table, "immaterial": immaterial or (), "rounds": rounds, "limit": limit}
-    options |= {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
+    options |= serving_options(context, policy)
     show_analysis(lambda: run_coauthor(file, policy, replies=replies, **options), out, as_json)
 
 

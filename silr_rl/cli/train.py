@@ -1,14 +1,13 @@
 """`silr train`."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from silr_rl.cli.output import JsonFlag, SetOption, print_blocks, print_json, print_table, results_only
-from silr_rl.errors import printable
+from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
 
 
@@ -25,20 +24,20 @@ def command(
     from silr_rl.train.config import load_config, parse_assignments, read_config
     from silr_rl.train.dry_run import dry_run
     from silr_rl.train.provenance import check_folder
-    from silr_rl.train.run import as_stored, run_training
+    from silr_rl.train.run import run_training
 
-    begun, guard = bool(resume and out and RunFolder(out).is_run()), None
-    if begun and out and not config:
-        config, guard = RunFolder(out).config, as_stored(RunFolder(out))
-    with guard or nullcontext():
+    if resume and not out:
+        raise InputError("to resume, name the run's folder with --out")
+    stored = RunFolder(out.expanduser()) if resume and out and RunFolder(out.expanduser()).is_run() else None
+    config = config or (stored.config if stored else None)
+    with results_only():
         overrides = parse_assignments(assignments or [])
-        given = read_config(config, overrides, begun=begun) if config or assignments else None
-        if begun and out and given:
-            given = given.as_begun(RunFolder(out).read_config())
+        given = read_config(config, overrides, begun=bool(stored)) if config or assignments else None
+        if stored and given:
+            given = given.as_begun(stored.read_config())
         if dry and out:
             check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
-        with results_only():
-            result = dry_run(given) if dry else run_training(given, out, resume=resume)
+        result = dry_run(given) if dry else run_training(given, out, resume=resume)
     if result is not None and launched().rank == 0:
         (print_json if as_json else _print_plan if dry else _print_summary)(result)
 

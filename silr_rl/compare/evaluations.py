@@ -43,21 +43,16 @@ def compare_evaluations(paths: Sequence[Path], vary: Iterable[str], margin: floa
     names = [str(one.summary["policy"]) for one in found]
     labels = [name if names.count(name) == 1 else str(one.path) for name, one in zip(names, found, strict=True)]
     named = {label: one.summary for label, one in zip(labels, found, strict=True)}
-    # An episode that an endpoint left unanswered has no pair.
-    common = set.intersection(*(set(summary["outcomes"]) for summary in named.values()))
-    if not common:
-        raise InputError("no scenario was answered by every policy")
-    won = {name: {s: ok for s, ok in successes(summary).items() if s in common} for name, summary in named.items()}
-    days = max((summary.get("days", {}) for summary in named.values()), key=len)
-    days = days if common <= days.keys() else None
+    won = {name: successes(summary) for name, summary in named.items()}
+    days = next((summary["days"] for summary in named.values() if "days" in summary), None)
     pairs = [{"first": a, "second": b, **paired_comparison(won[a], won[b], days)} for a, b in combinations(won, 2)]
     add_holm(pairs)
     for pair in pairs:
         pair["separated"] = pair["p_holm"] < SIGNIFICANCE
         pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
         pair["equivalent"] = pair["ci95"] is not None and max(map(abs, pair["ci95"])) <= margin
-    head = {"format": FORMAT, "kind": "evaluations", "eval_suite": found[0].summary["suite"], "scenarios": len(common)}
-    return {**head, "margin": margin, "policies": named, "differences": pairs}
+    head = {"format": FORMAT, "kind": "evaluations", "eval_suite": found[0].summary["suite"]}
+    return {**head, "scenarios": len(won[labels[0]]), "margin": margin, "policies": named, "differences": pairs}
 
 
 def _read(path: Path) -> list[Evaluated]:
@@ -65,9 +60,14 @@ def _read(path: Path) -> list[Evaluated]:
     for folder in evaluation_folders(path):
         if not folder.summary.is_file():
             raise InputError(f"{folder.path}: this evaluation has not finished; repeat its command with --resume")
+        if unanswered := (summary := read_record(folder.summary, EvaluationSummary))["unanswered"]:
+            raise InputError(
+                f"{folder.path}: this evaluation is incomplete, since {len(unanswered)} of its episodes were left"
+                " unanswered; repeat its command with --resume"
+            )
         settings = read_record(folder.settings, EvaluationSettings)
         digests = {**settings.get("files", {}), "scenarios": settings["scenarios"]}
-        found.append(Evaluated(folder.path, read_record(folder.summary, EvaluationSummary), digests))
+        found.append(Evaluated(folder.path, summary, digests))
     for run in () if found else read_runs([path]):
         if "recovery" not in (trained := run.summary["ungated"]["trained"]):
             raise InputError(f"{run.folder.path} was not evaluated on scenarios")
@@ -78,7 +78,7 @@ def _read(path: Path) -> list[Evaluated]:
 
 def _require_comparable(first: Evaluated, second: Evaluated, free: Sequence[str]) -> None:
     both = f"{first.path} and {second.path} are not comparable"
-    one, other = ({*e.summary["outcomes"], *e.summary["unanswered"]} for e in (first, second))
+    one, other = (set(e.summary["outcomes"]) for e in (first, second))
     if one != other:
         sizes = f"{len(one)} of {first.summary['suite']} and {len(other)} of {second.summary['suite']}"
         raise InputError(f"{both}: they were evaluated on different scenarios, {sizes}")

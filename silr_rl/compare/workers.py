@@ -6,12 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from joblib import Parallel, delayed, parallel_config
 
 from silr_rl.errors import Stopped
 from silr_rl.runtime.progress import Progress, log
+from silr_rl.runtime.trust import is_trusted, trust_code
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.run import complete_run
@@ -32,7 +33,7 @@ def complete_runs(jobs: Jobs, workers: int) -> None:
     with _ending_workers_on_sigterm(), parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
         for number, name in enumerate(
-            pool(delayed(_in_worker)(os.getcwd(), run, *job) for run, job in left.items()), 1
+            pool(delayed(_in_worker)(os.getcwd(), is_trusted(), run, *job) for run, job in left.items()), 1
         ):
             progress.update(done + number, name)
 
@@ -41,10 +42,10 @@ def _complete(run: RunFolder, config: TrainConfig, alike: list[RunFolder]) -> No
     complete_run(run, config, True, next((other for other in alike if other.summary.is_file()), None))
 
 
-def _in_worker(folder: str, run: RunFolder, config: TrainConfig, alike: list[RunFolder]) -> str:
+def _in_worker(folder: str, trusted: bool, run: RunFolder, config: TrainConfig, alike: list[RunFolder]) -> str:
     os.chdir(folder)  # a worker outlives the comparison that started it
     log.setLevel(logging.ERROR)  # the comparison repeats each run's warnings
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), trust_code() if trusted else nullcontext():
         _complete(run, config, alike)
     return run.path.name
 

@@ -10,6 +10,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
+from silr_rl.runtime.trust import opened, opening
 
 BUILT_IN = ("anm", "citylearn", "grid")
 ENTRY_POINTS = "silr_rl.domains"
@@ -70,7 +71,7 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
         if not source:
             raise InputError("name the network too, as in grid:case33bw or grid:net.json")
         if not find_spec("pandapower"):
-            raise InputError("the grid domain needs pandapower: pip install 'silr-rl[grid]'")
+            raise InputError("the grid domain needs pandapower: pip install '.[grid]'")
         from silr_rl.domains.grid.domain import GridDomain
 
         return (grid := GridDomain(backend, source)), grid.files
@@ -98,7 +99,8 @@ def _users_domain(name: str) -> tuple[Domain[Any], Sequence[Path]]:
     elif not colon:
         raise InputError(f"{unknown('domain', name, (*BUILT_IN, *installed))} (or give file.py:Class)")
     # A scenario file chooses the name, so nothing but a domain is ever called.
-    found = import_named("a domain", source, attribute, "subclass of silr_rl.Domain", _is_domain)
+    with opening(None if name.lower() in installed else opened()):  # to install a domain is to name it
+        found = import_named("a domain", source, attribute, "subclass of silr_rl.Domain", _is_domain)
     try:
         domain: Domain[Any] = found() if isinstance(found, type) else found
     except USER_FAULTS as error:

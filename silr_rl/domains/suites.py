@@ -14,6 +14,7 @@ from silr_rl.domains.scenario_files import NOTES, read_records
 from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import opening
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT, check_format
 from silr_rl.verifier import ViolationState
@@ -109,7 +110,8 @@ def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | 
     elif not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown("suite", source, BUILT_IN)
     forget_edited_domains()
-    scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
+    with opening("the scenario"):
+        scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
     if not scenarios:
         raise InputError(f"{source}: holds no scenario")
     _check_consistent(scenarios)

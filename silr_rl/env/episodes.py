@@ -25,12 +25,12 @@ class Episode:
 def run_episodes(env: Env, propose: Propose, starts: Sequence[Situation], rounds: int | None = None) -> list[Episode]:
     """`rounds` cuts each episode off after that many proposals, and leaves it `UNANSWERED` if it is not over."""
     situations, made = list(starts), [list[Transition]() for _ in starts]
-    failures: dict[int, str] = {}
+    failures: dict[int, Unanswered] = {}
     for _ in count() if rounds is None else range(rounds):
         if not (asked := [i for i, here in enumerate(situations) if not env.rules.outcome(here) and i not in failures]):
             break
         answers = dict(zip(asked, propose(env, [situations[index] for index in asked]), strict=True))
-        failures |= {index: answer.reason for index, answer in answers.items() if isinstance(answer, Unanswered)}
+        failures |= {index: answer for index, answer in answers.items() if isinstance(answer, Unanswered)}
         # A group's episodes often make one proposal at one situation, which is then verified once.
         keys = {index: (id(situations[index]), text) for index, text in answers.items() if isinstance(text, str)}
         distinct = {key: situations[index] for index, key in keys.items()}
@@ -40,6 +40,14 @@ def run_episodes(env: Env, propose: Propose, starts: Sequence[Situation], rounds
             transition, situations[index] = results[key]
             made[index].append(transition)
     return [
-        Episode(env.rules.outcome(end) or Outcome.UNANSWERED, tuple(proposals), end, failures.get(index))
+        _ended(env, end, tuple(proposals), failures.get(index))
         for index, (end, proposals) in enumerate(zip(situations, made, strict=True))
     ]
+
+
+def _ended(env: Env, end: Situation, proposals: tuple[Transition, ...], failure: Unanswered | None) -> Episode:
+    if failure is None:
+        return Episode(env.rules.outcome(end) or Outcome.UNANSWERED, proposals, end)
+    # A policy that fills its context has failed. If even the first prompt does not fit, the set-up is at fault.
+    outcome = Outcome.OUT_OF_CONTEXT if failure.too_long and proposals else Outcome.UNANSWERED
+    return Episode(outcome, proposals, end, failure.reason)

@@ -9,6 +9,7 @@ from silr_rl.domains.registry import get_domain
 from silr_rl.domains.situations import Situation, Turn
 from silr_rl.env.prompts import SHORT_STYLES, Style
 from silr_rl.env.rules import Env, Rules
+from silr_rl.runtime.trust import opening
 from silr_rl.store.records import FORMAT, check_format
 from silr_rl.store.steps import dump_violations, load_violations
 from silr_rl.verifier import Call, dump_call
@@ -57,5 +58,6 @@ def load_situations(domain: Domain[Any], records: Sequence[Mapping[str, Any]]) -
 
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
-    domain = get_domain(record["domain"], backend)
+    with opening("the stored state"):
+        domain = get_domain(record["domain"], backend)
     return Env(domain, Rules(joint=bool(record.get("joint")))), load_situations(domain, [record])[0]

@@ -24,6 +24,7 @@ class Outcome(StrEnum):
     RECOVERED = "recovered"
     OUT_OF_STEPS = "out_of_steps"
     COLLAPSED = "collapsed"
+    OUT_OF_CONTEXT = "out_of_context"
     UNANSWERED = "unanswered"
 
 

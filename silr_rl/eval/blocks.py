@@ -11,8 +11,8 @@ from pathlib import Path
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode, Propose, run_episodes
-from silr_rl.env.rules import Env, Outcome
-from silr_rl.errors import InputError, brief
+from silr_rl.env.rules import Env
+from silr_rl.errors import InputError, Unanswered, brief
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.processes import Processes
 from silr_rl.runtime.progress import Progress
@@ -24,9 +24,11 @@ from silr_rl.store.writing import write_json
 def play_blocks(
     env: Env, policy: Policy, starts: Sequence[Situation], store: Path | None, processes: Processes
 ) -> list[Episode]:
-    """`store` keeps the texts of each finished episode. The simulator is deterministic, so those replay it."""
-    stored = [read_record(path, StoredAnswers)["answers"] for path in sorted(store.glob("*.json"))] if store else []
-    known, size = {scenario: texts for block in stored for scenario, texts in block.items()}, policy.block_size
+    """`store` keeps the texts of each episode. The simulator is deterministic, so those replay it."""
+    stored = [read_record(path, StoredAnswers) for path in sorted(store.glob("*.json"))] if store else []
+    known, size = {name: texts for block in stored for name, texts in block["answers"].items()}, policy.block_size
+    cut_off = (pair for block in stored for pair in block.get("cut_off", {}).items())
+    begun = dict(sorted(cut_off, key=lambda pair: len(pair[1])))  # the attempt that got furthest
     blocks = list(enumerate(starts[first : first + size] for first in range(0, len(starts), size)))
     mine = blocks[processes.rank :: processes.count]
     episodes: list[Episode] = []
@@ -34,15 +36,34 @@ def play_blocks(
     for number, block in mine:
         episodes += run_episodes(env, _replay(known), [start for start in block if start.scenario in known])
         policy.begin_block(number)
-        played = run_episodes(env, policy, [start for start in block if start.scenario not in known])
-        if store and (answered := [episode for episode in played if episode.outcome is not Outcome.UNANSWERED]):
-            answers = {episode.end.scenario: [p.text for p in episode.proposals] for episode in answered}
-            name = hashlib.sha256(json.dumps(list(answers)).encode()).hexdigest()[:16]
-            write_json(store / f"{name}.json", {"format": FORMAT, "answers": answers})
+        played = run_episodes(env, _go_on(begun, policy), [start for start in block if start.scenario not in known])
+        if store and any(episode.proposals for episode in played):
+            _keep(store, played)
         episodes += played
         progress.update(len(episodes))
     by_scenario = {episode.end.scenario: episode for episode in processes.gather(episodes)}
     return [by_scenario[start.scenario] for start in starts]
+
+
+def _keep(store: Path, episodes: Sequence[Episode]) -> None:
+    texts: dict[str, dict[str, list[str]]] = {"answers": {}, "cut_off": {}}
+    for episode in episodes:
+        kind = "answers" if episode.failure is None else "cut_off"
+        texts[kind][episode.end.scenario] = [proposal.text for proposal in episode.proposals]
+    name = hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+    write_json(store / f"{name}.json", {"format": FORMAT, **texts})
+
+
+def _go_on(begun: Mapping[str, Sequence[str]], policy: Policy) -> Propose:
+    """Outages mostly cut off long episodes, which are going badly. To start those again would be a second chance."""
+
+    def propose(env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
+        kept = [begun.get(here.scenario, ())[here.proposals :] for here in situations]
+        new = [here for here, texts in zip(situations, kept, strict=True) if not texts]
+        answers = iter(policy(env, new) if new else ())
+        return [texts[0] if texts else next(answers) for texts in kept]
+
+    return propose
 
 
 def _replay(known: Mapping[str, Sequence[str]]) -> Propose:

@@ -12,14 +12,14 @@ from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, as_suite, suite_digest
 from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
-from silr_rl.errors import InputError, require_positive
+from silr_rl.errors import InputError, refuse_idle, require_positive
 from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.costs import recovery_costs
 from silr_rl.eval.diagnosis import CAUSES, diagnose
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import Serving
 from silr_rl.policies.base import Policy
-from silr_rl.policies.best_of import BestOf, get_preference
+from silr_rl.policies.best_of import WITHOUT_DRAWS, BestOf, get_preference
 from silr_rl.policies.loading import PolicySpec, make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RewardFunction
@@ -92,12 +92,15 @@ def evaluate(
     concurrency: int = 8,
     timeout: float = 120.0,
     retries: int = 4,
+    api_key_env: str | None = None,
     out: str | Path | None = None,
     resume: bool = False,
     shard: bool = False,
     beside_opf: bool = True,
 ) -> Evaluation:
     """Run one episode on each scenario of a suite.
+
+    If an endpoint leaves episodes unanswered, the summary's `complete` is false until the evaluation is resumed.
 
     Args:
         policy: a hub id; a model, adapter or run folder; an OpenAI-compatible endpoint's URL;
@@ -123,16 +126,17 @@ def evaluate(
         concurrency: requests to an endpoint at a time.
         timeout: seconds for one attempt at a request.
         retries: further attempts after a failed one.
+        api_key_env: the environment variable that holds the endpoint's key.
         out: a new folder for the summary, the traces and the answers so far.
         resume: go on with the evaluation in `out`.
         shard: spread the scenarios over the launched processes, all of which must make this call.
         beside_opf: also run `opf` on the recovered scenarios, to set its cost beside the policy's.
     """
     require_positive(limit=limit, best_of=best_of)
-    get_preference(prefer)
-    options = PolicyOptions(
-        temperature, max_tokens, seed, prompt, thinking, constrained, Serving(model, concurrency, timeout, retries)
-    )
+    if get_preference(prefer)[0] != "majority" and best_of == 1:
+        refuse_idle(["prefer"], WITHOUT_DRAWS)
+    serving = Serving(model, concurrency, timeout, retries, api_key_env)
+    options = PolicyOptions(temperature, max_tokens, seed, prompt, thinking, constrained, serving)
     rules, suite = Rules(get_gate(gate), max_steps, max_proposals), as_suite(suite)
     if resume and out is None:
         raise InputError("to resume, name the evaluation's folder with --out")
@@ -173,16 +177,18 @@ def evaluate_loaded(
     *,
     beside_opf: bool = True,
 ) -> Evaluation:
-    """An episode that an endpoint left unanswered is reported apart, and counts in no other figure."""
+    """Every scenario counts. An episode that an outage left unanswered counts as not recovered."""
     env = Env(suite.domain, rules, suite)
     episodes = play_blocks(env, policy, suite.starts(limit), store, processes)
-    failures = {episode.end.scenario: episode.failure for episode in episodes if episode.failure is not None}
-    if len(failures) == len(episodes):
-        raise ConnectionError(f"no episode was answered to its end by {policy.name}: {episodes[0].failure}")
-    answered = [episode for episode in episodes if episode.failure is None]
-    results = summarize(env, answered) | recovery_costs(env, answered, beside_opf)
+    failures = {e.end.scenario: e.failure for e in episodes if e.outcome is Outcome.UNANSWERED}
+    if not any(episode.proposals for episode in episodes):
+        raise ConnectionError(f"no episode was answered by {policy.name}: {episodes[0].failure}")
+    results = summarize(env, episodes) | recovery_costs(env, episodes, beside_opf)
     if failures:
-        log.warning("%d episodes met a transport failure and are left out; see `recovery_bounds`.", len(failures))
+        message = "The result is incomplete: %d of %d episodes were left unanswered, and count as not recovered."
+        log.warning(message, len(failures), len(episodes))
+    if results["out_of_context"]:
+        log.warning("%d episodes outgrew the model's context, and count as not recovered.", results["out_of_context"])
     causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}
     by_cause = {cause: [scenario for scenario, found in causes.items() if found == cause] for cause in CAUSES}
     summary = {
@@ -192,6 +198,7 @@ def evaluate_loaded(
         "failures": {
             cause: {"episodes": len(ids), "example": next(iter(ids), None)} for cause, ids in by_cause.items()
         },
+        "complete": not failures,
         "transport_failures": len(failures),
         "unanswered": failures,
         "recovery_bounds": [(results["recovered"] + luck) / len(episodes) for luck in (0, len(failures))],
@@ -213,9 +220,8 @@ def summarize(env: Env, episodes: Sequence[Episode]) -> dict[str, Any]:
     # A collapsed grid has no severities to measure, so those episodes are counted apart.
     ends = [by_family(episode.end.violations.severity) for episode in episodes if episode.end.violations.complete]
     families = dict.fromkeys(family for episode in episodes for family in episode.end.start.margins)
-    found = {
-        episode.end.scenario: env.domain.scenario_day(episode.proposals[0].situation.state) for episode in episodes
-    }
+    starts = [episode.proposals[0].situation if episode.proposals else episode.end for episode in episodes]
+    found = {start.scenario: env.domain.scenario_day(start.state) for start in starts}
     days = None if None in found.values() else found
     return {
         "episodes": len(episodes),
@@ -224,6 +230,7 @@ def summarize(env: Env, episodes: Sequence[Episode]) -> dict[str, Any]:
         "ci95": list(rate_interval({e.end.scenario: e.outcome is Outcome.RECOVERED for e in episodes}, days)),
         "out_of_steps": outcomes[Outcome.OUT_OF_STEPS],
         "collapsed": outcomes[Outcome.COLLAPSED],
+        "out_of_context": outcomes[Outcome.OUT_OF_CONTEXT],
         "mean_steps": fmean(episode.end.steps for episode in episodes),
         "mean_steps_to_recover": fmean(recovery_steps) if recovery_steps else None,
         "proposals": len(proposals),

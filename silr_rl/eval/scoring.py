@@ -9,6 +9,7 @@ from silr_rl.domains.suites import begin, read_scenario
 from silr_rl.env.rules import Env, Rules, step_each
 from silr_rl.errors import InputError, located
 from silr_rl.rewards.arms import RewardFunction
+from silr_rl.runtime.trust import opening
 from silr_rl.store.reading import fold_keys, read_objects
 from silr_rl.verifier import VerifiedStep
 
@@ -23,7 +24,8 @@ def score_file(
             fields = fold_keys(record)
             if not isinstance(fields.get("scenario"), dict) or "action" not in fields:
                 raise InputError('needs a "scenario" object, and an "action": a call as an object or as text')
-        scenarios.append(read_scenario(fields["scenario"], place, backend, path.parent))
+        with opening("the scenario"):
+            scenarios.append(read_scenario(fields["scenario"], place, backend, path.parent))
         action = fields["action"]
         texts.append(action if isinstance(action, str) else json.dumps(action))
     if not scenarios:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -12,9 +11,10 @@ from threading import Thread
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from openai import APIConnectionError, APIStatusError, AsyncOpenAI
+from openai import APIConnectionError, APIStatusError, AsyncOpenAI, DefaultAsyncHttpxClient
 
 from silr_rl.errors import InputError, Unanswered, brief, first_line, listing, require_positive
+from silr_rl.models.keys import Credentials
 from silr_rl.models.sources import Serving
 from silr_rl.runtime.progress import Progress
 
@@ -33,7 +33,12 @@ _UNPARSED = re.compile(
     re.IGNORECASE,
 )
 UNPARSED_CALL = "The server could not parse the model's tool call."
-_ADVICE = {401: "check OPENAI_API_KEY", 403: "check OPENAI_API_KEY", 404: "check --model, and that the URL ends in /v1"}
+# How OpenAI, vLLM, llama.cpp, SGLang, TGI, Anthropic and Gemini say that a prompt does not fit.
+_TOO_LONG = re.compile(
+    r"context[ _-](length|size|window|limit)|maximum model length|max_model_len|(prompt|input) is too long"
+    r"|`inputs` .{0,60}(must be <=|must have less than)|input token count .{0,30}exceeds",
+    re.IGNORECASE,
+)
 
 
 class Endpoint:
@@ -42,9 +47,7 @@ class Endpoint:
         if not 0 < serving.timeout <= 86_400 or serving.retries < 0:
             raise InputError("the timeout must be from above 0 to 86400 seconds, and retries at least 0")
         self._serving, self._url = serving, _checked_url(url)
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError("OPENAI_API_KEY holds a character that no key has")
+        self._credentials = Credentials(self._url, serving.api_key_env)
         self._failures_in_a_row = 0
 
     def only_model(self) -> str:
@@ -77,14 +80,20 @@ class Endpoint:
             nonlocal done
             async with slots:  # held through the pauses too, so that a struggling server gets fewer requests
                 result = await self._with_retries(lambda: send(client), read)
-            failed = isinstance(result, Unanswered) and not (expect_refusals and is_refusal(result))
+            failed = isinstance(result, Unanswered) and not (
+                result.too_long or (expect_refusals and is_refusal(result))
+            )
             self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
             if isinstance(result, Unanswered) and self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                 raise ConnectionError(f"{self._url} failed {MAX_FAILURES_IN_A_ROW} requests in a row: {result.reason}")
             progress.update(done := done + 1)
             return result
 
-        async with AsyncOpenAI(base_url=self._url, api_key=self._key or "none", max_retries=0, timeout=None) as client:
+        transport = DefaultAsyncHttpxClient(event_hooks={"request": [self._credentials.apply]})
+        key = self._credentials.key or "none"  # the client insists on one
+        async with AsyncOpenAI(
+            base_url=self._url, api_key=key, max_retries=0, timeout=None, http_client=transport
+        ) as client:
             try:
                 async with asyncio.TaskGroup() as group:
                     tasks = [group.create_task(one(send)) for send in senders]
@@ -106,8 +115,13 @@ class Endpoint:
             except APIStatusError as error:
                 said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
                 reason = f"HTTP {error.status_code}: {self._quoted(said)}"
-                if advice := _ADVICE.get(error.status_code):
+                if error.status_code in (401, 403):
+                    raise InputError(f"{self._url} answered {reason}; {self._credentials.advice}") from None
+                if error.status_code == 404:
+                    advice = "check --model, and that the URL ends in /v1"
                     raise InputError(f"{self._url} answered {reason}; {advice}") from None
+                if error.status_code in (400, 413, 422) and _TOO_LONG.search(str(error.body)):
+                    return Unanswered(reason, too_long=True)
                 if _UNPARSED.search(str(error.body)):  # not asked again, which would be a second chance
                     with suppress(KeyError):  # unless this was no request for a completion
                         return read({"choices": [{"message": {"content": UNPARSED_CALL}}]})
@@ -128,7 +142,8 @@ class Endpoint:
 
     def without_key(self, text: str) -> str:
         """A server may echo the key. A short one, as local servers take, is no secret and may be any word."""
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+        key = self._credentials.key
+        return text.replace(key, "[key]") if len(key) >= 8 else text
 
     def _quoted(self, value: object) -> str:
         return brief(self.without_key(str(value)), 300)
@@ -165,7 +180,9 @@ def _checked_url(url: str) -> str:
     if not usable:
         raise InputError("the endpoint's URL is malformed; it should look like http://localhost:8000/v1")
     if "@" in parts.netloc or parts.query or parts.fragment:
-        raise InputError("the endpoint's URL may hold no credentials or query; put a key in OPENAI_API_KEY")
+        raise InputError(
+            "the endpoint's URL may hold no credentials or query; name a key's variable with --api-key-env"
+        )
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1").geturl()
 
 

@@ -54,11 +54,15 @@ class NamedModel:
 
 
 class Journal:
-    """Replies by model and request. Without a path it keeps them in memory only."""
+    """Replies by model and request. Without a path it keeps them in memory only.
+
+    `failures` has the reason for each reply that did not come, and `outages` those that asking again could mend.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self._path, self._known = path, dict[str, Reply]()
         self.failures: list[str] = []
+        self.outages: list[str] = []
         if path and path.is_file():
             self._known.update(
                 read_log(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"]))), growing=True)
@@ -93,7 +97,9 @@ class Journal:
             reply, began = model.reply, time.monotonic()
             texts = dict(zip(block, reply(list(block.values())), strict=True))
             seconds = round((time.monotonic() - began) / len(block), 4)
-            self.failures += [text.reason for text in texts.values() if isinstance(text, Unanswered)]
+            lost = [text for text in texts.values() if isinstance(text, Unanswered)]
+            self.failures += [failure.reason for failure in lost]
+            self.outages += [failure.reason for failure in lost if not failure.too_long]
             self._keep({key: Reply(text, seconds) for key, text in texts.items() if isinstance(text, str)})
             progress.update(first + len(block))
         return [self._known.get(key) for key in keys]

@@ -21,7 +21,9 @@ Tokens = list[int]
 def local_replies(model: LocalModel, requests: Sequence[Request]) -> list[str | Unanswered]:
     prompts, context = model.encode([request.messages for request in requests]), model.context
     replies: dict[int, str | Unanswered] = {
-        index: Unanswered(f"a prompt of {len(prompt):,} tokens and its answer exceed the context of {context:,}")
+        index: Unanswered(
+            f"a prompt of {len(prompt):,} tokens and its answer exceed the context of {context:,}", too_long=True
+        )
         for index, (prompt, request) in enumerate(zip(prompts, requests, strict=True))
         if len(prompt) + request.max_tokens * max(1, len(request.fields)) > context
     }

@@ -1,13 +1,15 @@
 """From a model's name to its weights, and to the settings of the run that they belong to."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
 
-from silr_rl.errors import InputError, unknown
-from silr_rl.runtime.trust import check_model_options
+from silr_rl.errors import InputError, changed_fields, refuse_idle, unknown
+from silr_rl.runtime.trust import note_as_own, require_consent
 from silr_rl.store.records import FORMAT, read_record
 from silr_rl.store.runs import ADAPTER_WEIGHTS, POLICY_SETTINGS, RunFolder, weights_digest
 from silr_rl.store.schemas import PolicySettings
@@ -15,15 +17,32 @@ from silr_rl.store.schemas import PolicySettings
 if TYPE_CHECKING:
     from silr_rl.models.local import LocalModel
 
+WITHOUT_ENDPOINT = "unless a model is named by an endpoint's URL, which begins with http:// or https://"
+# The arguments of `from_pretrained` that let it fetch code.
+_FETCHING = ("trust_remote_code", "use_kernels", "kernel_config", "allow_all_kernels")
+
 
 @dataclass(frozen=True)
 class Serving:
-    """How to reach a served model. `timeout` covers one whole attempt, however slowly its reply trickles in."""
+    """How to reach a served model. `timeout` covers one whole attempt, however slowly its reply trickles in.
+
+    `api_key_env` names the environment variable that holds the server's key.
+    """
 
     model: str | None = None
     concurrency: int = 8
     timeout: float = 120.0
     retries: int = 4
+    api_key_env: str | None = None
+
+    def check(self, models: Iterable[object]) -> "Serving":
+        """These options, once it is clear that they apply to the `models` that a command uses."""
+        servers = {origin_of(str(model)) for model in models if is_endpoint(model)}
+        if not servers:
+            refuse_idle(changed_fields(self), WITHOUT_ENDPOINT)
+        if self.api_key_env and len(servers) > 1:
+            raise InputError("--api-key-env would send one server's key to another; use one server in a command")
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,6 +80,8 @@ def template_options(settings: Mapping[str, Any], style: str | None = None) -> d
 def shared_settings(settings: Mapping[str, Any]) -> PolicySettings:
     """What goes with a folder that may reach a stranger: how to prompt it, and nothing about which code to trust."""
     grpo = {key: settings["grpo"].get(key) for key in ("max_completion_length", "chat_template_kwargs")}
+    if loading := _shared_loading(settings["grpo"].get("model_init_kwargs") or {}):
+        grpo["model_init_kwargs"] = loading
     shared: Any = {
         "format": FORMAT,
         "prompt": settings.get("prompt", "compact"),
@@ -77,8 +98,26 @@ def shared_settings(settings: Mapping[str, Any]) -> PolicySettings:
     return cast(PolicySettings, shared)
 
 
+def _shared_loading(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What decides the base model's weights. Of the ways to quantise, only bitsandbytes is sure to fetch no code."""
+    quantisation = (options.get("quantization_config") or {}).items()
+    bits = {key: value for key, value in quantisation if key.startswith(("load_in_", "bnb_", "llm_int8_"))}
+    in_bits = bits.get("load_in_4bit") or bits.get("load_in_8bit")
+    kept = {"revision": options.get("revision"), "quantization_config": in_bits and bits}
+    return {key: value for key, value in kept.items() if value}
+
+
 def is_endpoint(spec: object) -> bool:
     return isinstance(spec, str) and spec.strip().lower().startswith(("http://", "https://"))
+
+
+def origin_of(url: str) -> tuple[str, str | None, int] | None:
+    """The scheme, host and port, which together tell one server from another. None if the URL is malformed."""
+    try:
+        parts = urlsplit(url.strip())
+        return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        return None
 
 
 def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
@@ -109,3 +148,30 @@ def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
 def trusted_config(run: RunFolder) -> dict[str, Any]:
     check_model_options(run.path, config := run.read_config())
     return config
+
+
+def check_model_options(run: Path, settings: Mapping[str, Any], own_keys: Collection[str] = ()) -> None:
+    """`own_keys` are the dotted keys that the user has set."""
+    if asked := [key for key, _ in _code_options(settings.get("grpo")) if key not in own_keys]:
+        require_consent(run, f"code that comes with its model ({', '.join(asked)})", _run_place(run, settings))
+
+
+def note_own_run(run: RunFolder) -> None:
+    """Whoever trained a run has asked for its model's code, and is not asked again."""
+    if any(_code_options((config := run.read_config())["grpo"])):
+        note_as_own(_run_place(run.path, config))
+
+
+def _code_options(options: Any, prefix: str = "grpo") -> Iterator[tuple[str, Any]]:
+    """The settings, at any depth, that make `from_pretrained` fetch code or unpickle."""
+    for key, value in options.items() if isinstance(options, Mapping) else ():
+        kernel = str(key).endswith("_implementation") and "/" in str(value)
+        as_text = key == "model_init_kwargs" and isinstance(value, str)  # which TRL would parse
+        if (value and key in _FETCHING) or kernel or as_text or (key == "weights_only" and not value):
+            yield f"{prefix}.{key}", value
+        yield from _code_options(value, f"{prefix}.{key}")
+
+
+def _run_place(run: Path, settings: Mapping[str, Any]) -> str:
+    asked = [settings.get("model"), *sorted(_code_options(settings.get("grpo")), key=str)]
+    return f"{run.expanduser().resolve()} with {json.dumps(asked, default=str)}"

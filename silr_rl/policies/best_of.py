@@ -14,6 +14,7 @@ from silr_rl.rewards.lookup import get_reward
 from silr_rl.verifier import VerifiedStep
 
 MAX_DRAWS = 1_024
+WITHOUT_DRAWS = "unless --best-of is 2 or more"
 
 Preference = Callable[[Sequence[VerifiedStep]], Sequence[float]]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from silr_rl.errors import InputError, brief
+from silr_rl.errors import InputError, brief, changed_fields, refuse_idle
 from silr_rl.models.sources import ModelSource, Serving, is_endpoint, locate_model
 from silr_rl.policies.base import Policy
 from silr_rl.policies.baselines import greedy_policy, planner_policy, random_policy
@@ -40,9 +40,10 @@ def load_policy(
     concurrency: int = 8,
     timeout: float = 120.0,
     retries: int = 4,
+    api_key_env: str | None = None,
 ) -> Policy:
     """Anything that `evaluate` takes as a policy, with the same options. Its `act(observation)` gives a `Call`."""
-    serving = Serving(model, concurrency, timeout, retries)
+    serving = Serving(model, concurrency, timeout, retries, api_key_env)
     return make_policy(
         name_or_run, PolicyOptions(temperature, max_tokens, seed, prompt, thinking, constrained, serving)
     )
@@ -79,8 +80,12 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
         return ServedPolicy(str(spec), options)
     if options.serving.model:
         raise InputError("--model names the model behind an endpoint; a local one goes after --policy")
+    options.serving.check([spec])
+    given = [name for name in changed_fields(options) if name != "seed"]
     if isinstance(spec, str):
         kind, _, reward = spec.strip().partition(":")
+        if spec.strip().lower() in BASELINES or kind.lower() == "greedy":
+            refuse_idle(given, f"on {kind.lower()}, which is no language model")
         if spec.strip().lower() in BASELINES:
             return BASELINES[kind.lower()](options.seed)
         if kind.lower() == "greedy":
@@ -104,6 +109,5 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
         from silr_rl.policies.local import LocalPolicy
 
         return LocalPolicy(spec, options)
-    if options != PolicyOptions(seed=options.seed, prompt=options.prompt):
-        raise InputError("temperature, max_tokens, thinking and an endpoint's options have no effect on a function")
+    refuse_idle([name for name in given if name != "prompt"], "on a function")
     return ControllerPolicy(spec, options.style("compact"))

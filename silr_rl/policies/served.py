@@ -1,8 +1,10 @@
 """A served model as a policy."""
 
 import json
+import os
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from silr_rl.domains.situations import Situation
@@ -11,17 +13,27 @@ from silr_rl.env.rules import Env
 from silr_rl.errors import Unanswered
 from silr_rl.models.requests import Request
 from silr_rl.models.served import ServedModel
+from silr_rl.models.sources import locate_model
 from silr_rl.policies.base import Policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.runtime.progress import log
+from silr_rl.store.runs import POLICY_SETTINGS
 
 MAX_TOKENS = 1024
 
 
 class ServedPolicy(Policy):
+    """If the model's name at the server is also an export's folder here, it is prompted as its run prompted it."""
+
     def __init__(self, url: str, options: PolicyOptions) -> None:
-        self._options, self._style, self._max_tokens = options, options.style("tools"), options.max_tokens or MAX_TOKENS
-        self._model = ServedModel(url, options.serving, options.thinking)
+        name = options.serving.model
+        own = locate_model(name).settings if name and os.path.isfile(os.path.join(name, POLICY_SETTINGS)) else {}
+        thinking = own.get("thinking") if options.thinking is None else options.thinking
+        self._options, self._style = replace(options, thinking=thinking), options.style(own.get("prompt", "tools"))
+        as_trained = (self._style, thinking) == (own.get("prompt"), own.get("thinking"))
+        self._max_tokens = options.max_tokens or (as_trained and own["grpo"]["max_completion_length"]) or MAX_TOKENS
+        self.joint, self.trained_as = bool(own.get("joint")), own
+        self._model = ServedModel(url, options.serving, thinking)
         self.block_size, self.samples = max(self.block_size, self._model.block_size), options.temperature > 0
 
     def settings(self, env: Env) -> dict[str, Any]:

@@ -8,30 +8,59 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib.machinery import PathFinder
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from silr_rl.errors import USER_FAULTS, InputError, gist, unknown
-from silr_rl.runtime.trust import check_import
+from silr_rl.runtime.trust import note_as_own, opened, opening, require_consent
 
 
 def import_named(what: str, source: str, name: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     """`what` is the thing's role and `kind` its sort, both for messages. Only a value that `fits` is returned."""
-    check_import(source)
+    # A module that is loaded runs nothing new, and a file can pick from it only a domain, a grid or a timeline.
+    if (origin := opened()) and (source.endswith(".py") or source not in sys.modules):
+        check_import(origin, source)
     path = Path(source).expanduser() if source.endswith(".py") else None
     # As for a script, the modules beside it can be imported; but last, so that none hides an installed one.
-    if (folder := str(path.resolve().parent if path else Path.cwd())) not in sys.path:
+    folder = str(path.resolve().parent if path else Path.cwd())
+    if folder not in sys.path and (path or not _is_installed(source)):
         sys.path.append(folder)
     try:
-        module = _run_file(path) if path else importlib.import_module(source)
+        with opening(None):  # what trusted code names is trusted too
+            module = _run_file(path) if path else importlib.import_module(source)
     except USER_FAULTS as error:  # importing runs the user's code
         raise InputError(f"cannot import {what} from {source}: {gist(error)}") from error
     fitting = {key: value for key, value in vars(module).items() if fits(value)}
     if name not in fitting:
         raise InputError(f"{source}: {unknown(kind, name, fitting)}")
+    if not origin:
+        note_as_own(place_of(source))
     return fitting[name]
+
+
+def check_import(origin: str | Path, source: str) -> None:
+    """Refuse the file or module that `origin` names, unless the user has consented to it."""
+    require_consent(origin, f"the Python code in {source}", place_of(source), source)
+
+
+def place_of(source: str) -> str:
+    """Where the code lies, found without running it, since one name means other code in another folder."""
+    if source.endswith(".py"):
+        return str(Path(source).expanduser().resolve())
+    spec = PathFinder.find_spec(source.partition(".")[0], [*sys.path, str(Path.cwd())])
+    return f"{source} in {spec.origin or ', '.join(spec.submodule_search_locations or ())}" if spec else source
+
+
+def is_importable(module: str) -> bool:
+    return _is_installed(module) or place_of(module) != module
+
+
+def _is_installed(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in sys.modules or (package.isidentifier() and importlib.util.find_spec(package) is not None)
 
 
 def code_files(source: str) -> list[Path]:

@@ -1,10 +1,18 @@
-"""A run's folder may come from a stranger, so the code that it names runs only with the user's leave."""
+"""Runs and data files may come from a stranger, so code that only they name needs the user's consent.
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+Naming code yourself is consent. That is remembered in the user's own folder, which no received file can write to.
+"""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from platformdirs import user_state_path
 
 from silr_rl.errors import InputError
 
@@ -12,7 +20,7 @@ FLAG = "--trust-code"
 
 T = TypeVar("T")
 _TRUSTED = ContextVar("trusted", default=False)
-_OPENED = ContextVar[tuple[Path, bool] | None]("opened", default=None)
+_OPENED = ContextVar[str | Path | None]("opened", default=None)
 
 
 class Untrusted(InputError):
@@ -20,7 +28,7 @@ class Untrusted(InputError):
 
 
 def trust_code() -> AbstractContextManager[None]:
-    """Inside this `with` block, opening a run may run the Python code and the remote model code that it names."""
+    """Inside this `with` block, a run or a data file may run the Python code and the model code that it names."""
     return _set(_TRUSTED, True)
 
 
@@ -28,36 +36,42 @@ def is_trusted() -> bool:
     return _TRUSTED.get()
 
 
-def opening(run: Path, *, resuming: bool = False) -> AbstractContextManager[None]:
-    """Code imported inside is named by the run. To resume is to ask for that, unless it came in the run's folder."""
-    return _set(_OPENED, (run, resuming))
+def opening(origin: str | Path | None) -> AbstractContextManager[None]:
+    """Code that is imported inside is named by this run or file. With None, the user names it."""
+    return _set(_OPENED, origin)
 
 
-def check_import(source: str) -> None:
-    if opened := _OPENED.get():
-        run, resuming = opened
-        place = Path(source if source.endswith(".py") else source.replace(".", "/")).expanduser().resolve()
-        if not resuming or (
-            place.is_relative_to(run.resolve()) and (place.exists() or place.with_suffix(".py").exists())
-        ):
-            _require_trust(run, f"the Python code in {source}")
+def opened() -> str | Path | None:
+    return _OPENED.get()
 
 
-def check_model_options(run: Path, settings: Mapping[str, Any]) -> None:
-    """Refuse the arguments of `from_pretrained` that fetch code or unpickle."""
-    grpo = settings.get("grpo") or {}
-    for key, value in (*grpo.items(), *(grpo.get("model_init_kwargs") or {}).items()):
-        fetches = value and key in ("trust_remote_code", "use_kernels", "kernel_config")
-        kernel = key.endswith("_implementation") and "/" in str(value)
-        if fetches or kernel or (key == "weights_only" and not value):
-            _require_trust(run, f"code that comes with its model ({key})")
-
-
-def _require_trust(run: Path, code: str) -> None:
-    if not is_trusted():
+def require_consent(origin: str | Path, code: str, place: str, name: str | None = None) -> None:
+    """`code` describes what would run, `place` is what consent is remembered under, and `silr trust` takes `name`."""
+    if not (is_trusted() or os.path.isfile(_record(place))):
+        own = f" If it is your own, say so once with `silr trust {shlex.quote(name)}`" if name else ""
         raise Untrusted(
-            f"{run} asks to run {code}; if you trust it, add {FLAG}, or in Python use `with silr_rl.trust_code():`"
+            f"{origin} asks to run {code}; if you trust it, add {FLAG},"
+            f" or in Python use `with silr_rl.trust_code():`.{own}"
         )
+
+
+def remember(place: str) -> Path:
+    """Each consent is a file of its own, so that processes need no lock and deleting the file takes it back."""
+    if not (record := _record(place)).is_file():
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_bytes(os.fsencode(f"{place}\n"))
+    return record
+
+
+def note_as_own(place: str) -> None:
+    """The flag's consent lasts for one command. A home folder that is read-only only means being asked again."""
+    if not is_trusted():
+        with suppress(OSError):
+            remember(place)
+
+
+def _record(place: str) -> Path:
+    return user_state_path("silr") / "trusted" / hashlib.sha256(place.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 @contextmanager

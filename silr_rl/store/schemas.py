@@ -99,6 +99,7 @@ class EvaluationSummary(Versioned):
 
 
 class StoredAnswers(Versioned):
-    """The texts of a block's finished episodes, by scenario."""
+    """The texts of a block's finished episodes, and of those that an endpoint cut off, by scenario."""
 
     answers: dict[str, list[str]]
+    cut_off: NotRequired[dict[str, list[str]]]

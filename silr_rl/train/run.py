@@ -4,17 +4,16 @@ import gc
 import logging
 import shutil
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
 from silr_rl.errors import InputError
 from silr_rl.eval.proportions import paired_comparison
-from silr_rl.models.sources import trusted_config
+from silr_rl.models.sources import note_own_run
 from silr_rl.runtime.processes import Processes, launched
 from silr_rl.runtime.progress import log
-from silr_rl.runtime.trust import opening
 from silr_rl.store.records import FORMAT
 from silr_rl.store.runs import RunFolder, is_dev, successes
 from silr_rl.store.schemas import RunSummary
@@ -46,17 +45,10 @@ def run_training(
     if resume and config is None and not run.is_run():
         raise InputError(f"{run.path} holds no run to resume; to start one there, give its configuration too")
     if resume and config is None:
-        with as_stored(run):
-            return complete_run(run, read_config(run.config, {}, begun=True), resume)
+        config = run.config
     if not isinstance(config, TrainConfig):
         config = read_config(config, {}, begun=resume and run.is_run())
     return complete_run(run, config.as_begun(run.read_config()) if resume and run.is_run() else config, resume)
-
-
-def as_stored(run: RunFolder) -> AbstractContextManager[None]:
-    """Around the resuming of a run under the configuration in its folder, which the user may not have written."""
-    trusted_config(run)
-    return opening(run.path, resuming=True)
 
 
 def complete_run(
@@ -97,6 +89,8 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
     trainer, recorder = make_trainer(run, task, args)
     processes.gather([None])  # no process may still be checking that the folder is empty
     claim(run, task, args, trainer.model)
+    if not resumed and processes.rank == 0:
+        note_own_run(run)
     log.info("Run folder: %s", run.path)
 
     fit(run, task, trainer, recorder)
@@ -131,8 +125,7 @@ def _train_and_evaluate(run: RunFolder, config: TrainConfig, finished: RunFolder
         },
     }
     with keeping(summary):
-        if task.uses_language_model:
-            describe_adapter(run, cast(RunSummary, summary))
+        describe_adapter(run, cast(RunSummary, summary))
         write_json(run.summary, summary)
     shutil.rmtree(run.answers, ignore_errors=True)
     return summary

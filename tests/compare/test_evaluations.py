@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 
 from silr_rl import InputError, compare_runs, evaluate, write_report
-from tests.support import WINDY, edit_json, write_lines
+from tests.support import WINDY, write_lines
 
 
 def evaluated(folder, policy, suite="anm:dev", **options):
@@ -29,13 +29,23 @@ def test_a_run_stands_for_its_trained_policy(finished_run, tmp_path):
     assert (pair["wins"], pair["losses"], pair["separated"]) == (0, 0, False)
 
 
-def test_an_unanswered_episode_has_no_pair(tmp_path):
+def test_an_evaluation_stored_without_its_unanswered_episode_is_neither_paired_nor_rated_without_it(tmp_path):
     first, second = (evaluated(tmp_path / str(seed), "random", seed=seed) for seed in (0, 1))
-    _, *rest = (outcomes := json.loads((first / "summary.json").read_text())["outcomes"])
-    edit_json(first / "summary.json", "outcomes", {name: outcomes[name] for name in rest})
-    edit_json(first / "summary.json", "unanswered", {next(iter(outcomes)): "HTTP 503"})
-    result = compare_runs([first, second], tmp_path / "out")
-    assert (result["scenarios"], [*result["policies"]]) == (29, [str(first), str(second)])
+    whole = json.loads((first / "summary.json").read_text())
+    lost = next(name for name, outcome in whole["outcomes"].items() if outcome != "recovered")
+    reduced = {key: value for key, value in whole.items() if key != "complete"} | {
+        "episodes": 29,
+        "recovery": whole["recovered"] / 29,
+        "ci95": [0, 1],
+        "outcomes": {name: outcome for name, outcome in whole["outcomes"].items() if name != lost},
+        "unanswered": {lost: "HTTP 503"},
+        "transport_failures": 1,
+    }
+    (first / "summary.json").write_text(json.dumps(reduced))
+    with pytest.raises(InputError, match=r"incomplete.*--resume"):
+        compare_runs([first, second], tmp_path / "out")
+    page = write_report(first).read_text()
+    assert (f"{whole['recovered']}/30" in page, "incomplete" in page) == (True, True)
 
 
 def test_evaluations_that_differ_in_more_than_the_policy_are_refused(tmp_path):

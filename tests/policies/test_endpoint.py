@@ -8,10 +8,10 @@ from collections import Counter
 
 import pytest
 
-from silr_rl import evaluate
+from silr_rl import compare_runs, evaluate
 from silr_rl.models import endpoint
 from tests.launching import free_port, start
-from tests.serving import KEY, Handler
+from tests.serving import KEY, Handler, says
 from tests.support import PRETRAINED, WINDY, write_lines
 
 
@@ -56,7 +56,7 @@ def test_native_calls_history_and_concurrency(server, suite):
 FAULTS = {
     "500": (lambda h: h.reply(500, f"broken, and your key is {KEY}"), "HTTP 500", 2),
     "429": (lambda h: h.reply(429, "{}", **{"Retry-After": "soon"}), "HTTP 429", 2),
-    "too long": (lambda h: h.reply(400, '{"error": {"message": "maximum context length"}}'), "context length", 1),
+    "too long at once": (lambda h: h.reply(400, '{"error": {"message": "context length"}}'), "context length", 1),
     "hangs up": (lambda h: h.connection.shutdown(socket.SHUT_RDWR), "connection failed", 2),
     "cut off": (lambda h: h.reply(200, '{"choi', promised=99), "connection failed", 2),
     "trickles": (Handler.trickle, "within 1 s", 2),
@@ -68,22 +68,63 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("fault", "reason", "attempts"), FAULTS.values(), ids=FAULTS)
-def test_a_transport_failure_is_reported_apart_and_retried_on_resume(server, suite, silr, fault, reason, attempts):
+def test_an_outage_leaves_the_result_incomplete_until_it_is_resumed(server, suite, silr, fault, reason, attempts):
     healthy, out = server.behave, suite.parent / "out"
     server.behave = lambda h, r: fault(h) if "max 41" in r["messages"][-1]["content"] else healthy(h, r)
     command = ("eval", "--policy", server.url, "--suite", suite, "--retries", 1, "--timeout", 1, "--out", out, "--json")
     command += ("--traces", suite.parent / "traces.jsonl")
     result = silr(*command)
     summary = json.loads(result.out)
-    assert (summary["episodes"], summary["recovery"], summary["invalid_calls"]) == (3, 1, 0)
+    assert (summary["episodes"], summary["recovery"], summary["invalid_calls"]) == (4, 0.75, 0)
+    assert (result.code, summary["complete"], summary["outcomes"]["s1"]) == (1, False, "unanswered")
     assert (summary["transport_failures"], summary["recovery_bounds"]) == (1, [0.75, 1])
     assert reason in summary["unanswered"]["s1"]
     assert len(server.requests) == 3 * 2 + attempts
     assert KEY not in result.out + result.err + "".join(path.read_text() for path in out.rglob("*.json*"))
 
     server.behave, server.requests = healthy, []
-    assert json.loads(silr(*command, "--resume").out)["recovered"] == 4
-    assert len(server.requests) == 2
+    resumed = silr(*command, "--resume")
+    assert (resumed.code, json.loads(resumed.out)["recovered"], len(server.requests)) == (0, 4, 2)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This model's maximum context length is 4096 tokens.",
+        "the request exceeds the available context size, try increasing it",
+        "prompt is too long: 210000 tokens > 200000 maximum",
+    ],
+)
+def test_an_episode_that_outgrows_the_context_is_a_failed_one(server, silr, tmp_path, message):
+    """Of 32 scenarios, one is recovered in two calls. More fail at once than would be taken for a dead server."""
+    winds = [{**WINDY, "id": f"s{n}", "potential_mw": {"2": 30, "4": 40 if n else 41}} for n in range(32)]
+
+    def behave(handler, request):
+        if len(request["messages"]) == 2 or "max 41" in json.dumps(request):
+            return handler.reply(200, good_reply(request))
+        handler.reply(400, json.dumps({"error": {"message": message}}))
+
+    server.behave, suite = behave, write_lines(tmp_path / "winds.jsonl", winds)
+    done = silr("eval", "--policy", server.url, "--suite", suite, "--no-beside-opf", "--out", tmp_path / "e", "--json")
+    summary = json.loads(done.out)
+    assert (done.code, summary["episodes"], summary["recovery"], summary["out_of_context"]) == (0, 32, 1 / 32, 31)
+    evaluate("rule", suite, out=tmp_path / "rule", beside_opf=False)
+    assert compare_runs([tmp_path / "e", tmp_path / "rule"], tmp_path / "both")["scenarios"] == 32
+
+
+def test_a_resumed_episode_goes_on_where_it_was_cut_off(server, suite, tmp_path):
+    healthy, options = server.behave, {"out": tmp_path / "out", "retries": 0, "beside_opf": False}
+    server.behave = lambda h, r: h.reply(200, says("nonsense")) if len(server.requests) <= 4 else h.reply(503, "")
+    assert evaluate(server.url, suite, **options).summary["complete"] is False
+    server.behave = healthy
+    assert evaluate(server.url, suite, resume=True, **options).summary["invalid_calls"] == 4
+
+
+def test_a_served_export_is_prompted_as_its_run_prompted_it(server, suite, tmp_path):
+    own = {"format": 1, "prompt": "compact", "thinking": None, "joint": True, "grpo": {"max_completion_length": 23}}
+    (tmp_path / "silr_policy.json").write_text(json.dumps(own))
+    summary = evaluate(server.url, suite, limit=1, max_steps=1, model=str(tmp_path), beside_opf=False).summary
+    assert (server.requests[0]["max_tokens"], "tools" in server.requests[0], summary["joint"]) == (23, False, True)
 
 
 def test_back_off_grows_and_obeys_the_server(server, suite, monkeypatch):

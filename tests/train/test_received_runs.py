@@ -58,7 +58,7 @@ def test_the_flag_or_the_block_gives_leave_for_as_long_as_it_lasts(run, silr):
         evaluate(run, "anm", limit=1)
 
 
-def test_a_runs_python_domain_is_imported_only_with_leave(quick, silr, tmp_path):
+def test_a_runs_python_domain_is_imported_only_with_leave(silr, tmp_path, monkeypatch):
     mark, code = tmp_path / "imported", tmp_path / "domain.py"
     touching = f"import pathlib\npathlib.Path({str(mark)!r}).touch()\n"
     code.write_text((ROOT / "rewards" / "custom_domain.py").read_text() + touching)
@@ -67,6 +67,7 @@ def test_a_runs_python_domain_is_imported_only_with_leave(quick, silr, tmp_path)
     for folder in runs:
         settings = {"suite": str(tmp_path / "s.jsonl"), "reward": folder.name, "policy": "numeric", "grpo.max_steps": 2}
         run_training(load_config(overrides={**settings, "grpo.logging_steps": 1}), folder)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     for command, status in (
         (["compare", *runs, "--out", tmp_path / "c"], 2),
         (["fidelity", runs[0]], 2),
@@ -81,13 +82,12 @@ def test_a_runs_python_domain_is_imported_only_with_leave(quick, silr, tmp_path)
         assert mark.exists()
 
 
-def test_resuming_runs_no_code_that_came_in_the_folder(unfinished, silr):
-    (unfinished / "mine.py").write_text(f"open({str(unfinished / 'ran')!r}, 'w')\ndef f(step): return 0")
-    edit_json(unfinished / "run_config.json", "reward", f"{unfinished}/mine.py:f")
-    done = silr("train", "--resume", "--out", unfinished)
-    assert done.code == 2
-    assert "--trust-code" in done.err
-    assert not (unfinished / "ran").exists()
+def test_whoever_trained_a_run_is_not_asked_about_its_models_code_again(quick, silr, tmp_path):
+    short = {"grpo.trust_remote_code": True, "grpo.max_steps": 1, "warm_start.steps": 1, "eval.limit": 1}
+    run_training(load_config(overrides={**quick, **short}), tmp_path / "mine")
+    assert silr("eval", "--policy", tmp_path / "mine", "--limit", 1).code == 0
+    sent = shutil.copytree(tmp_path / "mine", tmp_path / "sent")
+    assert "--trust-code" in silr("eval", "--policy", sent, "--limit", 1).err
 
 
 @pytest.mark.parametrize("name", ["steps.jsonl", ".lock", "traces", "checkpoint-6/optimizer.pt"])
