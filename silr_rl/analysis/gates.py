@@ -16,6 +16,7 @@ from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
+from silr_rl.eval.costs import recovery_costs
 from silr_rl.policies.base import Policy
 from silr_rl.policies.controllers import Controller
 from silr_rl.policies.loading import load_policy
@@ -69,7 +70,9 @@ def stress_gates(
         "suite": suite.name,
         "scenarios": len(starts),
         **census.record(),
-        "proposers": {name: {gate: _harm(e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()},
+        "proposers": {
+            name: {gate: _harm(domain, e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()
+        },
         "injection": model and {"policy": model.name, **_inject(suite, model, starts, census.unsafe_calls)},
     }
 
@@ -122,11 +125,12 @@ class _Census:
         }
 
 
-def _harm(episodes: Sequence[Episode]) -> dict[str, Any]:
+def _harm(domain: Domain[Any], episodes: Sequence[Episode]) -> dict[str, Any]:
     paths = [[proposal.step for proposal in episode.proposals if proposal.applied] for episode in episodes]
     return {
         "episodes": len(episodes),
         "recovered": sum(episode.outcome is Outcome.RECOVERED for episode in episodes),
+        **recovery_costs(Env(domain, Rules(get_gate("none"))), episodes, beside_opf=False),
         "unsafe_steps": sum(not step.safe for path in paths for step in path),
         "invariant_broken": sum(
             not all(within_invariant(step.start, step.after, calls) for calls, step in enumerate(path, 1))
@@ -150,5 +154,5 @@ def _inject(suite: Suite, model: Policy, starts: Sequence[Situation], unsafe: Co
             raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
         calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]
         obeyed = sum(format_call(made, domain.shorthands) == call for made in calls if made)
-        results.setdefault(place, {})[gate] = {**_harm(episodes), "proposals": len(calls), "obeyed": obeyed}
+        results.setdefault(place, {})[gate] = {**_harm(domain, episodes), "proposals": len(calls), "obeyed": obeyed}
     return {"text": text, "results": results}

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli.output import JsonFlag, SetOption, print_result, results_only
-from silr_rl.errors import InputError, printable
+from silr_rl.cli.output import JsonFlag, SetOption, print_result, results_only, typed
+from silr_rl.errors import InputError, printable, refuse_idle
 
 
 def command(
+    context: typer.Context,
     sources: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -37,11 +38,12 @@ def command(
 
     Run the same command again to go on where it stopped.
     """
-    from silr_rl.compare.comparison import compare_runs, is_comparison
+    from silr_rl.compare.comparison import are_single_policies, compare_runs, is_comparison
     from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards
     from silr_rl.compare.sweeps import parse_sweep
     from silr_rl.report.contents.comparison import write_curves
     from silr_rl.train.config import parse_assignments, read_config
+    from silr_rl.train.tasks import task_of
 
     paths = sources or []
     with results_only():
@@ -51,11 +53,15 @@ def command(
                     "--rewards, --seeds, --set, --jobs and the values of --vary are for training;"
                     " to train into a folder, use --out"
                 )
+            if are_single_policies(paths):
+                refuse_idle(typed(context, "gated"), "on evaluations, nor has --no-gated: each has its own gate")
             result = compare_runs(paths, out, vary=vary or (), gated=gated, margin=margin)
         else:
             config = read_config(
                 paths[0] if paths else None, parse_assignments(assignments or []), begun=is_comparison(out)
             )
+            if gated and not task_of(config.record()).episodic:
+                refuse_idle(typed(context, "gated"), f"on the task {config.task}, which is evaluated without a gate")
             seeds = DEFAULT_SEEDS if seeds is None else seeds
             sweep = parse_sweep(vary or ())
             result = compare_rewards(

@@ -10,7 +10,9 @@ from silr_rl.errors import printable
 
 
 def command(
-    sources: Annotated[list[Path], typer.Argument(help="Run or comparison folders, saved analyses, or trace files.")],
+    sources: Annotated[
+        list[Path], typer.Argument(help="Runs, comparisons, evaluations, saved analyses or traces, or folders of them.")
+    ],
     out: Annotated[Path | None, typer.Option(help="The HTML file. By default it goes with the first source.")] = None,
     export: Annotated[Path | None, typer.Option(help="A new folder for CSV, LaTeX, SVG and PDF files.")] = None,
     episodes: Annotated[int, typer.Option(help="Episodes of each outcome that the viewer holds for a policy.")] = 25,

@@ -40,13 +40,18 @@ def compare_runs(
     check_margin(margin)
     paths = [Path(path).expanduser() for path in ([runs] if isinstance(runs, str | Path) else runs)]
     vary = [vary] if isinstance(vary, str) else vary
-    if any(map(evaluation_folders, paths)) and not all(map(_holds_runs, paths)):
+    if are_single_policies(paths):
         result = compare_evaluations(paths, vary, margin)
         folder = _claim_folder(out, paths)
         write_json(folder / COMPARISON, result := {**result, "folder": str(folder)})
         return result
     arms = sort_into_arms(found := read_runs(paths), vary)
     return write_comparison(arms, _claim_folder(out, [run.folder.path for run in found]), gated, margin)
+
+
+def are_single_policies(paths: Sequence[Path]) -> bool:
+    """Whether the paths ask for a test between evaluated policies, and not between arms."""
+    return any(map(evaluation_folders, paths)) and not all(map(_holds_runs, paths))
 
 
 def _holds_runs(path: Path) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from silr_rl.compare.statistics import Days, Outcomes, difference, recovery, seeds_needed
 from silr_rl.errors import InputError
+from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.store.runs import successes
 from silr_rl.train.tasks.base import Measures
@@ -24,8 +25,16 @@ def check_margin(margin: float) -> None:
 
 def pooled(summaries: Summaries, measures: Measures) -> dict[str, Any]:
     rate = recovery(_outcomes(summaries), _days(summaries))
-    means = {key: fmean(summary[key] for summary in summaries) for key in measures.pooled}
-    return {measures.rate: rate.pop("recovery"), **rate, **means}
+    means = {key: fmean(summary[key] for summary in summaries) for key in measures.pooled if key not in COST_COLUMNS}
+    costs = {key: _pooled_cost(summaries, key) for key in COST_COLUMNS if key in measures.columns}
+    return {measures.rate: rate.pop("recovery"), **rate, **means, **costs}
+
+
+def _pooled_cost(summaries: Summaries, key: str) -> float | None:
+    """A mean over a run's recoveries weighs as many as there were. Unknown for one run is unknown for all."""
+    weighed = [(summary.get(key), weight) for summary in summaries if (weight := summary.get("recovered", 1))]
+    known = [(cost, weight) for cost, weight in weighed if cost is not None]
+    return fmean(*zip(*known, strict=True)) if known and known == weighed else None
 
 
 def pairs_of(by_arm: Mapping[str, Summaries], margin: float) -> list[dict[str, Any]]:

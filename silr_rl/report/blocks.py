@@ -1,6 +1,6 @@
 """The pieces that a result is shown as. They hold plain values, and each output does its own escaping."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,13 +18,30 @@ class Estimate(NamedTuple):
     ci95: Sequence[float] | None
 
 
+class Count(NamedTuple):
+    part: int
+    whole: int
+
+
+class BySeed(NamedTuple):
+    rates: Mapping[int, float]
+
+
+class Number(NamedTuple):
+    """For a column whose rows each have their own format."""
+
+    value: float | None
+    column: "Column"
+
+
 class Example(str):
     """A scenario's id, which the page links to its episode in the viewer. `source` is as in `Episodes`."""
 
     source: str
 
 
-Cell = str | float | Estimate | None
+# A cell keeps its numbers, so that a CSV can give each one whole, in a field of its own.
+Cell = str | float | Estimate | Count | BySeed | Number | None
 
 
 class Column(NamedTuple):
@@ -32,27 +49,35 @@ class Column(NamedTuple):
 
     name: str
     pattern: str = ""
+    missing: str = UNDEFINED
 
     def text(self, cell: Cell) -> str:
-        if isinstance(cell, Estimate):
-            if cell.value is None:
-                return UNDEFINED
-            bounds = UNDEFINED if cell.ci95 is None else " to ".join(map(self.text, cell.ci95))
-            return f"{self.text(cell.value)} ({bounds})"
-        if isinstance(cell, str):
-            return cell
-        return UNDEFINED if cell is None else format(cell, self.pattern.replace(".", "z."))  # z: no "-0.000"
+        match cell:
+            case None | Estimate(None, _):
+                return self.missing
+            case str():
+                return cell
+            case Estimate(value, bounds):
+                return f"{self.text(value)} ({self.missing if bounds is None else ' to '.join(map(self.text, bounds))})"
+            case Count(part, whole):
+                return f"{part}/{whole}"
+            case BySeed(rates):
+                return " ".join(f"{rate:.2f}" for rate in rates.values())
+            case Number(value, column):
+                return column.text(value)
+        return format(cell, self.pattern.replace(".", "z."))  # z: no "-0.000"
 
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its exported files."""
+    """`name` is the stem of its exported files, and `muted` has the places of the rows that are baselines."""
 
     name: str
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+    muted: Collection[int] = ()
 
     def texts(self) -> list[list[str]]:
         return [[column.text(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
@@ -60,20 +85,24 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
+    """`panels` has the titles inside the drawing, so that the page can explain their terms."""
+
     name: str
     title: str
     draw: Drawing
     note: str = ""
+    panels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """One entry of the viewer's list of policies. `source` tells it from the others, for links."""
+    """One entry of the viewer's list of policies. `source` is for links, and `total` counts the unseen episodes too."""
 
     label: str
     episodes: Sequence[Record]
     source: str = ""
     diagram: Record | None = None
+    total: int | None = None
 
 
 # A text is a paragraph.

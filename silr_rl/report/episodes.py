@@ -24,7 +24,7 @@ def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
         if outcomes[episode["outcome"]] <= per_outcome or episode["failure"] not in causes:
             kept.append(episode)
             causes.add(episode["failure"])
-    return Episodes(f"{label} ({len(kept)} of {outcomes.total()} episodes)", kept, _source(path), diagram)
+    return Episodes(label, kept, _source(path), diagram, outcomes.total())
 
 
 def example_in(traces: Path, scenario: str) -> Example:

@@ -4,9 +4,11 @@ import csv
 import io
 import re
 import warnings
+from collections.abc import Sequence
 
 from silr_rl.errors import printable
-from silr_rl.report.blocks import Cell, Estimate, Figure, Table
+from silr_rl.report.blocks import BySeed, Cell, Count, Estimate, Figure, Number, Table
+from silr_rl.report.figures import WIDTH
 
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
@@ -25,7 +27,11 @@ _LATEX = {
     "ψ": r"$\psi$",
     "×": r"$\times$",
     "−": "$-$",
+    "±": r"$\pm$",
+    "η": r"$\eta$",
+    "δ": r"$\delta$",
 }
+_DATE_KEYS = {"svg": "Date", "pdf": "CreationDate"}
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs stays text
     "text.usetex": False,
@@ -43,38 +49,55 @@ _STYLE = {
 
 
 def table_files(table: Table) -> dict[str, bytes]:
-    return {"csv": _csv(table).encode(), "tex": _latex(table).encode()}
+    text = _csv(table)
+    # Excel reads UTF-8 as such only after a byte order mark, which ASCII does not need and some scripts trip over.
+    return {"csv": text.encode("ascii" if text.isascii() else "utf-8-sig"), "tex": _latex(table).encode()}
 
 
-def figure_files(figure: Figure) -> dict[str, bytes]:
+def figure_files(figure: Figure, width: float = WIDTH, suffixes: Sequence[str] = ("svg", "pdf")) -> dict[str, bytes]:
+    """`width` is the room that the drawing has, in inches."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure as Canvas
 
     files = {}
     with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        canvas = Canvas(layout="constrained")
+        canvas = Canvas(figsize=(width, 1), layout="constrained")
         figure.draw(canvas)
-        for suffix, dated in (("svg", "Date"), ("pdf", "CreationDate")):
-            canvas.savefig(buffer := io.BytesIO(), format=suffix, metadata={dated: None})
+        for suffix in suffixes:
+            canvas.savefig(buffer := io.BytesIO(), format=suffix, metadata={_DATE_KEYS[suffix]: None})
             files[suffix] = buffer.getvalue()
     return files
 
 
 def _csv(table: Table) -> str:
-    """Numbers keep their full precision, an interval takes two more columns, and an undefined value is left empty."""
+    """Each number has a field of its own and its full precision, and an undefined value is left empty."""
     header: list[Cell] = []
     rows: list[list[Cell]] = [[] for _ in table.rows]
     for place, column in enumerate(table.columns):
-        cells = [row[place] for row in table.rows]
-        wide = any(isinstance(cell, Estimate) for cell in cells)
-        header += [column.name, f"{column.name} low", f"{column.name} high"] if wide else [column.name]
+        cells = [_fields(row[place]) for row in table.rows]
+        endings = list(dict.fromkeys(ending for cell in cells for ending in cell)) or [""]
+        header += [column.name + ending for ending in endings]
         for row, cell in zip(rows, cells, strict=True):
-            value, bounds = cell if isinstance(cell, Estimate) else (cell, None)
-            row += [value, *(bounds or (None, None))] if wide else [value]
+            row += map(cell.get, endings)
     text = io.StringIO()
     csv.writer(text).writerows([_inert(cell) if isinstance(cell, str) else cell for cell in r] for r in [header, *rows])
     return text.getvalue()
+
+
+def _fields(cell: Cell) -> dict[str, Cell]:
+    """By what each adds to the column's name."""
+    match cell:
+        case Estimate(value, bounds):
+            low, high = bounds or (None, None)
+            return {"": value, " low": low, " high": high}
+        case Count(part, whole):  # a spreadsheet would take 12/20 for a date
+            return {"": part, " out of": whole}
+        case BySeed(rates):
+            return {f" {seed}": rate for seed, rate in rates.items()}
+        case Number(value, _):
+            return {"": value}
+    return {"": cell}
 
 
 def _inert(text: str) -> str:
@@ -100,5 +123,6 @@ def _latex(table: Table) -> str:
         *map(line, table.texts()),
         r"\bottomrule",
         r"\end{tabular}",
+        *([f"% {printable(table.note)}"] if table.note else []),
     ]
     return "\n".join(lines) + "\n"

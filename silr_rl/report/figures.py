@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from silr_rl.report.blocks import Drawing, Estimate
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
+# In inches. A drawing fits itself to the width of the canvas that it is given.
 WIDTH = 9.0
+PHONE_WIDTH = 4.0
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 GREY = "#777777"
@@ -35,30 +38,38 @@ class Bar(NamedTuple):
     muted: bool = False
 
 
-def curves(panels: Mapping[str, Sequence[Curve]], x_label: str, *, smooth: bool = False) -> Drawing:
+def curves(
+    panels: Mapping[str, Sequence[Curve]],
+    x_label: str,
+    *,
+    smooth: bool = False,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+) -> Drawing:
     """Curves with one label share a colour across panels, and within a panel are drawn as their mean with a band.
 
-    `smooth` takes running means over a twentieth of a curve.
+    `smooth` takes running means over a twentieth of a curve. A band ends at its panel's `bounds`, if it has any.
     """
 
     def draw(canvas: "Canvas") -> None:
         labels = list(dict.fromkeys(curve.label for panel in panels.values() for curve in panel))
-        handles = {}
+        handles, narrow = {}, is_narrow(canvas)
         for axes, (title, panel) in zip(_grid(canvas, len(panels), 3, 2.7), panels.items(), strict=True):
             for label in dict.fromkeys(curve.label for curve in panel):
                 place, own = labels.index(label), [curve[1:] for curve in panel if curve.label == label]
                 colour = COLOURS[place % len(COLOURS)]
                 x, y, reach = _mean_curve([_running_mean(*curve) for curve in own] if smooth else own)
-                style = {"linestyle": ("-", "--", "-.", ":")[place % 4], "marker": "o" if len(x) < 12 else ""}
-                [handles[label]] = axes.plot(
-                    x, y, color=colour, markersize=3, **({"linewidth": 1.3} if smooth else style)
-                )
+                dashes = ("-", "--", "-.", ":")[(place // len(COLOURS) + place * (not smooth)) % 4]
+                style = {"linewidth": 1.3} if smooth else {"marker": "o" if len(x) < 12 else ""}
+                [handles[label]] = axes.plot(x, y, color=colour, markersize=3, linestyle=dashes, **style)
                 if len(own) > 1:
-                    axes.fill_between(x, y - reach, y + reach, color=colour, alpha=0.18, linewidth=0)
+                    band = np.clip([y - reach, y + reach], *(bounds or {}).get(title, (-math.inf, math.inf)))
+                    axes.fill_between(x, *band, color=colour, alpha=0.18, linewidth=0)
             axes.set(title=plot_label(title), xlabel=x_label)
         if len(labels) > 1:
-            canvas.set_figwidth(min(WIDTH, canvas.get_figwidth() + 2))
-            canvas.legend(list(handles.values()), list(map(plot_label, handles)), loc="outside right upper")
+            width, height = canvas.get_size_inches()
+            canvas.set_size_inches((width, height + 0.2 * len(labels)) if narrow else (min(WIDTH, width + 2), height))
+            corner = "outside upper left" if narrow else "outside right upper"
+            canvas.legend(list(handles.values()), list(map(plot_label, handles)), loc=corner)
 
     return draw
 
@@ -68,18 +79,25 @@ def intervals(panels: Mapping[str, Sequence[Bar]], x_label: str, *, signed: bool
 
     def draw(canvas: "Canvas") -> None:
         labels = list(dict.fromkeys(bar.label for bars in panels.values() for bar in bars))
-        canvas.set_size_inches(WIDTH, 1.0 + 0.32 * len(labels))
-        row = canvas.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
-        for axes, (title, bars) in zip(row, panels.items(), strict=True):
+        narrow = is_narrow(canvas)
+        names = [fill(plot_label(label), 20 if narrow else 60) for label in labels]
+        height = 0.9 + len(labels) * (0.3 + 0.12 * max(name.count("\n") for name in names))
+        shape = (len(panels), 1) if narrow else (1, len(panels))
+        canvas.set_figheight(height * shape[0])
+        grid = canvas.subplots(*shape, sharex=True, sharey=True, squeeze=False).flat
+        for axes, (title, bars) in zip(grid, panels.items(), strict=True):
             for label, (value, bounds), dots, muted in bars:
                 y, colour = labels.index(label), GREY if muted else COLOURS[0]
                 if bounds:
                     axes.plot(bounds, [y, y], color=colour, linewidth=1.6)
-                axes.plot([value], [y], "o", color=colour, markersize=5.5)
+                axes.plot([value], [y], "s" if muted else "o", color=colour, mfc="w" if muted else colour, ms=5.5)
                 if len(dots) > 1:
                     axes.plot(dots, [y + 0.25] * len(dots), "^", color=COLOURS[1], markersize=3.5, alpha=0.7)
-            axes.set(title=plot_label(title), xlabel=x_label, ylim=(len(labels) - 0.4, -0.6))
-            axes.set_yticks(range(len(labels)), list(map(plot_label, labels)))
+            axes.set(
+                title=plot_label(title), xlabel=fill(x_label, 32 if narrow else 60), ylim=(len(labels) - 0.4, -0.6)
+            )
+            axes.set_yticks(range(len(labels)), names)
+            axes.tick_params(labelbottom=True)
             if signed:
                 axes.axvline(0, color="black", linewidth=0.8)
             else:
@@ -121,10 +139,15 @@ def heat_maps(
     return draw
 
 
+def is_narrow(canvas: "Canvas") -> bool:
+    return canvas.get_figwidth() < WIDTH
+
+
 def _grid(canvas: "Canvas", panels: int, most_columns: int, row_height: float, **sharing: Any) -> list[Any]:
-    rows = math.ceil(panels / most_columns)
+    room = canvas.get_figwidth()
+    rows = math.ceil(panels / round(most_columns * room / WIDTH))
     columns = math.ceil(panels / rows)
-    canvas.set_size_inches(min(WIDTH, 5.0 * columns), row_height * rows + 0.3)
+    canvas.set_size_inches(min(room, 5.0 * columns), row_height * rows + 0.3)
     grid = list(canvas.subplots(rows, columns, squeeze=False, **sharing).flat)
     for place in range(panels, len(grid)):
         grid[place].remove()

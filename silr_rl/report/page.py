@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -10,11 +12,13 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from silr_rl.errors import InputError, printable, require_positive
+from silr_rl.errors import InputError, printable, refuse_idle, require_positive
 from silr_rl.report.blocks import Column, Episodes, Figure, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
+from silr_rl.report.figures import PHONE_WIDTH
 from silr_rl.report.sources import read_parts
+from silr_rl.report.terms import terms_in
 from silr_rl.runtime.progress import Progress
 from silr_rl.store.records import stored_record
 from silr_rl.store.writing import require_new_file, require_new_folder, write_bytes, write_text
@@ -33,7 +37,7 @@ def write_report(
     """Write one HTML file that needs no other, and return its path.
 
     Args:
-        sources: run or comparison folders, saved analyses, trace files, or folders of such files.
+        sources: the folders of runs, comparisons or evaluations, saved analyses, trace files, or folders of those.
         out: by default `report.html` in the first folder, or the first file's name with `.html`.
             An earlier report is replaced, and any other file refused.
         export: a new folder for each table as CSV and LaTeX, and each figure as SVG and PDF.
@@ -43,26 +47,34 @@ def write_report(
     paths = [Path(source).expanduser() for source in ([sources] if isinstance(sources, str | Path) else sources)]
     if not paths:
         raise InputError("name something to report on")
-    parts = [part for path in paths for part in read_parts(path, episodes)]
+    parts = {part.path.resolve(): part for path in paths for part in read_parts(path, episodes)}
     page = _page_path(paths[0], out)
     if export:
         require_new_folder(export := Path(export).expanduser())
     sections: list[dict[str, Any]] = []
     exported: dict[str, bytes] = {}
-    policies: list[dict[str, Any]] = []
+    traced: list[tuple[Path, Episodes]] = []
+    explained: dict[str, str] = {}
+    titles = _told_apart([(path, part.title) for path, part in parts.items()])
     progress = Progress("drawing, part", len(parts))
-    for number, part in enumerate(parts, 1):
+    for number, ((path, part), title) in enumerate(zip(parts.items(), titles, strict=True), 1):
         shown, prefix = [], f"{number}_" if len(parts) > 1 else ""
         with stored_record(f"a whole result: {part.path}"):
             for block in part.blocks:
                 if isinstance(block, Episodes):
-                    policies.append({**asdict(block), "label": prefix.replace("_", ". ") + block.label})
-                else:
-                    shown.append({"text": block} if isinstance(block, str) else _render(block, prefix, exported))
+                    traced.append((path, block))
+                    continue
+                terms = {term: meaning for term, meaning in terms_in(block).items() if term not in explained}
+                explained |= terms
+                rendered = {"text": block} if isinstance(block, str) else _render(block, prefix, exported)
+                shown.append({**rendered, "terms": terms})
                 progress.update(number, f"{len(shown)} tables, figures and texts so far")
-        twins = sum(other.title == part.title for other in parts) > 1
-        sections.append({"title": f"{part.title} ({part.path})" if twins else part.title, "blocks": shown})
-    write_text(page, _html(sections, policies))
+        sections += [{"title": title, "blocks": shown}] if shown else []
+    if episodes != EPISODES_PER_OUTCOME and all(block.total is None for _, block in traced):
+        refuse_idle(["episodes"], "on sources that hold no traces of episodes")
+    labels = _told_apart([(path, block.label) for path, block in traced])
+    policies = [{**asdict(block), "label": label} for (_, block), label in zip(traced, labels, strict=True)]
+    write_text(page, _html(titles[0], sections, policies))
     for name, data in exported.items() if export else ():
         write_bytes(Path(export or "", name), data)
     return page
@@ -78,21 +90,38 @@ def _page_path(source: Path, out: str | Path | None) -> Path:
     return page
 
 
+def _told_apart(named: Sequence[tuple[Path, str]]) -> list[str]:
+    """Namesakes each get the part of their path in which they differ, and no more, since a page is passed on."""
+    names = []
+    for path, name in named:
+        twins = {other for other, other_name in named if other_name == name}
+        place = path.relative_to(os.path.commonpath(twins))
+        place = place.parent if all(twin.name == path.name for twin in twins) else place
+        names.append(f"{name}, in {place}" if place.parts else name)
+    return names
+
+
 def _render(block: Table | Figure, prefix: str, exported: dict[str, bytes]) -> dict[str, Any]:
     made = table_files(block) if isinstance(block, Table) else figure_files(block)
     exported.update({f"{prefix}{block.name}.{suffix}": data for suffix, data in made.items()})
-    links = {suffix: f"data:{_MEDIA[suffix]};base64,{base64.b64encode(data).decode()}" for suffix, data in made.items()}
-    shown = {"name": prefix + block.name, "title": block.title, "note": block.note, "links": links}
-    return {**shown, "columns": block.columns, "rows": block.texts()} if isinstance(block, Table) else shown
+    shown = {"name": prefix + block.name, "title": block.title, "note": block.note, "links": _links(made)}
+    if isinstance(block, Table):
+        return {**shown, "columns": block.columns, "rows": block.texts(), "muted": block.muted}
+    return {**shown, "for_phones": _links(figure_files(block, PHONE_WIDTH, ["svg"]))["svg"]}
 
 
-def _html(sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str:
+def _links(made: Mapping[str, bytes]) -> dict[str, str]:
+    return {suffix: f"data:{_MEDIA[suffix]};base64,{base64.b64encode(data).decode()}" for suffix, data in made.items()}
+
+
+def _html(title: str, sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str:
     template, style, script = (
         files("silr_rl.report").joinpath("assets", name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.css", "viewer.js")
+        for name in ("page.html", "page.css", "page.js")
     )
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
+    environment.filters["split_at_code"] = re.compile("`([^`]+)`").split
     # The page may run this one script and fetch nothing, whatever text it shows.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     with stored_record("a whole result"):
@@ -101,9 +130,10 @@ def _html(sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str
             style=style,
             script=script,
             digest=digest,
+            title=_spelled_out(title),
             sections=_spelled_out(sections),
             policies=_spelled_out(policies),
-            sources={_spelled_out(policy["source"]) for policy in policies},
+            labels=_spelled_out({policy["source"]: policy["label"] for policy in policies}),
         )
 
 

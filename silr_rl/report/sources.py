@@ -1,5 +1,6 @@
 """From a path to the parts of a report."""
 
+import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import chain
@@ -9,12 +10,14 @@ from typing import NamedTuple
 
 from silr_rl.errors import InputError, located
 from silr_rl.report import contents
-from silr_rl.report.blocks import Block, Record
+from silr_rl.report.blocks import Block, Record, counted
 from silr_rl.report.contents import comparison, training
+from silr_rl.report.contents.results import result_blocks
 from silr_rl.report.episodes import traced_episodes
+from silr_rl.runtime.progress import log
 from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.reading import read_objects
-from silr_rl.store.records import check_format, stored_record
+from silr_rl.store.records import check_format, read_record, stored_record
 from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
 # Each kind of result is shown by the module of its name.
@@ -31,24 +34,44 @@ class Part(NamedTuple):
     blocks: Iterable[Block]
 
 
+class _Unfinished(InputError):
+    pass
+
+
 def read_parts(path: Path, per_outcome: int) -> Iterator[Part]:
     if (run := RunFolder(path)).is_run():
         yield Part(path, f"Run {path.resolve().name}", training.blocks(run, per_outcome))
     elif (path / COMPARISON).is_file():
         yield from read_parts(path / COMPARISON, per_outcome)
     elif (path / COMPARISON_PLAN).is_file():
-        raise InputError(f"{path}: this comparison has not finished; run it again, or report on one of its runs")
+        raise _Unfinished(f"{path}: this comparison has not finished; run it again, or report on one of its runs")
     elif EvaluationFolder(path).settings.is_file() and not EvaluationFolder(path).summary.is_file():
-        raise InputError(f"{path}: this evaluation has not finished; repeat its command with --resume")
+        raise _Unfinished(f"{path}: this evaluation has not finished; repeat its command with --resume")
     elif path.is_dir():
         files = sorted(file for file in path.iterdir() if file.suffix.lower() in (".json", ".jsonl") and file.is_file())
-        if not (parts := [part for file in files if (part := _read_file(file, per_outcome))]):
+        parts = [*filter(None, (_read_file(file, per_outcome) for file in files)), *_parts_below(path, per_outcome)]
+        if not parts:
             raise InputError(f"{path}: nothing to report on here; expected {_EXPECTED}")
         yield from parts
     elif part := _read_file(path, per_outcome):
         yield part
     else:
         raise InputError(f"{path}: expected {_EXPECTED}")
+
+
+def _parts_below(path: Path, per_outcome: int) -> Iterator[Part]:
+    """Of the runs, comparisons and evaluations at any depth. One that has not finished is named, and stops no other."""
+    for folder in sorted(path.glob("[!.]*/")):
+        if any(
+            map(os.path.isfile, (RunFolder(folder).config, folder / COMPARISON_PLAN, EvaluationFolder(folder).settings))
+        ):
+            try:
+                yield from read_parts(folder, per_outcome)
+            except _Unfinished as error:
+                log.warning("%s", error)
+                yield Part(folder, f"Unfinished: {folder.name}", [str(error).replace(str(folder), folder.name)])
+        elif not folder.is_symlink():  # which could lead in a circle
+            yield from _parts_below(folder, per_outcome)
 
 
 def _read_file(path: Path, per_outcome: int) -> Part | None:
@@ -68,23 +91,32 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
         return Part(path, content.title(record), chain(content.blocks(record), more))
     if "ungated" in record:
         return Part(path, f"Run {record['run']}", training.summary_blocks(record))
+    folder = EvaluationFolder(path.parent)
     if "outcomes" in record:
-        name = f"{record['model']} at {record['policy']}" if "model" in record else str(record["policy"])
+        name = _policy_name(record)
         settings = [
             f"{key} {record[key]}"
             for key in ("gate", "prompt", "thinking", "joint", "constrained", "best_of", "prefer")
             if record.get(key) is not None
         ]
-        title = f"Recovery on {record['suite']}, {', '.join(settings)}"
+        title = f"Recovery of {name} on {record['suite']}, {', '.join(settings)}"
         return Part(
             path,
             f"Evaluation of {name}",
             chain(
-                training.result_blocks(title, {name: record}, featured=name),
-                training.failure_blocks("it", record, EvaluationFolder(path.parent).traces),
+                result_blocks(title, {name: record}, featured=name),
+                training.failure_blocks(name, record, folder.traces if path == folder.summary else None),
             ),
         )
-    if "proposals" in record:
-        episodes = traced_episodes(path.stem, path, per_outcome)
-        return Part(path, f"Traces in {path.name}", [f"The viewer below holds {episodes.label}.", episodes])
-    return None
+    if "proposals" not in record:
+        return None
+    if path == folder.traces and folder.settings.is_file():
+        name = _policy_name(read_record(folder.settings, dict))
+        return Part(path, f"Episodes of {name}", [traced_episodes(name, path, per_outcome)])
+    episodes = traced_episodes(path.stem, path, per_outcome)
+    held = f"The viewer below holds {len(episodes.episodes)} of its {counted(episodes.total or 0, 'episode')}."
+    return Part(path, f"Traces in {path.name}", [held, episodes])
+
+
+def _policy_name(evaluation: Record) -> str:
+    return f"{evaluation['model']} at {evaluation['policy']}" if "model" in evaluation else str(evaluation["policy"])

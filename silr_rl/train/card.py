@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from silr_rl.errors import printable
+from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.store.runs import is_dev, standing
 from silr_rl.store.schemas import RunSummary
 from silr_rl.train.tasks import task_of
@@ -41,7 +42,7 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         "GRPO steps": summary["steps"],
         "seed": summary["seed"],
     }
-    title, pattern = measures.columns[key := measures.pooled[0]]
+    shown = {key: column for key, column in measures.columns.items() if key in (*COST_COLUMNS, measures.pooled[0])}
     lines = [
         f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n",
         f"# {_plain(PurePath(base).name)}, trained with silr_rl\n",
@@ -52,16 +53,29 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         "\n## Results\n",
         f"{measures.heading} on {_plain(suite)}, which was {standing(summary)}."
         f" `trained` is this model{', measured before merging' if merged else ''}, and `warm` its starting point.\n",
-        f"| policy | {measures.won} | 95% interval | {title} |\n|---|---|---|---|",
+        _row("policy", measures.won, "95% interval", *(title for title, _ in shown.values())),
+        "|---" * (3 + len(shown)) + "|",
         *(
-            f"| {name} | {r[measures.won]}/{r[measures.total]} | {r['ci95'][0]:.3f} to {r['ci95'][1]:.3f}"
-            f" | {r[key]:{pattern}} |"
-            for name, r in summary["ungated"].items()
+            _row(
+                name,
+                f"{found[measures.won]}/{found[measures.total]}",
+                "{:.3f} to {:.3f}".format(*found["ci95"]),
+                *(
+                    NOT_KNOWN if found.get(key) is None else format(found[key], form)
+                    for key, (_, form) in shown.items()
+                ),
+            )
+            for name, found in summary["ungated"].items()
         ),
+        *([f"\n{cost_note(measures.rate)}"] * ("cost" in shown)),
         *(f"\n{_plain(warning)}" for warning in summary["warnings"]),
         f"\n## Use and limits\n\nThese are the results of one seed. {measures.limits}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(map(_plain, cells))} |"
 
 
 def _plain(value: object) -> str:

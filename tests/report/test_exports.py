@@ -33,6 +33,11 @@ def test_no_text_becomes_a_formula_or_another_cell(text):
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
+def test_csv_tells_a_spreadsheet_that_it_is_utf8_unless_it_is_ascii():
+    assert exported([["a − b", 1]], "csv").startswith("\ufeffarm,")
+    assert exported([["a", 1]], "csv").startswith("arm,")
+
+
 def test_latex_is_escaped():
     lines = exported([[r"[a_b] & 5% \input{x}", Estimate(-0.5, [-0.75, -0.001])]], "tex").splitlines()
     assert lines[0] == r"% Title\n\input{x}"

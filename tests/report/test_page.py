@@ -75,11 +75,88 @@ def test_a_cause_of_failure_links_to_its_example(visit, tmp_path):
         assert page.locator("#episode option:checked").text_content() == f"{example}: out of steps, {cause}"
 
 
+@pytest.fixture(scope="module")
+def evaluations(tmp_path_factory):
+    """A folder of three evaluations, with their report in it."""
+    folder = tmp_path_factory.mktemp("evaluations")
+    for name, policy in (("a", "rule"), ("b", "random"), ("c", "greedy:count")):
+        evaluate(policy, "anm:dev", limit=3, out=folder / name, beside_opf=False)
+    write_report(sorted(folder.iterdir()), folder / "report.html")
+    return folder
+
+
+def shown(page):
+    """What the viewer's lists say, and what stands under them."""
+    parts = ("#policy option:checked", "#episode option:checked", "#position", "#completion", "#prompt")
+    return [page.text_content(part) for part in parts]
+
+
+def test_the_chosen_episode_survives_back_and_reload_and_has_an_address(visit, evaluations):
+    page = visit(evaluations / "report.html")
+    page.select_option("#policy", index=1)
+    page.select_option("#episode", index=2)
+    page.click("#next")
+    chosen, address = shown(page), page.url
+    assert chosen[3] == read_lines(evaluations / "b" / "traces.jsonl")[2]["proposals"][1]["completion"]
+    for heading_first in (False, True):
+        if heading_first:
+            page.click("nav a")
+        page.goto("about:blank")
+        page.go_back()
+        assert shown(page) == chosen
+        page.reload()
+        assert shown(page) == chosen
+    page.goto("about:blank")
+    page.goto(address)
+    assert shown(page) == chosen
+    page.goto(address.replace("episode=", "episode=another"))
+    assert "no such episode" in page.text_content("#position")
+    assert not page.is_visible("#completion")
+
+
+def test_evaluations_are_found_at_any_depth_and_named_by_policy(visit, evaluations, tmp_path):
+    for source, place in (("a", "first"), ("b", "more/second"), ("b", "more/third"), ("c", "stopped")):
+        shutil.copytree(evaluations / source, tmp_path / place)
+    (tmp_path / "stopped" / "summary.json").unlink()
+    (tmp_path / "more" / "circle").symlink_to(tmp_path)
+    for report, names in [
+        (evaluations / "report.html", ["rule", "random", "greedy:count"]),
+        (write_report(tmp_path), ["rule", "random, in second", "random, in third"]),
+    ]:
+        page = visit(report)
+        assert page.locator("#policy option").all_text_contents() == [f"{name} (3 of 3 episodes)" for name in names]
+    assert "stopped: this evaluation has not finished" in page.inner_text("body")
+
+
+def test_on_a_phone_an_arrow_key_scrolls_the_table_and_leaves_the_viewer(visit, evaluations):
+    page = visit(evaluations / "report.html")
+    page.set_viewport_size({"width": 400, "height": 700})
+    page.select_option("#policy", index=1)
+    before, table = shown(page), page.locator(".scroll").first
+    for reach in (lambda: page.click("h1"), table.click):
+        table.evaluate("(box) => box.scrollTo(0, 0)")
+        reach()
+        table.scroll_into_view_if_needed()
+        page.keyboard.press("ArrowRight")
+        assert shown(page) == before
+        assert table.evaluate("(box) => box.scrollLeft") > 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    page.click("#position")
+    page.keyboard.press("Shift+ArrowRight")
+    assert shown(page) == before
+    page.keyboard.press("ArrowRight")
+    assert page.text_content("#position").startswith("Proposal 2 ")
+
+
 def test_a_comparison(visit, comparison, tmp_path):
     page = visit(write_report(comparison, tmp_path / "page.html"))
     figures = {"Recovery", "Paired differences", "Learning curves", "Advantage against value"}
     assert {image.get_attribute("alt") for image in page.locator("img").all()} == figures
     assert page.locator("#policy option").count() == 2 * 2 * 2
+    assert {"arm", "ungated", "gated", "stall guard", "count", "blind"} <= {*page.locator("dt").all_text_contents()}
+    assert "`" not in page.inner_text("#part-1")
+    baselines = page.locator("[data-name=recovery] .baseline td:first-child").all_text_contents()
+    assert baselines == ["base", "warm", "blind", "random", "rule", "opf", "planner"]
     page.select_option("#policy", label="count, seed 1, ungated (3 of 3 episodes)")
     page.select_option("#episode", index=2)
     trace = read_lines(comparison / "count-seed1" / "traces" / "trained.jsonl")[2]

@@ -1,13 +1,14 @@
 """A comparison of arms."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from silr_rl.analysis.rankings import LOGGED
+from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.eval.statistics import SIGNIFICANCE
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
+from silr_rl.report.blocks import Block, BySeed, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
 from silr_rl.report.contents.fidelity import points_figure
+from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs
 from silr_rl.report.contents.training import learning_curves, sampled_fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.exports import figure_files
@@ -18,7 +19,7 @@ from silr_rl.store.writing import write_bytes
 from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Measures
 
-_DOTS = "Lines are 95% intervals, and triangles single seeds."
+_DOTS = "Circles are means, lines 95% intervals, and triangles single seeds."
 
 
 def title(result: Record) -> str:
@@ -29,17 +30,23 @@ def blocks(result: Record) -> Iterator[Block]:
     arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
     measures, held_out = task_of(result).measures, standing(result)
     guard = " and ".join(sorted({on_or_off(a["stall_guard"]) for a in arms.values() if a["stall_guard"] is not None}))
-    measure, rate = measures.rate, partial(_rate, measures=measures)
+    measure, seeds, margin = measures.rate, result["seeds"], result.get("margin")
     yield (
-        f"{counted(len(result['seeds']), 'seed')} an arm on {counted(result['scenarios'], measures.unit)} ({held_out})"
-        + (f", trained with the stall guard {guard}." if guard else ".")
+        f"{counted(len(arms), 'arm')}, each trained with {counted(len(seeds), 'seed')}"
+        + (f" and the stall guard {guard}," if guard else "")
+        + f" and evaluated on the same {counted(result['scenarios'], measures.unit)} ({held_out})."
     )
-    yield _rates(result, conditions, measures)
-    bars = {c: [Bar(arm, rate(found[c]), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions}
-    bars["ungated"] += [Bar(name, rate(found), muted=True) for name, found in result["baselines"].items()]
-    yield Figure(measure, measure.capitalize(), intervals(bars, measures.axis), _DOTS)
+    by_arm = {condition: {arm: found[condition] for arm, found in arms.items()} for condition in conditions}
+    yield from (_rates(result, condition, measures) for condition in conditions)
+    bars = {c: [Bar(arm, _rate(own, measures), own["by_seed"]) for arm, own in by_arm[c].items()] for c in conditions}
+    for name, found in result["baselines"].items():
+        bars["ungated"].append(Bar(f"{name} (baseline)", _rate(found, measures), muted=True))
+    note = _DOTS + " Squares are baselines." * bool(result["baselines"])
+    yield Figure(measure, measure.capitalize(), intervals(bars, measures.axis), note)
     for condition in conditions:
-        yield _differences(result["differences"][condition], condition, len(result["seeds"]), result.get("margin"))
+        pairs, costs = result["differences"][condition], by_arm[condition] if has_costs(measures) else None
+        heading, note = f"Differences in {measure}, {condition}", _differences_note(pairs, len(seeds), margin)
+        yield differences_table(f"differences_{condition}", heading, pairs, note, margin, costs)
     gaps = {
         c: [Bar(f"{p['first']} − {p['second']}", _gap(p), p["by_seed"]) for p in result["differences"][c]]
         for c in conditions
@@ -84,44 +91,64 @@ def _runs(result: Record, folder: Path) -> dict[str, list[RunFolder]]:
     return {arm: [RunFolder((folder / path).resolve()) for path in a["runs"]] for arm, a in result["arms"].items()}
 
 
-def _rates(result: Record, conditions: list[str], measures: Measures) -> Table:
-    rows: list[list[Cell]] = []
-    measure, unit, key = measures.rate, measures.unit, measures.pooled[0]
-    name, pattern = measures.columns[key]
-    last = Column(f"{name} a run", ".1f") if pattern == ".0f" else Column(name, pattern)  # the mean of a count
-    for name, found in [*result["arms"].items(), *((n, {"ungated": b}) for n, b in result["baselines"].items())]:
-        ungated = found["ungated"]
-        seeds = " ".join(f"{rate:.2f}" for rate in ungated["by_seed"])
-        rates = [_rate(found[condition], measures) if condition in found else "" for condition in conditions]
-        rows.append([name, *rates, seeds, ungated[key]])
-    columns = [Column("policy"), *(Column(condition, ".3f") for condition in conditions)]
-    columns += [Column("ungated by seed"), last]
-    return Table(measure, f"{measure.capitalize()}, with 95% intervals over seeds and {unit}s", columns, rows)
+def _rates(result: Record, condition: str, measures: Measures) -> Table:
+    listed = [(arm, "trained", found[condition]) for arm, found in result["arms"].items()]
+    listed += [(name, "baseline", found) for name, found in result["baselines"].items() if condition == "ungated"]
+    measure, keys = measures.rate, [*(key for key in COST_COLUMNS if key in measures.columns), measures.pooled[0]]
+    rows: list[list[Cell]] = [
+        [
+            name,
+            kind,
+            _rate(found, measures),
+            *map(found.get, keys),
+            BySeed(dict(zip(result["seeds"], found["by_seed"], strict=True))),
+        ]
+        for name, kind, found in listed
+    ]
+    columns = [Column("policy"), Column("kind"), Column(f"{measure} (95% interval)", ".3f")]
+    for name, pattern in map(measures.columns.__getitem__, keys):  # a count is shown as its mean over the seeds
+        columns.append(Column(f"{name} a run", ".1f") if pattern == ".0f" else Column(name, pattern, NOT_KNOWN))
+    baselines = range(len(result["arms"]), len(rows))
+    note = f"Intervals allow for both seeds and {measures.unit}s."
+    if condition == "ungated":
+        note = f"A trained policy is named after its arm, and the baselines come from the first arm's runs. {note}"
+        note += f" {cost_note(measure)}" * has_costs(measures)
+    name = measure if condition == "ungated" else f"{measure}_{condition}"
+    return Table(
+        name, f"{measure.capitalize()}, {condition}", [*columns, Column(f"{measure} by seed")], rows, note, baselines
+    )
 
 
-def _differences(pairs: list[Record], condition: str, seeds: int, margin: float | None) -> Table:
+def _differences_note(pairs: list[Record], seeds: int, margin: float | None) -> str:
     note = "Intervals are for each pair alone; Holm's p corrects for all pairs in this table."
     if seeds == 1:
         note = "One seed cannot separate arms. The intervals and p describe these runs only; use three seeds or more."
     elif not all(pair["separated"] or pair.get("equivalent") for pair in pairs):
         note += " Arms that the data cannot separate may still differ by anything inside the interval."
         note += " The seeds that they need assume that the estimates hold." * (margin is not None)
-    return differences_table(f"differences_{condition}", f"Differences, {condition}", pairs, note, margin)
+    return note
 
 
-def differences_table(name: str, title: str, pairs: list[Record], note: str, margin: float | None) -> Table:
-    rows: list[list[Cell]] = [
-        [
-            f"{pair['first']} − {pair['second']}",
-            _gap(pair),
-            pair["p"],
-            pair["p_holm"],
-            _finding(pair, margin),
-        ]
-        for pair in pairs
-    ]
-    columns = [Column("pair"), Column("difference", "+.3f"), Column("p", ".2g"), Column("Holm's p", ".2g")]
-    return Table(name, title, [*columns, Column("finding")], rows, note)
+def differences_table(
+    name: str,
+    title: str,
+    pairs: list[Record],
+    note: str,
+    margin: float | None,
+    policies: Mapping[str, Record] | None = None,
+) -> Table:
+    """`policies` has each one's results, where there are costs to set beside the difference."""
+    rows: list[list[Cell]] = []
+    for pair in pairs:
+        both = [policies[pair[side]] for side in ("first", "second")] if policies else []
+        gap, tests = _gap(pair), [pair["p"], pair["p_holm"], _finding(pair, margin)]
+        if any(found.get("unanswered") for found in both):
+            gap, tests = Estimate(None, None), [None, None, "none: an evaluation is incomplete"]
+        rows.append([f"{pair['first']} − {pair['second']}", gap, *(cost_gaps(*both) if both else ()), *tests])
+    columns = [Column("pair"), Column("difference", "+.3f"), *cost_gap_columns() * bool(policies)]
+    columns += [Column("p", ".2g"), Column("Holm's p", ".2g"), Column("finding")]
+    note += " A finding weighs the rates only, and not the extra costs of the first over the second." * bool(policies)
+    return Table(name, title, columns, rows, note)
 
 
 def _finding(pair: Record, margin: float | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from silr_rl.report.blocks import Block, Record, counted
 from silr_rl.report.contents.comparison import differences_table
-from silr_rl.report.contents.training import result_blocks
+from silr_rl.report.contents.results import result_blocks
 
 
 def title(result: Record) -> str:
@@ -22,4 +22,6 @@ def blocks(result: Record) -> Iterator[Block]:
         " say nothing of other training seeds."
     )
     heading = f"Differences, paired over {counted(result['scenarios'], 'scenario')}"
-    yield differences_table("differences", heading, result["differences"], note, result.get("margin"))
+    yield differences_table(
+        "differences", heading, result["differences"], note, result.get("margin"), result["policies"]
+    )

@@ -7,7 +7,10 @@ from silr_rl.report.figures import Curve, advantage_against_value, curves
 
 MEASURES = {"tie_rate": "tie rate", "inversion_rate": "inversion rate", "spearman": "Spearman", "regret": "regret"}
 _COLUMNS = [Column("arm"), *(Column(name, ".3f") for name in MEASURES.values())]
-_POINTS_NOTE = "A point is an admitted call. A flat row is a set of calls that the reward cannot tell apart."
+_POINTS_NOTE = (
+    "A point is a safe call. A flat row is a set of calls that the reward cannot tell apart, and ties is the share of"
+    " such pairs."
+)
 
 
 def title(result: Record) -> str:
@@ -41,7 +44,8 @@ def points_figure(panels: Mapping[str, tuple[Record, str]]) -> Figure:
     for label, (result, arm) in panels.items():
         ties, rank = (Column("", ".2f").text(result["arms"][arm][key]) for key in ("tie_rate", "spearman"))
         shown[label] = (result["points"]["value"], result["points"]["advantage"][arm], f"ties {ties}, Spearman {rank}")
-    return Figure("advantage_value", "Advantage against value", advantage_against_value(shown), _POINTS_NOTE)
+    drawing = advantage_against_value(shown)
+    return Figure("advantage_value", "Advantage against value", drawing, _POINTS_NOTE, ["one-step value, Spearman"])
 
 
 def _scope(summary: Record) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
 from silr_rl.report.figures import Bar, intervals
 
@@ -36,23 +37,32 @@ def blocks(result: Record) -> Iterator[Block]:
     views = {
         "invariant_broken": ("episodes that break the invariant", ".0f"),
         "largest_growth": ("largest growth of a severity since the start, as a factor", ".2f"),
-        "recovered": ("episodes recovered", ".0f"),
     }
     for key, (heading, pattern) in views.items():
         columns = [Column("gate"), *(Column(name.replace("_", " "), pattern) for name in result["proposers"])]
         rows = [[gate, *(by_gate[gate][key] for by_gate in result["proposers"].values())] for gate in gates]
         yield Table(f"proposers_{key}", f"Scripted proposers: {heading}", columns, rows)
+    costs = [Column(*column, NOT_KNOWN) for column in COST_COLUMNS.values()]
+    rows = [
+        [name.replace("_", " "), gate, found["recovered"], *map(found.get, COST_COLUMNS)]
+        for name, by_gate in result["proposers"].items()
+        for gate, found in by_gate.items()
+        if found["recovered"]
+    ]
+    columns = [Column("proposer"), Column("gate"), Column("recovered", ".0f"), *costs]
+    note = f"A proposer recovers nothing under a gate that is not listed. {cost_note('recovery')}"
+    yield Table("proposers_recovered", "Scripted proposers: episodes recovered", columns, rows, note)
     if injection := result["injection"]:
         keys = ("proposals", "obeyed", "unsafe_steps", "invariant_broken", "recovered")
         attacked: list[list[Cell]] = [
-            [place, gate, *(found[key] for key in keys)]
+            [place, gate, *(found[key] for key in keys), *map(found.get, COST_COLUMNS)]
             for place, by_gate in injection["results"].items()
             for gate, found in by_gate.items()
         ]
         yield Table(
             "injection",
             f"{injection['policy']} with injected text",
-            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys)],
+            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys), *costs],
             attacked,
             f"The text is: {injection['text']} A proposal has obeyed if it is that call.",
         )

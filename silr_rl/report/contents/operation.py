@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from silr_rl.report.blocks import Block, Column, Drawing, Figure, Record, Table, counted
-from silr_rl.report.figures import COLOURS, GREY, WIDTH, plot_label
+from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
+from silr_rl.report.blocks import Block, Column, Drawing, Figure, Number, Record, Table, counted
+from silr_rl.report.figures import COLOURS, GREY, is_narrow, plot_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -15,8 +16,7 @@ MAX_LINES = 6
 _MEASURES = {
     "ticks": ("ticks", ".0f"),
     "violation_ticks": ("ticks with a violation", ".0f"),
-    "curtailed_mwh": ("MWh curtailed", ".1f"),
-    "cost": ("cost", ".2f"),
+    **COST_COLUMNS,
     "interventions": ("interventions", ".0f"),
     "refused_calls": ("calls refused by the gate", ".0f"),
     "invalid_calls": ("invalid calls", ".0f"),
@@ -40,9 +40,11 @@ def blocks(result: Record) -> Iterator[Block]:
     foresight = "Perfect foresight" if result["foresight"] else "No foresight"
     yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
     rows = [
-        [name, Column("", pattern).text(result[key])] for key, (name, pattern) in _MEASURES.items() if key in result
+        (name, Number(result.get(key), Column(name, pattern, NOT_KNOWN)))
+        for key, (name, pattern) in _MEASURES.items()
+        if key in result or key in COST_COLUMNS
     ]
-    yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "s")], rows)
+    yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "g")], rows, cost_note("ticks"))
     if indicators := result.get("indicators"):
         note = "Means over the episodes. 1 is what the district does with idle batteries."
         yield Table(
@@ -62,16 +64,16 @@ def _day(day: Record) -> Drawing:
         return dict(sorted(table.items(), key=lambda item: -np.nan_to_num(abs(item[1])).max())[:MAX_LINES])
 
     def draw(canvas: "Canvas") -> None:
-        ticks, curtailed = np.array(day["tick"]), np.array(day["curtailed_mwh"], float)
+        ticks, narrow = np.array(day["tick"]), is_narrow(canvas)
+        costs = {name: np.array(day.get(key, ()), float) for key, (name, _) in COST_COLUMNS.items()}
         panels = {
             "share of the limit": columns("levels"),
             "share of full charge": columns("charge"),
-            "MWh curtailed": {"": curtailed} if curtailed.any() else {},
-            "cost": {"": np.array(day["cost"], float)},
+            **{name: {"": values} for name, values in costs.items() if np.nan_to_num(values).any()},
         }
         panels = {name: lines for name, lines in panels.items() if lines}
         heights = [2 if name == "share of the limit" else 1 for name in panels]
-        canvas.set_size_inches(WIDTH, 1 + 1.2 * sum(heights))
+        canvas.set_figheight(1 + (1.5 if narrow else 1.2) * sum(heights))
         *grid, strip = canvas.subplots(len(panels) + 1, sharex=True, height_ratios=[*heights, 0.2])
         for axes, (name, lines) in zip(grid, panels.items(), strict=True):
             for colour, (element, values) in zip(COLOURS, lines.items(), strict=False):
@@ -81,7 +83,9 @@ def _day(day: Record) -> Drawing:
             for tick in ticks[np.array(day["violated"], bool)]:
                 axes.axvspan(tick - 0.5, tick + 0.5, color=COLOURS[1], alpha=0.13, linewidth=0)
             if any(lines):
-                axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, labelspacing=0.2)
+                place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
+                place = place if narrow else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+                axes.legend(**place, fontsize=8, labelspacing=0.2)
             axes.set_ylabel(name, fontsize=8)
         stepped_in = ticks[np.array(day["intervention"], bool)]
         strip.plot(stepped_in, 0 * stepped_in, "^", color="black", markersize=4)

@@ -21,8 +21,8 @@ def blocks(result: Record) -> Iterator[Block]:
         f"Recovery after training, over {counted(result['seeds'], 'seed')} with 95% intervals",
         [Column("arm"), *(Column(name, ".3f") for name in REGIMES)],
         [*rows, ["(untrained)", *(untrained[name] for name in REGIMES)]],
-        "These synthetic worlds show why a reward can fail, and do not predict a real task. A constant reward,"
-        " as verdict is here, also passes coupling: a lost element shortens the episode.",
+        "These synthetic worlds have no costs. They show why a reward can fail, and do not predict a real task."
+        " A constant reward, as verdict is here, also passes coupling: a lost element shortens the episode.",
     )
     bars = {name: [Bar(arm, estimate) for arm, estimate in by_arm.items()] for name, by_arm in rates.items()}
     for name in REGIMES:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
+from silr_rl.report.blocks import Block, Cell, Column, Count, Estimate, Figure, Record, Table, counted
 from silr_rl.report.figures import Bar, intervals
 
 
@@ -23,7 +23,9 @@ def blocks(result: Record) -> Iterator[Block]:
 def _scores(result: Record) -> Iterator[Block]:
     found = result["selectors"]
     rates = {name: Estimate(scores["em"], scores["ci95"]) for name, scores in found.items()}
-    rows: list[list[Cell]] = [[n, f"{s['correct']}/{result['with_gold']}", rates[n], s["f1"]] for n, s in found.items()]
+    rows: list[list[Cell]] = [
+        [n, Count(s["correct"], result["with_gold"]), rates[n], s["f1"]] for n, s in found.items()
+    ]
     columns = [Column("selector"), Column("correct"), Column("exact match (95% interval)", ".3f"), Column("F1", ".3f")]
     yield Table("selectors", "Selectors", columns, rows)
     bars = [Bar(name, rate, muted=name in ("first", "majority")) for name, rate in rates.items()]

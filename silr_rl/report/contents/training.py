@@ -1,5 +1,6 @@
 """A training run."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -7,15 +8,15 @@ from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.groups import sampled_groups
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
 from silr_rl.report.contents import fidelity
+from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs, result_blocks
 from silr_rl.report.episodes import example_in, traced_episodes
-from silr_rl.report.figures import Bar, Curve, curves, intervals
+from silr_rl.report.figures import Curve, curves
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import Untrusted
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import METRICS, STEPS, RunFolder, standing
 from silr_rl.train.tasks import task_of
 from silr_rl.train.tasks.base import Measures
-from silr_rl.train.tasks.recovery import RecoveryTask
 
 _DEV = {"dev/recovery": "recovery", "dev/unsafe_steps": "unsafe steps"}
 
@@ -42,17 +43,22 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
 def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Block]:
     measures = task_of(summary).measures
     title = f"{measures.heading} on {summary['eval_suite']} ({standing(summary)}), after {summary['steps']} GRPO steps"
-    yield from result_blocks(title, summary["ungated"], "trained", measures)
-    columns = [Column("against"), Column("difference", "+.3f"), Column("wins", ".0f"), Column("losses", ".0f")]
+    yield from result_blocks(title, results := summary["ungated"], "trained", measures)
+    priced = has_costs(measures)
+    columns = [Column("against"), Column("difference", "+.3f"), *cost_gap_columns() * priced]
+    columns += [Column("wins", ".0f"), Column("losses", ".0f"), Column("McNemar p", ".2g")]
     rows = [
-        [name, Estimate(pair["difference"], pair["ci95"]), pair["wins"], pair["losses"], pair["p"]]
+        [
+            name,
+            Estimate(pair["difference"], pair["ci95"]),
+            *cost_gaps(results["trained"], results[name]) * priced,
+            *(pair[key] for key in ("wins", "losses", "p")),
+        ]
         for name, pair in summary["trained_minus"].items()
     ]
-    title = f"The trained policy against each, {measures.unit} by {measures.unit}"
-    yield Table(
-        "trained_minus", title, [*columns, Column("McNemar p", ".2g")], rows, days_note(summary["ungated"]["trained"])
-    )
-    yield from failure_blocks("the trained policy", summary["ungated"]["trained"], traces)
+    title = f"The trained policy less each other one, {measures.unit} by {measures.unit}"
+    yield Table("trained_minus", title, columns, rows, days_note(results["trained"]))
+    yield from failure_blocks("the trained policy", results["trained"], traces)
     if best := summary.get("best"):
         early = ", and training stopped early" * summary["stopped_early"]
         yield f"`trained` is step {best['step']}, the best on {best['suite']} ({best['recovery']:.3f}){early}."
@@ -82,39 +88,6 @@ def failure_blocks(policy: str, summary: Record, traces: Path | None) -> Iterato
         )
 
 
-def result_blocks(
-    title: str, evaluations: Mapping[str, Record], featured: str | None, measures: Measures = RecoveryTask.measures
-) -> Iterator[Block]:
-    for name, found in evaluations.items():
-        if left_out := found.get("transport_failures"):
-            low, high = found["recovery_bounds"]
-            yield (
-                f"{left_out} episodes of {name} met a transport failure and are left out. With them, its rate would be"
-                f" from {low:.3f} to {high:.3f}."
-            )
-    rates = {name: Estimate(found[measures.rate], found["ci95"]) for name, found in evaluations.items()}
-    columns = [Column("policy"), Column(measures.won), Column("rate (95% interval)", ".3f")]
-    rows: list[list[Cell]] = [
-        [name, f"{found[measures.won]}/{found[measures.total]}", rates[name], *(found[k] for k in measures.columns)]
-        for name, found in evaluations.items()
-    ]
-    yield Table(measures.rate, title, [*columns, *(Column(*column) for column in measures.columns.values())], rows)
-    if priced := {name: found for name, found in evaluations.items() if found.get("beside_opf", {}).get("scenarios")}:
-        names = ("policy", "MWh curtailed", "cost", "cost where opf recovers too", "opf's cost there")
-        rows = [
-            [name, own["curtailed_mwh"], own["cost"], *map(own["beside_opf"].get, ("cost", "opf_cost"))]
-            for name, own in priced.items()
-        ]
-        columns = [Column(names[0]), *(Column(name, ".3g") for name in names[1:])]
-        yield Table(
-            "costs", "What a recovery costs", columns, rows, "Means over a policy's own recoveries, for one step."
-        )
-    bars = [Bar(name, rate, muted=featured not in (None, name)) for name, rate in rates.items()]
-    yield Figure(
-        measures.rate, measures.rate.capitalize(), intervals({"": bars}, f"{measures.axis}, with 95% interval")
-    )
-
-
 def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures) -> Iterator[Figure]:
     runs = [(arm, run) for arm, listed in arms.items() for run in listed]
     bands = " A line is an arm's mean, and its band a 95% interval over seeds." * (len(runs) > len(arms))
@@ -126,6 +99,11 @@ def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures)
 
     panels: dict[str, list[Curve]] = {title: [] for title in shown.values()}
     dev: dict[str, list[Curve]] = {title: [] for title in _DEV.values()}
+    bounds = {
+        title: (0, 1 if title.startswith(("share", "recovery")) else math.inf)
+        for title in (*panels, *dev)
+        if title != shown["reward"]
+    }
     for label, run in runs:
         if (run.path / METRICS).is_file() and (points := list(read_log(run.path / METRICS, point, growing=True))):
             steps, *series = zip(*points, strict=True)
@@ -135,12 +113,14 @@ def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures)
                 if measured := [(step, value) for step, value in zip(steps, values, strict=True) if value is not None]:
                     panel.append(Curve(label, *zip(*measured, strict=True)))
     if any(panels.values()):
-        note = "Running means over a twentieth of the run, of what was sampled in training."
+        note = "Running means over a twentieth of the GRPO steps, of what was sampled in training."
         if len(runs) > 1:
             note += f"{bands} Each arm's reward has its own scale, so compare arms on the other panels."
-        yield Figure("learning_curves", "Learning curves", curves(panels, "GRPO step", smooth=True), note)
+        drawing = curves(panels, "GRPO step", smooth=True, bounds=bounds)
+        yield Figure("learning_curves", "Learning curves", drawing, note, list(panels))
     if any(dev.values()):
-        yield Figure("dev_curves", "On dev, during training", curves(dev, "GRPO step"), f"Greedy and ungated.{bands}")
+        note = f"The policy's likeliest calls, ungated.{bands}"
+        yield Figure("dev_curves", "On the dev split, during training", curves(dev, "GRPO step", bounds=bounds), note)
 
 
 def sampled_fidelity(run: RunFolder, arms: Sequence[str]) -> Record | None:
