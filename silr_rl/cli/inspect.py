@@ -16,7 +16,7 @@ def command(
     backend: BackendOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a grid's power flow, to check against your own tool."""
+    """Print a grid's power flow, to check against your own tool, and list the branches that have no limit."""
     from silr_rl.domains.inspection import inspect_grid
 
     with results_only():
@@ -36,3 +36,5 @@ def command(
             for name, value in found[key].items()
         ]
         print_table(f"{family.capitalize()}s of {domain}, {found['scenario'] or 'nominal'}", (*header, ""), rows)
+    if found["no_limit"]:
+        print(f"These have no limit, so their overloads are not seen: {', '.join(found['no_limit'])}")

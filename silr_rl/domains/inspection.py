@@ -26,4 +26,6 @@ def inspect_grid(name: str, suite: str | None, scenario: str | None, backend: st
     if not violations.complete:
         raise InputError(f"{name}: the power flow has no solution in this state")
     head = {"format": FORMAT, "domain": domain.name, "scenario": scenario, "state": domain.dump(state)}
-    return {**head, **domain.solution(state), "severity": dict(violations.severity)}
+    solution = domain.solution(state)
+    no_limit = [name for name, loading in solution["loading_percent"].items() if loading is None]
+    return {**head, "no_limit": no_limit, **solution, "severity": dict(violations.severity)}

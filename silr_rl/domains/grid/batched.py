@@ -30,11 +30,11 @@ _PLAIN = {
 
 
 class BatchedBackend:
-    def __init__(self, network: Network, topology: Topology) -> None:
-        net, options = network.under(topology), network.options
+    def __init__(self, network: Network, topology: Topology, enforce_q_lims: bool) -> None:
+        net, options = network.under(topology), network.options | {"enforce_q_lims": enforce_q_lims}
         for table in SIGNS:  # what is left is the fixed power of wards and motors
             net[table][[column for column in ("p_mw", "q_mvar") if column in net[table]]] = 0.0
-        net._options, limited = {}, options["enforce_q_lims"]
+        net._options = {}
         _add_ppc_options(net, mode="pf", **_PLAIN, **options)
         _, case = _pd2ppc(net)
         self._base, bus, gen, live = case["baseMVA"], case["bus"], case["gen"], case["internal"]["branch_is"]
@@ -49,7 +49,7 @@ class BatchedBackend:
         q_limits = np.array([np.bincount(gen_at, gen[:, edge], len(bus)) for edge in (ge.QMIN, ge.QMAX)]) / self._base
         slack, held = (bus[:, bu.BUS_TYPE] == kind for kind in (bu.REF, bu.PV))
         circuit = Circuit(
-            sparse.csr_array(admittance), slack, held, q_limits if limited else np.inf * np.array([[-1], [1]])
+            sparse.csr_array(admittance), slack, held, q_limits if enforce_q_lims else np.inf * np.array([[-1], [1]])
         )
         typical = (
             self._gather @ np.array([injector.power for injector in network.injectors], complex) + self._fixed[:, 0]
@@ -80,7 +80,7 @@ class BatchedBackend:
         current = self._current @ voltage
         forward = (voltage[self._terminal_nodes[0]] * current[self._terminals[0]].conj()).real
         loading = (abs(current)[self._terminals] * self._percent).max(axis=0)
-        losses = (voltage * (self._admittance @ voltage).conj() - self._fixed).real.sum(axis=0) * self._base
+        losses = (voltage * (self._admittance @ voltage).conj()).real.sum(axis=0) * self._base
         return Flows(abs(voltage[self._nodes]), np.copysign(loading, forward), losses)
 
 

@@ -17,6 +17,12 @@ def _in_order(edges: tuple[float, float]) -> tuple[float, float]:
     return edges
 
 
+def _in_per_unit(edges: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= edges[0] < edges[1] <= 2:
+        raise ValueError("expected [low, high] in p.u., as in [0.95, 1.05]")
+    return edges
+
+
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 Positive = Annotated[float, Field(gt=0)]
 Price = Annotated[float, Field(ge=0)]
@@ -93,7 +99,8 @@ class Prices(_Section):
 class Description(_Section):
     network: str
     devices: list[DeviceEntry] = Field(default=[], max_length=10_000)
-    voltage_band: Range | None = None
+    voltage_band: Annotated[tuple[float, float], AfterValidator(_in_per_unit)] | None = None
+    enforce_q_lims: bool | None = None
     ratings_ka: dict[str, Positive] = {}
     series: str | None = None
     step_minutes: Positive | None = None

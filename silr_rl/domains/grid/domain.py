@@ -23,7 +23,7 @@ from silr_rl.domains.grid.sampling import Sampler
 from silr_rl.domains.grid.state import QUANTITIES, GridState, Point, States
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.relief import Meters, relieve
-from silr_rl.domains.set_points import stepped_set_points, with_set_point
+from silr_rl.domains.set_points import stepped_set_points
 from silr_rl.errors import InputError, gist, one_of
 from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
@@ -47,8 +47,12 @@ class GridDomain(Domain[GridState]):
         self.network = network = load_network(description)
         self.states = states = States(network)
         self._backend = lru_cache(maxsize=256)(partial(kind, network))
+        self._enforce_q_lims = bool(network.options["enforce_q_lims"])
+        # The states of a MATPOWER case say whether they enforce reactive limits. Mined ones that do not say, do.
+        unsaid = description.network.lower().endswith(".m") and description.enforce_q_lims is None
+        self.implied, self._stated = ({"enforce_q_lims": value} if unsaid else {} for value in (True, False))
         try:
-            self._backend(Topology())
+            self._backend(Topology(), self._enforce_q_lims)
         except Exception as error:  # pandapower raises whatever a wrong table happens to cause
             raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
         self.instructions, self.task = describe.INSTRUCTIONS, describe.task(network)
@@ -59,14 +63,14 @@ class GridDomain(Domain[GridState]):
         self.elements += [f"voltage/{network.buses[n]}" for n in self._watched]
         limits = np.array([network.branches[n].limit for n in self._rated])
         self._limits = np.hstack([[-limits, limits], network.bands[:, self._watched]])[..., None]
-        self._levers = {
+        self._levers = {  # a device's own name comes last, so that it wins over another's id
             (name.lower(), lever.quantity): n
-            for n, lever in enumerate(states.levers)
-            for name in (
-                network.injectors[lever.device.place].id,
-                lever_name(lever._replace(quantity="p_mw")),
-                lever.device.name,
+            for names in (
+                [network.injectors[lever.device.place].id for lever in states.levers],
+                [lever_name(lever._replace(quantity="p_mw")) for lever in states.levers],
+                [lever.device.name for lever in states.levers],
             )
+            for n, (name, lever) in enumerate(zip(names, states.levers, strict=True))
         }
         self._calls = {
             lever_name(lever): [
@@ -81,7 +85,8 @@ class GridDomain(Domain[GridState]):
         )
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
-        self._backend((state := self.states.load(fields)).topology)  # it refuses an outage that cuts a bus off
+        state = self.states.load({**self._stated, **fields})
+        self._backend(*self._model(state))  # it refuses an outage that cuts a bus off
         return state
 
     def dump(self, state: GridState) -> dict[str, Any]:
@@ -89,7 +94,7 @@ class GridDomain(Domain[GridState]):
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         self._require_devices()
-        return self._sample(rng, split)
+        return self._sample(rng, split) | self._stated
 
     def scenario_day(self, state: GridState) -> int | None:
         series, step = self.network.series, state.conditions.time_step
@@ -106,11 +111,9 @@ class GridDomain(Domain[GridState]):
             raise InvalidCall("there is no such device to set")
         if not given or not given.keys() <= {*taken}:
             raise InvalidCall(f"this device takes {' or '.join(taken)}")
-        set_points = state.set_points
         for key, value in given.items():
-            lever = self.states.levers[n := self._levers[name.lower(), key]]
-            set_points = with_set_point(set_points, n, value, lever.low, lever.high, key)
-        return GridState._make((*state[:-1], set_points))
+            state = self.states.with_set_point(state, self._levers[name.lower(), key], value)
+        return state
 
     def read(self, states: Sequence[GridState]) -> list[ViolationState]:
         flows = self.solve(states, point := self.states.point(states))
@@ -128,10 +131,10 @@ class GridDomain(Domain[GridState]):
         )
 
     def solve(self, states: Sequence[GridState], point: Point) -> Flows:
-        alike: dict[Topology, list[int]] = {}
+        alike: dict[tuple[Topology, bool], list[int]] = {}
         for n, state in enumerate(states):
-            alike.setdefault(state.topology, []).append(n)
-        parts = [self._backend(key).solve(point.power[:, own], point.voltage_pu[:, own]) for key, own in alike.items()]
+            alike.setdefault(self._model(state), []).append(n)
+        parts = [self._backend(*key).solve(point.power[:, own], point.voltage_pu[:, own]) for key, own in alike.items()]
         order = np.concatenate([*alike.values()]).argsort()
         return Flows(*(np.concatenate(part, axis=-1)[..., order] for part in zip(*parts, strict=True)))
 
@@ -165,11 +168,13 @@ class GridDomain(Domain[GridState]):
         network, flows = self.network, self.solve([state], self.states.point([state]))
         out = self.out_of_service(state)
         loadings = zip(network.branches, abs(flows.loading_percent[:, 0]).tolist(), strict=True)
+        loading = {
+            own.id: value if own.limit < np.inf else None for own, value in loadings if value or own.id not in out
+        }
         return {
             "voltage_pu": dict(zip(map(str, network.buses), flows.voltage_pu[:, 0].tolist(), strict=True)),
-            "loading_percent": {
-                own.id: value if own.limit < np.inf else None for own, value in loadings if value or own.id not in out
-            },
+            "loading_percent": loading | {name: None for name in network.impedances},
+            "no_limit": [*(name for name in network.unrated if name in loading), *network.impedances],
         }
 
     def nominal_fields(self) -> dict[str, Any]:
@@ -227,6 +232,11 @@ class GridDomain(Domain[GridState]):
     def lever_call(self, lever: int, value: float) -> Call:
         device, quantity, *_ = self.states.levers[lever]
         return Call(TOOL, {"device": device.name, quantity: value})
+
+    def _model(self, state: GridState) -> tuple[Topology, bool]:
+        """What a back end is built for."""
+        enforce = state.conditions.enforce_q_lims
+        return state.topology, self._enforce_q_lims if enforce is None else enforce
 
     def _optimise(self, state: GridState) -> Candidate:
         def simulate(set_points: Array) -> tuple[Array, Array]:

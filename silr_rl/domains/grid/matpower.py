@@ -15,6 +15,7 @@ from silr_rl.store.reading import read_text
 
 # MATPOWER works in p.u., and may leave its voltage bases 0. With one base for all, no branch needs turning round.
 _KV = 100.0
+CHARGING_OF = "charging_of"
 _COLUMNS = {"bus": 13, "gen": 10, "branch": 11}
 _COMMENT = re.compile(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$|('[^'\n]*')|%[^\n]*|\.\.\.[^\n]*\n")
 _STATEMENT = re.compile(r"(?:'[^'\n]*'|\[[^\]]*\]|\{[^}]*\}|[^;\n])+")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,14 @@ from pandapower.topology import unsupplied_buses
 from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.checks import OPTIONS, check_modelled
 from silr_rl.domains.grid.description import Description
-from silr_rl.domains.grid.devices import SIGNS, Device, Injector, add_devices, band_of, find_devices, find_injectors
-from silr_rl.domains.grid.series import Series, own_profiles, read_series
+from silr_rl.domains.grid.devices import SIGNS, Device, Injector, add_devices, band_of, find_injectors
+from silr_rl.domains.grid.matpower import CHARGING_OF
+from silr_rl.domains.grid.series import Series, devices_and_series
 from silr_rl.domains.grid.sources import load_net
-from silr_rl.errors import InputError, listing, located, unknown
+from silr_rl.errors import InputError, brief, listing, located, unknown
 
 BRANCH_ENDS = {"line": ("from_bus", "to_bus"), "trafo": ("hv_bus", "lv_bus"), "trafo3w": ("hv_bus", "mv_bus", "lv_bus")}
+_NO_RATING = 99_999
 
 
 class Branch(NamedTuple):
@@ -46,7 +47,7 @@ class Topology(NamedTuple):
 class Flows(NamedTuple):
     """A column for each operating point, with NaN where there is no solution.
 
-    A branch's loading is negative if active power flows towards its first bus. `losses_mw` is all that is injected.
+    A branch's loading is negative if active power flows towards its first bus. `losses_mw` includes shunts'.
     """
 
     voltage_pu: Array
@@ -86,7 +87,23 @@ class Network:
 
     @cached_property
     def bands(self) -> Array:
-        return np.array([band_of(self.net, bus) for bus in self.buses]).T
+        return np.array([self.description.voltage_band or band_of(self.net, bus) for bus in self.buses]).T
+
+    @property
+    def unrated(self) -> list[str]:
+        """The branches with no rating, or with the number that pandapower's converters write for none."""
+        ratings = {
+            "line": self.net.line.max_i_ka,
+            "trafo": self.net.trafo.sn_mva,
+            "trafo3w": self.net.trafo3w.sn_hv_mva,
+        }
+        return [own.id for own in self.branches if own.limit == np.inf or ratings[own.table][own.row] >= _NO_RATING]
+
+    @property
+    def impedances(self) -> list[str]:
+        """They carry power, and pandapower gives them no loading."""
+        table = self.net.impedance
+        return [f"impedance_{row}" for row in table.index[table.in_service & table.from_bus.isin(self.buses)]]
 
     def find_branch(self, name: object) -> Branch:
         return _find_branch(self.branches, name)
@@ -101,6 +118,8 @@ class Network:
         if topology.outage:
             branch = self.find_branch(topology.outage)
             net[branch.table].loc[branch.row, "in_service"] = False
+            if CHARGING_OF in net.shunt:
+                net.shunt.loc[net.shunt[CHARGING_OF] == branch.id, "in_service"] = False
             if lost := sorted(unsupplied_buses(net) & {*self.buses}):
                 raise InputError(f"without {branch.id} nothing supplies bus {listing(lost, 5)}; name a `tie` that does")
         return net
@@ -123,20 +142,18 @@ def load_network(description: Description) -> Network:
         check_modelled(net)
     if description.voltage_band:
         net.bus[["min_vm_pu", "max_vm_pu"]] = description.voltage_band
+    if description.enforce_q_lims is not None:
+        net.user_pf_options["enforce_q_lims"] = description.enforce_q_lims
     marks = add_devices(net, description.devices)
     injectors, dark = find_injectors(net), unsupplied_buses(net)
     if stranded := [injector.name for injector in injectors if injector.bus in dark]:
         raise InputError(
             f"no branch leads from a slack to {listing(stranded, 5)}; connect it, or take it out of service"
         )
-    devices, series = find_devices(net, injectors, marks), own_profiles(net, injectors)
-    if description.series:
-        series = read_series(Path(description.series), description.step_minutes, injectors, devices)
-    elif series and description.step_minutes:
-        raise InputError("step_minutes has no effect on a network with profiles of its own")
+    devices, series = devices_and_series(net, description, injectors, marks)
     with located("ratings_ka"):
         for name, amperes in description.ratings_ka.items():
-            rows = net.line.index if name.lower() == "all" else _find_branch(_branches(net, ["line"]), name).row
+            rows = net.line.index if name.lower() == "all" else _only_branch(_branches(net, ["line"]), name).row
             net.line.loc[rows, "max_i_ka"] = amperes
     for table in SIGNS:
         net[table]["scaling"] = 1.0
@@ -144,7 +161,14 @@ def load_network(description: Description) -> Network:
     net.pop("profiles", None)  # or every copy would take a year of them
     buses = [bus for bus in net.bus.index[net.bus.in_service].tolist() if bus not in dark]
     branches = [branch for branch in _branches(net, BRANCH_ENDS) if {*branch.buses} & {*buses}]
-    return Network(net, description, injectors, devices, buses, branches, series)
+    with located("scenarios: outage_of"):
+        for name in description.scenarios.outage_of or ():
+            _only_branch(branches, name)
+    network = Network(net, description, injectors, devices, buses, branches, series)
+    for bus, low, high in zip(buses, *network.bands, strict=True):
+        if low > high and bus not in network.slack_buses:
+            raise InputError(f"{description.network}: bus {bus} has the voltage limits {low:g} to {high:g} p.u.")
+    return network
 
 
 def _branches(net: Any, tables: Any) -> list[Branch]:
@@ -163,7 +187,18 @@ def _branches(net: Any, tables: Any) -> list[Branch]:
 
 
 def _find_branch(branches: list[Branch], name: object) -> Branch:
+    """By its id, or else by its name. `id:line_3` and `name:line_3` say which of the two is meant."""
+    given = str(name).strip().lower()
     for key in ("id", "name"):
-        if len(found := [b for b in branches if getattr(b, key).lower() == str(name).strip().lower()]) == 1:
+        if len(found := [b for b in branches if getattr(b, key).lower() == given.removeprefix(f"{key}:")]) == 1:
             return found[0]
     raise unknown("branch", name, (branch.id for branch in branches))
+
+
+def _only_branch(branches: list[Branch], name: str) -> Branch:
+    found = _find_branch(branches, name)
+    for other in (own for own in branches if own.name.lower() == name.lower() and own != found):
+        raise InputError(
+            f"{brief(name)} is the id of one branch and the name of {other.id}; write id:{name} or name:{name}"
+        )
+    return found

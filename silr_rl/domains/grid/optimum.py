@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
 
 
 def cheapest(simulate: Callable[[Array], tuple[Array, Array]], start: Array, least: Array, most: Array) -> Candidate:
-    """The cheapest safe set-points near `start`, or else the least unsafe. Its excess is infinite if none has a solution.
+    """The cheapest safe set-points near `start`, or else the least unsafe. With no solution, the excess is infinite.
 
     `simulate` takes a row of set-points for each point. It gives the points' costs, and a column of levels for each, on
     a scale on which the limits are ±1.

@@ -11,11 +11,13 @@ from silr_rl.domains.grid.network import Flows, Network, Topology
 from silr_rl.domains.grid.newton import Complex
 
 _FIRST_END = {"line": "p_from_mw", "trafo": "p_hv_mw", "trafo3w": "p_hv_mw"}
+_OTHER_SIGNS = {"ext_grid": 1, "motor": -1, "asymmetric_load": -1, "asymmetric_sgen": 1}
 
 
 class PandapowerBackend:
-    def __init__(self, network: Network, topology: Topology) -> None:
+    def __init__(self, network: Network, topology: Topology, enforce_q_lims: bool) -> None:
         self._network, self._net = network, network.under(topology)
+        self._options = network.options | {"enforce_q_lims": enforce_q_lims}
 
     def solve(self, power: Complex, voltage_pu: Array) -> Flows:
         solved = [self._solve(*point) for point in zip(power.T, voltage_pu.T, strict=True)]
@@ -23,9 +25,9 @@ class PandapowerBackend:
 
     def _solve(self, power: Complex, voltage_pu: Array) -> tuple[Any, Any, float]:
         net, network = self._net, self._network
-        write_point(net, network, power, voltage_pu)
+        _write_point(net, network, power, voltage_pu)
         try:
-            pp.runpp(net, numba=False, max_iteration=30, **network.options)
+            pp.runpp(net, numba=False, max_iteration=30, **self._options)
         except pp.LoadflowNotConverged:
             return np.full(len(network.buses), np.nan), np.full(len(network.branches), np.nan), np.nan
         results = {table: net[f"res_{table}"] for table in _FIRST_END}
@@ -33,13 +35,12 @@ class PandapowerBackend:
             table: np.copysign(own.loading_percent, own[_FIRST_END[table]]).fillna(0) for table, own in results.items()
         }
         loading = [signed[branch.table][branch.row] if branch.limit < np.inf else 0.0 for branch in network.branches]
-        losses = net.res_ext_grid.p_mw.sum() + sum(
-            sign * net[f"res_{table}"].p_mw.sum() for table, sign in SIGNS.items()
-        )
+        losses = sum(sign * net[f"res_{table}"].p_mw.sum() for table, sign in (SIGNS | _OTHER_SIGNS).items())
+        losses -= sum(own.ps_mw[own.in_service & own.bus.isin(network.buses)].sum() for own in (net.ward, net.xward))
         return net.res_bus.vm_pu[network.buses].to_numpy(), loading, losses
 
 
-def write_point(net: Any, network: Network, power: Complex, voltage_pu: Array) -> None:
+def _write_point(net: Any, network: Network, power: Complex, voltage_pu: Array) -> None:
     for table, sign in SIGNS.items():
         places = [place for place, injector in enumerate(network.injectors) if injector.table == table]
         if rows := [network.injectors[place].row for place in places]:
