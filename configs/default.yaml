@@ -4,19 +4,20 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 dtype: auto
 suite: anm
 
-reward: geometric
+# reward: geometric # unless named, geometric_potential under any credit but step
 advantage: reward
 stall_guard: true
 step_cost: 0.05
 recovery_bonus: 1.0
 refusal_slope: 1.0
+rank_by_cost: auto
 
 gate: structured
 horizon: 4
 credit: step
 prompt: compact
 share_prompts: true
-adapted_layers: 0.5
+# adapted_layers: 0.5 # only beside a list of lora.target_modules
 
 warm_start:
   steps: 10

@@ -95,7 +95,8 @@ def _instructions(game: "Game") -> str:
 def _play(game: "Game", text: str) -> None:
     move = game.play(text)
     reason = f": {move['reason']}" if move["reason"] else ""
-    _say(f"{move['verdict']}, {'applied' if move['applied'] else 'refused'}{reason}")
+    verdict = "Safe, but with next to no effect" if move["stall"] else move["verdict"]
+    _say(f"{verdict}, {'applied' if move['applied'] else 'refused'}{reason}")
     rows = {**move["rewards"], "(fall in penalty)": move["value"]}
     _say(*(f"  {name:<{max(map(len, rows))}} {number(value, '+.3f')}" for name, value in rows.items()))
     if move["applied"] and not game.outcome:

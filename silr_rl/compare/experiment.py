@@ -19,7 +19,6 @@ from silr_rl.errors import InputError, require_positive
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
-from silr_rl.runtime.trust import trust_code
 from silr_rl.store.records import FORMAT, read_record, require_unchanged
 from silr_rl.store.runs import COMPARISON_PLAN, RunFolder
 from silr_rl.store.writing import locked, write_json
@@ -100,8 +99,7 @@ def compare_rewards(
         workers = jobs or (1 if task.uses_language_model else cpu_count())
         complete_runs({run: (own, alike[tag]) for tag, run, own in listed}, workers)
         runs = read_runs(run.path for _, run, _ in listed)
-        with trust_code():  # these runs name only what this call's own configuration does
-            return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder, gated, margin)
+        return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder, gated, margin)
 
 
 def _default_rewards(

@@ -51,6 +51,11 @@ def variants(config: TrainConfig, sweep: Sweep) -> dict[str, TrainConfig]:
             if variant in found.values():
                 raise InputError("another of the values gives the same configuration")
         found[name] = variant
+    idle = [dict(variant.without_effect()) for variant in found.values()] if sweep else []
+    for name, reasons in zip(found, idle, strict=False):
+        for key, reason in reasons.items():
+            if key in sweep or all(key in others for others in idle):
+                raise InputError(f"--vary {name[1:]}: {key} has no effect {reason}")
     return found
 
 
@@ -72,4 +77,4 @@ def _changed(config: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
         del settings["grpo"]["max_completion_length"]  # so that it follows a varied prompt
     for key in changes:
         settings.pop(key, None)  # later keys win, and these must be the last
-    return read_config(None, settings | dict(changes), begun=False)
+    return read_config(None, settings | dict(changes), begun=True)  # `variants` refuses idle keys

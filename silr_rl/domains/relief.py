@@ -12,6 +12,10 @@ GUARD = 0.95
 # How far an element may be pushed by a move that nothing calls for.
 HEADROOM = 0.7
 _LEAST_EFFECT = 0.02
+# An effect below this is the solver's noise.
+NOISE = 1e-5
+# A lever with less than this share of its range left is at its end.
+_USED_UP = 1e-3
 
 
 class Meters(NamedTuple):
@@ -40,8 +44,33 @@ def relieve(meters: Meters, digits: int = 3) -> tuple[int, float] | None:
             move = np.nan_to_num((np.sign(level[element]) * AIM - level[element]) / slope[element]).clip(*bounds)
             relief = np.nan_to_num(np.abs(move * slope[element]))
             if relief[lever := int(relief.argmax())] > _LEAST_EFFECT:
-                return lever, float(np.clip(round(now[lever] + move[lever], digits), least[lever], most[lever]))
+                return _set_point(meters, lever, move, digits)
+    return _small_relief(meters, harmless, digits)
+
+
+def _small_relief(meters: Meters, bounds: tuple[Array, Array], digits: int) -> tuple[int, float] | None:
+    """Where only small levers are left, such as a town's loads: the one whose move most lessens all the excess."""
+    level, slope = meters.level, np.nan_to_num(meters.slope)
+    for element in np.argsort(-np.abs(level))[: np.count_nonzero(np.abs(level) > 1)]:
+        with np.errstate(divide="ignore"):
+            wanted = (np.sign(level[element]) * AIM - level[element]) / slope[element]
+        move = np.where(slope[element], wanted, 0).clip(*bounds).round(digits)
+        gain = (np.abs(level) - 1).clip(min=0).sum() - (np.abs(level[:, None] + slope * move) - 1).clip(min=0).sum(0)
+        if gain[lever := int(gain.argmax())] > NOISE:
+            return _set_point(meters, lever, move, digits)
     return None
+
+
+def _set_point(meters: Meters, lever: int, move: Array, digits: int) -> tuple[int, float]:
+    value = round(meters.now[lever] + move[lever], digits)
+    return lever, float(np.clip(value, meters.least[lever], meters.most[lever]))
+
+
+def reach(meters: Meters) -> Array:
+    """How far each lever can still move each element towards the middle of its limits."""
+    level, slope, now, least, most = meters
+    room = np.where(level[:, None] * slope < 0, most - now, now - least)
+    return np.asarray(np.nan_to_num(np.abs(slope) * np.where(room > _USED_UP * (most - least), room, 0)))
 
 
 def tend(meters: Meters, preferred: Array, digits: int = 3) -> tuple[int, float] | None:
@@ -53,7 +82,7 @@ def tend(meters: Meters, preferred: Array, digits: int = 3) -> tuple[int, float]
     share = abs(move) / np.maximum(most - least, 1e-9)
     if share[lever := int(share.argmax())] < _LEAST_EFFECT:
         return None
-    return lever, float(np.clip(round(now[lever] + move[lever], digits), least[lever], most[lever]))
+    return _set_point(meters, lever, move, digits)
 
 
 def _harmless_moves(meters: Meters, guard: float) -> tuple[Array, tuple[Array, Array]]:

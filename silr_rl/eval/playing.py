@@ -6,7 +6,7 @@ from typing import Any
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Outcome
 from silr_rl.eval.scoring import scored_step
-from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.arms import RewardFunction, is_stall
 
 
 class Game:
@@ -27,7 +27,8 @@ class Game:
 
     def play(self, text: str) -> dict[str, Any]:
         [made] = self.env.step([self.situation], [text])
-        self.moves.append({"completion": text, "applied": made.applied, **scored_step(made.step, self._rewards)})
+        scored = scored_step(made.step, self._rewards)
+        self.moves.append({"completion": text, "applied": made.applied, "stall": is_stall(made.step), **scored})
         self._situations.append(made.next)
         return self.moves[-1]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -18,11 +19,13 @@ from silr_rl.store.reading import fold_keys, parse_yaml, read_text
 from silr_rl.store.records import FORMAT, check_format, flatten
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.idle_keys import idle_keys
+from silr_rl.train.received import check_stored_code
 from silr_rl.train.tasks import TASKS, task_of
 from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS
 from silr_rl.verifier import get_gate
 
 Credit = Literal["step", "episode", "return_to_go", "episode_step", "value"]
+MAX_WEIGHTS = 2**28
 
 # Where the defaults depart from TRL's and PEFT's own. They are tuned for the default model on a CPU.
 GRPO_DEFAULTS: Mapping[str, Any] = {
@@ -91,6 +94,7 @@ class Answers(_Section):
     """For `task: answers`."""
 
     train_limit: int | None = Field(default=None, ge=1)
+    hold_out_every: int = Field(default=0, ge=0)
     corpus: str | None = Field(default=None, min_length=1)
     nli: str = Field(default=NLI_MODEL, min_length=1)
     nli_score: Literal["label", "difference"] = "label"
@@ -117,6 +121,13 @@ class Numeric(_Section):
     """For `policy: numeric`."""
 
     hidden: list[Annotated[int, Field(ge=1, le=16_384)]] = Field(default=[256, 256], max_length=16)
+
+    @field_validator("hidden")
+    @classmethod
+    def _fits_in_memory(cls, hidden: list[int]) -> list[int]:
+        if (weights := sum(a * b for a, b in pairwise(hidden))) > MAX_WEIGHTS:
+            raise ValueError(f"these layers have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}")
+        return hidden
 
 
 class Readings(_Section):
@@ -151,11 +162,11 @@ class TrainConfig(_Section):
     refusal_slope: float = Field(default=0.0, ge=0)
     rank_by_cost: CostRanking = False
     gate: str = "structured"
-    horizon: int = Field(default=4, ge=1)
+    horizon: int = Field(default=4, ge=1, le=100_000)
     credit: Credit = "step"
     discount: float = Field(default=0.95, ge=0, le=1)
     step_weight: float = Field(default=1.0, ge=0)
-    max_proposals: int = Field(default=3, ge=1)
+    max_proposals: int = Field(default=3, ge=1, le=1_000)
     calls_per_tick: int = Field(default=1, ge=1, le=100, exclude_if=lambda calls: calls == 1)
     cost_weight: float = Field(default=1.0, gt=0, le=1e6, exclude_if=lambda weight: weight == 1)
     safety_first: bool = False
@@ -246,17 +257,15 @@ class TrainConfig(_Section):
         for key, former in task_of(dict(self)).former_defaults.items():
             if not self.names(key) and was.get(key, former) == former != now[key]:
                 log.info("Keeping the stored %s of %s", key, former)
-                section, dot, field = key.partition(".")
-                value = {**getattr(config, section), field: former} if dot else former
-                config = config.model_copy(update={section: value})
+                config = _replaced(config, key, former)
         return config
 
-    def without_effect(self) -> Iterator[tuple[str, str]]:
-        """The dotted keys that depart from their defaults and that the run would ignore, each with the reason."""
-        usual = flatten(TrainConfig(task=self.task, policy=self.policy).model_dump())
+    def without_effect(self, named: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+        """The dotted keys that the run would ignore, with reasons, of those `named` or departing from their defaults."""
+        usual = flatten(TrainConfig(task=self.task, policy=self.policy, suite=self.suite).model_dump())
         departing = {key for key, value in flatten(self.model_dump()).items() if value != usual.get(key)}
         for key, reason in (*idle_keys(self), *task_of(dict(self)).idle_keys(self)):
-            if any(f"{name}.".startswith(f"{key}.") for name in departing):
+            if any(f"{name}.".startswith(f"{key}.") for name in (*departing, *named)):
                 yield key, reason
 
     def record(self) -> dict[str, Any]:
@@ -270,6 +279,12 @@ class TrainConfig(_Section):
         if not task_of(dict(self)).uses_language_model:
             left_out = {"reward", "answers", "prompt", "readings", "joint", "constrained", *LANGUAGE_MODEL_KEYS}
         return {"format": FORMAT, **self.model_dump(mode="json", exclude=left_out), "reward": reward}
+
+
+def _replaced(settings: Any, key: str, value: Any) -> Any:
+    name, dot, rest = key.partition(".")
+    update = {name: _replaced(dict(settings)[name], rest, value) if dot else value}
+    return settings | update if isinstance(settings, dict) else settings.model_copy(update=update)
 
 
 _SECTIONS: Mapping[str, type[_Section] | None] = {
@@ -311,6 +326,9 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
     overridden: dict[str, Any] = {}
     for target in (settings, overridden):
         _merge(target, overrides)
+    stored = False
+    if path is not None and (stored := Path(path).name == RunFolder(Path()).config.name):
+        check_stored_code(Path(path).parent, settings, overridden)
     try:
         config = TrainConfig(**settings)
     except ValidationError as error:
@@ -318,8 +336,9 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
         top, *inner = problem["loc"] or ["task"]
         by_override = top in overridden and (not inner or inner[0] in overridden[top])
         raise InputError((f"{path}: " if top in in_file and not by_override else "") + _explain(problem)) from error
-    stored = path is not None and Path(path).name == RunFolder(Path()).config.name
-    for key, reason in config.without_effect():
+    # These are ignored at their defaults too, so naming one is enough. A record names every key.
+    named = [] if is_record or begun else [key for key in ["adapted_layers"] if config.names(key)]
+    for key, reason in config.without_effect(named):
         by_override = key in flatten(overridden)
         if not begun and (by_override or not stored):
             raise InputError(f"{'' if by_override else f'{path}: '}{key} has no effect {reason}")

@@ -25,6 +25,13 @@ def idle_keys(config: "TrainConfig") -> Iterator[tuple[str, str]]:
         reason = "beside warm_start.adapter, which replaces it" if warm_start.adapter else "with warm_start.steps at 0"
         for key in ("learning_rate", "states", "calls_per_state", *["steps"] * bool(warm_start.steps)):
             yield f"warm_start.{key}", reason
+    listed = isinstance(config.lora["target_modules"], list) and config.lora.get("layers_to_transform") is None
+    if config.adapted_layers < 1 and not listed:
+        yield "adapted_layers", "unless lora.target_modules is a list and lora.layers_to_transform is unset; remove it"
+    if config.lora.get("lora_dropout") and grpo.get("disable_dropout"):
+        yield "lora.lora_dropout", "while grpo.disable_dropout is true; remove it, or set that to false"
+    if not config.lora.get("use_qalora"):
+        yield "lora.qalora_group_size", "without lora.use_qalora"
     for key, credits in _READ_UNDER.items():
         if credit not in (*credits, "value"):
             yield key, f"with `credit: {credit}`; remove it, or use credit {' or '.join(credits)}"

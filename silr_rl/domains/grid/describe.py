@@ -10,6 +10,7 @@ from silr_rl.domains.grid.devices import Device, shorthand
 from silr_rl.domains.grid.network import Network
 from silr_rl.domains.grid.state import GridState, Lever, Point, States
 from silr_rl.domains.protocol import Shorthand
+from silr_rl.domains.relief import NOISE, Meters, reach
 from silr_rl.domains.set_points import shown_severity
 from silr_rl.verifier import ViolationState, by_family
 
@@ -23,7 +24,7 @@ _ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
 _LEGEND = """\
 Positive power is injected, so a battery charges at a negative set-point. The p_mw of a renewable is a cap on its \
 output, and that of a load is the power to shed.
-The state lists the levers that affect a violation: a device's name stands for its p_mw, with _q for its q_mvar, and \
+The state lists the levers that can still relieve a violation: a device's name stands for its p_mw, with _q for its q_mvar, and \
 with _v for its vm_pu. `now` is what it gives, and `min` and `max` how far it can go at present. Then come the worst \
 violations, each with those levers, the strongest first. `line_3 +20%` is loaded 20% above its limit, and `bus 4 low \
 0.01` is 0.01 p.u. below its band. Injecting active or reactive power raises nearby voltages."""
@@ -77,7 +78,7 @@ def describe(
 ) -> str:
     """`level` and `slope` are as for `relieve`."""
     point, rows, named = states.point([state]), [], set()
-    strength = np.nan_to_num(abs(slope) * (point.most - point.least).T)
+    strength = reach(Meters(level, slope, point.active[:, 0], point.least[:, 0], point.most[:, 0]))
     for family, severities in by_family(violations.severity).items():
         worst = sorted(severities, key=lambda element: -severities[element])[:ROWS_PER_FAMILY]
         for element in worst:
@@ -86,7 +87,7 @@ def describe(
             strongest = [
                 n
                 for n in np.argsort(-own.round(6), kind="stable")[:LEVERS_PER_ELEMENT].tolist()
-                if own[n] > 0.05 * own.max()
+                if own[n] > max(0.05 * own.max(), NOISE)
             ]
             what = (
                 f"{name} +{size}%"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, load_suite, suite_digest
+from silr_rl.env.numbers import layout_of, require_fit
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import state_row
 from silr_rl.env.rules import Env, Rules
@@ -76,6 +77,9 @@ class RecoveryTask(Task):
         self.suite, self._test = suite, test = load_suites(config)
         self.training = Source(suite.name, suite_digest(suite), len(starts := suite.starts()))
         self.evaluation = Source(test.name, suite_digest(test), len(test.starts(config.eval.limit)))
+        if config.eval.suite and (config.prompt == "readings" or not self.uses_language_model):
+            with located("eval.suite"):  # such a policy is tied to its network
+                require_fit(layout_of(suite), Env(test.domain), test.starts(config.eval.limit))
         self._dev, seen = suite.view("dev"), suite.scenarios
         if config.dev.every:
             if self._dev.split != "dev" or suite.split == "dev":
