@@ -261,7 +261,7 @@ class TrainConfig(_Section):
         return config
 
     def without_effect(self, named: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-        """The dotted keys that the run would ignore, with reasons, of those `named` or departing from their defaults."""
+        """Each key that the run would ignore and why, among those `named` or departing from their defaults."""
         usual = flatten(TrainConfig(task=self.task, policy=self.policy, suite=self.suite).model_dump())
         departing = {key for key, value in flatten(self.model_dump()).items() if value != usual.get(key)}
         for key, reason in (*idle_keys(self), *task_of(dict(self)).idle_keys(self)):

@@ -24,8 +24,9 @@ _ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
 _LEGEND = """\
 Positive power is injected, so a battery charges at a negative set-point. The p_mw of a renewable is a cap on its \
 output, and that of a load is the power to shed.
-The state lists the levers that can still relieve a violation: a device's name stands for its p_mw, with _q for its q_mvar, and \
-with _v for its vm_pu. `now` is what it gives, and `min` and `max` how far it can go at present. Then come the worst \
+The state lists the levers that can still relieve a violation: a device's name stands for its p_mw, with _q for its \
+q_mvar, and with _v for its vm_pu. `now` is what it gives, and `min` and `max` how far it can go at present. \
+Then come the worst \
 violations, each with those levers, the strongest first. `line_3 +20%` is loaded 20% above its limit, and `bus 4 low \
 0.01` is 0.01 p.u. below its band. Injecting active or reactive power raises nearby voltages."""
 
