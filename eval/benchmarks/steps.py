@@ -79,7 +79,7 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
     from silr_rl.models.local import LocalModel
     from silr_rl.policies.chat import Chat
     from silr_rl.train.adapters import load_adapter
-    from silr_rl.train.arguments import make_grpo_config, make_lora_config
+    from silr_rl.train.arguments import make_grpo_config
     from silr_rl.train.assembly import load_trainable
     from silr_rl.train.trainer import SharedPromptTrainer
 
@@ -95,7 +95,7 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
     }
     config = load_config(RunFolder(work.run).config, {"grpo": changes})
     args = make_grpo_config(config, work.run.with_name("scratch"))
-    model, tokenizer = load_trainable(config, args, make_lora_config(config))
+    model, tokenizer = load_trainable(config, args)
     load_adapter(model, RunFolder(work.run).warm)
     dataset = build_dataset(config.suite)
     if work.prompt_tokens:

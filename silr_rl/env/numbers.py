@@ -1,17 +1,19 @@
 """States and calls as arrays of a fixed size, for policies that read no text."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from silr_rl.domains.fields import as_table
+from silr_rl.domains.guard import Guarded
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, begin
 from silr_rl.env.rules import Env
-from silr_rl.errors import InputError
-from silr_rl.verifier import Call
+from silr_rl.errors import InputError, listing
+from silr_rl.verifier import Call, dump_call
 
 FEATURE_LIMIT = 1e6
 _EPISODE = ("episode.steps", "episode.refusals")
@@ -19,10 +21,24 @@ _EPISODE = ("episode.steps", "episode.refusals")
 
 @dataclass(frozen=True)
 class Layout:
-    """The place of each feature, and each actuator's listed calls at their fullest."""
+    """The place of each feature, and each actuator's listed calls at their fullest.
+
+    Attributes:
+        sparse: whether some states leave out a feature or an actuator that others have. None if that is not known.
+    """
 
     features: Sequence[str]
     calls: Mapping[str, Sequence[Call]]
+    sparse: bool | None = None
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        calls = {name: [Call(c["name"], c["arguments"]) for c in listed] for name, listed in record["calls"].items()}
+        return cls(record["features"], calls, record.get("sparse"))
+
+    def record(self) -> dict[str, Any]:
+        calls = {actuator: [*map(dump_call, listed)] for actuator, listed in self.calls.items()}
+        return {"features": self.features, "calls": calls, "sparse": self.sparse}
 
     @property
     def actions(self) -> list[Call]:
@@ -30,7 +46,7 @@ class Layout:
 
     def timeless(self) -> "Layout":
         """Without the steps used, since training and evaluation may allow different numbers of them."""
-        return Layout([name for name in self.features if name not in _EPISODE], self.calls)
+        return replace(self, features=[name for name in self.features if name not in _EPISODE])
 
     def encode(self, env: Env, situations: Sequence[Situation]) -> NDArray[np.float32]:
         rows = []
@@ -54,14 +70,45 @@ def feature_table(names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> 
 
 def layout_of(suite: Suite) -> Layout:
     """From every split, so that a policy trained on one fits the others."""
-    starts, calls = begin(list(suite.everything)), dict[str, Sequence[Call]]()
-    for start in starts:
-        for actuator, listed in suite.domain.calls(start.state).items():
-            calls[actuator] = max(calls.get(actuator, ()), listed, key=len)
-    if not any(calls.values()):
+    layout = layout_at(Env(suite.domain), begin(list(suite.everything)))
+    if not layout.actions:
         raise InputError(f"{suite.name}: the domain lists no call in any scenario, so there is no action to take")
-    names = {name for named in _features(Env(suite.domain), starts) for name in named}
-    return Layout((*sorted(names), *_EPISODE), {actuator: listed for actuator, listed in calls.items() if listed})
+    return replace(layout, calls={actuator: listed for actuator, listed in layout.calls.items() if listed})
+
+
+def layout_at(env: Env, situations: Sequence[Situation]) -> Layout:
+    rows, offers = _features(env, situations), [env.domain.calls(here.state) for here in situations]
+    calls = dict[str, Sequence[Call]]()
+    for offer in offers:
+        calls |= {actuator: max(calls.get(actuator, ()), listed, key=len) for actuator, listed in offer.items()}
+    names = {name for row in rows for name in row}
+    sparse = min(map(len, rows)) < len(names) or min(map(len, offers)) < len(calls)
+    return Layout((*sorted(names), *_EPISODE), calls, sparse)
+
+
+def require_fit(trained: Layout, env: Env, situations: Sequence[Situation]) -> None:
+    """Refuse states on which a policy would miss an input, ignore one, or mean something else by a call."""
+    offered = layout_at(env, situations)
+    known, present = ({*layout.timeless().features} for layout in (trained, offered))
+    # A user's domain may leave out a feature that is 0, so there only a record of the training states can tell.
+    users_own = isinstance(getattr(env.domain, "inner", None), Guarded) or isinstance(env.domain, Guarded)
+    complete = not (users_own if trained.sparse is None else trained.sparse)
+    differences = {
+        "missing features": known - present if complete else set(),
+        "new features": present - known,
+        "missing actuators": trained.calls.keys() - offered.calls.keys() if complete else set(),
+        "new actuators": {name for name, listed in offered.calls.items() if listed and name not in trained.calls},
+        "actuators with other calls": {
+            name
+            for name, listed in offered.calls.items()
+            if any(ours != theirs for ours, theirs in zip(trained.calls.get(name, ()), listed, strict=False))
+        },
+    }
+    if found := [f"{kind}: {listing(sorted(names), 8)}" for kind, names in differences.items() if names]:
+        raise InputError(
+            f"the policy is tied to the network that it trained on, and this one differs ({'; '.join(found)});"
+            " train a policy on this one"
+        )
 
 
 def _features(env: Env, situations: Sequence[Situation]) -> Sequence[Mapping[str, float]]:

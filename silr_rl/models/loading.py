@@ -11,8 +11,13 @@ from peft import PeftConfig, PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl.errors import InputError, first_line
+from silr_rl.models.merging import merge, rewrites_base
+from silr_rl.models.templates import accept_system_messages
+from silr_rl.models.vocabulary import is_tailored
 from silr_rl.runtime.trust import FLAG, is_trusted
 from silr_rl.store.runs import TAILORED
+
+_FINDING_FILES = ("revision", "subfolder", "cache_dir", "local_files_only", "trust_remote_code")
 
 
 def default_device(use_cpu: bool = False) -> torch.device:
@@ -54,32 +59,53 @@ def load_model(
     with explained(source):
         if Path(source).is_dir() and not Path(source, "config.json").is_file():
             raise ValueError("the folder has no config.json, so it holds no model")
-        shared = {key: options[key] for key in ("revision", "trust_remote_code") if key in options}
+        shared = {key: value for key, value in options.items() if key in _FINDING_FILES}
         tokenizer = AutoTokenizer.from_pretrained(source, padding_side="left", **shared)
         if chat and not tokenizer.chat_template:
             raise ValueError("it is not a chat model, since it has no chat template; use an instruction-tuned one")
-        if chat:  # some templates refuse a system message; better to learn that before the weights are downloaded
-            encode_prompts(tokenizer, [[{"role": role, "content": "?"} for role in ("system", "user")]])
+        if chat and not is_tailored(tokenizer):
+            accept_system_messages(tokenizer)
         if not weights:
             config = AutoConfig.from_pretrained(source, **shared)
             with torch.device("meta"):
                 trust = shared["trust_remote_code"]
                 return AutoModelForCausalLM.from_config(config, trust_remote_code=trust), tokenizer
         model = AutoModelForCausalLM.from_pretrained(source, dtype=choose_dtype(dtype, device), **options)
+    # On some CPUs, bitsandbytes repacks its weights at the first inference, after which no gradient passes them.
+    for layer in (layer for layer in model.modules() if hasattr(layer, "support_avx512bf16_for_cpu")):
+        layer.support_avx512bf16_for_cpu = False
     return model.to(device), tokenizer
 
 
-def load_adapted(adapter: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
-    """A PEFT adapter on the base model that it names, for inference."""
+def base_of(adapter: str) -> str:
+    """The base model that a PEFT adapter names."""
     with explained(adapter):
-        base = PeftConfig.from_pretrained(adapter).base_model_name_or_path
-        if Path(base).name == TAILORED and (beside := Path(adapter).resolve().with_name(TAILORED)).is_dir():
-            base = str(beside)  # the run may have moved
-    model, tokenizer = load_model(base, device, dtype, **options)
+        base: str = PeftConfig.from_pretrained(adapter).base_model_name_or_path
+        beside = Path(adapter).resolve().with_name(TAILORED)
+        return str(beside) if Path(base).name == TAILORED and beside.is_dir() else base  # the run may have moved
+
+
+def load_adapted(adapter: str, device: torch.device, dtype: str = "auto", **options: Any) -> tuple[Any, Any]:
+    """A PEFT adapter on its base model, for inference."""
+    model, tokenizer = load_model(base_of(adapter), device, dtype, **options)
+    # Merging makes each pass faster, but in fewer bits it would round the update away.
+    exact = model.dtype == torch.float32 and not hasattr(model, "hf_quantizer")
     with explained(adapter):
         model = PeftModel.from_pretrained(model, adapter, torch_device=str(device))
-    # Merging makes each pass faster, but in half precision it would round a small update away.
-    return model.merge_and_unload() if model.dtype == torch.float32 else model, tokenizer
+        return merge(model) if exact else model, tokenizer
+
+
+def load_merged(adapter: str, dtype: str, **options: Any) -> tuple[Any, Any]:
+    """A plain model in float32: the adapter merged into its base's weights as `dtype` and `options` round them."""
+    model, tokenizer = load_model(base_of(adapter), torch.device("cpu"), dtype, **options)
+    try:
+        if hasattr(model, "hf_quantizer"):
+            if method := rewrites_base(PeftConfig.from_pretrained(adapter)):
+                raise ValueError(f"{method} changes the quantised weights")
+            model = model.dequantize()
+        return merge(PeftModel.from_pretrained(model, adapter, torch_device="cpu").float()), tokenizer
+    except Exception as error:  # each quantiser and each kind of adapter has its own way to refuse
+        raise InputError(f"{adapter} cannot be merged into its model: {first_line(error)}") from error
 
 
 def encode_prompts(

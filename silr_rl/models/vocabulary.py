@@ -37,6 +37,14 @@ class Vocabulary:
         return [*SPECIAL, *self.openings, *self.endings, *lines]
 
 
+def is_tailored(tokenizer: Any) -> bool:
+    return bool(tokenizer.convert_ids_to_tokens([*range(len(SPECIAL))]) == [*SPECIAL])
+
+
+def features_read(tokenizer: Any) -> set[str]:
+    return {token.rpartition(" ")[0] for token in tokenizer.get_vocab() if token.endswith("\n")}
+
+
 def make_tokenizer(vocabulary: Vocabulary) -> Any:
     """It leaves out whatever has no token: the instructions, and the lines that are not those of its features."""
     words = Tokenizer(models.WordLevel({token: place for place, token in enumerate(vocabulary.tokens)}, UNKNOWN))

@@ -11,6 +11,7 @@ from silr_rl.errors import InputError
 from silr_rl.models.drafts import Drafts, continuations, drafts_from
 from silr_rl.models.local import LocalModel
 from silr_rl.models.requests import Messages
+from silr_rl.models.vocabulary import is_tailored
 from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, join_calls
 
@@ -22,6 +23,8 @@ class Chat:
 
     def __init__(self, model: LocalModel, env: Env, style: Style, max_tokens: int, constrained: bool = False) -> None:
         self.model, self.env, self.style, self.max_tokens = model, env, style, max_tokens
+        if style != "readings" and is_tailored(model.tokenizer):
+            raise InputError(f"this model has tokens for the `readings` prompt only, and cannot read `{style}`")
         if constrained and (env.rules.joint or model.options.get("enable_thinking")):
             raise InputError("a model that is constrained to the listed calls can neither think first nor join calls")
         self.constrained, self._spelled = constrained, dict[str, list[int]]()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.env.rules import Env
@@ -12,9 +13,11 @@ from silr_rl.models.decoding import Sampling
 from silr_rl.models.local import LocalModel
 from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.sources import ModelSource, template_options
+from silr_rl.models.vocabulary import is_tailored
 from silr_rl.policies.base import Policy
 from silr_rl.policies.chat import Chat
 from silr_rl.policies.options import PolicyOptions
+from silr_rl.policies.tailored import require_readable, skipped_by
 from silr_rl.runtime.progress import Progress
 
 BATCH_SIZE = 32
@@ -48,9 +51,13 @@ class LocalPolicy(Policy):
         self._answers: dict[_Ask, str] = {}
         self._sampling: Sampling | None = None
         self._known: Encoded | None = None  # an episode's next prompt begins as its last one did
+        self._fitting: Domain[Any] | None = None
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        chat = self._chat(env)
+        chat, model = self._chat(env), self._model
+        if is_tailored(model.tokenizer) and env.domain is not self._fitting:
+            require_readable(model.network, model.tokenizer, env, situations, skipped_by(self.trained_as))
+            self._fitting = env.domain
         if self._sampling is None or self._sampling.max_tokens != chat.max_tokens:
             drafts = chat.drafts(situations[0].state)
             self._sampling = Sampling(chat.max_tokens, self._model.end_tokens, self._options.temperature, drafts=drafts)

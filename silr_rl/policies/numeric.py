@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
-from silr_rl.env.numbers import Layout
+from silr_rl.env.numbers import Layout, require_fit
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
-from silr_rl.errors import InputError, first_line, listing
+from silr_rl.errors import InputError, first_line
 from silr_rl.models.network import Network
 from silr_rl.policies.base import Policy
 from silr_rl.store.records import FORMAT, read_record
 from silr_rl.store.runs import ADAPTER_WEIGHTS, NETWORK, weights_digest
 from silr_rl.store.schemas import NetworkSettings
 from silr_rl.store.writing import write_json
-from silr_rl.verifier import Call, dump_call
 
 
 class NumericPolicy(Policy):
@@ -34,6 +34,9 @@ class NumericPolicy(Policy):
         self.begin_block(0)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
+        if env.domain is not self._fitting:
+            require_fit(self.layout, env, situations)
+            self._fitting = env.domain
         with torch.no_grad():
             log_probs = self.network(*self.inputs(env, situations))
         places = self.network.likeliest(log_probs)
@@ -44,8 +47,6 @@ class NumericPolicy(Policy):
 
     def inputs(self, env: Env, situations: Sequence[Situation]) -> tuple[torch.Tensor, torch.Tensor]:
         """The features, and which calls may be chosen: the listed ones, less those just refused."""
-        if (offered := env.domain.calls(situations[0].state)) and offered.keys().isdisjoint(self.layout.calls):
-            raise InputError(f"this network sets {listing(self.layout.calls)}, and this domain has {listing(offered)}")
         legal = np.stack([np.concatenate(self.layout.masks(env, here.state)) for here in situations])
         for row, here in zip(legal, situations, strict=True):
             for step in here.refusals:
@@ -58,11 +59,10 @@ class NumericPolicy(Policy):
 
     def begin_block(self, number: int) -> None:
         self._generator = torch.Generator().manual_seed(self._seed + number * 0x9E3779B1)
+        self._fitting: Domain[Any] | None = None
 
     def save(self, folder: Path) -> None:
-        calls = {actuator: [*map(dump_call, listed)] for actuator, listed in self.layout.calls.items()}
-        record = {"format": FORMAT, "features": self.layout.features, "hidden": self._hidden, "calls": calls}
-        write_json(folder / NETWORK, record)
+        write_json(folder / NETWORK, {"format": FORMAT, "hidden": self._hidden, **self.layout.record()})
         save_file(self.network.state_dict(), folder / ADAPTER_WEIGHTS)
 
     def load_weights(self, folder: Path) -> None:
@@ -74,8 +74,7 @@ class NumericPolicy(Policy):
 
 def load_numeric(folder: Path, temperature: float, seed: int) -> NumericPolicy:
     record = read_record(folder / NETWORK, NetworkSettings)
-    calls = {name: [Call(c["name"], c["arguments"]) for c in listed] for name, listed in record["calls"].items()}
-    policy = NumericPolicy(Layout(record["features"], calls), record["hidden"], temperature, seed)
+    policy = NumericPolicy(Layout.from_record(record), record["hidden"], temperature, seed)
     policy.load_weights(folder)
     policy.digests = {"weights": weights_digest(folder)[:12]}
     return policy

@@ -3,8 +3,10 @@
 import dataclasses
 import math
 import os
+import re
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from enum import Enum
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -19,7 +21,7 @@ from silr_rl.errors import InputError, brief, first_line, located, unknown
 from silr_rl.models.loading import choose_dtype, default_device
 from silr_rl.runtime.processes import LONGEST_WAIT, joined
 from silr_rl.runtime.progress import log
-from silr_rl.train.config import TrainConfig
+from silr_rl.train.config import TrainConfig, WarmStart
 
 _RESERVED = {
     "grpo.output_dir": "use --out",
@@ -31,6 +33,11 @@ _RESERVED = {
     "grpo.eval_strategy": "evaluate a checkpoint with `silr eval`",
     "grpo.eval_on_start": "evaluate a checkpoint with `silr eval`",
     "grpo.remove_unused_columns": "the reward needs the `state` column",
+    "lora.base_model_name_or_path": "set `model` at the top level",
+    "lora.revision": "set grpo.model_init_kwargs.revision",
+    "lora.inference_mode": "the adapter is to be trained",
+    "lora.alora_invocation_tokens": "such an adapter cannot be merged, or run on shared prompts",
+    "lora.arrow_config": "it routes among adapters that are already trained",
 }
 # TRL accepts any value for these, and fails only once training is under way.
 _CHOICES = {
@@ -53,7 +60,19 @@ _POSITIVE = (
     "lora_alpha",
 )
 _NOT_NEGATIVE = ("beta", "entropy_coef", "epsilon", "top_k", "min_p", "weight_decay", "warmup_steps", "lora_dropout")
-_AT_MOST_ONE = ("top_p", "min_p", "lora_dropout")
+# Sizes far beyond any real run's are slips of the hand, which would end in an exhausted memory and not in a message.
+MAX_SAMPLES = 2**17
+_AT_MOST = {
+    **dict.fromkeys(("top_p", "min_p", "lora_dropout"), 1),
+    **dict.fromkeys(("per_device_train_batch_size", "num_generations", "gradient_accumulation_steps"), MAX_SAMPLES),
+    **dict.fromkeys(("steps_per_generation", "num_iterations"), MAX_SAMPLES),
+    "max_completion_length": 2**20,
+    "pad_to_multiple_of": 4_096,
+    "dataloader_num_workers": 256,
+    "r": 4_096,
+}
+# PEFT makes these from statistics that a pass over a data set must first collect.
+_NEED_DATA = ("eva", "corda", "astra", "lora_ga")
 # Short names from other tools, which spelling alone would not lead to.
 _ALSO_CALLED = {"lr": "learning_rate", "steps": "max_steps", "rank": "r", "alpha": "lora_alpha"}
 
@@ -83,12 +102,26 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
         for key in args.generation_kwargs or ():
             if key not in known:
                 raise InputError(f"grpo.generation_kwargs: {unknown('key', key, known)}")
+    _check_batches(args, config.warm_start)
     if config.credit != "step":
         _check_episode_options(args, config.credit)
     if args.n_gpu > 1:
         raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
     joined(args.world_size)
     return args
+
+
+def _check_batches(args: GRPOConfig, warm: WarmStart) -> None:
+    batch = "grpo.per_device_train_batch_size"
+    sizes = {
+        f"{batch} × grpo.gradient_accumulation_steps": args.train_batch_size * args.gradient_accumulation_steps,
+        f"grpo.generation_batch_size, or {batch} × grpo.steps_per_generation,": args.generation_batch_size
+        // args.world_size,
+        "warm_start.states × warm_start.calls_per_state": warm.states * warm.calls_per_state,
+    }
+    for keys, size in sizes.items():
+        if size > MAX_SAMPLES:
+            raise InputError(f"{keys} asks a process for {size:,} samples at once, and the most is {MAX_SAMPLES:,}")
 
 
 def _check_episode_options(args: GRPOConfig, credit: str) -> None:
@@ -104,7 +137,13 @@ def _check_episode_options(args: GRPOConfig, credit: str) -> None:
 
 
 def make_lora_config(config: TrainConfig) -> LoraConfig:
-    fields = _checked_fields("lora", LoraConfig, config.lora)
+    given = deepcopy(config.lora)  # PEFT edits the lists
+    if re.fullmatch(r"pissa_niter_\d+", initialisation := str(given.get("init_lora_weights"))):
+        # PEFT repeats the SVD at each load. The fast one is random, and would put the adapter on other base weights.
+        given["init_lora_weights"] = "pissa"
+    elif initialisation in _NEED_DATA:
+        raise InputError(f"lora.init_lora_weights: {initialisation} needs a pass over a data set, which no run makes")
+    fields = _checked_fields("lora", LoraConfig, given)
     if fields["task_type"] != "CAUSAL_LM":
         raise InputError("lora.task_type: a policy is a CAUSAL_LM")
     if isinstance(targets := fields["target_modules"], str) and "," in targets:
@@ -142,8 +181,11 @@ def _check_range(key: str, value: Any) -> None:
         raise InputError(f"must be above 0, not {value}")
     if key in _NOT_NEGATIVE and (value or 0) < 0:
         raise InputError(f"must be at least 0, not {value}")
-    if key in _AT_MOST_ONE and (value or 0) > 1:
-        raise InputError(f"must be at most 1, not {value}")
+    if key in _AT_MOST and (value or 0) > _AT_MOST[key]:
+        raise InputError(f"must be at most {_AT_MOST[key]:,}, not {value:,}")
+    if key == "rank_pattern":
+        for rank in (value or {}).values():
+            _check_range("r", _convert(rank, int, LoraConfig))
 
 
 def _convert(value: Any, annotation: Any, owner: Any) -> Any:

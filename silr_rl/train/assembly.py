@@ -1,17 +1,15 @@
 """Putting model, adapter, dataset and trainer together, which is also the last check of a configuration."""
 
 import math
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import get_peft_model
-from transformers import PrinterCallback, ProgressCallback, get_scheduler, set_seed
+from transformers import PrinterCallback, ProgressCallback, get_scheduler
 
-from silr_rl.errors import InputError, first_line, located, unknown
+from silr_rl.errors import InputError, first_line, located
 from silr_rl.runtime.processes import Processes
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import check_adapter
@@ -19,6 +17,7 @@ from silr_rl.train.arguments import make_lora_config
 from silr_rl.train.base_model import load_base
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.dev import DevEvaluation
+from silr_rl.train.lora import adapt, plain_initialisation
 from silr_rl.train.recorder import Recorder
 from silr_rl.train.tasks.base import Task
 from silr_rl.train.tasks.numeric import NumericTask
@@ -26,30 +25,16 @@ from silr_rl.train.trainer import SharedPromptTrainer
 
 
 def load_trainable(
-    config: TrainConfig, args: Any, lora: Any, run: RunFolder | None = None, *, weights: bool = True
+    config: TrainConfig, args: Any, run: RunFolder | None = None, *, weights: bool = True
 ) -> tuple[Any, Any]:
     """The base model with a fresh adapter, and its tokenizer."""
+    make_lora_config(config)  # its faults are found before the weights are downloaded
     model, tokenizer = load_base(config, args, run, weights=weights)
-    listed = not isinstance(lora.target_modules, str | None)
-    if listed:
-        _check_targets(model, lora.target_modules)
-    if listed and config.adapted_layers < 1 and lora.layers_to_transform is None:  # PEFT picks layers for a list only
-        depth = model.config.get_text_config().num_hidden_layers
-        lora.layers_to_transform = list(range(depth - math.ceil(config.adapted_layers * depth), depth))
-    set_seed(config.seed)
-    try:
-        return get_peft_model(model, lora), tokenizer
-    except ValueError as error:
-        raise InputError(f"lora: {first_line(error)}") from error
-
-
-def _check_targets(model: Any, targets: Iterable[str]) -> None:
-    """PEFT is content if any one target matches, so a misspelt one would silently go untrained."""
-    names = [name for name, _ in model.named_modules()]
-    for target in sorted(targets):
-        if not any(f".{name}".endswith(f".{target}") for name in names):
-            leaves = {name.rpartition(".")[2] for name, module in model.named_modules() if hasattr(module, "weight")}
-            raise InputError(f"lora.target_modules: {unknown('module', target, leaves)}")
+    model = adapt(model, config, begun=bool(run and run.is_run()))
+    if config.warm_start.adapter and not (run and run.warm.is_dir()):
+        with located("warm_start.adapter"):
+            check_adapter(model, Path(config.warm_start.adapter).expanduser())
+    return model, tokenizer
 
 
 def _check_optimizer(trainer: Any) -> None:
@@ -88,18 +73,16 @@ def make_trainer(run: RunFolder, task: Task, args: Any) -> tuple[Any, Recorder]:
 
 
 def _language_trainer(run: RunFolder, task: Task, recorder: Recorder, args: Any) -> SharedPromptTrainer:
-    model, tokenizer = load_trainable(config := task.config, args, make_lora_config(config), run)
-    if config.warm_start.adapter and not run.warm.is_dir():
-        with located("warm_start.adapter"):
-            check_adapter(model, Path(config.warm_start.adapter).expanduser())
+    model, tokenizer = load_trainable(config := task.config, args, run)
     rows = task.prepare(model, tokenizer, args).rows
     # TRL drops a batch that it cannot fill, so a small suite is repeated.
     copies = math.ceil(args.generation_batch_size / args.num_generations / len(rows))
-    return SharedPromptTrainer(
-        model=model,
-        processing_class=tokenizer,
-        args=args,
-        train_dataset=Dataset.from_list(rows * copies),
-        share_prompts=config.share_prompts,
-        **task.trainer_options(recorder, args),
-    )
+    with plain_initialisation(model.peft_config["default"]):  # TRL adds a second adapter, as the KL reference
+        return SharedPromptTrainer(
+            model=model,
+            processing_class=tokenizer,
+            args=args,
+            train_dataset=Dataset.from_list(rows * copies),
+            share_prompts=config.share_prompts,
+            **task.trainer_options(recorder, args),
+        )

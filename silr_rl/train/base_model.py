@@ -1,6 +1,5 @@
 """The model that a run adapts: the one named, or with `prompt: readings` its layers under the suite's vocabulary."""
 
-import random
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -13,17 +12,16 @@ from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
-from silr_rl.env.rules import Env, Rules
-from silr_rl.errors import InputError
-from silr_rl.models.loading import load_model, loading_options
+from silr_rl.env.rules import Env
+from silr_rl.errors import InputError, located
+from silr_rl.models.loading import base_of, load_model, loading_options
 from silr_rl.models.packing import common_length
 from silr_rl.models.tailoring import tailor
-from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
-from silr_rl.policies.baselines import random_call
-from silr_rl.store.runs import TAILORED, RunFolder
+from silr_rl.models.vocabulary import Vocabulary, features_read, is_tailored, make_tokenizer
+from silr_rl.policies.tailored import record_layout, require_readable, survey
+from silr_rl.store.runs import RunFolder
 from silr_rl.train.config import Readings, TrainConfig
 from silr_rl.train.tasks import task_of
-from silr_rl.verifier import get_gate
 
 MAX_READINGS = 1_000
 _STATES_SURVEYED = 1_000
@@ -37,26 +35,47 @@ def load_base(config: TrainConfig, args: Any, run: RunFolder | None = None, *, w
         raise InputError(f"model: {config.model} holds an adapter or a run; name a full model")
     # An absolute path, so that the adapter finds its base from any working directory.
     source, options = str(folder.resolve()) if folder.is_dir() else config.model, loading_options(config.grpo)
-    if not tailored:
-        return load_model(source, args.device, config.dtype, weights=weights, **options)
     start = config.warm_start.adapter
-    places = [run and run.base, start and Path(start).expanduser().resolve().with_name(TAILORED)]
-    if stored := next((place for place in places if place and place.is_dir()), None):
-        model, tokenizer = load_model(str(stored), args.device, config.dtype, weights=weights, **options)
+    if not tailored:
+        origin = start and RunFolder(Path(start).expanduser().resolve().parent)
+        if origin and origin.is_run() and origin.base.is_dir():
+            raise InputError(f"warm_start.adapter: {start} needs `prompt: readings`")
+        return load_model(source, args.device, config.dtype, weights=weights, **options)
+    if "quantization_config" in options:
+        raise InputError("`prompt: readings` saves a model of its own, and takes no quantization_config")
+    task: Any = task_of(dict(config))
+    suite = task.training_suite(config)
+    if run and run.base.is_dir():
+        model, tokenizer = load_model(str(run.base), args.device, config.dtype, weights=weights, **options)
+    elif start:
+        with located("warm_start.adapter"):
+            base = base_of(str(Path(start).expanduser()))
+            model, tokenizer = load_model(base, args.device, config.dtype, weights=weights, **options)
+            _check_inherited(model, tokenizer, config.readings, suite)
     else:
         model, _ = load_model(source, args.device, config.dtype, weights=weights, chat=False, **options)
-        task: Any = task_of(dict(config))
-        vocabulary = vocabulary_of(task.training_suite(config), config.readings.skip)
+        vocabulary = vocabulary_of(suite, config.readings.skip)
         tailor(model, vocabulary, config.readings.layers)
+        record_layout(model, layout_of(suite))
         tokenizer = make_tokenizer(vocabulary)
     if run:
         model.name_or_path = str(run.base.resolve())
     return model, tokenizer
 
 
+def _check_inherited(model: Any, tokenizer: Any, readings: Readings, suite: Suite) -> None:
+    """A warm start brings its own layers and vocabulary, which must be those asked for and fit the suite."""
+    if not is_tailored(tokenizer):
+        raise InputError("it was not trained with `prompt: readings`")
+    skipped = (fnmatchcase(name, pattern) for name in features_read(tokenizer) for pattern in readings.skip)
+    if readings.layers not in (None, model.config.num_hidden_layers) or any(skipped):
+        raise InputError("it was made with another `readings` section")
+    require_readable(model, tokenizer, Env(suite.domain), suite.starts(), readings.skip)
+
+
 def vocabulary_of(suite: Suite, skip: Sequence[str]) -> Vocabulary:
     """Features that never vary get no tokens. Nor do those that match a pattern in `skip`."""
-    rows = _survey(suite)
+    rows = survey(Env(suite.domain), suite.starts(), _STATES_SURVEYED)
     names = list(dict.fromkeys(name for row in rows for name in row))
     for pattern in (pattern for pattern in skip if pattern not in Readings().skip):
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -73,15 +92,6 @@ def vocabulary_of(suite: Suite, skip: Sequence[str]) -> Vocabulary:
             f" leaves {len(readings):,} of those of {suite.name}"
         )
     return Vocabulary(readings, *_pieces_of_calls(suite))
-
-
-def _survey(suite: Suite) -> Sequence[Any]:
-    """The features at the starts and one random call on, since set-points may be alike at every start."""
-    rng, env = random.Random(0), Env(suite.domain, Rules(get_gate("none")))
-    starts = rng.choices(suite.starts(), k=_STATES_SURVEYED)
-    moved = [made.next for made in env.step(starts, [random_call(env, start.state, rng) for start in starts])]
-    seen = [here for here in (*starts, *moved) if here.violations.complete]
-    return suite.domain.features([here.state for here in seen], [here.violations for here in seen])
 
 
 def _pieces_of_calls(suite: Suite) -> tuple[list[str], list[str]]:

@@ -16,7 +16,7 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
     config = config if isinstance(config, TrainConfig) else load_config(config)
     task = load_task(config)
 
-    from silr_rl.train.arguments import make_grpo_config, make_lora_config  # slow imports wait for the quick checks
+    from silr_rl.train.arguments import make_grpo_config  # slow imports wait for the quick checks
     from silr_rl.train.assembly import load_trainable
 
     with TemporaryDirectory() as nowhere:
@@ -25,7 +25,7 @@ def dry_run(config: TrainConfig | str | Path | None = None) -> dict[str, Any]:
         trainable = total = sum(weight.numel() for weight in task.make_policy().network.parameters())
         prompts = Prompts([], [[]], "none", "")
     else:
-        model, tokenizer = load_trainable(config, args, make_lora_config(config), weights=False)
+        model, tokenizer = load_trainable(config, args, weights=False)
         prompts, (trainable, total) = task.prepare(model, tokenizer, args), model.get_nb_trainable_parameters()
     return {
         "format": FORMAT,

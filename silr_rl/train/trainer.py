@@ -3,6 +3,7 @@
 Every override of a private GRPOTrainer method is here. They fit the pinned TRL and are tested against its results.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -32,6 +33,9 @@ from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics
 from silr_rl.train.rollouts import Rollouts
 
 Rows = list[dict[str, Any]]
+
+# TRL is handed a loaded model and says that `model_init_kwargs` are ignored, but we loaded it with them.
+logging.getLogger(GRPOTrainer.__module__).addFilter(lambda record: "`model_init_kwargs`" not in record.getMessage())
 
 
 class _ResumableOrder(Sampler[int]):

@@ -118,7 +118,7 @@ def test_its_record_reads_back_and_other_misuse_is_named(run, silr, tmp_path):
         (lambda: load_config(overrides={"numeric.hidden": [8]}), "numeric has no effect"),
         (lambda: load_config(overrides={**SHORT, "grpo.logging_steps": 0.5}), "whole number"),
         (lambda: export_model(run, tmp_path / "out"), "no language model"),
-        (lambda: evaluate(run, "city", limit=1), "this network sets solar"),
+        (lambda: evaluate(run, "city", limit=1), "missing actuators: battery, solar, wind"),
         (lambda: evaluate(run, "anm", prompt="json"), "only a temperature"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -103,9 +103,9 @@ def test_a_moved_run_and_its_export_make_the_calls_that_it_made(run, tmp_path, s
     expected, moved = completions(read_lines(run / "traces" / "trained.jsonl")), tmp_path / "moved"
     run.rename(moved)
     try:
-        exported = export_model(moved, tmp_path / "exported")
+        exported = export_model(moved, tmp_path / "exported", unconstrained=True)
         for policy in (moved, moved / "adapter", exported):
-            assert completions(evaluate(policy, "paper24", limit=3).traces()) == expected
+            assert completions(evaluate(policy, "paper24", limit=3, constrained=True).traces()) == expected
         assert silr("report", moved, "--out", tmp_path / "report.html").code == 0
     finally:
         moved.rename(run)
@@ -113,7 +113,7 @@ def test_a_moved_run_and_its_export_make_the_calls_that_it_made(run, tmp_path, s
         len(AutoTokenizer.from_pretrained(exported)) == AutoModelForCausalLM.from_pretrained(exported).config.vocab_size
     )
     assert "needs the run's `base` folder" in (run / "adapter" / "README.md").read_text()
-    with pytest.raises(InputError, match="no tokens for"):
+    with pytest.raises(InputError, match="missing features"):
         evaluate(run, "city:dev", limit=1)
 
 
@@ -131,7 +131,8 @@ def test_a_resumed_run_ends_with_the_same_weights(run, tmp_path):
 
 def test_an_adapter_that_is_trained_further_keeps_its_vocabulary(settings, run, tmp_path):
     changes = {"suite": "anm", "warm_start.adapter": run / "adapter", "grpo.max_steps": 1, "eval.suite": "paper24"}
-    run_training(load_config(overrides={**settings, **changes}), tmp_path)
+    kept = {key: value for key, value in settings.items() if not key.startswith("warm_start")}
+    run_training(load_config(overrides={**kept, **changes}), tmp_path)
     assert completions(read_lines(tmp_path / "traces" / "warm.jsonl")) == completions(
         read_lines(run / "traces" / "trained.jsonl")
     )

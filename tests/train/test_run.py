@@ -205,13 +205,13 @@ def test_adapters_go_on_the_top_layers(quick, tmp_path, share, layers):
     assert {name.split(".layers.")[1][0] for name in weights(tmp_path / "adapter")} == layers
 
 
-@pytest.mark.parametrize("template", [None, "{{ raise_exception('System role not supported') }}"])
+@pytest.mark.parametrize("template", [None, "{{ raise_exception('No text') }}"])
 def test_a_model_whose_template_cannot_take_the_prompt_is_refused(quick, tmp_path, template):
     tokenizer = make_tokenizer()
     tokenizer.chat_template = template
     tokenizer.save_pretrained(tmp_path / "model")
     shutil.copy(f"{quick['model']}/config.json", tmp_path / "model")  # no weights: the error must come before them
-    with pytest.raises(InputError, match="System role" if template else "no chat template"):
+    with pytest.raises(InputError, match="No text" if template else "no chat template"):
         run_training(load_config(overrides={**quick, "model": str(tmp_path / "model")}), tmp_path / "run")
 
 
