@@ -74,7 +74,9 @@ def read_band(fields: Mapping[str, Any], key: str, most: float, example: str) ->
     with located(key):
         if not isinstance(given, list | tuple) or len(given) != 2:
             raise InputError(f"expected [low, high] {example}, found {brief(given)}")
-        low, high = (read_number(edge, 0, most) for edge in given)
+        low, high = (read_number(edge, 0) for edge in given)
+        if max(low, high) > most:
+            raise InputError(f"must be from 0 to {most:g}, not {max(low, high):g}; write it {example}")
         if low >= high:
             raise InputError(f"the low edge {low:g} must be below the high edge {high:g}")
     return low, high

@@ -24,17 +24,14 @@ def read_table(
 
     Cells become numbers, booleans or lists where they look like one, except in the `text_columns`.
     """
-    text, delimiters = read_text(path), "\t,;"
-    if hint := _EXCEL_HINT.match(text):
-        text, delimiters = text[hint.end() :], hint[1]
-    start, delimiter = _find_header(lines := _LINE.findall(text), delimiters)
-    if not (rows := list(_rows(path, "\n" * start + "".join(lines[start:]), delimiter))):
+    rows, usual_mark = read_cells(path)
+    if not rows:
         return
     with located(rows[0][0]):
         header = _read_header(rows[0][1])
     marks = decimal_marks(
         (cell for _, row in rows[1:] for name, cell in zip(header, row, strict=False) if name not in text_columns),
-        usual="," if delimiter == ";" else ".",  # spreadsheets part cells with semicolons where the comma is taken
+        usual_mark,
     )
     for place, cells in rows[1:]:
         with located(place):
@@ -49,6 +46,16 @@ def read_table(
                     with located(name):
                         _put(record, name, cell if name in text_columns else _value(cell, marks))
         yield place, record
+
+
+def read_cells(path: Path) -> tuple[list[tuple[str, list[str]]], str]:
+    """The rows as text from the header on, each with its place, and the decimal mark that the delimiter suggests."""
+    text, delimiters = read_text(path), "\t,;"
+    if hint := _EXCEL_HINT.match(text):
+        text, delimiters = text[hint.end() :], hint[1]
+    start, delimiter = _find_header(lines := _LINE.findall(text), delimiters)
+    rows = list(_rows(path, "\n" * start + "".join(lines[start:]), delimiter))
+    return rows, "," if delimiter == ";" else "."  # spreadsheets part cells with semicolons where the comma is taken
 
 
 def _find_header(lines: Iterable[str], delimiters: str) -> tuple[int, str]:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.grid.devices import shorthand
+from silr_rl.domains.days import days_of
 from silr_rl.domains.grid.domain import GridDomain
+from silr_rl.domains.grid.names import shorthand
 from silr_rl.domains.grid.state import GridState
 from silr_rl.domains.relief import tend
 from silr_rl.errors import InputError
-from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, periods
+from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch
 from silr_rl.verifier import Call
 
 
@@ -24,28 +25,32 @@ class GridTimeline(Profiled):
     def __init__(self, inner: GridDomain, foresight: bool) -> None:
         super().__init__(inner, foresight)
         if inner.network.series is None:
-            raise InputError("this network has no time series; name one under `series`, as docs/grids.md shows")
+            raise InputError("this network has no time series; name one under `series`, as docs/series.md shows")
         self._series, self._states = inner.network.series, inner.states
-        self.ticks_per_day, self.has_batteries = self._series.steps_per_day, bool(inner.states.batteries)
+        self.ticks_per_day = max(1, round(24 * 60 / self._series.step_minutes))
+        self.has_batteries = bool(inner.states.batteries)
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
-        days = periods(range(1, len(self._series.values)), self.ticks_per_day, split, "day", self._series.offset + 1)
+        days, chosen = self._series.clock.days, {"all": range(len(self._series.values))}
+        if split:
+            chosen = {f"day-{n}": days[n] for n in days_of(split, len(days))}
+        ticks = [(name, range(max(1, rows.start), rows.stop)) for name, rows in chosen.items() if rows.stop > 1]
+        if not ticks:
+            raise InputError(f"the series is too short for a {split} split: its only day in that split has one row")
         return [
             Stretch(
                 name,
-                self.seen(Moment(0, steps.start, self.inner.load({"time_step": steps.start - 1}))),
-                len(steps),
-                len(steps),
+                self.seen(Moment(0, rows.start, self.inner.load({"time_step": rows.start - 1}))),
+                len(rows),
+                len(rows),
             )
-            for name, steps in [*days.items()][:count]
-            if steps
+            for name, rows in ticks[:count]
         ]
 
     def under(self, moment: Moment, tick: int) -> Moment:
-        conditions = moment.state.conditions._replace(time_step=min(tick, len(self._series.values) - 1))
-        state = moment.state._replace(conditions=conditions, available_mw=self._states.available(conditions))
-        hour = (moment.tick + self._series.offset) % self.ticks_per_day * self.inner.network.step_hours
-        return moment._replace(state=state, known=(hour,))
+        rows = len(self._series.values)
+        hour = self._series.clock.hours[min(moment.tick, rows)]
+        return moment._replace(state=self._states.at(moment.state, min(tick, rows - 1)), known=(hour,))
 
     def charged(self, states: Sequence[GridState]) -> list[GridState]:
         return [state._replace(soc_mwh=soc) for state, soc in zip(states, self._states.charged(states), strict=True)]
@@ -59,7 +64,9 @@ class GridTimeline(Profiled):
         return state._replace(soc_mwh=tuple(rng.uniform(low, high) for low, high, _ in charges))
 
     def rule(self, moment: Moment) -> Call:
-        preferred = np.array([lever.nominal for lever in self._states.levers])
+        if not self._states.levers:
+            return HOLD
+        preferred = self._states.schedule(moment.state.conditions)
         preferred[self._states.batteries] = -np.inf
         move = tend(self.inner.meters(moment.state), preferred, digits=5)
         return self.inner.lever_call(*move) if move else HOLD

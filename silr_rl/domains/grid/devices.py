@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandapower as pp
 
+from silr_rl.domains.grid.buses import holds_alone
 from silr_rl.domains.grid.description import DeviceEntry
+from silr_rl.domains.grid.names import Names, shorthand, unique_names  # noqa: F401
 from silr_rl.errors import InputError, brief, located, unknown
 
 SIGNS = {"load": -1, "storage": -1, "sgen": 1, "gen": 1}
@@ -19,27 +19,47 @@ RENEWABLE = ("solar", "wind", "renewable")
 EFFICIENCY = 0.95
 VOLTAGE_BAND = (0.95, 1.05)
 
-_TABLES = {"shed": ("load",), "battery": ("storage",), "generator": ("gen", "sgen")}
+_TABLES = {"shed": ("load",), "battery": ("storage",)}
+# What the column `type` says of a generator, in pandapower's networks and in SimBench's.
+_WEATHER = {"pv": "solar", "solar": "solar", "wp": "wind", "wind": "wind"}
 
 
 class Injector(NamedTuple):
-    """A load, generator or storage in service. `power` is its nominal one in MVA, with its scaling."""
+    """A load, generator or storage in service.
+
+    Attributes:
+        name: what a policy calls it. `saved_name` is what the network's file calls it.
+        power: its nominal one in MVA, with its scaling.
+        rating: its max_p_mw, or 0.
+        weather: `solar` or `wind`, if its type says so.
+    """
 
     table: str
     row: int
     name: str
+    saved_name: str
     bus: int
     power: complex
+    unscaled: complex
+    rating: float
+    weather: str
+    slack: bool
 
     @property
     def id(self) -> str:
         return f"{self.table}_{self.row}"
 
-    def matches(self, pattern: str) -> bool:
-        return any(
-            name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
-            for name in (self.name, self.id)
-        )
+    @property
+    def words(self) -> list[str]:
+        """Its id, and then its names."""
+        return [self.id, *(name for name in (self.name, self.saved_name) if name and name != self.id)]
+
+
+class Reach(NamedTuple):
+    """The lowest and the highest MW that a series gives an element."""
+
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,7 @@ class Device:
     Attributes:
         place: among the network's injectors.
         levers: for each argument of the tool that it takes, the lowest, the highest and the nominal set-point.
+        rated: whether the user gave its size, which is otherwise only the power at which it was saved.
         charge: a battery's lowest, highest and nominal charge in MWh.
     """
 
@@ -56,12 +77,13 @@ class Device:
     kind: str
     place: int
     levers: dict[str, tuple[float, float, float]]
+    rated: bool
     charge: tuple[float, float, float] = (0.0, 0.0, 0.0)
     efficiency: float = EFFICIENCY
 
 
 def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
-    """Put the new ones into the network. Every entry that comes back marks elements by name."""
+    """Put the new ones into the network. Every entry that comes back marks elements by `name`: with a bus, an id."""
     marks = []
     for number, entry in enumerate(entries, 1):
         if entry.bus is None:
@@ -73,7 +95,8 @@ def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
             if entry.kind == "shed":
                 if not len(loads := net.load.index[(net.load.bus == bus) & net.load.in_service]):
                     raise InputError(f"there is no load to shed at bus {bus}")
-                net.load.loc[loads, "name"] = entry.name or net.load.name[loads]
+                if entry.name:
+                    net.load.loc[loads, "device_name"] = entry.name
                 ids = [f"load_{row}" for row in loads]
             elif any(injector.name.lower() == name.lower() for injector in find_injectors(net)):
                 raise InputError(
@@ -88,32 +111,34 @@ def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
 
 
 def find_injectors(net: Any) -> list[Injector]:
-    """An element goes by its own name if that is a word which no other has, and otherwise as `load_3`."""
     found = []
     for table, sign in SIGNS.items():
         for row in net[table][net[table].in_service & net[table].bus.map(net.bus.in_service)].itertuples():
             q = getattr(row, "q_mvar", 0.0)
             if table == "sgen" and net.user_pf_options.get("enforce_q_lims", True):
                 q = np.clip(q, _cell(row, "min_q_mvar", -math.inf), _cell(row, "max_q_mvar", math.inf))
-            name = row.name.strip() if isinstance(row.name, str) and row.name.isprintable() else ""
-            found.append(Injector(table, int(row.Index), name, int(row.bus), sign * row.scaling * complex(row.p_mw, q)))
-    taken = Counter(word for own in found for word in {shorthand(own.name), own.id})
-    return [
-        own if re.search(r"[^\W\d]", own.name) and taken[shorthand(own.name)] == 1 else own._replace(name=own.id)
-        for own in found
-    ]
+            power, kind = sign * complex(row.p_mw, q), re.split("[^a-z]", _text(row, "type").lower())[0]
+            injector = Injector(
+                table,
+                int(row.Index),
+                name=_text(row, "device_name") or _text(row, "name"),
+                saved_name=_text(row, "name"),
+                bus=int(row.bus),
+                power=row.scaling * power,
+                unscaled=power,
+                rating=_cell(row, "max_p_mw", 0.0),
+                weather=_WEATHER.get(kind, "") if sign > 0 else "",
+                slack=table == "gen" and bool(row.slack),
+            )
+            found.append(injector)
+    names = unique_names([own.id for own in found], [own.name for own in found])
+    return [own._replace(name=name) for own, name in zip(found, names, strict=True)]
 
 
-def shorthand(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower(), flags=re.ASCII).strip("_")
-
-
-def find_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]) -> list[Device]:
-    """Those that the network flags as controllable, and those that are marked."""
-    rows = {(table, row.Index): row for table in SIGNS for row in net[table].itertuples()}
+def choose_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]) -> dict[int, DeviceEntry]:
+    """By their places, the injectors that the network flags as controllable, and those that are marked."""
     chosen = {}
-    for place, injector in enumerate(injectors):
-        row = rows[injector.table, injector.row]
+    for place, (injector, row) in enumerate(zip(injectors, _rows(net, injectors), strict=True)):
         # As in pandapower's optimal power flow, a gen is controllable unless it says otherwise.
         if _cell(row, "controllable", injector.table == "gen" and _cell(row, "max_p_mw", None) is not None):
             dispatched = injector.table == "gen" or _cell(row, "max_p_mw", None) is not None
@@ -121,30 +146,51 @@ def find_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[Device
                 injector.table, "generator" if dispatched else "renewable"
             )
             chosen[place] = DeviceEntry.model_construct(kind=kind)
+    ids = {injector.id: place for place, injector in enumerate(injectors)}
+    everyone = {place: injector.words for place, injector in enumerate(injectors)}
+    names = Names(everyone, (entry.name or "" for entry in marks if entry.bus is None))
     for entry in marks:
-        tables = _TABLES.get(entry.kind, ("sgen",))
-        fitting = {place: injector for place, injector in enumerate(injectors) if injector.table in tables}
-        if not (places := [place for place, injector in fitting.items() if injector.matches(entry.name or "")]):
-            raise InputError(
-                f"devices: {unknown(' or '.join(tables), entry.name, (own.name for own in fitting.values()))}"
-            )
+        # A gen is usually a power station, so it has to be named to count as a renewable.
+        everything = entry.kind in RENEWABLE and entry.name == "*"
+        tables = _TABLES.get(entry.kind, ("sgen",) if everything else ("sgen", "gen"))
+        matched = names.match(entry.name or "") if entry.bus is None else [ids[entry.name or ""]]
+        if not (places := [place for place in matched if injectors[place].table in tables]):
+            fitting = (own.name for own in injectors if own.table in tables)
+            raise InputError(f"devices: {unknown(' or '.join(tables), entry.name, fitting)}")
         chosen |= dict.fromkeys(places, entry)
-    devices = []
-    for place, entry in sorted(chosen.items()):
-        injector = injectors[place]
-        row = rows[injector.table, injector.row]
+    return dict(sorted(chosen.items()))
+
+
+def find_devices(
+    net: Any, injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry], reaches: Mapping[int, Reach]
+) -> list[Device]:
+    """The chosen ones that have something to set."""
+    devices, rows = [], _rows(net, injectors)
+    for place, entry in chosen.items():
+        injector, row = injectors[place], rows[place]
         with located(injector.name):
-            levers = {
-                key: (min(low, now), max(high, now), now) for key, low, high, now in _levers(net, injector, row, entry)
-            }
+            ranges = [*_levers(net, injector, row, entry, reaches.get(place))]
             charge = _charge(row, entry) if entry.kind == "battery" else (0.0, 0.0, 0.0)
         levers = {
-            key: (round(low, 9), round(high, 9), round(now, 9) + 0.0)
-            for key, (low, high, now) in levers.items()
-            if high > low
+            key: (round(min(low, now), 9), round(max(high, now), 9), round(now, 9) + 0.0)
+            for key, low, high, now in ranges
+            if max(high, now) > min(low, now)
         }
         if levers:
-            devices.append(Device(injector.name, entry.kind, place, levers, charge, entry.efficiency or EFFICIENCY))
+            rated = bool(entry.p_mw or injector.rating)
+            devices.append(
+                Device(injector.name, entry.kind, place, levers, rated, charge, entry.efficiency or EFFICIENCY)
+            )
+    effective = {chosen[device.place].bus or chosen[device.place].name for device in devices}
+    for place, entry in chosen.items():
+        if entry.name and (entry.bus or entry.name) not in effective:
+            own = injectors[place]
+            cause = (
+                "it is the slack"
+                if own.slack
+                else f"its p_mw times its scaling is {SIGNS[own.table] * own.power.real + 0:g}"
+            )
+            raise InputError(f"devices: {own.name} is marked as {entry.kind}, but has nothing to set: {cause}")
     return devices
 
 
@@ -154,25 +200,31 @@ def band_of(net: Any, bus: int) -> tuple[float, float]:
     return float(low) if low > 0 else VOLTAGE_BAND[0], float(high) if high < 2 else VOLTAGE_BAND[1]
 
 
-def _levers(net: Any, injector: Injector, row: Any, entry: DeviceEntry) -> Iterator[tuple[str, float, float, float]]:
+def _levers(
+    net: Any, injector: Injector, row: Any, entry: DeviceEntry, reach: Reach | None
+) -> Iterator[tuple[str, float, float, float]]:
     p, q, sign = injector.power.real, injector.power.imag, SIGNS[injector.table]
+    saved = p or injector.unscaled.real  # a scaling of 0 says that it stood still, and not that it has no size
     if entry.kind == "shed":
         kept = 1 - entry.share if entry.share else _cell(row, "min_p_mw", 0.0) / (row.p_mw or 1)
-        yield "p_mw", 0.0, -p * (1 - kept), 0.0
+        yield "p_mw", 0.0, -min(p, reach.low if reach else p) * (1 - kept), 0.0
         return
-    if entry.kind in RENEWABLE:
-        top = entry.p_mw or max(p, _cell(row, "max_p_mw", 0.0))
+    if injector.slack:
+        if entry.kind in RENEWABLE:
+            raise InputError("the slack gives whatever power is lacking, so it cannot follow the weather")
+    elif entry.kind in RENEWABLE:
+        top = max(entry.p_mw or max(p, injector.rating) or saved, reach.high if reach else 0.0)
         yield "p_mw", 0.0, top, top
-    elif not getattr(row, "slack", False):
-        if (top := entry.p_mw or _cell(row, "max_p_mw", abs(p) or None)) is None:
+    else:
+        if (top := entry.p_mw or _cell(row, "max_p_mw", abs(saved) or max(map(abs, reach or [0])) or None)) is None:
             raise InputError("needs max_p_mw, or p_mw under `devices`")
         least = -top if entry.kind == "battery" else 0.0
-        low, high = sorted([sign * top, sign * (least if entry.p_mw else _cell(row, "min_p_mw", least))])
-        yield "p_mw", low, high, p
+        edges = [sign * top, sign * (least if entry.p_mw else _cell(row, "min_p_mw", least)), *(reach or ())]
+        yield "p_mw", min(edges), max(edges), p
     if injector.table == "gen":
         if entry.q_mvar is not None:
             raise InputError("q_mvar has no effect on a generator that holds its voltage")
-        if (net.gen.bus[net.gen.in_service] == row.bus).sum() == 1 and row.bus not in net.ext_grid.bus.to_numpy():
+        if holds_alone(net, injector.row):
             yield "vm_pu", *band_of(net, row.bus), row.vm_pu
     elif entry.q_mvar is not None:
         yield "q_mvar", -entry.q_mvar, entry.q_mvar, q
@@ -186,6 +238,16 @@ def _charge(row: Any, entry: DeviceEntry) -> tuple[float, float, float]:
     if high <= low:
         raise InputError("needs max_e_mwh, or mwh under `devices`")
     return low, high, min(max(high * _cell(row, "soc_percent", 50.0) / 100, low), high)
+
+
+def _rows(net: Any, injectors: Sequence[Injector]) -> list[Any]:
+    rows = {(table, row.Index): row for table in SIGNS for row in net[table].itertuples()}
+    return [rows[own.table, own.row] for own in injectors]
+
+
+def _text(row: Any, column: str) -> str:
+    value = getattr(row, column, None)
+    return value.strip() if isinstance(value, str) and value.isprintable() else ""
 
 
 def _cell(row: Any, column: str, default: Any) -> Any:

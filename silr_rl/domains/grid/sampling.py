@@ -22,6 +22,8 @@ class Sampler:
         self._settings = settings = self._network.description.scenarios
         with located("scenarios: outage_of"):
             named = [self._network.find_branch(name) for name in settings.outage_of or ()]
+        with located("scenarios: load_factors"):
+            self._factors = states.by_name(settings.load_factors)
         self._exposed = named or [branch for branch in self._network.branches if not branch.open]
         self._restorations: Callable[[Branch], list[Topology]] = cache(lambda own: [*self._network.restorations(own)])
 
@@ -50,18 +52,18 @@ class Sampler:
         )
         fields: dict[str, Any] = {"load_scale": load, "generation_scale": generation}
         if series:
-            day = rng.choice(days_of(split, series.day_of(len(series.values) - 1) + 1))
-            first = day * series.steps_per_day - series.offset
-            fields["time_step"] = rng.randrange(max(first, 0), min(first + series.steps_per_day, len(series.values)))
+            rows = series.clock.days[rng.choice(days_of(split, len(series.clock.days)))]
+            fields["time_step"] = rng.randrange(rows.start, rows.stop)
         else:
             weather = {
                 kind: rng.uniform(*settings.generation_scale or (0, 1)) for kind in ("solar", "wind", "renewable")
             }
+            tops = states.ceilings(settings.generation_scale[1] if settings.generation_scale else 1).tolist()
             fields["available_mw"] = {
-                device.name: min(float(f"{high * weather[device.kind] * rng.uniform(0.8, 1.2):.3g}"), high)
-                for device, _, _, high, _ in (states.levers[n] for n in states.renewables)
+                own.device.name: min(float(f"{own.high * weather[own.device.kind] * rng.uniform(0.8, 1.2):.3g}"), top)
+                for own, top in ((states.levers[n], tops[n]) for n in states.renewables)
             }
-        fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in settings.load_factors.items()}
+        fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in self._factors.items()}
         cells = [states.levers[n].device for n in states.batteries]
         fields["soc_mwh"] = {
             own.name: min(max(round(rng.uniform(*own.charge[:2]), 3), own.charge[0]), own.charge[1]) for own in cells

@@ -1,123 +1,248 @@
 """A time series of loads and generation: from a CSV file, or from the profiles that a SimBench network carries."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from silr_rl.domains.fields import Array, read_number
-from silr_rl.domains.grid.devices import SIGNS, Device, Injector
-from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.store.records import flatten
-from silr_rl.store.tables import read_table
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid.clock import Clock, from_midnight, read_clock
+from silr_rl.domains.grid.columns import Sheet, read_sheet
+from silr_rl.domains.grid.description import Description, DeviceEntry
+from silr_rl.domains.grid.devices import RENEWABLE, SIGNS, Device, Injector, Reach, choose_devices, find_devices
+from silr_rl.domains.grid.names import Names
+from silr_rl.errors import InputError, brief, listing, located, unknown
+from silr_rl.runtime.progress import log
 
-_CLOCKS = ("time", "timestamp", "datetime", "date")
 # As a multiple of the nominal power. Past it, a column is surely in other units.
 MAX_FACTOR = 20
+_CONSTANT = -1  # the last column of `Series.values`, which holds ones
+_UNIT = re.compile(r"(.*?)\s*[(\[](mw|kw|w|%|factor|p\.?u\.?)[)\]]")
+_MEGAWATTS = {"mw": 1.0, "kw": 1e-3, "w": 1e-6}
+_PROFILES = {
+    "load": ("load",),
+    "storage": ("storage",),
+    **dict.fromkeys(("sgen", "gen"), ("powerplants", "renewables")),
+}
 
 
 @dataclass(frozen=True)
 class Series:
-    """Each injector's power is its `unit` times one column of `values` for MW, and another for MVAr.
-
-    Attributes:
-        offset: the steps of its first day that lie before the first row.
-    """
+    """Each injector's power is its `unit` times one column of `values` for MW, and another for MVAr."""
 
     values: Array
     columns: NDArray[np.intp]
     unit: NDArray[np.complex128]
-    step_minutes: float
-    offset: int = 0
+    clock: Clock
 
     @property
-    def steps_per_day(self) -> int:
-        return max(1, round(24 * 60 / self.step_minutes))
+    def step_minutes(self) -> float:
+        return self.clock.step_minutes
 
     def day_of(self, time_step: int) -> int:
-        return (time_step + self.offset) // self.steps_per_day
+        return int(self.clock.day_of[time_step])
+
+    def drives(self, place: int) -> bool:
+        return bool(self.columns[0, place] != _CONSTANT)
 
     def power(self, time_step: int) -> NDArray[np.complex128]:
         p, q = self.values[time_step, self.columns]
         return np.asarray(self.unit.real * p + 1j * self.unit.imag * q)
 
-
-def read_series(path: Path, minutes: float | None, injectors: Sequence[Injector], devices: Sequence[Device]) -> Series:
-    """A column that is named after an element gives its MW. `load`, `generation`, `solar` and `wind` give factors."""
-    rows = [
-        (place, {k.lower(): v for k, v in flatten(row).items()})
-        for place, row in read_table(path, _CLOCKS, keep_empty=True)
-    ]
-    if len(rows) < 2:
-        raise InputError(f"{path}: needs a header and at least two rows")
-    clock = next((name for name in _CLOCKS if name in rows[0][1]), None)
-    names, kinds = [name for name in rows[0][1] if name != clock], {device.place: device.kind for device in devices}
-    wanted = [
-        (own.name.lower(), own.id, kinds.get(place), {"load": "load", "storage": None}.get(own.table, "generation"))
-        for place, own in enumerate(injectors)
-    ]
-    chosen = [next((name for name in own if name in names), None) for own in wanted]
-    for name in (name for name in names if name not in chosen):
-        known = {name for own in wanted for name in own if name} - {name}
-        raise InputError(f"{path}: no element follows this column: {unknown('column', name, known)}")
-    values = np.ones((len(rows), len(names) + 1))
-    for row, (place, cells) in zip(values, rows, strict=True):
-        for column, name in enumerate(names):
-            try:
-                row[column] = read_number(cells[name])
-            except InputError as error:
-                raise InputError(f"{place}: {name}: {error}") from error
-    columns, unit = [names.index(name) if name else -1 for name in chosen], np.array([own.power for own in injectors])
-    for n, (injector, given) in enumerate(zip(injectors, chosen, strict=True)):
-        if in_mw := given in wanted[n][:2]:  # at the element's own power factor
-            unit[n] = SIGNS[injector.table] * (injector.power / injector.power.real if injector.power.real else 1)
-        if (peak := abs(unit[n] * values[:, columns[n]]).max()) > MAX_FACTOR * abs(injector.power) > 0:
-            kind = "MW" if in_mw else "factors, with 1 for the nominal power"
-            raise InputError(f"{path}: {given} takes {injector.name} to {peak:g} MW; the column must hold {kind}")
-    with located(path):
-        return Series(
-            values, np.array([columns] * 2), unit, *_timing([row[clock] for _, row in rows] if clock else [], minutes)
-        )
+    def megawatts(self, place: int) -> Array:
+        return np.asarray(self.unit[place].real * self.values[:, self.columns[0, place]])
 
 
-def own_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
-    tables = [table for table in (net.get("profiles") or {}).values() if isinstance(table, pd.DataFrame) and len(table)]
+class _Column(NamedTuple):
+    """`places` may follow it. A cell times `scale` is a power in MW, or else a factor."""
+
+    name: str
+    places: Sequence[int]
+    in_mw: bool
+    scale: float
+
+
+def devices_and_series(
+    net: Any, description: Description, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]
+) -> tuple[list[Device], Series | None]:
+    """They are made together, since a device's range has to hold all that the series gives it."""
+    chosen = choose_devices(net, injectors, marks)
+    in_mw: set[int] = set()
+    if description.series:
+        series, in_mw = _read_series(Path(description.series), description.step_minutes, injectors, chosen)
+    elif not (profiles := _own_profiles(net, injectors)):
+        return find_devices(net, injectors, chosen, {}), None
+    elif description.step_minutes:
+        raise InputError("step_minutes has no effect on a network with profiles of its own")
+    else:
+        _check_weather(series := profiles, injectors, chosen, "name its `profile` in the network's file")
+    # A share to shed is one of the nominal power, which a factor leaves as it is.
+    driven = [n for n, entry in chosen.items() if series.drives(n) and (entry.kind != "shed" or n in in_mw)]
+    reaches = {n: Reach(float((power := series.megawatts(n)).min()), float(power.max())) for n in driven}
+    return find_devices(net, injectors, chosen, reaches), series
+
+
+def _own_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
+    """As `simbench.get_absolute_values` has them. Generators and storage have profiles of the same names."""
+    tables = {
+        key: own for key, own in (net.get("profiles") or {}).items() if isinstance(own, pd.DataFrame) and len(own)
+    }
     if not tables:
         return None
-    joined = pd.concat([table.drop(columns="time").reset_index(drop=True) for table in tables], axis=1)
-    places = {name: place for place, name in enumerate(joined.columns)}
+    used: dict[tuple[str, str], int] = {}
 
-    def column(injector: Injector, ending: str) -> int:
-        if not isinstance(profile := net[injector.table].get("profile", {}).get(injector.row), str):
-            return -1
-        if (name := profile + ending * (injector.table == "load")) not in places:
-            raise InputError(f"{injector.name}: the network has no profile {brief(name)}")
-        return places[name]
+    def column(injector: Injector, load_ending: str, ending: str | None) -> int:
+        profile = net[injector.table].get("profile", {}).get(injector.row)
+        if not isinstance(profile, str) or (ending := load_ending if injector.table == "load" else ending) is None:
+            return _CONSTANT
+        for key in _PROFILES[injector.table]:
+            if profile + ending in tables.get(key, ()):
+                return used.setdefault((key, profile + ending), len(used))
+        raise InputError(f"{injector.name}: the network has no profile {brief(profile + ending)}")
 
-    columns = np.array([[column(injector, ending) for injector in injectors] for ending in ("_pload", "_qload")])
-    values = np.column_stack([joined.to_numpy(float), np.ones(len(joined))])
-    return Series(values, columns, np.array([injector.power for injector in injectors]), 15.0)
+    columns = [[column(own, *endings) for own in injectors] for endings in (("_pload", ""), ("_qload", None))]
+    with located("the network's profiles"):
+        first = next(iter(tables.values()))
+        if "time" not in first or any(len(table) != len(first) for table in tables.values()):
+            raise InputError("each table needs the same rows, with a column `time`")
+        clock = read_clock([*first.time.astype(str)])
+    values = np.column_stack([*(tables[key][name].to_numpy(float) for key, name in used), np.ones(len(first))])
+    return Series(values, np.array(columns, int), np.array([injector.power for injector in injectors]), clock)
 
 
-def _timing(stamps: Sequence[str | None], minutes: float | None) -> tuple[float, int]:
-    if not stamps:
+def _read_series(
+    path: Path, minutes: float | None, injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry]
+) -> tuple[Series, set[int]]:
+    """With the places of the elements that it gives in MW."""
+    sheet = read_sheet(path)
+    with located(path):
+        followed = _followed(sheet, injectors, _weather(injectors, chosen))
+    names = [*dict.fromkeys(column.name for column in followed.values())]
+    marks, factors = sheet.marks(names), {own.name for own in followed.values() if not own.in_mw and own.scale == 1}
+    cells = [sheet.numbers(name, marks, percent=name in factors) for name in names]
+    values = np.column_stack([*cells, np.ones(len(sheet.places))])
+    columns, unit = np.full(len(injectors), _CONSTANT), np.array([injector.power for injector in injectors], complex)
+    with located(path):
+        for place, column in followed.items():
+            injector, entry = injectors[place], chosen.get(place)
+            columns[place] = names.index(column.name)
+            unit[place] = column.scale * (_megawatt(injector) if column.in_mw else _nominal(injector, entry))
+            _check_units(column, injector, entry, unit[place].real * values[:, columns[place]])
+        for name in (name for number, name in enumerate(names) if not unit[columns == number].any()):
+            raise InputError(
+                f"the factors under {brief(name)} have no effect, since all that follows them has a p_mw or a"
+                " `scaling` of 0; mark it as solar or wind under `devices`, with its size as p_mw"
+            )
+        series = Series(values, np.array([columns] * 2), unit, _clock(sheet, minutes))
+        _check_weather(series, injectors, chosen, "add a column `{}` of factors, or one of MW under each name")
+    return series, {place for place, column in followed.items() if column.in_mw}
+
+
+def _weather(injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry]) -> list[str]:
+    """`solar` or `wind` for each one that is marked so, or else is of that type."""
+    marked = {place: entry.kind for place, entry in chosen.items() if entry.kind in ("solar", "wind")}
+    return [marked.get(place, injector.weather) for place, injector in enumerate(injectors)]
+
+
+def _followed(sheet: Sheet, injectors: Sequence[Injector], weather: Sequence[str]) -> dict[int, _Column]:
+    """By an element's place, the column that is most its own."""
+    everyone = {place: injector.words for place, injector in enumerate(injectors)}
+    groups = {
+        "generation": [n for n, own in enumerate(injectors) if own.table in ("sgen", "gen") and not own.slack],
+        "load": [n for n, own in enumerate(injectors) if own.table == "load"],
+        **{kind: [n for n, own in enumerate(weather) if own == kind] for kind in ("solar", "wind")},
+    }
+    names = Names(everyone, (found[1] if (found := _UNIT.fullmatch(name)) else name for name in sheet.columns))
+    ranked: list[tuple[int, _Column]] = []
+    for name in sheet.columns:
+        word, unit = found.groups() if (found := _UNIT.fullmatch(name)) and not names.find(name) else (name, "")
+        places, group = names.find(word), groups.get(word, []) if unit not in _MEGAWATTS else []
+        scale = _MEGAWATTS.get(unit, 0.01 if unit == "%" else 1.0)
+        if group and len(places) == 1 and not unit:
+            raise InputError(
+                f"the column {brief(name)} is ambiguous, since an element has that name;"
+                f" call it '{name} (MW)' for that element's power, or '{name} (factor)' for a factor on all"
+            )
+        if group:
+            ranked.append((word != "generation", _Column(name, group, False, scale)))
+        elif len(meant := places + names.rivals(word)) > 1:
+            whom = listing([f"{injectors[n].id} ({brief(injectors[n].saved_name)})" for n in meant], 5)
+            raise InputError(
+                f"the column {brief(name)} is ambiguous: it may stand for {whom}; use a name that only one has"
+            )
+        elif places and injectors[places[0]].slack:
+            raise InputError(f"the column {brief(name)} has no effect, since the slack gives whatever power is lacking")
+        elif places:
+            ranked.append((2, _Column(name, places, not unit or unit in _MEGAWATTS, scale)))
+        elif word in groups and unit in _MEGAWATTS:
+            raise InputError(f"the column {brief(name)} must hold factors, with 1 for the nominal power")
+        elif not sheet.is_aside(name):
+            known = {own.name for own in injectors} | {key for key, members in groups.items() if members}
+            raise InputError(f"no element follows this column: {unknown('column', name, known)}")
+    best: dict[int, tuple[int, _Column]] = {}
+    for rank, column in sorted(ranked):
+        for place in column.places:
+            if place in best and best[place][0] == rank:
+                raise InputError(
+                    f"{injectors[place].name} has two columns, {brief(best[place][1].name)} and {brief(column.name)}"
+                )
+            best[place] = rank, column
+    for name in sorted({column.name for _, column in ranked} - {column.name for _, column in best.values()}):
+        raise InputError(f"no element follows this column, since each has a closer one: {brief(name)}")
+    if not best:
+        raise InputError("has no column of powers or factors")
+    return {place: column for place, (_, column) in best.items()}
+
+
+def _clock(sheet: Sheet, minutes: float | None) -> Clock:
+    if not sheet.stamps:
         if minutes is None:
             raise InputError("needs a column `time`, or step_minutes beside `series`")
-        return minutes, 0
-    if minutes is not None:
-        raise InputError("has a column of times, so step_minutes has no effect")
-    times = pd.to_datetime(pd.Series(stamps), format="ISO8601", errors="coerce", utc=True)
-    if times.isna().any():
-        raise InputError(f"the time {brief(stamps[times.isna().argmax()])} is not written as 2024-05-31 13:45")
-    gaps = times.diff().dt.total_seconds().to_numpy()[1:] / 60
-    if gaps[0] <= 0 or (gaps != gaps[0]).any():
-        at = stamps[1 + int((gaps != gaps[0]).argmax())]
+        return from_midnight(len(sheet.places), minutes)
+    clock = read_clock(sheet.stamps)
+    if minutes and not math.isclose(minutes, clock.step_minutes):
+        raise InputError(f"its times are {clock.step_minutes:g} minutes apart, but step_minutes is {minutes:g}")
+    return clock
+
+
+def _megawatt(injector: Injector) -> complex:
+    """One MW as the element's table counts it, at its own power factor."""
+    power = injector.power or injector.unscaled
+    return SIGNS[injector.table] * (power / power.real if power.real else 1 + 0j)
+
+
+def _nominal(injector: Injector, entry: DeviceEntry | None) -> complex:
+    """The power at a factor of 1. A renewable that was saved at night still has a size."""
+    if entry and entry.kind in RENEWABLE and (entry.p_mw or not injector.power.real):
+        return (entry.p_mw or injector.rating or injector.unscaled.real) * _megawatt(injector)
+    return injector.power
+
+
+def _check_units(column: _Column, injector: Injector, entry: DeviceEntry | None, power: Array) -> None:
+    size = max(abs(_nominal(injector, entry)), injector.rating, (entry and entry.p_mw) or 0.0)
+    if (peak := abs(power).max()) > MAX_FACTOR * size > 0:
+        kind = "MW" if column.in_mw else "factors, with 1 for the nominal power"
+        unit = "kW" if column.in_mw else "%"
         raise InputError(
-            f"times must rise in even steps, and do not at {brief(at)}; where clocks change, give the offsets"
+            f"{column.name} takes {injector.name} from a nominal {size:.3g} MW to {peak:g} MW;"
+            f" the column must hold {kind}, or end in its unit, such as ({unit})"
         )
-    first = pd.Timestamp(stamps[0])
-    return float(gaps[0]), round((first.hour * 60 + first.minute) / gaps[0])
+    # At a standstill a plant draws a little, which counts as nothing.
+    if entry and entry.kind in RENEWABLE and -power.min() > 0.05 * max(size, power.max()):
+        raise InputError(f"{column.name} takes {injector.name} to {power.min():g} MW; generation must be positive")
+
+
+def _check_weather(series: Series, injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry], fix: str) -> None:
+    constant, weather = [n for n in range(len(injectors)) if not series.drives(n)], _weather(injectors, chosen)
+    for kind in ("solar", "wind"):
+        if lacking := [injectors[n].name for n in constant if weather[n] == kind and n in chosen]:
+            raise InputError(f"no column says what the weather offers {listing(lacking, 5)}; {fix.format(kind)}")
+    renewable = [n for n in constant if weather[n] or (n in chosen and chosen[n].kind in RENEWABLE)]
+    if steady := [injectors[n].name for n in renewable if injectors[n].power]:
+        log.warning("The series has no column for %s, whose power is the same day and night.", listing(steady, 5))

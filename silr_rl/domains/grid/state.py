@@ -9,32 +9,55 @@ import numpy as np
 
 from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_number, read_numbers, require_known
 from silr_rl.domains.grid.devices import RENEWABLE, Device
+from silr_rl.domains.grid.names import Names
 from silr_rl.domains.grid.network import Network, Topology
 from silr_rl.domains.grid.newton import Complex
-from silr_rl.errors import InputError, located
+from silr_rl.domains.set_points import with_set_point
+from silr_rl.errors import InputError, brief, listing, located
 
 QUANTITIES = ("p_mw", "q_mvar", "vm_pu")
 MAX_SCALE = 100
-_KEYS = ("time_step", "load_scale", "generation_scale", "load_factors", "outage", "tie", "voltage_band")
+_KEYS = (
+    "time_step",
+    "load_scale",
+    "generation_scale",
+    "load_factors",
+    "enforce_q_lims",
+    "outage",
+    "tie",
+    "voltage_band",
+    "on_schedule",
+)
 
 
 class Conditions(NamedTuple):
-    """What fixes the powers that no policy sets. `load_factors` scales single loads, by their place."""
+    """What fixes the powers that no policy sets.
+
+    Attributes:
+        load_factors: on single loads, by their place.
+        enforce_q_lims: overrides the network's setting.
+    """
 
     time_step: int | None = None
     load_scale: float = 1.0
     generation_scale: float = 1.0
     load_factors: tuple[tuple[int, float], ...] = ()
+    enforce_q_lims: bool | None = None
 
 
 class GridState(NamedTuple):
-    """The tuples follow the order of the renewables, the batteries and the levers."""
+    """The tuples of numbers follow the order of the renewables, the batteries and the levers.
+
+    Attributes:
+        on_schedule: once time moves, the levers that still follow the series, since no call has set them.
+    """
 
     conditions: Conditions
     topology: Topology
     voltage_band: Numbers | None
     available_mw: Numbers
     soc_mwh: Numbers
+    on_schedule: tuple[int, ...] | None
     set_points: Numbers
 
 
@@ -74,7 +97,11 @@ class States:
         self._held = [network.generators.index(self.places[n]) for n in self._by_quantity["vm_pu"]]
         cells = [self.levers[n].device for n in self.batteries]
         self._charge = np.array([(*own.charge[:2], own.efficiency) for own in cells]).reshape(-1, 3).T[..., None]
-        self._loads = {own.name: place for place, own in enumerate(injectors) if own.table == "load"}
+        self._loads = [place for place, own in enumerate(injectors) if own.table == "load"]
+        self._scheduled = [
+            n for n in self.dispatched + self.batteries if network.series and network.series.drives(self.places[n])
+        ]
+        self._unrated = [n for n in self.renewables if not self.levers[n].device.rated]
         self.unset = lru_cache(maxsize=max(16, 2**21 // max(1, len(injectors))))(self._unset)
 
     def _unset(self, conditions: Conditions) -> Complex:
@@ -91,12 +118,38 @@ class States:
             power[place] *= factor
         return power
 
+    def ceilings(self, generation_scale: float) -> Array:
+        """The top of each lever. A renewable without a rating grows with all other generation."""
+        tops = self._edges[1, :, 0].copy()
+        tops[self._unrated] *= max(1.0, generation_scale)
+        return np.asarray(tops.round(9))
+
     def available(self, conditions: Conditions) -> Numbers:
         offered = self.unset(conditions).real[self.places[self.renewables]]
-        return tuple(offered.clip(0, self._edges[1, self.renewables, 0]).round(9).tolist())
+        return tuple(offered.round(9).clip(0, self.ceilings(conditions.generation_scale)[self.renewables]).tolist())
+
+    def schedule(self, conditions: Conditions) -> Array:
+        """Each lever's set-point if no call sets it."""
+        points = np.array([lever.nominal for lever in self.levers])
+        points[self.renewables] = self.ceilings(conditions.generation_scale)[self.renewables]
+        moving = self.dispatched + self._scheduled
+        points[moving] = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])[moving]
+        return points
+
+    def at(self, state: GridState, time_step: int) -> GridState:
+        """Under another row of the series."""
+        conditions = state.conditions._replace(time_step=time_step)
+        if self._scheduled:
+            points, on_schedule = np.array(state.set_points), state.on_schedule
+            if on_schedule is None:
+                unset = points == self.schedule(state.conditions)
+                on_schedule = tuple(n for n in self._scheduled if unset[n])
+            points[[*on_schedule]] = self.schedule(conditions)[[*on_schedule]]
+            state = state._replace(on_schedule=on_schedule, set_points=tuple(points.tolist()))
+        return state._replace(conditions=conditions, available_mw=self.available(conditions))
 
     def point(self, states: Sequence[GridState]) -> Point:
-        conditions, _, _, available, soc, set_points = zip(*states, strict=True)
+        conditions, _, _, available, soc, _, set_points = zip(*states, strict=True)
         power, (least, most) = np.array([*map(self.unset, conditions)]).T, self._edges.repeat(len(states), axis=2)
         (empty, full, efficiency), charge, hours = self._charge, as_table(soc).T, self.network.step_hours
         demand = power[self.places[self.sheds]]
@@ -118,26 +171,51 @@ class States:
         drawn = self.network.step_hours * np.where(given > 0, given / efficiency, given * efficiency)
         return [*map(tuple, (as_table([state.soc_mwh for state in states]).T - drawn).clip(empty, full).T.tolist())]
 
+    def with_set_point(self, state: GridState, n: int, value: object) -> GridState:
+        _, quantity, low, high, _ = self.levers[n]
+        if n in self._unrated:
+            high = max(high, state.set_points[n], state.available_mw[self.renewables.index(n)])
+        on_schedule = state.on_schedule and tuple(other for other in state.on_schedule if other != n)
+        return GridState(*state[:-2], on_schedule, with_set_point(state.set_points, n, value, low, high, quantity))
+
     def load(self, fields: Mapping[str, Any]) -> GridState:
-        def numbers(key: str, places: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:
-            return read_numbers(fields, key, self._names(places), ranges, defaults)
+        def numbers(key: str, levers: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:
+            return self._read_table(fields, key, self.places[levers].tolist(), ranges, defaults)
 
         require_known(fields, (*_KEYS, "available_mw", "soc_mwh", *QUANTITIES))
-        conditions, levers = self._read_conditions(fields), self.levers
-        charges, ranges = [levers[n].device.charge for n in self.batteries], [(own.low, own.high) for own in levers]
-        set_points = np.array([lever.nominal for lever in levers])
-        scheduled = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])
-        set_points[self.dispatched] = scheduled[self.dispatched]
-        for key, places in self._by_quantity.items():
-            set_points[places] = numbers(key, places, [ranges[n] for n in places], set_points[places].tolist())
+        conditions, renewables = self._read_conditions(fields), self.renewables
+        charges = [self.levers[n].device.charge for n in self.batteries]
+        ranges = [(lever.low, top) for lever, top in zip(self.levers, self.ceilings(MAX_SCALE).tolist(), strict=True)]
+        available = numbers("available_mw", renewables, [ranges[n] for n in renewables], self.available(conditions))
+        set_points = self.schedule(conditions)
+        if fields.get("available_mw"):
+            set_points[renewables] = np.maximum(self._edges[1, renewables, 0], available)
+        for key, levers in self._by_quantity.items():
+            set_points[levers] = numbers(key, levers, [ranges[n] for n in levers], set_points[levers].tolist())
         return GridState(
             conditions,
             self._read_topology(fields),
             read_band(fields, "voltage_band", 2, "in p.u., as in [0.95, 1.05]"),
-            numbers("available_mw", self.renewables, [ranges[n] for n in self.renewables], self.available(conditions)),
+            available,
             numbers("soc_mwh", self.batteries, [own[:2] for own in charges], [own[2] for own in charges]),
+            self._read_on_schedule(fields),
             tuple(set_points.tolist()),
         )
+
+    def by_name(self, given: Mapping[str, Any], places: Sequence[int] | None = None) -> dict[str, Any]:
+        """A table of these elements, or of the loads, with any other name or id replaced by what a policy calls it."""
+        own = {place: self.network.injectors[place] for place in (self._loads if places is None else places)}
+        if given.keys() <= {injector.name for injector in own.values()}:
+            return dict(given)
+        words = [str(key).strip() for key in given]
+        names, table = Names({place: injector.words for place, injector in own.items()}, words), {}
+        for word, value in zip(words, given.values(), strict=True):
+            if len(found := [own[place].name for place in names.find(word)] or [word]) > 1:
+                raise InputError(f"{brief(word)} is the name of {listing(found, 5)}; use one of those")
+            if found[0] in table:
+                raise InputError(f"{found[0]} appears twice, once as {brief(word)}")
+            table[found[0]] = value
+        return table
 
     def dump(self, state: GridState) -> dict[str, Any]:
         def table(places: Sequence[int], values: Sequence[float]) -> dict[str, float]:
@@ -150,12 +228,34 @@ class States:
             "voltage_band": state.voltage_band and list(state.voltage_band),
             "available_mw": table(self.renewables, state.available_mw),
             "soc_mwh": table(self.batteries, state.soc_mwh),
+            "on_schedule": None if state.on_schedule is None else self._names(state.on_schedule),
             **{key: table(own, [state.set_points[n] for n in own]) for key, own in self._by_quantity.items()},
         }
         return {key: value for key, value in fields.items() if value not in (None, {})}
 
     def _names(self, places: Sequence[int]) -> list[str]:
         return [self.levers[n].device.name for n in places]
+
+    def _read_table(
+        self,
+        fields: Mapping[str, Any],
+        key: str,
+        places: Sequence[int],
+        ranges: Sequence[Numbers],
+        defaults: Sequence[float],
+    ) -> Numbers:
+        if isinstance(given := fields.get(key), Mapping):
+            with located(key):
+                given = self.by_name(given, places)
+        return read_numbers({key: given}, key, [self.network.injectors[n].name for n in places], ranges, defaults)
+
+    def _read_on_schedule(self, fields: Mapping[str, Any]) -> tuple[int, ...] | None:
+        if (given := fields.get("on_schedule")) is None:
+            return None
+        names = self._names(self._scheduled)
+        if not isinstance(given, list) or any(name not in names for name in given):
+            raise InputError(f"on_schedule: expected a list of devices that have a column, found {brief(given)}")
+        return tuple(n for n, name in zip(self._scheduled, names, strict=True) if name in given)
 
     def _read_conditions(self, fields: Mapping[str, Any]) -> Conditions:
         def number(key: str, high: float) -> float:
@@ -170,9 +270,13 @@ class States:
                 raise InputError(f"time_step: must be a whole number, not {given:g}")
         if fields.get("load_factors"):
             loads = self._loads
-            read = read_numbers(fields, "load_factors", [*loads], [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
-            factors = tuple((place, factor) for place, factor in zip(loads.values(), read, strict=True) if factor != 1)  # type: ignore[assignment]
-        return Conditions(step, number("load_scale", MAX_SCALE), number("generation_scale", MAX_SCALE), factors)
+            read = self._read_table(fields, "load_factors", loads, [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
+            factors = tuple((place, factor) for place, factor in zip(loads, read, strict=True) if factor != 1)  # type: ignore[assignment]
+        if not isinstance(enforce := fields.get("enforce_q_lims"), bool | None):
+            raise InputError(f"enforce_q_lims: expected true or false, found {enforce!r:.60}")
+        return Conditions(
+            step, number("load_scale", MAX_SCALE), number("generation_scale", MAX_SCALE), factors, enforce
+        )
 
     def _read_topology(self, fields: Mapping[str, Any]) -> Topology:
         ids = {}
