@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli.output import Joint, JsonFlag, ServedModel, print_result, results_only
+from silr_rl.cli.output import ApiKeyEnv, Joint, JsonFlag, ServedModel, print_result, results_only
 
 
 def command(
@@ -35,12 +35,13 @@ def command(
         str | None, typer.Option(help="compact, readings, tools or json; by default a run's own.")
     ] = None,
     model: ServedModel = None,
+    api_key_env: ApiKeyEnv = None,
     out: Annotated[Path | None, typer.Option(help="A new folder for the results and the ticks so far.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the operation in --out.")] = False,
     traces: Annotated[Path | None, typer.Option(help="Write every tick to this new JSON Lines file.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a policy through the day, and count its violations and its cost."""
+    """Run a policy through the day, and count its violations, its cost and the load that it sheds."""
     from silr_rl.operation.operating import operate
     from silr_rl.store.writing import json_lines, require_new_file, write_text
 

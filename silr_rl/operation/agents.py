@@ -31,7 +31,7 @@ def _predictive(timeline: Any, steps: int, margin: float, perfect: bool) -> Call
     from gym_anm.agents.mpc import MPCAgent
 
     environment, grid = timeline.environment, timeline.grid
-    agent = MPCAgent(environment.simulator, environment.action_space, environment.gamma, margin, steps)
+    agent = MPCAgent(grid.simulator, environment.action_space, environment.gamma, margin, steps)
     agent.forecast = lambda env: env.forecasts
 
     def act(moment: Moment) -> Call:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from silr_rl.errors import InputError, require_positive
-from silr_rl.models.sources import Serving
+from silr_rl.errors import InputError, refuse_idle, require_positive
+from silr_rl.models.sources import Serving, is_endpoint
 from silr_rl.operation.operators import Operator, make_operator
 from silr_rl.operation.summary import summarize
 from silr_rl.operation.ticks import Tick, play
@@ -23,7 +23,7 @@ from silr_rl.store.writing import json_lines, locked, write_text
 from silr_rl.timelines.base import Stretch, Timeline
 from silr_rl.timelines.loading import load_timeline
 
-MAX_TICKS = 2_000_000
+MAX_CALLS = 100
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def operate(
     temperature: float = 0.0,
     prompt: str | None = None,
     model: str | None = None,
+    api_key_env: str | None = None,
     out: str | Path | None = None,
     resume: bool = False,
 ) -> Operation:
@@ -72,24 +73,38 @@ def operate(
         calls: the most that the policy may make in a tick; by default as a run trained, or three.
         joint: let one proposal hold several calls.
         seed: of the first of a gym-anm environment's episodes, and for sampling.
-        temperature, prompt, model: as for `evaluate`.
+        temperature, prompt, model, api_key_env: as for `evaluate`.
         out: a new folder for the summary and the ticks.
         resume: go on with the operation in `out`.
     """
     require_positive(ticks=ticks, episodes=episodes, calls=calls)
     if resume and out is None:
         raise InputError("to resume, name the operation's folder with --out")
-    if max(ticks or 1, 1) * (episodes or 1) > MAX_TICKS:
-        raise InputError(f"more than the limit of {MAX_TICKS:,} ticks")
+    if (calls or 0) > MAX_CALLS:
+        raise InputError(f"{calls:,} calls in a tick are more than the limit of {MAX_CALLS}")
     if folder := EvaluationFolder(Path(out).expanduser()) if out else None:
         folder.check(resume)
-    options = PolicyOptions(temperature, seed=seed, prompt=prompt, serving=Serving(model))
-    source = load_timeline(timeline, foresight)
-    stretches = _lasting(source.stretches(episodes, seed), ticks, episodes)
-    guard, operator = (
-        make_guard(source.timeline, gate, fallback, seed, reserve),
-        make_operator(policy, source.timeline, options, calls),
+    serving = Serving(model, api_key_env=api_key_env).check([policy, fallback])
+    options = PolicyOptions(
+        temperature, seed=seed, prompt=prompt, serving=serving if is_endpoint(policy) else Serving()
     )
+    source = load_timeline(timeline, foresight)
+    if len(stretches := source.stretches(episodes, seed, ticks)) < (episodes or 0):
+        raise InputError(
+            f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
+        )
+    spare_options = PolicyOptions(seed=seed, serving=serving if is_endpoint(fallback) else Serving())
+    guard = make_guard(source.timeline, gate, fallback, spare_options, reserve)
+    operator = make_operator(policy, source.timeline, options, calls)
+    if not (resume and folder and folder.settings.is_file()):  # what has begun goes on with the options that it had
+        given = [name for name, value in {"calls": calls, "joint": joint}.items() if value is not None]
+        refuse_idle((name for name in given if name in operator.ignores), f"on {operator.policy.name}")
+        if (
+            seed
+            and not source.timeline.seeded
+            and all("seed" in own.ignores for own in (operator, guard.fallback) if own)
+        ):
+            refuse_idle(["seed"], f"here, since neither {source.name} nor {operator.policy.name} draws with it")
     operator.policy.joint = operator.policy.joint if joint is None else joint
     settings = {
         "format": FORMAT,
@@ -145,13 +160,3 @@ def play_all(
                 print(json_lines(records), end="", file=file, flush=True)
             progress.update(done := done + len(records))
     return played
-
-
-def _lasting(stretches: Sequence[Stretch], ticks: int | None, episodes: int | None) -> list[Stretch]:
-    if len(stretches) < (episodes or 0):
-        raise InputError(
-            f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
-        )
-    if (ticks or 0) > (longest := max(stretch.most for stretch in stretches)):
-        raise InputError(f"ticks: the data ends after {longest:,} ticks of an episode, not {ticks:,}")
-    return [stretch._replace(ticks=int(min(ticks or stretch.ticks, stretch.most))) for stretch in stretches]

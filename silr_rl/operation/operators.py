@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
-from silr_rl.errors import InputError, Unanswered
-from silr_rl.models.sources import ModelSource
+from silr_rl.errors import InputError, Unanswered, changed_fields, refuse_idle
+from silr_rl.models.sources import ModelSource, is_endpoint
 from silr_rl.policies.base import Policy, Scripted
+from silr_rl.policies.controllers import ControllerPolicy
 from silr_rl.policies.loading import PolicySpec, make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.timelines.base import HOLD, Timeline
@@ -20,25 +23,32 @@ CALLS_PER_TICK = 3
 
 @dataclass(frozen=True)
 class Operator:
-    """`calls` is how many it may make in a tick. One with `foresight` reads the future, whatever the timeline shows."""
+    """
+    Attributes:
+        calls: how many it may make in a tick.
+        foresight: whether it reads the future, whatever the timeline shows.
+        ignores: which of the options `calls`, `joint` and `seed` cannot change what it does.
+    """
 
     policy: Policy
     calls: int = CALLS_PER_TICK
     foresight: bool = False
+    ignores: tuple[str, ...] = ()
 
 
 class _Recovering(Policy):
     """A policy that knows frozen scenarios only. It is asked while there is a violation, and sees no clock."""
 
-    def __init__(self, policy: Policy, timeline: Timeline) -> None:
-        self._policy, self._inner = policy, timeline.inner
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
         self.name, self.joint, self.samples, self.digests = policy.name, policy.joint, policy.samples, policy.digests
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
+        assert isinstance(env.domain, Timeline)
         violated = [
             replace(here, state=here.state.state, history=()) for here in situations if here.violations.severity
         ]
-        answers = iter(self._policy(Env(self._inner, env.rules), violated) if violated else ())
+        answers = iter(self._policy(Env(env.domain.inner, env.rules), violated) if violated else ())
         return [
             next(answers) if here.violations.severity else format_call(HOLD, env.domain.shorthands)
             for here in situations
@@ -54,32 +64,41 @@ def make_operator(
     """`calls` is by default as many as a run trained with."""
     name = spec.strip().lower() if isinstance(spec, str) and not Path(spec).is_dir() else ""
     if choose := _baseline(name, timeline):
-        if options != PolicyOptions(seed=options.seed):
-            raise InputError(f"a model's options have no effect on {name}")
-        policy: Policy = Scripted(lambda _, here: choose(here))
+        refuse_idle((option for option in changed_fields(options) if option != "seed"), f"on {name}")
+        policy: Policy = Scripted(lambda env, here: choose(env.domain, here))
         policy.name, policy.joint = name, True
-        return Operator(policy, calls or CALLS_PER_TICK, foresight=name.startswith("mpc-perfect"))
+        ignores = ("joint", "seed", *["calls"] * (name != "rule"))
+        return Operator(policy, calls or CALLS_PER_TICK, name.startswith("mpc-perfect"), ignores)
     policy = make_policy(spec, options)
-    trained = policy.trained_as
-    if name.partition(":")[0] in ("planner", "greedy") or (trained and trained.get("task", "recovery") == "recovery"):
-        return Operator(_Recovering(policy, timeline), calls or CALLS_PER_TICK)
-    return Operator(policy, calls or (trained.get("calls_per_tick", 1) if trained else CALLS_PER_TICK))
+    trained, searches = policy.trained_as, name.partition(":")[0] in ("planner", "greedy")
+    draws = policy.samples and policy is not spec and not isinstance(policy, ControllerPolicy)
+    ignores = (
+        *["seed"] * (not (draws or searches or is_endpoint(spec))),
+        *["joint"] * (trained.get("policy") == "numeric"),
+    )
+    if searches or (trained and trained.get("task", "recovery") == "recovery"):
+        return Operator(_Recovering(policy), calls or CALLS_PER_TICK, ignores=ignores)
+    return Operator(policy, calls or (trained.get("calls_per_tick", 1) if trained else CALLS_PER_TICK), ignores=ignores)
 
 
-def _baseline(name: str, timeline: Timeline) -> Callable[[Situation], Call] | None:
+def _baseline(name: str, first: Timeline) -> Callable[[Any, Situation], Call] | None:
+    """A function of the timeline too, since a shield builds a new one when its plant changes."""
     kind, _, option = name.partition(":")
     if name == "hold":
-        return lambda _: HOLD
+        return lambda *_: HOLD
     if name == "rule":
         # A refused move is not made again.
-        return lambda here: timeline.rule(here.state._replace(calls=here.proposals))
+        return lambda timeline, here: timeline.rule(here.state._replace(calls=here.proposals))
     if name == "opf":
-        if not (optimum := getattr(timeline.inner, "optimum", None)):
+        if not getattr(first.inner, "optimum", None):
             raise InputError("this timeline has no `opf`")
-        return lambda here: join_calls((not here.proposals and optimum(here.state.state)) or [HOLD])
+        return lambda timeline, here: join_calls(
+            (not here.proposals and timeline.inner.optimum(here.state.state)) or [HOLD]
+        )
     if kind in ("mpc", "mpc-perfect", "rbc"):
         from silr_rl.operation.agents import simulators_agent
 
-        act = simulators_agent(kind, option, timeline)
-        return lambda here: HOLD if here.proposals else act(here.state)
+        agent = lru_cache(maxsize=1)(partial(simulators_agent, kind, option))
+        agent(first)  # a wrong one is refused at once
+        return lambda timeline, here: HOLD if here.proposals else agent(timeline)(here.state)
     return None

@@ -7,7 +7,7 @@ from typing import Any
 from silr_rl.operation.ticks import Tick
 from silr_rl.timelines.base import Stretch, Timeline
 
-_SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "cost", "violated", "intervention")
+_SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "shed_mwh", "cost", "violated", "intervention")
 
 
 def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Any]:
@@ -36,16 +36,21 @@ def _by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str
 
 def _totals(ticks: Sequence[Tick]) -> dict[str, Any]:
     def total(key: str) -> Any:
-        return sum(tick[key] or 0 for tick in ticks)
+        return sum(tick.get(key) or 0 for tick in ticks)
+
+    def amount(key: str) -> float | None:
+        """None where the domain has no such thing, or where stored ticks did not record it."""
+        known = all(key in tick for tick in ticks) and any(tick[key] is not None for tick in ticks)
+        return float(total(key)) if known else None
 
     return {
         "ticks": len(ticks),
         "violation_ticks": total("violated"),
-        "curtailed_mwh": float(total("curtailed_mwh")),
-        "cost": total("cost") if any(tick["cost"] is not None for tick in ticks) else None,
+        **{key: amount(key) for key in ("curtailed_mwh", "shed_mwh", "cost")},
         "interventions": total("intervention"),
         "refused_calls": total("refused_calls"),
         "invalid_calls": total("invalid_calls"),
+        "out_of_context": total("out_of_context"),
         "collapsed": sum(tick["next"] is None for tick in ticks),
         "seconds_per_decision": total("seconds") / len(ticks),
     }

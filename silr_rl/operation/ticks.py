@@ -35,14 +35,17 @@ def play(
                 policy.begin_block(next(iter(moments.values())).tick)
             began = time.perf_counter()
             turns = take_turns(timeline, operator, guard, situate(timeline, [*moments], [*moments.values()]))
+            if not any(done.values()) and all(turn.cut_short and not turn.proposals for turn in turns):
+                raise ConnectionError(f"{operator.policy.name} cannot take even the first prompt: {turns[0].cut_short}")
             seconds = (time.perf_counter() - began) / len(turns)
             happened = [timeline.happen(turn.end.state) for turn in turns]
-            readings, curtailed = timeline.read(happened), timeline.curtailed_mwh(happened) or [0.0] * len(turns)
+            readings = timeline.read(happened)
+            energies = {"curtailed_mwh": timeline.curtailed_mwh(happened), "shed_mwh": timeline.shed_mwh(happened)}
             following, records = timeline.follow(happened), []
             for n, name in enumerate(moments):
                 moments[name] = following[n] if readings[n].complete else None
                 own = {
-                    "curtailed_mwh": curtailed[n],
+                    **{key: None if mwh is None else mwh[n] for key, mwh in energies.items()},
                     "seconds": seconds,
                     "next": moments[name] and timeline.dump(following[n]),
                 }
@@ -70,6 +73,7 @@ def _record(timeline: Timeline, name: str, turn: Turn, happened: Moment, reading
         "fallback_calls": listed(turn.fallback),
         "refused_calls": turn.refused,
         "invalid_calls": sum(made.step.verdict is Verdict.ERROR for made in turn.proposals),
+        "out_of_context": turn.cut_short is not None,
         "intervention": turn.intervened,
         "violated": not reading.recovered,
         "severity": dict(reading.severity),

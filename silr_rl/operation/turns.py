@@ -17,11 +17,17 @@ from silr_rl.verifier import Gate, Verdict, get_gate
 
 @dataclass(frozen=True)
 class Turn:
-    """`end` has the set-points that go to the plant. `fallback` is None unless that was called on."""
+    """
+    Attributes:
+        end: has the set-points that go to the plant.
+        fallback: None unless that was called on.
+        cut_short: why the calls ended, if a prompt was too long for an endpoint's model.
+    """
 
     proposals: Sequence[Transition]
     end: Situation
     fallback: Sequence[Transition] | None = None
+    cut_short: str | None = None
 
     @property
     def refused(self) -> int:
@@ -53,8 +59,13 @@ class Guard:
 
 
 def make_guard(
-    timeline: Timeline, gate: str, fallback: PolicySpec | None, seed: int = 0, reserve: float = 0.0
+    timeline: Timeline,
+    gate: str,
+    fallback: PolicySpec | None,
+    options: PolicyOptions | None = None,
+    reserve: float = 0.0,
 ) -> Guard:
+    """`options` are the fallback's."""
     with located("reserve, a share of full charge"):
         reserve = read_number(reserve, 0, 1)
     if reserve and not timeline.has_batteries:
@@ -66,7 +77,7 @@ def make_guard(
             )
         return Guard(chosen, None)
     default = "planner" if type(timeline).rule is Timeline.rule else "rule"
-    operator = make_operator(fallback or default, timeline, PolicyOptions(seed=seed))
+    operator = make_operator(fallback or default, timeline, options or PolicyOptions())
     return Guard(
         chosen,
         operator if operator.policy.trained_as.get("task") == "operation" else replace(operator, calls=MAX_STEPS),
@@ -99,7 +110,7 @@ def fall_back(timeline: Timeline, guard: Guard, turns: Sequence[Turn]) -> list[T
         ends = [turns[n].end for n in due]
         afresh = [Situation(end.scenario, end.state._replace(calls=0), end.violations, end.violations) for end in ends]
         for n, own in zip(due, _propose(guard.env(timeline, guard.fallback), guard.fallback, afresh), strict=True):
-            done[n] = Turn(turns[n].proposals, own.end, own.proposals)
+            done[n] = Turn(turns[n].proposals, own.end, own.proposals, turns[n].cut_short or own.cut_short)
     return done
 
 
@@ -108,18 +119,23 @@ def holds(made: Transition) -> bool:
 
 
 def _propose(env: Env, operator: Operator, starts: Sequence[Situation]) -> list[Turn]:
-    """Until the operator holds, has made its calls, or has been refused too often in a row."""
-    situations, made = list(starts), [list[Transition]() for _ in starts]
+    """Until the operator holds, has made its calls, has been refused too often in a row, or runs out of context."""
+    situations, made, cut_short = list(starts), [list[Transition]() for _ in starts], dict[int, str]()
     asked = [n for n, here in enumerate(starts) if here.violations.complete]
     while asked:
-        texts = operator.policy(env, here := [situations[n] for n in asked])
-        for lost in (text for text in texts if isinstance(text, Unanswered)):
-            raise ConnectionError(f"{operator.policy.name} gave no answer: {lost.reason}")
-        for n, transition in zip(asked, env.step(here, [*map(str, texts)]), strict=True):
+        texts = {}
+        for n, text in zip(asked, operator.policy(env, [situations[n] for n in asked]), strict=True):
+            if not isinstance(text, Unanswered):
+                texts[n] = text
+            elif text.too_long:
+                cut_short[n] = text.reason
+            else:
+                raise ConnectionError(f"{operator.policy.name} gave no answer: {text.reason}")
+        for n, transition in zip(texts, env.step([situations[n] for n in texts], [*texts.values()]), strict=True):
             made[n].append(transition)
             situations[n] = transition.next
-        asked = [n for n in asked if _goes_on(made[n][-1], situations[n])]
-    return [Turn(*own) for own in zip(made, situations, strict=True)]
+        asked = [n for n in texts if _goes_on(made[n][-1], situations[n])]
+    return [Turn(own, situations[n], cut_short=cut_short.get(n)) for n, own in enumerate(made)]
 
 
 def _goes_on(last: Transition, here: Situation) -> bool:

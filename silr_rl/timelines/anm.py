@@ -1,26 +1,22 @@
-"""A gym-anm environment as a timeline. Its own `next_vars` gives the loads and the potentials."""
+"""A gym-anm environment as a timeline. Its own `step` gives the loads, the potentials and the ratings."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import copy, deepcopy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gym_anm.envs import ANM6Easy
 
 from silr_rl.domains.anm.domain import TOOL, AnmDomain
-from silr_rl.domains.anm.grid import read_grid
+from silr_rl.domains.anm.networks import grid_of
 from silr_rl.domains.anm.state import AnmState
-from silr_rl.domains.fields import Array, Numbers, as_table
+from silr_rl.domains.fields import Array, as_table
 from silr_rl.domains.relief import tend
-from silr_rl.errors import USER_FAULTS, InputError, gist
+from silr_rl.timelines.anm_tracks import Conditions, Track
 from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, dial
 from silr_rl.verifier import Call, join_calls
 
 # As in gym-anm's benchmark. Shorter episodes serve a split: ten days hold 99% of a return that is discounted at 0.995.
 ROLLOUT_TICKS, SPLIT_TICKS = 3_000, 960
-_TICKS_AT_ONCE = 16
 # The first seed of each split, and how many episodes it has.
 _SEEDS = {None: (0, 1), "test": (0, 5), "dev": (1_000_000, 5), "train": (2_000_000, 20)}
 
@@ -42,51 +38,51 @@ class CappedDomain(AnmDomain):
 
 
 class AnmTimeline(Profiled):
-    """A track is the seed of the environment's `reset`."""
+    """A track is the seed of the environment's `reset`. The network is that of `simulator`, as it stands."""
 
     inner: CappedDomain
     held_out = False  # nothing says that another seed gives another day
+    seeded = True
 
-    def __init__(self, environment: Any, foresight: bool) -> None:
-        own_grid = None if isinstance(environment, ANM6Easy) else read_grid(environment.simulator)
-        super().__init__(CappedDomain(grid=own_grid), foresight)
+    def __init__(self, environment: Any, simulator: Any, foresight: bool) -> None:
+        super().__init__(CappedDomain(grid=grid_of(environment, simulator)), foresight)
         self.environment, self.grid = environment, self.inner.grid
         self.has_batteries = bool(self.grid.batteries)
         self.known_names = [f"aux{n}" for n in range(environment.K)]
         self.ticks_per_day = max(1, round(24 / self.grid.step_hours))
-        self._power_ranges = _edges([own.p_range for own in self.grid.loads + self.grid.generators])
-        self._tracks: dict[int, _Track] = {}
+        self._tracks: dict[int, Track] = {}
+        # The action space is built once, so it stays behind where a device's range was widened later.
+        devices, space = self.grid.controlled, environment.action_space
+        low, high = self._flat([own.p_range for own in devices], [own.q_range for own in devices]).T
+        self._beyond_space = bool((low < space.low - 1e-6).any() or (high > space.high + 1e-6).any())
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
         first, usual = _SEEDS[split]
         seeds, ticks = range(first + seed, first + seed + (count or usual)), SPLIT_TICKS if split else ROLLOUT_TICKS
-        return [Stretch(f"seed-{n}", self.seen(Moment(n, 0, self.idle(self._track(n).first))), ticks) for n in seeds]
+        return [Stretch(f"seed-{n}", self.seen(Moment(n, 0, self.idle(self._track(n).charges))), ticks) for n in seeds]
 
-    def idle(self, vector: Array) -> AnmState:
-        """At the charge of one of the environment's state vectors, with no generator capped and no battery at work."""
-        grid, first = self.grid, 2 * self.environment.simulator.N_device
-        soc = np.clip(vector[first:][: len(grid.batteries)], *_edges([own.soc_range for own in grid.batteries]))
+    def idle(self, soc_mwh: Sequence[float]) -> AnmState:
+        """With no generator capped and no battery at work."""
+        grid = self.grid
+        soc = np.clip(soc_mwh, *_edges([own.soc_range for own in grid.batteries]))
         p = tuple(own.p_range[1] for own in grid.generators) + (0.0,) * len(grid.batteries)
         q = tuple(min(max(0.0, own.q_range[0]), own.q_range[1]) for own in grid.controlled)
-        return AnmState((), (), tuple(soc.tolist()), tuple(line.rating_mva for line in grid.lines), None, p, q)
+        return self._within_space(AnmState((), (), tuple(soc.tolist()), (), None, p, q))
 
-    def conditions(self, variables: Array) -> tuple[Numbers, Numbers, Numbers]:
-        """What `next_vars` gives, as loads and potentials within their ranges, and the auxiliary variables."""
-        devices, loads = self.grid.loads + self.grid.generators, len(self.grid.loads)
-        powers = variables[: len(devices)].clip(*self._power_ranges).tolist()
-        return tuple(powers[:loads]), tuple(powers[loads:]), tuple(variables[len(devices) :].tolist())
+    def apply(self, state: Moment, call: Call) -> Moment:
+        moment = super().apply(state, call)
+        return moment._replace(state=self._within_space(moment.state)) if self._beyond_space else moment
 
-    def profile(self, track: int, tick: int) -> tuple[Numbers, Numbers, Numbers]:
-        rows = (own := self._track(track)).rows
-        while len(rows) <= tick + 1:
-            rows.append(self.conditions(next(own.variables)))
-        return rows[tick + 1]
+    def profile(self, track: int, tick: int) -> Conditions:
+        return self._track(track).at(tick)
 
     def under(self, moment: Moment, tick: int) -> Moment:
-        load, potential, aux = self.profile(moment.track, tick)
-        return Moment(
-            moment.track, moment.tick, AnmState._make((load, potential, *moment.state[2:])), aux, moment.calls
-        )
+        return self.measuring(moment, self.profile(moment.track, tick))
+
+    def measuring(self, moment: Moment, conditions: Conditions) -> Moment:
+        load, potential, aux, rating = conditions
+        state = AnmState._make((load, potential, moment.state.soc_mwh, rating, *moment.state[4:]))
+        return Moment(moment.track, moment.tick, state, aux, moment.calls)
 
     def charged(self, states: Sequence[AnmState]) -> list[AnmState]:
         grid = self.grid
@@ -130,15 +126,10 @@ class AnmTimeline(Profiled):
 
     def action(self, state: AnmState) -> list[float]:
         """In the order of the environment's action space."""
-        p, q, count = state.p_mw, state.q_mvar, len(self.grid.generators)
         space = self.environment.action_space
-        return np.clip([*p[:count], *q[:count], *p[count:], *q[count:]], space.low, space.high).tolist()  # type: ignore[no-any-return]
+        return self._flat(state.p_mw, state.q_mvar).clip(space.low, space.high).tolist()  # type: ignore[no-any-return]
 
     def call(self, action: Array) -> Call:
-        count = len(self.grid.generators)
-        generators, batteries = (
-            np.reshape(part, (2, -1)).T for part in np.split(np.asarray(action, float), [2 * count])
-        )
         return join_calls(
             [
                 Call(
@@ -149,7 +140,7 @@ class AnmTimeline(Profiled):
                         "q_mvar": float(np.clip(q, *own.q_range)),
                     },
                 )
-                for own, (p, q) in zip(self.grid.controlled, [*generators, *batteries], strict=True)
+                for own, (p, q) in zip(self.grid.controlled, self._unflat(np.asarray(action, float)), strict=True)
             ]
         )
 
@@ -179,71 +170,25 @@ class AnmTimeline(Profiled):
         )
         return {"discounted_return": float(paid) if np.isfinite(paid) else None}
 
-    def _track(self, seed: int) -> "_Track":
+    def _flat(self, p: Sequence[Any], q: Sequence[Any]) -> Array:
+        count = len(self.grid.generators)
+        return np.array([*p[:count], *q[:count], *p[count:], *q[count:]])
+
+    def _within_space(self, state: AnmState) -> AnmState:
+        if not self._beyond_space:
+            return state
+        p, q = self._unflat(np.array(self.action(state))).T.tolist()
+        return state._replace(p_mw=tuple(p), q_mvar=tuple(q))
+
+    def _unflat(self, action: Array) -> Array:
+        """A row of active and reactive power for each controlled device."""
+        return np.vstack([np.reshape(part, (2, -1)).T for part in np.split(action, [2 * len(self.grid.generators)])])
+
+    def _track(self, seed: int) -> Track:
         if seed not in self._tracks:
-            self._tracks[seed] = _Track(self.environment, seed)
+            self._tracks[seed] = Track(self.environment, seed)
+            self._tracks[seed].require_equipment(self.grid.simulator)
         return self._tracks[seed]
-
-
-class _Track:
-    """What one seed's episode brings. It has a copy of the environment, and of NumPy's global stream, to itself."""
-
-    def __init__(self, environment: Any, seed: int) -> None:
-        self._environment, self._stream = deepcopy(environment), np.random.RandomState(seed).get_state()
-        with self._running():
-            self._environment.reset(seed=seed)
-        self.first: Array = self._environment.state.copy()
-        self.rows: list[tuple[Numbers, Numbers, Numbers]] = []
-        self.variables = self._unroll()
-
-    def _unroll(self) -> Iterator[Array]:
-        vector, places = self.first.copy(), exogenous_places(self._environment)
-        moved, simulator = vector + 1, self._environment.simulator
-        kept = [*places, *(place + simulator.N_device for place in places[: simulator.N_load])]  # with the loads' MVAr
-        moved[kept] = vector[kept]
-        with self._running():
-            if not np.array_equal(peek(self._environment, vector), peek(self._environment, moved)):
-                raise InputError(
-                    "its `next_vars` reads the set-points or the charge; a timeline needs a profile that does not"
-                )
-        yield vector[places]
-        while True:
-            rows = []
-            with self._running():  # for many ticks at once, since swapping the streams is slow
-                for _ in range(_TICKS_AT_ONCE):
-                    vector[places] = self._environment.next_vars(vector.copy())
-                    rows.append(vector[places])
-            yield from rows
-
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        outer = np.random.get_state()
-        np.random.set_state(self._stream)
-        try:
-            yield
-        except InputError:
-            raise
-        except USER_FAULTS as error:
-            raise InputError(f"the environment raised {gist(error)}") from error
-        finally:
-            self._stream = np.random.get_state()
-            np.random.set_state(outer)
-
-
-def exogenous_places(environment: Any) -> list[int]:
-    """Where the values of `next_vars` lie in the environment's state vector."""
-    simulator = environment.simulator
-    loads = [place for place, device in enumerate(simulator.devices.values()) if device.type == -1]
-    return [*loads, *range(2 * simulator.N_device + simulator.N_des, environment.state_N)]
-
-
-def peek(environment: Any, vector: Array) -> Array:
-    """What `next_vars` would give, with its random streams left as they are."""
-    twin, stream = copy(environment), np.random.get_state()
-    twin.np_random = deepcopy(environment.np_random)
-    variables = np.asarray(twin.next_vars(vector.copy()), float)
-    np.random.set_state(stream)
-    return variables
 
 
 def _edges(ranges: Sequence[tuple[float, float]]) -> Array:

@@ -55,11 +55,13 @@ class Timeline(Domain[Moment]):
     """
     Attributes:
         held_out: whether its splits have different days.
+        seeded: whether the seed chooses its episodes.
     """
 
     known_names: Sequence[str] = ()
     ticks_per_day: int
     held_out = True
+    seeded = False
     has_batteries = False
 
     def __init__(self, inner: Domain[Any], foresight: bool) -> None:
@@ -125,6 +127,9 @@ class Timeline(Domain[Moment]):
 
     def curtailed_mwh(self, states: Sequence[Moment]) -> Sequence[float] | None:
         return self.inner.curtailed_mwh(inner_states(states))
+
+    def shed_mwh(self, states: Sequence[Moment]) -> Sequence[float] | None:
+        return self.inner.shed_mwh(inner_states(states))
 
     def describe(self, state: Moment, violations: ViolationState) -> str:
         known = [f"{name} {value:.3g}" for name, value in self._known(state).items()]

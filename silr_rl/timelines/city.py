@@ -1,4 +1,4 @@
-"""A CityLearn district as a timeline. Each building pays the tariff for what it imports, as in CityLearn's cost."""
+"""A CityLearn district as a timeline. Each building pays its own tariff for what it imports, as in CityLearn's cost."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,10 @@ _ALL_TOOL = {
 
 
 class CityTimeline(Profiled):
-    """A tick is the dataset's time step. `known` has its hour and tariff, and each building's load less its battery."""
+    """A tick is the dataset's time step.
+
+    `known` has its hour, the first building's tariff, and each building's load less its battery.
+    """
 
     inner: CityDomain
     has_batteries = True
@@ -75,7 +78,8 @@ class CityTimeline(Profiled):
         ]
         peaks = np.median([(max(day), -min(day)) for day in loads], axis=0).clip(min=LEAST_PEAK * self._tops.sum())
         import_kw, export_kw = peaks.round(1).tolist()
-        return CityState(None, 0.0, import_kw, export_kw, (0.0, 1.0), district.initial_kwh, (0.0,) * len(self._tops))
+        zeros = (0.0,) * len(self._tops)
+        return CityState(None, 0.0, import_kw, export_kw, (0.0, 1.0), district.initial_kwh, zeros, zeros)
 
     def under(self, moment: Moment, tick: int) -> Moment:
         steps = self.district.time_steps
@@ -88,14 +92,14 @@ class CityTimeline(Profiled):
 
     def measuring(self, moment: Moment, loads: Sequence[float]) -> Moment:
         state = CityState._make((None, round(sum(loads), 4), *moment.state[2:]))
-        return Moment(
-            moment.track, moment.tick, state, (*self.district.hour_and_tariff(moment.tick), *loads), moment.calls
-        )
+        known = (self.district.hour(moment.tick), float(self.district.tariffs(moment.tick)[0]), *loads)
+        return Moment(moment.track, moment.tick, state, known, moment.calls)
 
     def charged(self, states: Sequence[CityState]) -> list[CityState]:
-        edges = np.array([(battery.floor_kwh, battery.capacity_kwh) for battery in self.district.batteries]).T
-        charges = self.inner.simulate(states)[0].clip(*edges).tolist()
-        return [state._replace(soc_kwh=tuple(soc)) for state, soc in zip(states, charges, strict=True)]
+        ends, flowing = self.inner.simulate(states)[0], self.inner.run_batteries(states)[..., 1]
+        charges, wear = self.district.aged(ends, np.array([state.worn_kwh for state in states]), flowing)
+        aged = zip(states, charges.tolist(), wear.tolist(), strict=True)
+        return [state._replace(soc_kwh=tuple(soc), worn_kwh=tuple(worn)) for state, soc, worn in aged]
 
     def charge(self, state: CityState) -> dict[str, float]:
         return {
@@ -123,11 +127,18 @@ class CityTimeline(Profiled):
         return self._calls
 
     def read(self, states: Sequence[Moment]) -> list[ViolationState]:
-        known = np.array([moment.known for moment in states])
-        loads = known[:, 2:]
+        loads, tariffs = (
+            np.array([own.known[2:] for own in states]),
+            self.district.tariffs([own.tick for own in states]),
+        )
         loads[:, self._homes] += self.inner.run_batteries(inner_states(states))[..., 1]
-        bills = (known[:, 1] * loads.clip(min=0).sum(axis=1) * self.district.step_hours).tolist()
+        bills = ((tariffs * loads.clip(min=0)).sum(axis=1) * self.district.step_hours).tolist()
         return [replace(reading, cost=bill) for reading, bill in zip(super().read(states), bills, strict=True)]
+
+    def describe(self, state: Moment, violations: ViolationState) -> str:
+        tariffs = self.district.tariffs(state.tick)
+        others = [f"tariff.b{n} {tariff:.3g}" for n, tariff in enumerate(tariffs, 1) if tariff != tariffs[0]]
+        return "\n".join([*others, super().describe(state, violations)])
 
     def lasting_features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         """Without the last tick's set-points, which one call of `all` replaces.
@@ -174,6 +185,6 @@ class CityTimeline(Profiled):
         start = stretch.start
         return {
             "indicators": self.district.replay(
-                start.tick, start.state.soc_kwh, [record["action"] for record in records]
+                start.tick, start.state.soc_kwh, start.state.worn_kwh, [record["action"] for record in records]
             )
         }

@@ -16,6 +16,7 @@ from silr_rl.timelines.base import Moment, Stretch, Timeline
 
 ANM6EASY = "anm6easy"
 TRAINING_STARTS = 1_000
+MAX_TICKS, MAX_EPISODES = 2_000_000, 10_000
 _KINDS = "anm6easy, anm:FILE.py:Environment, citylearn:DATASET, grid:NETWORK, or a file of scenarios"
 
 
@@ -35,7 +36,20 @@ class Source:
     def view(self, split: str) -> "Source":
         return replace(self, split=split)
 
-    def stretches(self, count: int | None = None, seed: int = 0) -> list[Stretch]:
+    def stretches(self, count: int | None = None, seed: int = 0, ticks: int | None = None) -> list[Stretch]:
+        """The first `count` episodes, each of `ticks` ticks where its data allows, or else of its own length."""
+        if (count or 0) > MAX_EPISODES:
+            raise InputError(f"{count:,} episodes are more than the limit of {MAX_EPISODES:,}")
+        if count and self.timeline.seeded:  # it has any number of episodes, and each takes time to begin
+            _require_within_limit(count * (ticks or self._stretches(1, seed)[0].ticks))
+        found = self._stretches(count, seed)
+        if (ticks or 0) > (longest := max(stretch.most for stretch in found)):
+            raise InputError(f"ticks: the data ends after {longest:,} ticks of an episode, not {ticks:,}")
+        found = [stretch._replace(ticks=int(min(ticks or stretch.ticks, stretch.most))) for stretch in found]
+        _require_within_limit(sum(stretch.ticks for stretch in found))
+        return found
+
+    def _stretches(self, count: int | None, seed: int) -> list[Stretch]:
         with located(self.name):
             if self.starts is None:
                 return self.timeline.stretches(self.split, count, seed)
@@ -94,10 +108,16 @@ def training_moments(source: Source) -> Moments:
     )
 
 
+def _require_within_limit(ticks: int) -> None:
+    if ticks > MAX_TICKS:
+        raise InputError(f"{ticks:,} ticks are more than the limit of {MAX_TICKS:,}; take fewer or shorter episodes")
+
+
 def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
-    from gym_anm.envs import ANMEnv  # the simulators take seconds to import
+    from gym_anm.envs import ANM6Easy, ANMEnv  # the simulators take seconds to import
 
     from silr_rl.timelines.anm import AnmTimeline
+    from silr_rl.timelines.anm_tracks import Track, require_fixed_profile
 
     found = import_named(
         "a timeline",
@@ -110,7 +130,11 @@ def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
         environment = found()
     except USER_FAULTS as error:
         raise InputError(f"{attribute} cannot be created without arguments: {gist(error)}") from error
-    return AnmTimeline(environment, foresight)
+    with located(attribute):
+        if found is not ANM6Easy:
+            require_fixed_profile(environment)
+        # As `reset` leaves it, since that may change the network.
+        return AnmTimeline(environment, Track(environment, 0).environment.simulator, foresight)
 
 
 def _profiled(domain: Any, foresight: bool) -> Timeline:

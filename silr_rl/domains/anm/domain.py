@@ -39,9 +39,11 @@ _ARGUMENTS = frozenset({"device", "p_mw", "q_mvar"})
 
 class AnmDomain(Domain[AnmState]):
     def __init__(self, backend: str | None = None, source: str | None = None, grid: Grid | None = None) -> None:
-        backend = one_of("backend", backend or "power-grid-model", BACKENDS)
-        own = bool(source or grid)
         self.grid = grid = grid or (load_grid(source) if source else anm6())
+        # gym-anm takes voltages from its matrix and flows from its branches. Where those disagree, only it can solve.
+        consistent = not (grid.simulator.Y_bus != grid.simulator._build_admittance_matrix()).nnz
+        backend = one_of("backend", backend or ("power-grid-model" if consistent else "gym-anm"), BACKENDS)
+        own = not grid.is_anm6
         # ANM6's own prompt relies on its shape: a tree, with a line to each controlled device.
         self.instructions = (focus if own else describe).instructions(grid)
         self.task = briefing.task(grid, (focus if own else describe).LEGEND)

@@ -1,5 +1,6 @@
 """A gym-anm network as plain data, and the arrays that pass to and from a power-flow back end."""
 
+import cmath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ Array = NDArray[np.float64]
 STEP_HOURS = 0.25
 PENALTY_WEIGHT = 100
 SET_POINTS = 100
+ANM6_NAMES = {2: "solar", 4: "wind", 6: "battery"}
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Grid:
     def controlled(self) -> tuple[Device, ...]:
         return self.generators + self.batteries
 
+    @property
+    def is_anm6(self) -> bool:
+        """Whether it has ANM6's devices on ANM6's tree, whatever their sizes."""
+        return [device.name for device in self.controlled] == [*ANM6_NAMES.values()]
+
     @cached_property
     def elements(self) -> list[str]:
         return [f"loading/{line.id}" for line in self.lines] + [f"voltage/{bus}" for bus in self.buses]
@@ -144,10 +151,7 @@ def read_grid(simulator: Any, names: Mapping[int, str] | None = None) -> Grid:
         slack_bus=next(bus.id for bus in simulator.buses.values() if bus.is_slack),
         buses=tuple(bus.id for bus in buses),
         voltage_bands=tuple((float(bus.v_min), float(bus.v_max)) for bus in buses),
-        lines=tuple(
-            Line(b.f_bus, b.t_bus, b.r, b.x, b.b, b.tap_magn, b.shift, *_physical(base, b.rate))
-            for b in simulator.branches.values()
-        ),
+        lines=tuple(_read_line(branch, base) for branch in simulator.branches.values()),
         loads=devices(Load, "load"),
         generators=devices(Generator, "gen"),
         batteries=devices(StorageUnit, "battery"),
@@ -155,12 +159,21 @@ def read_grid(simulator: Any, names: Mapping[int, str] | None = None) -> Grid:
 
 
 def anm6() -> Grid:
-    return read_grid(make_simulator(anm6_network), {2: "solar", 4: "wind", 6: "battery"})
+    return read_grid(make_simulator(anm6_network), ANM6_NAMES)
 
 
 def _physical(base: float, *per_unit: float) -> tuple[Any, ...]:
     # Rounded, or a limit of 30 MW could come back as 29.999999999999996 and refuse a set-point of 30.
     return tuple(round(float(value) * base, 9) for value in per_unit)
+
+
+def _read_line(branch: Any, base: float) -> Line:
+    """From the admittances that gym-anm solves with. It reads a branch's `r`, `x` and `b` only when it is built."""
+    impedance, (tap, shift) = 1 / branch.series, cmath.polar(branch.tap)
+    r, x, b, tap, shift = (
+        float(f"{n:.14g}") for n in (impedance.real, impedance.imag, 2 * branch.shunt.imag, tap, shift)
+    )
+    return Line(branch.f_bus, branch.t_bus, r, x, b, tap, shift, *_physical(base, branch.rate))
 
 
 def _read_device(device: Any, name: str, base: float) -> Device:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gym_anm.envs import ANMEnv
+from gym_anm.envs import ANM6Easy, ANMEnv
+from gym_anm.envs.anm6_env.network import network as anm6_network
 from gym_anm.simulator import Simulator
 from gym_anm.simulator.components import Bus, ClassicalGen, Load, RenewableGen, StorageUnit, TransmissionLine, devices
 from gym_anm.simulator.components.constants import headers_branch, headers_bus, headers_dev
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from silr_rl.domains.anm.grid import Grid, make_simulator, read_grid
+from silr_rl.domains.anm.grid import ANM6_NAMES, Grid, make_simulator, read_grid
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import USER_FAULTS, InputError, brief, first_line, gist, located, unknown
 from silr_rl.runtime.imports import code_files, import_named
@@ -54,6 +55,23 @@ def load_grid(source: str) -> Grid:
         return read_grid(simulator)
 
 
+def grid_of(environment: Any, simulator: Any) -> Grid:
+    """ANM6Easy's devices keep their names, and its prompt, while they stand on its tree of rated lines."""
+    _check_usable(simulator, _by_id)
+    as_anm6 = (
+        isinstance(environment, ANM6Easy)
+        and [[own.dev_id, own.bus_id, own.type] for own in simulator.devices.values()]
+        == anm6_network["device"][:, :3].tolist()
+        and [[*ends] for ends, own in simulator.branches.items() if own.rate < math.inf]
+        == anm6_network["branch"][:, :2].tolist()
+    )
+    return read_grid(simulator, ANM6_NAMES if as_anm6 else None)
+
+
+def _by_id(table: str, key: Any) -> str:
+    return f"{table} {key}"
+
+
 @contextmanager
 def _without_notices() -> Iterator[None]:
     """gym-anm logs each default that it fills in."""
@@ -72,7 +90,7 @@ def _is_network(value: Any) -> bool:
 
 def _from_class(environment: type) -> tuple[Any, Place]:
     try:
-        return environment().simulator, lambda table, key: f"{table} {key}"
+        return environment().simulator, _by_id
     except USER_FAULTS as error:
         raise InputError(f"the environment cannot be created without arguments: {gist(error)}") from error
 

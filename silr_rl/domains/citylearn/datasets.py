@@ -15,7 +15,7 @@ from silr_rl.domains.citylearn.synthetic import write_district
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, first_line, gist, listing, located
 from silr_rl.runtime.progress import log
-from silr_rl.runtime.trust import check_import
+from silr_rl.runtime.trust import require_consent
 from silr_rl.store.reading import read_document
 from silr_rl.store.records import stored_record
 from silr_rl.store.tables import read_table
@@ -82,12 +82,12 @@ def _open_schema(path: Path, offline: bool | None) -> tuple[Any, list[Path]]:
         schema["actions"]["electrical_storage"] = {"active": True}
         schema["observations"]["net_electricity_consumption"] = {"active": True, "shared_in_central_agent": False}
         schema["reward_function"] = {"type": "citylearn.reward_function.RewardFunction", "attributes": None}
-        rows = schema["simulation_end_time_step"] + 1
+        rows = schema["simulation_end_time_step"] + (schema.get("terminal_observation_padding") is not True)
         tables = {
             Path(schema["root_directory"], h[key]): key for h in included.values() for key in _TABLES if h.get(key)
         }
-    for name in _classes_named(schema):
-        check_import(name)
+    if code := sorted(set(_code_named(schema))):
+        require_consent(path, f"the code in {listing(code)}", str(path.resolve()), str(path))
     with contained(), TemporaryDirectory() as folder:
         from citylearn.citylearn import CityLearnEnv
 
@@ -131,12 +131,13 @@ def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> 
         raise InputError("no building has an active electrical_storage, so there is nothing to control")
 
 
-def _classes_named(part: Any) -> Iterator[str]:
-    """Those that CityLearn would import from outside itself."""
+def _code_named(part: Any) -> Iterator[str]:
+    """The classes that CityLearn would import from outside itself, and the occupants' models that it would unpickle."""
     for key, value in part.items() if isinstance(part, dict) else ():
-        if key == "type" and "." in str(value) and not str(value).startswith("citylearn."):
-            yield str(value).rpartition(".")[0]
-        yield from _classes_named(value)
+        foreign = key == "type" and "." in str(value) and not str(value).startswith("citylearn.")
+        if foreign or (str(key).startswith("setpoint_") and "_model_file" in str(key)):
+            yield str(value)
+        yield from _code_named(value)
 
 
 def _copy_table(path: Path, copy: Path, kind: str, needed_rows: int) -> None:

@@ -51,7 +51,8 @@ def cheapest(district: District, state: CityState) -> CityState | None:
 
     def net(index: int, power: float) -> float:
         chosen = [*powers[:index], power, *powers[index + 1 :]]
-        return state.idle_load_kw + sum(district.run_battery(n, state.soc_kwh[n], p)[1] for n, p in enumerate(chosen))
+        results = map(district.run_battery, range(len(chosen)), state.soc_kwh, chosen, state.worn_kwh)
+        return state.idle_load_kw + sum(flowing for _, flowing in results)
 
     high, low = state.import_limit_kw - 1e-3, 1e-3 - state.export_limit_kw
     # Every kW costs the same, so the batteries with the most room go first, and few have to move.
@@ -68,7 +69,7 @@ def _safe_range(district: District, state: CityState, index: int) -> tuple[float
     floor, ceiling = (edge * battery.capacity_kwh for edge in state.soc_band)
 
     def soc(power: float) -> float:
-        return district.run_battery(index, state.soc_kwh[index], power)[0]
+        return district.run_battery(index, state.soc_kwh[index], power, state.worn_kwh[index])[0]
 
     top = battery.power_kw
     return _nearest(lambda p: soc(p) >= floor + 1e-4, -top, top), _nearest(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from silr_rl.domains.citylearn.package import contained
+from silr_rl.domains.fields import Array
 from silr_rl.errors import InputError, gist
 from silr_rl.runtime.progress import Progress
 
@@ -32,6 +33,7 @@ class District:
 
     def __init__(self, environment: Any) -> None:
         self.environment = environment
+        environment.render_enabled = environment.export_kpis_on_episode_end = False  # each day would write files
         self.step_hours = float(environment.seconds_per_time_step) / 3600
         tracker = environment.episode_tracker
         # CityLearn takes no step from the last row.
@@ -51,16 +53,25 @@ class District:
         self.run_battery = lru_cache(maxsize=2**17)(self._run_battery)  # a call changes one battery of many
         self.idle_day, self._building_loads = cache(self._idle_day), cache(self._simulate_idle)
         self._storages = list(storages.values())
+        self._ageing = np.array(
+            [
+                (b.floor_kwh, b.capacity_kwh, s.loss_coefficient, s.capacity_loss_coefficient)
+                for s, b in zip(self._storages, self.batteries, strict=True)
+            ]
+        ).T
         self.initial_kwh = tuple(
             max(float(s.initial_soc) * b.capacity_kwh, b.floor_kwh)
             for s, b in zip(self._storages, self.batteries, strict=True)
         )
         # These series are otherwise cut to the episode under way.
-        first, whole = environment.buildings[0], {"start_time_step": 0, "end_time_step": self.time_steps.stop}
-        self._hours = first.energy_simulation.__getattr__("hour", **whole).astype(float).tolist()
-        tariffs = first.pricing.__getattr__("electricity_pricing", **whole).astype(float).round(6)
-        self._tariffs = (tariffs if tariffs.any() else tariffs + 1).tolist()
-        self.highest_tariff: float = max(map(abs, self._tariffs))
+        homes, whole = (
+            environment.buildings,
+            {"start_time_step": self.time_steps.start, "end_time_step": self.time_steps.stop},
+        )
+        self._hours = homes[0].energy_simulation.__getattr__("hour", **whole).astype(float).tolist()
+        tariffs = np.array([home.pricing.__getattr__("electricity_pricing", **whole) for home in homes], float).round(6)
+        self._tariffs = (tariffs if tariffs.any() else tariffs + 1).T
+        self.highest_tariff = float(abs(self._tariffs).max())
 
     def day(self, number: int) -> range:
         """The time steps of a day: a run of 24 hours, counted from the dataset's first step."""
@@ -74,11 +85,22 @@ class District:
         number, place = divmod(time_step - self.time_steps.start, self.steps_per_day)
         return self._building_loads(number)[:, place].tolist()  # type: ignore[no-any-return]
 
-    def hour_and_tariff(self, time_step: int) -> tuple[float, float]:
-        """The tariff is the first building's, and 1 in a dataset without one."""
-        return self._hours[time_step], self._tariffs[time_step]
+    def hour(self, time_step: int) -> float:
+        return self._hours[time_step - self.time_steps.start]  # type: ignore[no-any-return]
 
-    def replay(self, first: int, soc_kwh: Sequence[float], shares: Sequence[Sequence[float]]) -> dict[str, float]:
+    def tariffs(self, time_steps: Any) -> Array:
+        """Each building's own, at one time step or several. In a dataset without any they are 1."""
+        return self._tariffs[np.subtract(time_steps, self.time_steps.start)]  # type: ignore[no-any-return]
+
+    def aged(self, soc_kwh: Array, worn_kwh: Array, power_kw: Array) -> tuple[Array, Array]:
+        """The charge that the next step finds, and the capacity lost so far, after a step that ends at `soc_kwh`."""
+        floor, capacity, leak, wear = self._ageing
+        lost = wear * capacity * abs(power_kw) * self.step_hours / (2 * (capacity - worn_kwh).clip(min=1e-6))
+        return (soc_kwh * (1 - leak)).clip(floor, capacity), np.minimum(worn_kwh + lost, capacity)
+
+    def replay(
+        self, first: int, soc_kwh: Sequence[float], worn_kwh: Sequence[float], shares: Sequence[Sequence[float]]
+    ) -> dict[str, float]:
         """CityLearn's own indicators for the district, if its batteries are run at these shares of their power."""
         environment, usual = self.environment, [storage.initial_soc for storage in self._storages]
         driven = [
@@ -92,6 +114,8 @@ class District:
                 storage.initial_soc = soc / battery.capacity_kwh
             environment.episode_time_steps = [(first, first + len(shares))]
             environment.reset()
+            for storage, worn in zip(self._storages, worn_kwh, strict=True):
+                storage.capacity_history.append(storage.capacity - worn)
             for done, own in enumerate(shares):
                 action = np.zeros(len(driven))
                 action[driven] = own
@@ -107,10 +131,11 @@ class District:
             if np.isfinite(value) and not any(word in name for word in _OTHER_INDICATORS)
         }
 
-    def _run_battery(self, index: int, soc_kwh: float, power_kw: float) -> tuple[float, float]:
+    def _run_battery(self, index: int, soc_kwh: float, power_kw: float, worn_kwh: float = 0.0) -> tuple[float, float]:
         """The charge after one step at this set-point, and the power that really flows."""
         model, capacity = self._models[index], self.batteries[index].capacity_kwh
         model.reset()  # two charges in one step would add up
+        model.capacity_history.append(capacity - worn_kwh)
         model.force_set_soc(soc_kwh / capacity)
         model.charge(power_kw * self.step_hours / model.time_step_ratio)
         return float(model.soc[0]) * capacity, float(model.energy_balance[0]) / self.step_hours

@@ -98,7 +98,7 @@ class CityDomain(Domain[CityState]):
     def run_batteries(self, states: Sequence[CityState]) -> Any:
         """By state and battery: the charge after the step, and the power that really flows."""
         run, places = self.district.run_battery, range(len(self._capacities))
-        return np.array([list(map(run, places, state.soc_kwh, state.power_kw)) for state in states])
+        return np.array([list(map(run, places, state.soc_kwh, state.power_kw, state.worn_kwh)) for state in states])
 
     def calls(self, state: CityState) -> Mapping[str, Sequence[Call]]:
         return self._calls

@@ -13,7 +13,10 @@ SOC_BAND = (0.1, 0.9)
 
 
 class CityState(NamedTuple):
-    """One frozen time step and the set-points in force. Each tuple follows the district's order of batteries."""
+    """One frozen time step and the set-points in force. Each tuple follows the district's order of batteries.
+
+    `worn_kwh` is the capacity that each has lost through use.
+    """
 
     time_step: int | None
     idle_load_kw: float
@@ -21,6 +24,7 @@ class CityState(NamedTuple):
     export_limit_kw: float
     soc_band: Numbers
     soc_kwh: Numbers
+    worn_kwh: Numbers
     power_kw: Numbers
 
 
@@ -49,13 +53,17 @@ def load_state(district: District, fields: Mapping[str, Any]) -> CityState:
         number("export_limit_kw", 0.001),
         read_band(fields, "soc_band", 1, "as shares of capacity, as in [0.1, 0.9]") or SOC_BAND,
         read_numbers(fields, "soc_kwh", ids, [(b.floor_kwh, b.capacity_kwh) for b in batteries]),
+        read_numbers(fields, "worn_kwh", ids, [(0, b.capacity_kwh) for b in batteries], [0.0] * len(ids)),
         read_numbers(fields, "power_kw", ids, [(-b.power_kw, b.power_kw) for b in batteries], [0.0] * len(ids)),
     )
 
 
 def dump_state(district: District, state: CityState) -> dict[str, Any]:
-    by_building = {key: dict(zip(_ids(district), getattr(state, key), strict=True)) for key in ("soc_kwh", "power_kw")}
-    return {**state._asdict(), "soc_band": list(state.soc_band), **by_building}
+    fields = {**state._asdict(), "soc_band": list(state.soc_band)}
+    fields |= {key: dict(zip(_ids(district), fields[key], strict=True)) for key in ("soc_kwh", "worn_kwh", "power_kw")}
+    if not any(state.worn_kwh):
+        del fields["worn_kwh"]
+    return fields
 
 
 def _ids(district: District) -> list[str]:
