@@ -1,7 +1,7 @@
 """Stable-Baselines3's PPO on a timeline, as the outside learner of docs/results.md.
 
 It sees the numeric policy's features, and sets every device at once through the simulator's own continuous actions.
-It is paid gym-anm's reward where there is one, and otherwise `upkeep`.
+It is paid gym-anm's reward where there is one, and otherwise `upkeep` without `safety_first`.
 """
 
 import random
@@ -34,7 +34,9 @@ class Ticks(VecEnv):
     render_mode = None
 
     def __init__(self, timeline: str) -> None:
-        self.task = task = OperationTask(load_config(overrides={"task": "operation", "suite": timeline}))
+        self.task = task = OperationTask(
+            load_config(overrides={"task": "operation", "suite": timeline, "safety_first": False})
+        )
         self.timeline: Any = task.env.domain
         self._layout, self._rng = layout_of(task.suite).timeless(), random.Random(0)
         self._starts = [start.state for start in task.suite.starts()]

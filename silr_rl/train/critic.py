@@ -7,17 +7,23 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-WEIGHTS = "critic.safetensors"
+from silr_rl.rewards.upkeep import VIOLATION
+
 # Groups that are remembered; then, for each GRPO step, updates × groups × samples of a group.
 MEMORY = 4_096
 UPDATES, BATCH, DRAWS = 8, 128, 4
 WIDTH, LEARNING_RATE = 128, 1e-3
+# The most that savings can part two samples of a group, as a share of the mildest violation.
+TOLERANCE = 0.25
 
 
 class Critic:
     """It learns from the groups that it has seen lately: a moment is worth the mean of what its samples are worth."""
 
-    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
+    def __init__(
+        self, examples: torch.Tensor, group_size: int, discount: float, seed: int, name: str = "critic"
+    ) -> None:
+        self._file = f"{name}.safetensors"
         self._mean, self._scale = examples.mean(dim=0), examples.std(dim=0, correction=0).clamp(min=0.2)
         self._seed, self._discount, features = seed, discount, examples.size(1)
         with torch.random.fork_rng([]):
@@ -65,10 +71,10 @@ class Critic:
             for n, own in self._optimizer.state_dict()["state"].items()
             for key, value in own.items()
         }
-        save_file({**self._memory, **self._network.state_dict(), **moments}, folder / WEIGHTS)
+        save_file({**self._memory, **self._network.state_dict(), **moments}, folder / self._file)
 
     def load(self, folder: Path) -> None:
-        saved, optimizer = load_file(folder / WEIGHTS), self._optimizer.state_dict()
+        saved, optimizer = load_file(folder / self._file), self._optimizer.state_dict()
         self._memory = {key: saved[key] for key in self._memory}
         self._network.load_state_dict({key: saved[key] for key in self._network.state_dict()})
         for n in optimizer["param_groups"][0]["params"]:
@@ -79,3 +85,33 @@ class Critic:
         # A return is the sum of about 1 / (1 − discount) rewards. The root of that lets the network reach it in time.
         outputs: torch.Tensor = self._network(((features - self._mean) / self._scale).clamp(-10, 10))[..., 0]
         return outputs / math.sqrt(1 - self._discount)
+
+
+class SafetyFirstCritic:
+    """One critic for the violations to come and one for the savings, which would be lost in the first one's error."""
+
+    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
+        self._safety = Critic(examples, group_size, discount, seed)
+        self._savings = Critic(examples, group_size, discount, seed, "savings_critic")
+
+    def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
+        safety = self._safety.worth(rewards.clamp(max=0) / VIOLATION, discounts, reached)
+        return safety_then_savings(safety, self._savings.worth(rewards.clamp(min=0), discounts, reached))
+
+    def learn(self, step: int, rewards: torch.Tensor, **groups: torch.Tensor) -> float:
+        self._savings.learn(step, rewards=rewards.clamp(min=0), **groups)
+        return self._safety.learn(step, rewards=rewards.clamp(max=0) / VIOLATION, **groups)
+
+    def save(self, folder: Path) -> None:
+        self._safety.save(folder)
+        self._savings.save(folder)
+
+    def load(self, folder: Path) -> None:
+        self._safety.load(folder)
+        self._savings.load(folder)
+
+
+def safety_then_savings(safety: torch.Tensor, savings: torch.Tensor) -> torch.Tensor:
+    """Each row is a group. However large the savings, they only order samples that are about equally safe."""
+    gains = savings - savings.amin(dim=1, keepdim=True)
+    return safety + TOLERANCE * gains / gains.amax(dim=1, keepdim=True).clamp(min=1)

@@ -13,10 +13,11 @@ from silr_rl.env.rows import Row, state_row
 from silr_rl.env.rules import Env, Transition
 from silr_rl.operation.turns import holds
 from silr_rl.rewards.arms import ERROR_REWARD
+from silr_rl.rewards.upkeep import VIOLATION
 from silr_rl.timelines.base import HOLD, Timeline
 from silr_rl.train.batches import Batch
 from silr_rl.train.credit import step_advantages
-from silr_rl.train.critic import Critic
+from silr_rl.train.critic import Critic, SafetyFirstCritic
 from silr_rl.train.health import is_tied
 from silr_rl.train.rollouts import Rollouts, Sampler
 from silr_rl.verifier import Verdict, verify
@@ -40,7 +41,7 @@ def lasting_features(env: Env, situations: Sequence[Situation]) -> list[dict[str
 class TickRollouts(Rollouts):
     """`features` are the critic's. `ends` has the ticks at which the data of a training episode stops."""
 
-    critic: Critic
+    critic: Critic | SafetyFirstCritic
     features: Sequence[str]
     ends: frozenset[float]
 
@@ -82,12 +83,12 @@ class TickRollouts(Rollouts):
         """An invalid call is charged, and uses up one of the tick's calls."""
         timeline, config = self.env.domain, self.config
         assert isinstance(timeline, Timeline)
-        outcomes = []
+        outcomes, charge = [], -VIOLATION / 2 if isinstance(self.critic, SafetyFirstCritic) else ERROR_REWARD
         for own in made:
             invalid, here = own.step.verdict is Verdict.ERROR, own.situation
             moment = timeline.apply(here.state, HOLD) if invalid else own.shadow
             reached = replace(here, state=moment, violations=own.step.after)
-            outcomes.append(Outcome(reached, ERROR_REWARD * invalid, 1.0, None))
+            outcomes.append(Outcome(reached, charge * invalid, 1.0, None))
         moments: list[Any] = [outcome.reached.state for outcome in outcomes]
         over = [
             n

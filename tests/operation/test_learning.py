@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 
@@ -7,7 +8,7 @@ from safetensors.torch import load_file
 
 from silr_rl import InputError, load_config, operate, run_training, write_report
 from silr_rl.timelines.loading import load_timeline
-from tests.support import write_lines
+from tests.support import own_code, write_lines
 
 STORE = """
 from silr_rl import Call, Domain, measure
@@ -36,7 +37,7 @@ class Store(Domain):
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    (folder := tmp_path_factory.mktemp("store")).joinpath("store.py").write_text(STORE)
+    own_code((folder := tmp_path_factory.mktemp("store")) / "store.py", STORE)
     suite = write_lines(
         folder / "store.jsonl", [{"id": "a", "domain": "store.py:Store", "time": 0, "stock": 0, "on": 0}]
     )
@@ -56,6 +57,17 @@ def test_only_credit_across_ticks_fills_the_store_in_time(discount, violation_ti
     assert operate(tmp_path, settings["suite"]).summary["cost"] == summary["ungated"]["trained"]["cost"]
 
 
+def test_a_trained_policy_does_not_buy_a_violation_with_the_savings_of_several_ticks(tmp_path):
+    own_code(tmp_path / "dear.py", STORE.replace("9 + on", "on"))
+    suite = write_lines(
+        tmp_path / "dear.jsonl", [{"id": "a", "domain": "dear.py:Store", "time": 0, "stock": 0, "on": 0}]
+    )
+    config = numeric({"task": "operation", "suite": str(suite)}, discount=0.9, cost_weight=1.5)
+    trained = run_training(config, tmp_path / "run")["ungated"]["trained"]
+    assert trained["violation_ticks"] == 0
+    assert trained["cost"] <= 3 * 16 + 1  # and it fills no more than it must
+
+
 def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ticks():
     timeline, rng = (source := load_timeline("citylearn:train", False)).timeline, random.Random(0)
 
@@ -70,15 +82,22 @@ def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ti
         assert seen(idle._replace(state=timeline.with_charge(idle.state, rng))) != seen(idle)
 
 
-def test_a_resumed_run_has_its_critic_back(settings, tmp_path):
-    run_training(numeric(settings, **{"grpo.max_steps": 8, "grpo.save_steps": 4}), whole := tmp_path / "whole")
+@pytest.mark.parametrize("safety_first", [True, False])
+def test_a_resumed_run_has_its_formula_and_its_critics_back(safety_first, settings, tmp_path):
+    short = {"grpo.max_steps": 8, "grpo.save_steps": 4, "safety_first": safety_first}
+    run_training(numeric(settings, **short), whole := tmp_path / "whole")
     shutil.copytree(
         whole,
         cut := tmp_path / "cut",
         ignore=shutil.ignore_patterns("checkpoint-8", "adapter", "summary.json", "traces"),
     )
+    if not safety_first:  # a stored run that lacks the key trained without it
+        stored = json.loads((cut / "run_config.json").read_text())
+        del stored["safety_first"]
+        (cut / "run_config.json").write_text(json.dumps(stored))
     run_training(out=cut, resume=True)
-    for name in ("adapter/adapter_model.safetensors", "checkpoint-8/critic.safetensors"):
+    critics = ["critic", "savings_critic"][: 1 + safety_first]
+    for name in ("adapter/adapter_model.safetensors", *(f"checkpoint-8/{own}.safetensors" for own in critics)):
         torch.testing.assert_close(load_file(cut / name), load_file(whole / name), atol=0, rtol=0)
 
 
@@ -108,6 +127,7 @@ def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run
         ({"task": "operation", "credit": "episode"}, "it is value"),
         ({"task": "operation", "stall_guard": False}, "stall_guard has no effect"),
         ({"task": "operation", "discount": 1}, "must be below 1"),
+        ({"task": "operation", "reward": "count", "safety_first": False}, "safety_first has no effect"),
         ({"task": "operation", "reward": "count", "cost_weight": 2}, "cost_weight has no effect"),
     ],
 )

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from silr_rl import InputError, operate, write_report
-from tests.networks import sun, with_series
-from tests.support import read_lines, write_lines
+from tests.networks import SOLAR, sun, with_series
+from tests.serving import says
+from tests.support import own_code, read_lines, write_lines
 
 TANK = """
 from silr_rl import Call, Domain, measure
@@ -34,7 +35,7 @@ class Tank(Domain):
 
 @pytest.fixture(scope="module")
 def tank(tmp_path_factory):
-    (folder := tmp_path_factory.mktemp("tank")).joinpath("tank.py").write_text(TANK)
+    own_code((folder := tmp_path_factory.mktemp("tank")) / "tank.py", TANK)
     return write_lines(folder / "tank.jsonl", [{"id": "half", "domain": "tank.py:Tank", "level": 5}])
 
 
@@ -164,3 +165,61 @@ def test_below_the_reserve_the_fallback_operates_alone():
     assert [tick["action"] for tick in ticks[:first]] == [tick["action"] for tick in alone]
     with pytest.raises(InputError, match="reserve has no effect without a gate"):
         operate("hold", reserve=0.5)
+
+
+def test_shed_load_is_counted_beside_the_cost(silr, tmp_path):
+    grid = with_series(tmp_path, devices=[SOLAR, {"kind": "shed", "name": "load_22"}])
+    shedding = operate(lambda _: "load_22(0.01)", grid, ticks=3, calls=1)
+    assert shedding.summary["shed_mwh"] == pytest.approx(0.03)
+    assert operate("hold", grid, ticks=3).summary["shed_mwh"] == 0
+    assert operate("hold", ticks=1).summary["shed_mwh"] is None
+    assert "MWh shed" in silr("operate", "--policy", "hold", "--ticks", 1).out
+
+
+def test_a_prompt_that_is_too_long_ends_the_ticks_calls_and_not_the_episode(server, tank):
+    def behave(handler, _):
+        if len(server.requests) > answered:
+            return handler.reply(400, '{"error": {"message": "This model\'s maximum context length is 9 tokens"}}')
+        handler.reply(200, says("pump(1)"))
+
+    server.behave, answered = behave, 1
+    # The pump stays at 1, so the level less the pump is 6, 8, 10, 12 and 14.
+    found = operate(server.url, tank, ticks=5, calls=1, prompt="compact")
+    assert figures(found, "ticks", "out_of_context", "violation_ticks", "cost") == (5, 4, 2, 5)
+    with pytest.raises(ConnectionError, match="even the first prompt"):
+        operate(server.url, tank, ticks=5)
+
+
+def test_an_outage_gives_no_figures_until_it_is_resumed(server, silr, tank, tmp_path):
+    command = ("operate", "--policy", server.url, "--prompt", "compact", "--timeline", tank, "--ticks", 5, "--calls", 1)
+    server.behave = lambda handler, _: handler.reply(200 if len(server.requests) < 3 else 503, says("pump(1)"))
+    stopped = silr(*command, "--out", tmp_path / "out", "--json")
+    assert (bool(stopped.code), stopped.out, (tmp_path / "out/summary.json").exists()) == (True, "", False)
+    server.behave = lambda handler, _: handler.reply(200, says("pump(1)"))
+    resumed = json.loads(silr(*command, "--out", tmp_path / "out", "--json", "--resume").out)
+    assert (resumed["ticks"], resumed["violation_ticks"], resumed["cost"]) == (5, 2, 5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"episodes": 100_000},
+        {"episodes": 700},
+        {"episodes": 1_000_000, "ticks": 1},
+        {"timeline": "anm6easy:test", "ticks": 1_000_000},
+        {"calls": 10**9},
+    ],
+)
+def test_no_option_evades_the_limit_on_work(options):
+    with pytest.raises(InputError, match="more than the limit"):
+        operate("rule", **options)
+
+
+@pytest.mark.parametrize(
+    ("policy", "option"),
+    [("hold", "calls"), ("hold", "joint"), ("hold", "seed"), (lambda _: "hold()", "seed"), ("random", "temperature")],
+)
+def test_an_option_that_would_be_ignored_is_refused(policy, option, tank):
+    with pytest.raises(InputError, match=f"--{option} has no effect"):
+        operate(policy, tank, ticks=1, **{option: 1})
+    assert operate("random", tank, ticks=1, seed=1, calls=1, joint=True).summary["ticks"] == 1

@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.suites import Suite, suite_digest
-from silr_rl.env.numbers import feature_table
+from silr_rl.env.numbers import feature_table, layout_of, require_fit
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
+from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import ModelSource
 from silr_rl.operation.operating import play_all
 from silr_rl.operation.operators import make_operator
 from silr_rl.operation.summary import summarize
-from silr_rl.operation.turns import make_guard
+from silr_rl.operation.turns import make_guard, situate
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards import upkeep
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 # With a recovery's, the policy settles before the critic has learned what a charged battery is worth.
 ENTROPY_BONUS = 0.2
-_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "cost_weight", "foresight")
+_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "cost_weight", "safety_first", "foresight")
 
 
 class OperationTask(RecoveryTask):
@@ -52,7 +53,9 @@ class OperationTask(RecoveryTask):
         "credit": "value",
         "horizon": 96,
         "discount": 0.98,
+        "safety_first": True,
     }
+    former_defaults: ClassVar[Mapping[str, Any]] = {"safety_first": False}
     keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *_KEYS, "prompt", "readings", "constrained")
     shown: ClassVar[Sequence[str]] = ("policy", "calls_per_tick", "foresight", "discount", "prompt", "constrained")
     default_rewards = (upkeep.NAME, "geometric")
@@ -66,12 +69,8 @@ class OperationTask(RecoveryTask):
         unit="tick",
         heading="Ticks without a violation",
         axis="share of ticks without a violation",
-        columns={
-            "violation_ticks": ("violation ticks", ".0f"),
-            "cost": ("cost", ".1f"),
-            "curtailed_mwh": ("MWh curtailed", ".1f"),
-        },
-        pooled=("violation_ticks", "cost", "curtailed_mwh"),
+        columns={"violation_ticks": ("violation ticks", ".0f"), **COST_COLUMNS},
+        pooled=("violation_ticks",),
         curves={
             "violation_ticks": "share of ticks with a violation",
             "holds": "share of holds",
@@ -95,6 +94,10 @@ class OperationTask(RecoveryTask):
                 loading.load_timeline(config.eval.suite, config.foresight) if config.eval.suite else source.view("test")
             )
             self._stretches = held.stretches(config.eval.limit)
+        if config.eval.suite and (config.prompt == "readings" or not self.uses_language_model):
+            firsts = situate(held.timeline, [own.id for own in self._stretches], [own.start for own in self._stretches])
+            with located("eval.suite"):
+                require_fit(layout_of(self.suite), Env(held.timeline), firsts)
         content = [(own.id, own.ticks, held.timeline.dump(own.start)) for own in self._stretches]
         self.training = Source(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
         self.evaluation = Source(held.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
@@ -107,7 +110,7 @@ class OperationTask(RecoveryTask):
         ]
         priced = starts[0].violations.cost is not None
         self.reward = (
-            get_reward(upkeep.upkeep_for(seen, config.cost_weight))
+            get_reward(upkeep.upkeep_for(seen, config.cost_weight, config.safety_first))
             if config.reward == upkeep.NAME
             else get_reward(config.reward, rank_by_cost=priced)
         )
@@ -132,6 +135,12 @@ class OperationTask(RecoveryTask):
         if launched().count > 1:
             raise InputError("training on a timeline runs in one process")
 
+    @classmethod
+    def idle_keys(cls, config: "TrainConfig") -> Iterable[tuple[str, str]]:
+        yield from super().idle_keys(config)
+        if config.reward != upkeep.NAME and config.names("safety_first"):
+            yield "safety_first", "on another reward than upkeep"
+
     @staticmethod
     def training_suite(config: "TrainConfig") -> Suite:
         return loading.training_moments(_training_source(config))
@@ -139,13 +148,14 @@ class OperationTask(RecoveryTask):
     def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
         import torch
 
-        from silr_rl.train.critic import Critic
+        from silr_rl.train.critic import Critic, SafetyFirstCritic
         from silr_rl.train.tick_rollouts import TickRollouts, lasting_features
 
         rows, config = lasting_features(self.env, self.suite.starts()), self.config
         features = sorted({name for row in rows for name in row})
         examples = torch.from_numpy(feature_table(features, rows))
-        recorder.keep(critic := Critic(examples, args.num_generations, config.discount, config.seed))
+        kind = SafetyFirstCritic if config.safety_first and config.reward == upkeep.NAME else Critic
+        recorder.keep(critic := kind(examples, args.num_generations, config.discount, config.seed))
         return TickRollouts(
             config, args, self.env, style, self.reward, recorder, critic=critic, features=features, ends=self.ends
         )
@@ -180,7 +190,6 @@ class OperationTask(RecoveryTask):
         summary = summarize(timeline, self._stretches, ticks)
         results = {
             **summary,
-            "cost": summary["cost"] or 0.0,
             "timeline": self._held.name,
             "foresight": timeline.foresight,
             "clean_share": sum(clean.values()) / len(clean),
