@@ -13,7 +13,7 @@ from silr_rl.domains.registry import get_domain
 from silr_rl.domains.suites import begin
 from silr_rl.verifier import Call
 from tests.feeders import chain, feeder, save
-from tests.support import WINDY, write_lines
+from tests.support import WINDY, own_code, write_lines
 
 BUSY = {"id": "busy", "load_mw": {"1": -3}, "potential_mw": {"2": 4}, "soc_mwh": {"3": 2}}
 
@@ -84,6 +84,15 @@ def test_the_prompt_names_the_devices_behind_each_line_and_the_direction_of_flow
     assert [call.arguments["p_mw"] for call in domain.calls(start.state)["gen2"]] == [n / 10 for n in range(41)]
 
 
+def test_a_device_that_is_used_up_makes_way_for_one_that_can_help(tmp_path):
+    network = chain()
+    network["device"] += [[number, *network["device"][2][1:]] for number in (4, 5, 6, 7)]
+    save(tmp_path / "grid.json", network)
+    off = dict.fromkeys("2456", 0)
+    domain, start = start_on(tmp_path, "grid.json", {**BUSY, "potential_mw": dict.fromkeys("24567", 4), "p_mw": off})
+    assert "line 1-2 2>1 +100%: gen7" in domain.describe(start.state, start.violations).splitlines()
+
+
 ENVIRONMENT = """
 import numpy as np
 from gym_anm import ANMEnv
@@ -101,7 +110,7 @@ def test_every_source_gives_the_same_grid_and_an_environment_its_own_penalty(tmp
     headers = ["F_BUS", "T_BUS", "br_r", "BR_X", "BR_B", "RATE"]
     named = {**chain(), "branch": [dict(zip(headers, row, strict=False)) for row in chain()["branch"]]}
     (tmp_path / "grid.YAML").write_text("\ufeff" + yaml.safe_dump(named).replace("0.01", "1e-2"), newline="\r\n")
-    (tmp_path / "grid.py").write_text(ENVIRONMENT)
+    own_code(tmp_path / "grid.py", ENVIRONMENT)
     save(tmp_path / "grid.json", chain())
     sources = ("grid.json", "grid.YAML", "grid.py", "grid.py:network", "grid.py:Chain")
     readings = [start_on(tmp_path, source)[1].violations for source in sources]

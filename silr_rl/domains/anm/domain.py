@@ -49,7 +49,9 @@ class AnmDomain(Domain[AnmState]):
         self.task = briefing.task(grid, (focus if own else describe).LEGEND)
         self._reactive = own  # the built-in suites and their baselines are defined on active power
         self._sensitivities = table = find_sensitivities(grid)
-        self._describe = partial(focus.describe, focus.find_influences(grid, table)) if own else describe.describe
+        self._describe = (
+            partial(focus.describe, focus.find_influences(grid, table), table) if own else describe.describe
+        )
         fast = partial(_solve_with, BatchedBackend(grid))  # an optimiser needs thousands of solves
         self._cheapest = lru_cache(maxsize=4096)(partial(optimum.cheapest, grid, fast))
         self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None

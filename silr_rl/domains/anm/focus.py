@@ -5,8 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from silr_rl.domains import relief
 from silr_rl.domains.anm.describe import reach, voltage_side
 from silr_rl.domains.anm.grid import Flows, Grid
+from silr_rl.domains.anm.meters import read_meters
 from silr_rl.domains.anm.sensitivities import Sensitivities
 from silr_rl.domains.anm.state import AnmState
 from silr_rl.domains.set_points import shown, shown_severity
@@ -31,7 +33,7 @@ def instructions(grid: Grid) -> str:
 
 
 def find_influences(grid: Grid, table: Sensitivities) -> dict[str, list[int]]:
-    """For each element, the controlled devices that can move it furthest: sensitivity times range."""
+    """For each element, the controlled devices that affect it, the strongest first: sensitivity times range."""
     spans = np.array([np.ptp(device.p_range) for device in grid.controlled])
     carried, moved = np.abs(table.flow_by_p), np.hypot(table.voltage_by_p, table.voltage_by_q) * spans
     strengths = np.vstack(
@@ -43,21 +45,30 @@ def find_influences(grid: Grid, table: Sensitivities) -> dict[str, list[int]]:
         ]
     )
     return {
-        element: [index for index in np.argsort(-row, kind="stable")[:DEVICES_PER_ELEMENT].tolist() if row[index] > 0]
+        element: [index for index in np.argsort(-row, kind="stable").tolist() if row[index] > 0]
         for element, row in zip(grid.elements, strengths, strict=True)
     }
 
 
 def describe(
-    influences: Mapping[str, list[int]], grid: Grid, state: AnmState, violations: ViolationState, flows: Flows
+    influences: Mapping[str, list[int]],
+    table: Sensitivities,
+    grid: Grid,
+    state: AnmState,
+    violations: ViolationState,
+    flows: Flows,
 ) -> str:
     rows, named = [], set()
+    by_p, by_q = np.hsplit(relief.reach(read_meters(grid, table, state, flows, reactive=True)), 2)
+    can_help = (by_p + by_q > 0) | (np.array(state.q_mvar) != 0)  # reactive power loads a line too
     for family, severities in by_family(violations.severity).items():
         worst = sorted(severities, key=lambda element: -severities[element])[:ROWS_PER_FAMILY]
         for element in worst:
-            names = " ".join(grid.controlled[index].name for index in influences[element])
+            usable = can_help[grid.elements.index(element)]
+            listed = [index for index in influences[element] if usable[index]][:DEVICES_PER_ELEMENT]
+            names = " ".join(grid.controlled[index].name for index in listed)
             rows.append(f"{_violation(grid, state, flows, element, severities[element])}: {names or 'no device'}")
-            named.update(influences[element])
+            named.update(listed)
         if rest := len(severities) - len(worst):
             rows.append(f"and {rest} smaller of {family}")
     devices = []
