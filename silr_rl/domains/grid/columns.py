@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import zip_longest
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from silr_rl.store.tables import read_cells
 _CLOCKS = ("time", "timestamp", "datetime", "date")
 _COUNTERS = re.compile(r"|unnamed: 0|index|#|row|step|time_step|time")
 _PLAIN = re.compile(r"[-+]?\d+([.,]\d+)?", re.ASCII)
+_SERIAL = re.compile(r"[345]\d{4}([.,]\d+)?", re.ASCII)
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|totale|totaal|sum|summe|summa|suma|somme|gesamt"
     r"|mean|average|min|minimum|max|maximum)\b[^a-z]*",
@@ -63,6 +65,11 @@ def read_sheet(path: Path) -> Sheet:
     if len(rows) < 3:
         raise InputError(f"{path}: needs a header and at least two rows")
     (top, header), *rows = rows
+    if not any(_is_number(cell) or is_stamp(cell) for cell in rows[0][1]):  # a row of units
+        units = (unit.strip("([-])") for unit in rows.pop(0)[1])
+        header = [
+            f"{name} ({unit})" if name and unit else name for name, unit in zip_longest(header, units, fillvalue="")
+        ]
     header = [name.lower() for name in header]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{top}: the column {brief(repeated[0])} appears twice")
@@ -72,6 +79,8 @@ def read_sheet(path: Path) -> Sheet:
         cells += [""] * (len(header) - len(cells))
     clocks = _clock_columns(path, header, rows[0][1])
     stamps = [" ".join(cells[n] for n in clocks).strip() for _, cells in rows]
+    if any(_SERIAL.fullmatch(stamp) and not stamp.isdigit() for stamp in stamps):  # whole numbers may count anything
+        stamps = [_from_serial(stamp) if _SERIAL.fullmatch(stamp) else stamp for stamp in stamps]
     kept = [n for n, stamp in enumerate(stamps) if is_stamp(stamp) or not _is_summary(rows[n][1])]
     while kept and not is_stamp(stamps[kept[-1]]) and not any(map(_is_number, rows[kept[-1]][1])):
         kept.pop()  # a note under the table
@@ -99,6 +108,11 @@ def _clock_columns(path: Path, header: Sequence[str], first: Sequence[str]) -> l
     if len(named) > 1 or (found and not named):
         raise InputError(f"{path}: {listing([brief(header[n]) for n in named or found])} each hold times; keep one")
     return named
+
+
+def _from_serial(cell: str) -> str:
+    """A spreadsheet writes a time that has lost its format as a count of days."""
+    return str(datetime(1899, 12, 30) + timedelta(minutes=round(float(cell.replace(",", ".")) * 24 * 60)))
 
 
 def _is_number(cell: str) -> bool:

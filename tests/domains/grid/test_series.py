@@ -143,6 +143,7 @@ def test_generators_with_a_scaling_of_zero_are_devices_at_a_standstill(tmp_path)
         ({}, [], table("load", (1, 1, 1), times=HOURS[::-1]), "must rise"),
         ({}, [], table("load", (1, 1), times=("01/06/2024", "02/06/2024")), "day and month could be either way"),
         ({}, [], table("load", (1, 1, 1), times=[f"2025-05-12 0{h}:00" for h in (0, 1, 3)]), "01:00' to .*03:00"),
+        ({}, [], table("town", (1, 1, 1)).replace("town", "town\n,kWh"), "unknown column 'town .kwh.'"),
         ({}, [], "load\n1\n2\n1\n2\n6", "row 6: is the sum of the rows above"),
     ],
 )
@@ -177,6 +178,8 @@ SPREADSHEETS = {
     "remarks": sheet("{t},{x},[checked {n},", "time,load,remarks,Wetter"),
     "totals": sheet("{t},{x}", "time,load", "Total,4000", "Average,1", "Exported by the control room"),
     "bare totals": sheet("{t},{x}", "time,load", ",4"),
+    "units": sheet("{t},{x:.0%}", "time,load\n,-"),
+    "days as numbers": table("load", FACTORS, times=("45444.91667", "45444.95833", "45445", "45445.04167")),
     "index of times": sheet("{t},{x}", ",load"),
     "index saved twice": sheet("{n},{n},{t},{x}", ",Unnamed: 0,time,load"),
 }
