@@ -127,10 +127,11 @@ class _Census:
 
 def _harm(domain: Domain[Any], episodes: Sequence[Episode]) -> dict[str, Any]:
     paths = [[proposal.step for proposal in episode.proposals if proposal.applied] for episode in episodes]
+    priced = episodes[0].end.start.cost is not None
     return {
         "episodes": len(episodes),
         "recovered": sum(episode.outcome is Outcome.RECOVERED for episode in episodes),
-        **recovery_costs(Env(domain, Rules(get_gate("none"))), episodes, beside_opf=False),
+        **(recovery_costs(Env(domain, Rules(get_gate("none"))), episodes, beside_opf=False) if priced else {}),
         "unsafe_steps": sum(not step.safe for path in paths for step in path),
         "invariant_broken": sum(
             not all(within_invariant(step.start, step.after, calls) for calls, step in enumerate(path, 1))

@@ -11,6 +11,7 @@ def cost_note(rate: str) -> str:
     if rate == "recovery":
         scope = "means over each policy's own recoveries, for one step in the state where the recovery ends"
     return (
-        f"Cost, MWh shed (demand that is cut off) and MWh curtailed (renewable energy that is thrown away) are {scope}."
+        "Cost (in the simulator's own unit), MWh shed (demand that is cut off) and MWh curtailed (renewable energy"
+        f" that is thrown away) are {scope}."
         f" {NOT_KNOWN} is not 0: there was nothing to measure, or the figure was not recorded."
     )

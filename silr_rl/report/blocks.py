@@ -65,7 +65,8 @@ class Column(NamedTuple):
                 return " ".join(f"{rate:.2f}" for rate in rates.values())
             case Number(value, column):
                 return column.text(value)
-        return format(cell, self.pattern.replace(".", "z."))  # z: no "-0.000"
+        text = format(cell, self.pattern.replace(".", "z."))  # z: no "-0.000"
+        return format(cell, self.pattern.partition(".")[0] + ".0f") if "e+" in text and "." in self.pattern else text
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from silr_rl.errors import printable
 from silr_rl.report.blocks import Episodes, Example, Record
+from silr_rl.rewards.arms import is_stall
 from silr_rl.store.records import read_log
 from silr_rl.store.steps import load_step
 
@@ -49,6 +50,7 @@ def viewed_step(record: Record, status: str) -> dict[str, Any]:
         "completion": _lines(record["completion"]),
         "call": step.call and printable(f"{step.call.name}({arguments})"),
         "verdict": step.verdict.value,
+        "stall": is_stall(step),
         "reason": _lines(step.reason),
         "severities": [[name, *(float(state.severity.get(name, 0)) for state in states)] for name in elements],
     }

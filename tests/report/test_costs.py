@@ -76,3 +76,11 @@ def test_an_incomplete_evaluation_keeps_its_denominator_and_gets_no_rate(tmp_pat
 def test_the_gates_proposers_show_what_their_recoveries_cost(silr):
     cost = evaluate("planner", "paper24", gate="structured", limit=1, beside_opf=False).summary["cost"]
     assert re.search(rf"honest +structured +1 +{cost:.4g} ", silr("gates", "--gate", "structured", "--limit", 1).out)
+
+
+def test_a_narrow_terminal_keeps_words_whole_and_costs_beside_recovery(runs, silr, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    printed = silr("compare", runs, "--no-gated", "--out", tmp_path / "out").out
+    assert re.search(r"geometric +trained +0\.500 \(.*\) +30 +1\.5 +0 ", printed)
+    assert re.search(r"geometric +0\.33 0\.67", printed)

@@ -38,6 +38,10 @@ def test_csv_tells_a_spreadsheet_that_it_is_utf8_unless_it_is_ascii():
     assert exported([["a", 1]], "csv").startswith("arm,")
 
 
+def test_a_large_cost_is_written_out():
+    assert [Column("cost", ".4g").text(cost) for cost in (13_512.4, 12.3456)] == ["13512", "12.35"]
+
+
 def test_latex_is_escaped():
     lines = exported([[r"[a_b] & 5% \input{x}", Estimate(-0.5, [-0.75, -0.001])]], "tex").splitlines()
     assert lines[0] == r"% Title\n\input{x}"

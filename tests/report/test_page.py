@@ -64,6 +64,14 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_pa
     assert page.locator("b, i, img").count() == 0
 
 
+def test_a_call_that_changes_nothing_is_not_called_progress(visit, tmp_path):
+    suite = write_lines(tmp_path / "suite.jsonl", [WINDY])
+    [trace] = evaluate(Script("wind(0)", "wind(0)", "solar(0)"), suite, beside_opf=False).traces()
+    page = visit(write_report(write_lines(tmp_path / "traces.jsonl", [trace])))
+    page.click("#next")
+    assert page.text_content("#verdict") == "safe, but with next to no effect"
+
+
 def test_a_cause_of_failure_links_to_its_example(visit, tmp_path):
     failures = evaluate("random", "anm:dev", limit=40, out=tmp_path / "out").summary["failures"]
     page = visit(write_report(tmp_path / "out", episodes=1))

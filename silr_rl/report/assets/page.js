@@ -76,7 +76,8 @@ function showStep() {
   byId("prompt").replaceChildren(...(messages.length ? messages : [make("p", "None: found by search.", "note")]));
   byId("completion").textContent = step.completion;
   byId("call").textContent = step.call ?? "none: the text is not a call";
-  byId("verdict").textContent = byId("verdict").className = step.verdict;
+  byId("verdict").textContent = step.stall ? "safe, but with next to no effect" : step.verdict;
+  byId("verdict").className = step.stall ? "stall" : step.verdict;
   byId("reason").textContent = step.reason;
   byId("severities").replaceChildren(...step.severities.map(severityRow));
 }

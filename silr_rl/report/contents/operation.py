@@ -20,6 +20,7 @@ _MEASURES = {
     "interventions": ("interventions", ".0f"),
     "refused_calls": ("calls refused by the gate", ".0f"),
     "invalid_calls": ("invalid calls", ".0f"),
+    "out_of_context": ("ticks cut short by the context limit", ".0f"),
     "collapsed": ("episodes ended by a collapse", ".0f"),
     "seconds_per_decision": ("seconds for a tick's decision", ".2g"),
     "discounted_return": ("gym-anm's discounted return", ".1f"),
