@@ -1,9 +1,7 @@
 # Credit from the return of whole gated episodes, sized for a CPU. docs/results.md has what it reaches.
 credit: episode
-reward: geometric_potential # under return-based credit, `geometric` pays for dawdling
 horizon: 2 # nearly every proposal has a prompt of its own, so longer episodes cost several times as much
 max_proposals: 1
-refusal_slope: 0
 
 grpo:
   max_steps: 110

@@ -10,7 +10,9 @@ model: Qwen/Qwen3-8B
 suite: paper24
 prompt: tools
 thinking: false
+reward: geometric
 stall_guard: false
+rank_by_cost: false
 refusal_slope: 0
 credit: episode
 horizon: 8

@@ -11,7 +11,7 @@ from analyses import publish
 from silr_rl import load_config, run_training
 
 CONFIG = Path(__file__).parents[1] / "configs" / "anm-hard.yaml"
-SHORT = {"grpo.max_steps": 500, "dev.every": 500, "eval.suite": "anm-hard:dev", "eval.limit": 1}
+SHORT = {"grpo.max_steps": 500, "dev.every": 500, "eval.suite": "anm-hard:dev", "eval.limit": 1, "rank_by_cost": False}
 CHANGES = {
     "none": {},
     "no slope": {"refusal_slope": 0},

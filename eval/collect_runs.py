@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 KEYS = ("episodes", "recovered", "recovery", "ci95", "mean_steps", "unsafe_steps", "invalid_calls", "collapsed")
+KEYS += ("cost", "curtailed_mwh", "shed_mwh")
 ANSWER_KEYS = ("questions", "correct", "accuracy", "ci95", "f1", "without_answer")
 
 
@@ -16,7 +17,7 @@ def collect(run: Path) -> dict[str, Any]:
     for suite in versions["suites"].values():
         suite["name"] = Path(suite["name"]).name
     keys = ANSWER_KEYS if summary.get("task") == "answers" else KEYS
-    summary["ungated"] = {name: {key: report[key] for key in keys} for name, report in summary["ungated"].items()}
+    summary["ungated"] = {name: {key: report.get(key) for key in keys} for name, report in summary["ungated"].items()}
     return {**summary, "versions": versions}
 
 

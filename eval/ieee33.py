@@ -18,6 +18,7 @@ from silr_rl import evaluate
 from silr_rl.domains.grid.description import BUILT_IN
 
 KEYS = ("episodes", "recovered", "recovery", "ci95", "unsafe_steps", "collapsed", "curtailed_mwh", "cost", "beside_opf")
+KEYS += ("shed_mwh",)
 
 
 def with_outages(folder: Path) -> str:

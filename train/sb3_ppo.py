@@ -9,9 +9,7 @@ import silr_rl
 
 steps, suite = int(sys.argv[1]) if sys.argv[1:] else 50_000, sys.argv[2] if sys.argv[2:] else "anm"
 
-# PPO adds rewards up, and `geometric` would then pay it for dawdling.
-terms = {"stall_guard": True, "step_cost": 0.05, "recovery_bonus": 1.0}
-env = gymnasium.make("silr_rl/Recovery-v0", suite=suite, reward="geometric_potential", gate="structured", **terms)
+env = gymnasium.make("silr_rl/Recovery-v0", suite=suite)
 model, grid = PPO("MlpPolicy", env, seed=0, device="cpu"), env.unwrapped
 
 

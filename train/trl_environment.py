@@ -18,7 +18,7 @@ gpu = torch.cuda.is_available()
 
 trainer = GRPOTrainer(
     model=model,
-    environment_factory=environment_factory("anm:train", max_steps=4, stall_guard=True),
+    environment_factory=environment_factory("anm:train", max_steps=4),
     train_dataset=build_dataset("anm:train", prompt="tools"),
     peft_config=LoraConfig(r=16, lora_alpha=32, task_type="CAUSAL_LM"),
     args=GRPOConfig(

@@ -45,7 +45,7 @@ def command(
             step_cost=step_cost,
             recovery_bonus=recovery_bonus,
             refusal_slope=refusal_slope,
-            rank_by_cost="auto" if rank_by_cost is None else rank_by_cost,
+            rank_by_cost=rank_by_cost,
         )
         from silr_rl.adapters.openenv import serve
     with _listen(host, port) as listener:

@@ -45,6 +45,15 @@ class Network(nn.Module):
 
     def likeliest(self, log_probs: torch.Tensor) -> list[int]:
         """The likeliest actuator's likeliest call. The likeliest call of all would favour narrow bells."""
-        actuator = torch.stack([part.logsumexp(dim=1) for part in log_probs.split(self.sizes, dim=1)], 1).argmax(dim=1)
+        actuator = self._by_actuator(log_probs).argmax(dim=1)
         owners = torch.arange(len(self.sizes)).repeat_interleave(torch.tensor(self.sizes))
         return log_probs.masked_fill(owners != actuator[:, None], -torch.inf).argmax(dim=1).tolist()
+
+    def spread(self, log_probs: torch.Tensor) -> torch.Tensor:
+        """The mean log-probability of the actuators. Unlike entropy's, its gradient revives one that is never tried."""
+        actuators = self._by_actuator(log_probs)
+        usable = actuators > MASKED / 2
+        return (actuators * usable).sum(dim=1) / usable.sum(dim=1)
+
+    def _by_actuator(self, log_probs: torch.Tensor) -> torch.Tensor:
+        return torch.stack([part.logsumexp(dim=1) for part in log_probs.split(self.sizes, dim=1)], 1)

@@ -39,19 +39,32 @@ def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str
 def reward_func(
     reward: str | RewardFunction = "geometric",
     *,
+    stall_guard: bool | None = None,
+    step_cost: float | None = None,
+    recovery_bonus: float | None = None,
+    refusal_slope: float | None = None,
+    rank_by_cost: bool | None = None,
+    cost_slope: float | None = None,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
-    **terms: Any,
 ) -> Callable[..., list[float]]:
     """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
-    `terms` are the options of `get_reward`, here with the defaults of `silr train`.
+    The terms are those of `get_reward`, and any that is left out is as in `silr train`.
     With `advantage="lexicographic"` it returns each sample's rank in its group, and needs the trainer's
     `num_generations` to find the groups.
     """
     rank_among = ranked_among(advantage, num_generations)
-    scorer = training_reward(reward, **terms)
+    scorer = training_reward(
+        reward,
+        stall_guard=stall_guard,
+        step_cost=step_cost,
+        recovery_bonus=recovery_bonus,
+        refusal_slope=refusal_slope,
+        rank_by_cost=rank_by_cost,
+        cost_slope=cost_slope,
+    )
 
     def callback(
         completions: Sequence[Any],

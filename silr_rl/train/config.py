@@ -12,7 +12,7 @@ from silr_rl.answers.channels import NLI_MODEL
 from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.rewards.advantages import Advantage
-from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST, SUMMABLE
+from silr_rl.rewards.arms import MAX_COST_SLOPE, RECOVERY_BONUS, STEP_COST, SUMMABLE
 from silr_rl.rewards.lookup import CostRanking, get_reward
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import fold_keys, parse_yaml, read_text
@@ -55,6 +55,7 @@ LATER_DEFAULTS: Mapping[str, Any] = {
     "constrained": False,
     "refusal_slope": 0.0,
     "rank_by_cost": False,
+    "cost_slope": 0.0,
     "safety_first": False,
     "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
     "dev": {"every": 0, "limit": None, "patience": None},
@@ -121,6 +122,7 @@ class Numeric(_Section):
     """For `policy: numeric`."""
 
     hidden: list[Annotated[int, Field(ge=1, le=16_384)]] = Field(default=[256, 256], max_length=16)
+    exploration: float = Field(default=0.0, ge=0)
 
     @field_validator("hidden")
     @classmethod
@@ -161,6 +163,7 @@ class TrainConfig(_Section):
     recovery_bonus: float = RECOVERY_BONUS
     refusal_slope: float = Field(default=0.0, ge=0)
     rank_by_cost: CostRanking = False
+    cost_slope: float = Field(default=0.0, ge=0, le=MAX_COST_SLOPE)
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1, le=100_000)
     credit: Credit = "step"
@@ -195,7 +198,8 @@ class TrainConfig(_Section):
             key: {**section, **dict(given.get(key, {}))} for key, section in defaults.items() if key in _SECTIONS
         }
         summed = {} if str(given.get("credit", "step")).lower() == "step" else {"reward": SUMMABLE}
-        config = build({**summed, **defaults, **given, **sections})
+        unranked = {"cost_slope": 0.0} if given.get("rank_by_cost") is False else {}
+        config = build({**summed, **defaults, **unranked, **given, **sections})
         config._named = _Named(frozenset(flatten(given)))
         return config
 

@@ -37,7 +37,7 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
         args, generator = self.args, torch.Generator().manual_seed(self.args.seed * 0x9E3779B1 + inputs["step"])
-        chosen, entropies = list[torch.Tensor](), list[torch.Tensor]()
+        chosen, entropies, spreads = list[torch.Tensor](), list[torch.Tensor](), list[torch.Tensor]()
 
         def sample(situations: Sequence[Situation]) -> list[tuple[str, int]]:
             """Each text with the place of its log-probability among all that are drawn in this step."""
@@ -48,6 +48,7 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
             drawn, first = torch.multinomial(log_probs.detach().exp(), 1, generator=generator), sum(map(len, chosen))
             chosen.append(log_probs.gather(1, drawn)[:, 0])
             entropies.append(-(log_probs.exp() * log_probs).sum(dim=1))
+            spreads.append(model.spread(log_probs))
             return [(self._texts[action], place) for place, action in enumerate(drawn[:, 0].tolist(), first)]
 
         groups = args.per_device_train_batch_size // args.num_generations
@@ -57,7 +58,8 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
             batch = self._rollouts(rows, sample)
         entropy = torch.cat(entropies).mean()
         self.add_metrics({**batch.metrics, "reward": fmean(map(fmean, batch.scores)), "entropy": entropy.item()})
-        return -(torch.cat(chosen)[batch.samples] * torch.tensor(batch.advantages)).mean() - args.entropy_coef * entropy
+        bonus = args.entropy_coef * entropy + self._rollouts.config.numeric.exploration * torch.cat(spreads).mean()
+        return -(torch.cat(chosen)[batch.samples] * torch.tensor(batch.advantages)).mean() - bonus
 
     def log(self, logs: dict[str, float], *args: Any) -> None:
         logs |= {key: fmean(values) for key, values in self._metrics["train"].items() if values}

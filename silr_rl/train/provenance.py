@@ -28,6 +28,7 @@ _IMPLIED = {
     "step_weight": 1.0,
     "max_proposals": 3,
     **flatten(LATER_DEFAULTS),
+    "numeric.exploration": 0.0,
     "prompt": "compact",
     "thinking": None,
     "task": "recovery",

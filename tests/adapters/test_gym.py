@@ -32,7 +32,7 @@ def test_gymnasiums_checker_passes(suite, joint, tmp_path):
 
 @pytest.mark.parametrize(("gate", "joint"), [("none", False), ("structured", False), ("structured", True)])
 def test_an_episode_is_the_one_that_evaluation_plays(gate, joint):
-    env, reward = make("anm-dual:dev", gate=gate, joint=joint, reward="count"), get_reward("count")
+    env = make("anm-dual:dev", gate=gate, joint=joint, reward=(reward := get_reward("count")))
     env.action_space.seed(0)
     for seed in range(8):
         (_, info), ended, cut_off, calls, verdicts = env.reset(seed=seed), False, False, [], []

@@ -13,7 +13,7 @@ from silr_rl import evaluate, get_reward, load_suite
 from silr_rl.env.prompts import tool_schemas
 from silr_rl.store.steps import load_step
 from tests.launching import start
-from tests.support import ROOT
+from tests.support import ROOT, TERMS
 
 
 @contextmanager
@@ -61,10 +61,10 @@ def test_concurrent_sessions_each_repeat_an_evaluation(url):
 
     def play(trace):
         with connect(url) as env:
-            return len(list(replay(env, trace, get_reward("geometric"))))
+            return len(list(replay(env, trace, get_reward("geometric_potential", **TERMS))))
 
     with ThreadPoolExecutor(len(traces)) as pool, connect(url) as env:
-        waiting = replay(env, traces[0], get_reward("geometric"))
+        waiting = replay(env, traces[0], get_reward("geometric_potential", **TERMS))
         next(waiting)
         assert list(pool.map(play, traces)) == [len(trace["proposals"]) for trace in traces]
         assert list(waiting)
@@ -78,7 +78,7 @@ def test_the_flags_reach_the_episode():
     assert [trace["outcome"] for trace in traces] == ["recovered", "out_of_steps"]
     reward = get_reward("count", stall_guard=True, step_cost=0.1, recovery_bonus=2)
     flags = "--suite anm:dev --gate terminal --joint --max-steps 2 --max-proposals 2 --prompt tools"
-    terms = "--reward count --stall-guard --step-cost 0.1 --recovery-bonus 2"
+    terms = "--reward count --stall-guard --step-cost 0.1 --recovery-bonus 2 --refusal-slope 0 --no-rank-by-cost"
     with served(*flags.split(), *terms.split()) as url, connect(url) as env:
         first = env.reset().observation
         assert "-dev-" in first["scenario"]

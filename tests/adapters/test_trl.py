@@ -12,7 +12,7 @@ from trl import GRPOConfig, GRPOTrainer
 from silr_rl import InputError, build_dataset, environment_factory, evaluate, get_reward, load_suite
 from silr_rl.env.prompts import tool_schemas
 from silr_rl.store.steps import load_step
-from tests.support import ROOT, WINDY, write_lines
+from tests.support import ROOT, TERMS, WINDY, write_lines
 from tests.tanks import tank_suite
 from tests.tiny import make_model, make_templated_tokenizer
 
@@ -27,7 +27,7 @@ def as_text(arguments):
 
 def evaluated_return(suite, scenario, calls, gate="structured", max_steps=8, **terms):
     """For a policy that makes these calls and then falls silent."""
-    texts, reward = map(as_text, calls), get_reward("geometric", **terms)
+    texts, reward = map(as_text, calls), get_reward("geometric_potential", **(TERMS | terms))
     [trace] = evaluate(lambda _: next(texts, ""), suite, scenario=scenario, gate=gate, max_steps=max_steps).traces()
     return sum(reward.for_proposal(load_step(made), made["applied"]) for made in trace["proposals"])
 
@@ -100,7 +100,7 @@ def test_a_stock_trainer_calls_the_tools_and_gets_the_returns_of_an_evaluation(c
     assert [reward for *_, reward in seen] == pytest.approx(expected)
     assert {re.match(r"\w+", result)[0] for result in results} >= {"Applied", "Refused"}
     for logged, batch in zip(trainer.state.log_history[:2], (expected[:8], expected[8:]), strict=True):
-        assert logged["rewards/geometric/mean"] == pytest.approx(sum(batch) / 8, abs=1e-5)
+        assert logged["rewards/geometric_potential/mean"] == pytest.approx(sum(batch) / 8, abs=1e-5)
         assert logged["tools/failure_frequency"] == 0
         assert logged["grad_norm"] > 0
 
@@ -122,7 +122,7 @@ def test_the_return_is_an_evaluations_wherever_the_model_stops(suite, gate, call
     for arguments in calls:
         rollout.set_power(**arguments)
     assert rollout.get_reward() == pytest.approx(evaluated_return(suite, SCENARIO, calls, gate, step_cost=0.05))
-    assert rollout.get_reward() >= silent == pytest.approx(24 * -1.05)
+    assert rollout.get_reward() >= silent == pytest.approx(24 * -3.05)
 
 
 def test_calls_after_the_end_change_nothing(suite):
@@ -142,7 +142,7 @@ def test_calls_after_the_end_change_nothing(suite):
 def test_any_argument_gets_a_verdict(suite, value):
     rollout = started(suite)
     assert rollout.set_power(device=4, p_mw=value).startswith("Refused: ")
-    assert rollout.get_reward() == -24
+    assert rollout.get_reward() == pytest.approx(24 * -3.05)
 
 
 def test_a_reward_that_fails_in_a_tool_call_stops_the_training(suite):

@@ -13,7 +13,7 @@ def test_the_callback_gives_the_reference_rewards_from_the_state_column(tmp_path
     scenarios = [{**case["scenario"], "id": str(number)} for number, case in enumerate(cases)]
     dataset = build_dataset(write_lines(tmp_path / "cases.jsonl", scenarios))
     completions = [[{"role": "assistant", "tool_calls": [{"function": case["action"]}]}] for case in cases]
-    rewards = reward_func("geometric")(completions=completions, state=list(dataset["state"]))
+    rewards = reward_func(get_reward("geometric"))(completions=completions, state=list(dataset["state"]))
     assert rewards == pytest.approx([case["expected"]["rewards"]["geometric"] for case in cases], abs=0.005)
 
 
@@ -21,10 +21,10 @@ def test_the_column_remembers_where_the_episode_began():
     domain, start = start_of(WINDY)
     later = Env(domain).step([start], ["wind(30)"])[0].next
     direct = get_reward("geometric_potential")(Env(domain).step([later], ["wind(10)"])[0].step)
-    callback = reward_func("geometric_potential")
+    callback = reward_func(get_reward("geometric_potential"))
     assert callback(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]]) == pytest.approx([direct])
     assert direct != pytest.approx(
-        reward_func("geometric")(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]])[0]
+        reward_func(get_reward("geometric"))(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]])[0]
     )
 
 
@@ -50,6 +50,7 @@ def test_callbacks_drop_into_an_unmodified_trainer_under_their_own_names(tiny_mo
     trainer = GRPOTrainer(tiny_model, callbacks, args, build_dataset("paper24"), peft_config=LoraConfig())
     trainer.train()
     logged = trainer.state.log_history[0]
-    # A random model writes noise, so every verdict is ERROR.
-    assert [logged[f"rewards/{name}/mean"] for name in ("geometric", "binary", "brevity")] == [-1, -0.5, 0.25]
+    # A random model writes noise, so every verdict is ERROR. That loses twice the refusal slope, and the step cost.
+    means = [logged[f"rewards/{name}/mean"] + 2.05 for name in ("geometric", "binary", "brevity")]
+    assert means == pytest.approx([-1, -0.5, 0.25])
     assert logged["verdicts/error"] == 1

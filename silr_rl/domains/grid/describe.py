@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.grid.devices import Device, shorthand
+from silr_rl.domains.grid.devices import Device
+from silr_rl.domains.grid.names import shorthand
 from silr_rl.domains.grid.network import Network
 from silr_rl.domains.grid.state import GridState, Lever, Point, States
 from silr_rl.domains.protocol import Shorthand
@@ -26,9 +27,8 @@ Positive power is injected, so a battery charges at a negative set-point. The p_
 output, and that of a load is the power to shed.
 The state lists the levers that can still relieve a violation: a device's name stands for its p_mw, with _q for its \
 q_mvar, and with _v for its vm_pu. `now` is what it gives, and `min` and `max` how far it can go at present. \
-Then come the worst \
-violations, each with those levers, the strongest first. `line_3 +20%` is loaded 20% above its limit, and `bus 4 low \
-0.01` is 0.01 p.u. below its band. Injecting active or reactive power raises nearby voltages."""
+Then come the worst violations, each with those levers, the strongest first. `line_3 +20%` is loaded 20% above its \
+limit, and `bus 4 low 0.01` is 0.01 p.u. below its band. Injecting active or reactive power raises nearby voltages."""
 
 
 def lever_name(lever: Lever) -> str:

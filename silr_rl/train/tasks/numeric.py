@@ -43,7 +43,8 @@ _FIXED = {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
 
 
 class NumericTask(RecoveryTask):
-    defaults: ClassVar[Mapping[str, Any]] = {**RecoveryTask.defaults, "horizon": 8}
+    defaults: ClassVar[Mapping[str, Any]] = {**RecoveryTask.defaults, "horizon": 8, "numeric": {"exploration": 0.02}}
+    former_defaults: ClassVar[Mapping[str, Any]] = {**RecoveryTask.former_defaults, "numeric.exploration": 0.0}
     keys: ClassVar[Sequence[str]] = (*RecoveryTask.episode_keys, "numeric")
     shown: ClassVar[Sequence[str]] = ("policy", "stall_guard", "refusal_slope", "credit", "rank_by_cost")
     uses_language_model = False

@@ -1,0 +1,135 @@
+"""Every way of training has the same safe defaults, and stored work keeps those that it began with."""
+
+import json
+import math
+import re
+from statistics import fmean
+
+import gymnasium
+import pytest
+
+from silr_rl import InputError, build_dataset, compare_rewards, get_reward, load_config, load_suite, reward_func
+from silr_rl.adapters.live import load_setting
+from silr_rl.compare.sweeps import variants
+from silr_rl.env.parsing import format_call
+from silr_rl.env.rules import Env
+from silr_rl.train.run import load_task
+from tests.support import ROOT, WINDY, start_of, step_between, write_lines
+
+
+def test_training_prefers_the_cheaper_recovery_unless_told_not_to():
+    domain, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
+    thrifty, wasteful = (made.step for made in Env(domain).step([start] * 2, ["wind(22)", "wind(5)"]))
+    ranked, papers = (
+        load_task(load_config(overrides={"suite": "paper24", **changes})).reward
+        for changes in ({}, {"rank_by_cost": False})
+    )
+    assert ranked(thrifty) > ranked(wasteful)
+    assert papers(thrifty) < papers(wasteful)
+
+
+def test_a_domain_without_prices_keeps_its_margin_bonus():
+    reward = load_task(load_config(overrides={"suite": "paper24"})).reward
+    assert reward(step_between({"big/a": 1}, {})) == pytest.approx(1 + 0.5 / 2 + 1 - 0.05)
+
+
+def test_the_callback_pays_what_training_pays_and_idling_loses():
+    suite, trained = load_suite("paper24"), load_task(load_config(overrides={"suite": "paper24"})).reward
+    env, callback = Env(suite.domain), reward_func("geometric")
+    for start, state in zip(suite.starts(6), build_dataset(suite)["state"], strict=False):
+        calls = [env.domain.hold(start.state), *env.domain.coarse_calls(start.state)]
+        texts = [format_call(call, env.domain.shorthands) for call in calls]
+        idle, *others = paid = callback(texts, state=[state] * len(texts))
+        assert paid == pytest.approx([trained(made.step) for made in env.step([start] * len(texts), texts)])
+        assert idle < fmean(others)
+
+
+def test_a_built_reward_gets_no_terms_twice():
+    state = build_dataset("paper24")["state"][:1]
+    assert reward_func(get_reward("geometric"))(["?"], state=state) == [-1]
+    assert reward_func(get_reward("geometric", step_cost=0.25))(["?"], state=state) == [-1.25]
+
+
+def test_environments_have_the_terms_of_episode_credit():
+    assert (
+        load_setting("paper24").reward == load_task(load_config(None, {"suite": "paper24", "credit": "episode"})).reward
+    )
+
+
+@pytest.mark.parametrize("credit", ["episode", "Return_to_go", "episode_step"])
+def test_dawdling_does_not_pay_where_rewards_are_summed(credit, tmp_path):
+    suite = write_lines(tmp_path / "windy.jsonl", [WINDY])
+    reward = load_task(load_config(overrides={"suite": suite, "credit": credit})).reward
+
+    def total(*texts):
+        (domain, here), earned = start_of(WINDY), 0
+        for text in texts:
+            [made] = Env(domain).step([here], [text])
+            here, earned = made.next, earned + reward(made.step)
+        assert here.violations.recovered
+        return earned
+
+    assert total("solar(10)", "wind(30)", "wind(26)", "wind(10)") < total("solar(10)", "wind(10)")
+    assert load_config(overrides={"credit": credit, "reward": "geometric"}).reward == "geometric"
+
+
+def test_the_gymnasium_environment_charges_for_idling():
+    env = gymnasium.make("silr_rl/Recovery-v0", suite="paper24").unwrapped
+    env.reset(seed=0)
+    _, reward = env._episode.step(env._env.domain.hold(env._episode.situation.state))
+    assert math.isclose(reward, -1 - 1 - 0.05)
+
+
+def test_a_sweep_over_credit_compares_the_summable_reward(tmp_path):
+    small = {"policy": "numeric", "suite": "paper24", "grpo.max_steps": 1, "eval.limit": 1}
+    sweep = {"credit": ["step", "episode"]}
+    compare_rewards(load_config(overrides=small), seeds=1, vary=sweep, gated=False, jobs=1, out=tmp_path)
+    stored = [json.loads(path.read_text()) for path in tmp_path.glob("*/run_config.json")]
+    assert [config["reward"] for config in stored] == ["geometric_potential"] * 2
+
+
+def test_stored_work_keeps_its_former_defaults_unless_they_are_named(tmp_path):
+    new = load_config(overrides={"credit": "episode"})
+    older = {key: value for key, value in new.record().items() if key != "rank_by_cost"} | {"reward": "geometric"}
+    (tmp_path / "stored.json").write_text(json.dumps(older))
+    for kept in (new.as_begun(older), load_config(tmp_path / "stored.json")):
+        assert (kept.reward, kept.rank_by_cost) == ("geometric", False)
+    assert (new.reward, new.rank_by_cost) == ("geometric_potential", "auto")
+    assert new.as_begun(new.record()) == new
+    assert load_config(overrides={"rank_by_cost": "auto"}).as_begun(older).rank_by_cost == "auto"
+
+
+@pytest.mark.parametrize(
+    ("key", "settings"),
+    [
+        ("warm_start.states", {"warm_start.steps": 0, "warm_start.states": 8}),
+        ("warm_start.learning_rate", {"warm_start.steps": 0, "warm_start.learning_rate": 0.1}),
+        ("warm_start.calls_per_state", {"warm_start.adapter": "warm", "warm_start.calls_per_state": 2}),
+        ("warm_start.steps", {"warm_start.adapter": "warm", "warm_start.steps": 3}),
+        ("adapted_layers", {"lora.target_modules": "all-linear", "adapted_layers": 0.25}),
+        ("adapted_layers", {"lora.target_modules": "all-linear", "adapted_layers": 0.5}),
+        ("adapted_layers", {"lora.layers_to_transform": [0], "adapted_layers": 0.25}),
+        ("lora.lora_dropout", {"lora.lora_dropout": 0.1}),
+    ],
+)
+def test_a_setting_without_effect_is_refused(key, settings):
+    with pytest.raises(InputError, match=f"{key} has no effect"):
+        load_config(overrides=settings)
+    load_config(overrides={name: value for name, value in settings.items() if name != key})
+
+
+def test_a_sweep_may_switch_a_setting_off_in_some_arms():
+    config = load_config(overrides={"warm_start.states": 8})
+    assert len(variants(config, {"warm_start.steps": [0, 5]})) == 2
+    with pytest.raises(InputError, match="discount has no effect"):
+        variants(config, {"discount": [0.95, 0.5]})
+
+
+def test_nothing_asks_for_the_package_by_a_name_that_no_index_has():
+    files = [
+        ROOT / "README.md",
+        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("silr_rl/**/*.py"),
+        *ROOT.glob("configs/**/*.yaml"),
+    ]
+    assert [path.name for path in files if re.search(r"install\W+silr[-_]rl", path.read_text())] == []
