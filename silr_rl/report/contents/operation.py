@@ -22,6 +22,7 @@ _MEASURES = {
     "invalid_calls": ("invalid calls", ".0f"),
     "out_of_context": ("ticks cut short by the context limit", ".0f"),
     "collapsed": ("episodes ended by a collapse", ".0f"),
+    "lost_ticks": ("ticks lost to a collapse, and not counted above", ".0f"),
     "seconds_per_decision": ("seconds for a tick's decision", ".2g"),
     "discounted_return": ("gym-anm's discounted return", ".1f"),
 }
