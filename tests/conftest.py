@@ -5,7 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from silr_rl import compare_rewards, load_config, main
+from silr_rl.runtime.trust import remember
 from tests.serving import KEY, serving
+from tests.support import ROOT
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -17,9 +19,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_consents(tmp_path_factory):
-    """The code that tests name is not remembered in the developer's home folder."""
+    """The code that tests name is not remembered in the developer's home folder. The example is their own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        remember(str((ROOT / "rewards" / "custom_domain.py").resolve()))
         yield
 
 

@@ -9,12 +9,16 @@ from silr_rl.domains.suites import begin, read_scenario
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rules import Env, Rules
 from silr_rl.policies.base import Policy
+from silr_rl.runtime.trust import remember
 from silr_rl.verifier import Call, get_gate, measure, verify
 
 ROOT = Path(__file__).parent.parent
 STEP_CASES = ROOT / "tests" / "data" / "step_cases.jsonl"
 SHARED = ROOT.parent / "shared" / "data"
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# What training adds to an arm, as docs/method.md lists it.
+TERMS = {"stall_guard": True, "step_cost": 0.05, "recovery_bonus": 1, "refusal_slope": 1}
+TERMS |= {"rank_by_cost": True, "cost_slope": 0.5}
 
 # Two families whose units differ by orders of magnitude. Every limit is 10, and critical lies 20 beyond it.
 ELEMENTS = ("big/a", "big/b", "big/c", "small/x", "small/y")
@@ -67,6 +71,13 @@ def shared_file(name):
     if not (SHARED / name).exists():
         pytest.skip(f"{name} is not under {SHARED}")
     return SHARED / name
+
+
+def own_code(path, text):
+    """Write a Python file that scenarios may name, as after `silr trust`."""
+    path.write_text(text)
+    remember(str(path.resolve()))
+    return path
 
 
 def write_lines(path, rows):

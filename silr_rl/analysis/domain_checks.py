@@ -39,6 +39,8 @@ def check_domain(
         states: how many start states to walk from.
     """
     require_positive(states=states)
+    if domain:
+        get_domain(domain)  # named by the user, so the suite may name it too
     loaded = None if suite is None else load_suite(suite)
     target = get_domain(domain) if domain else loaded.domain if loaded else None
     if target is None:

@@ -125,17 +125,34 @@ def _print_paragraph(text: str) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
+    """A table too wide for the terminal goes on underneath, with its first column again, so that no word is broken."""
     from rich.box import SIMPLE_HEAD
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table as Grid
 
-    table = Grid(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for place, name in enumerate(header):
-        table.add_column(printable(name), justify="left" if place in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200)
+    names, *lines = ([*map(printable, line)] for line in (header, *rows))
+    # A heading may wrap between its words, and so may a cell of over a third of the terminal.
+    widths = [
+        min(max(map(cell_len, ["-", *name.split(), *cells])), console.width // 3)
+        for name, *cells in zip(names, *lines, strict=True)
+    ]
+    parts = [[0]]
+    for place in range(1, len(names)):
+        if sum(widths[shown] + 2 for shown in (*parts[-1], place)) > console.width:
+            parts.append([0])
+        parts[-1].append(place)
     print(printable(title))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
+    for part in parts:
+        table = Grid(box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        crowded = len(parts) > 1 or sum(max(cell_len(names[n]), widths[n]) + 2 for n in part) > console.width
+        for place in part:
+            side: Any = "left" if place in left else "right"
+            table.add_column(names[place], justify=side, overflow="fold", width=widths[place] if crowded else None)
+        for line in lines:
+            table.add_row(*(line[place] for place in part))
+        console.print(table)
 
 
 def number(value: float | None, pattern: str = ".2f") -> str:

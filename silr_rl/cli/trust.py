@@ -1,5 +1,6 @@
 """`silr trust`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -17,12 +18,13 @@ def command(
     from silr_rl.runtime.imports import is_importable, place_of
     from silr_rl.runtime.trust import remember
 
+    code = re.sub(r":\w+$", "", code.strip())  # consent covers the whole file, whichever class is named
     if (path := Path(code).expanduser()).is_file():
         place = str(path.resolve())
-    elif not code.endswith(".py") and is_importable(code):
+    elif not code.endswith(".py") and all(map(str.isidentifier, code.split("."))) and is_importable(code):
         place = place_of(code)
     else:
-        raise InputError(f"{brief(code, 200)} is no file and no module; name it without a class or a function")
+        raise InputError(f"{brief(code, 200)} is neither a file nor a module that can be imported")
     record = remember(place)
     if as_json:
         return print_json({"trusted": place, "record": str(record)})

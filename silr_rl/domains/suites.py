@@ -130,7 +130,9 @@ def as_suite(suite: str | Path | Suite) -> Suite:
 
 
 def suite_digest(suite: Suite) -> str:
-    content = [(scenario.id, suite.domain.dump(scenario.state)) for scenario in suite.scenarios]
+    """An implied field counts the same whether it is written or not."""
+    dump, implied = suite.domain.dump, suite.domain.implied.items()
+    content = [(s.id, dict(pair for pair in dump(s.state).items() if pair not in implied)) for s in suite.scenarios]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -145,7 +147,8 @@ def split_spec(spec: str) -> tuple[str, str | None]:
 def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None, folder: Path = Path()) -> Scenario:
     """A path in the domain's name is taken from `folder`."""
     with located(place):
-        fields = {key: value for key, value in fold_keys(dict(record)).items() if key not in NOTES}
+        given = fold_keys(dict(record))
+        fields = {key: value for key, value in given.items() if key not in NOTES}
         check_format(fields.pop("format", FORMAT))
         name, domain_name, split = fields.pop("id", None), fields.pop("domain", None), fields.pop("split", None)
         if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
@@ -157,7 +160,8 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
             raise unknown("split", split, SPLITS)
     domain = _domain_at(place, domain_name, backend, folder)
     with located(place):
-        return Scenario(str(name).strip(), domain, domain.load(fields), split, place)
+        implied = domain.implied if "class" in given else {}  # mining writes `class`
+        return Scenario(str(name).strip(), domain, domain.load({**implied, **fields}), split, place)
 
 
 def begin(scenarios: list[Scenario]) -> list[Situation]:

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -20,10 +21,12 @@ from silr_rl.runtime.trust import note_as_own, opened, opening, require_consent
 
 def import_named(what: str, source: str, name: str, kind: str, fits: Callable[[Any], bool]) -> Any:
     """`what` is the thing's role and `kind` its sort, both for messages. Only a value that `fits` is returned."""
-    # A module that is loaded runs nothing new, and a file can pick from it only a domain, a grid or a timeline.
-    if (origin := opened()) and (source.endswith(".py") or source not in sys.modules):
-        check_import(origin, source)
     path = Path(source).expanduser() if source.endswith(".py") else None
+    if path and not os.path.isfile(path):
+        raise InputError(f"cannot import {what} from {source}: no such file")
+    # A module that is loaded runs nothing new, and a file can pick from it only a domain, a grid or a timeline.
+    if (origin := opened()) and (path or source not in sys.modules):
+        check_import(origin, source)
     # As for a script, the modules beside it can be imported; but last, so that none hides an installed one.
     folder = str(path.resolve().parent if path else Path.cwd())
     if folder not in sys.path and (path or not _is_installed(source)):

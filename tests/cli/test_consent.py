@@ -124,6 +124,30 @@ def test_a_domain_in_a_data_file_needs_the_flag(runs_code, command, domain):
     assert runs_code(*command.split(), "--trust-code")
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "sim.Building"},
+        {
+            "occupant": {
+                "type": "citylearn.occupant.Occupant",
+                "attributes": {"setpoint_increase_model_filename": "m.pkl"},
+            }
+        },
+    ],
+)
+def test_a_citylearn_schema_needs_consent_for_foreign_classes_and_pickles(runs_code, silr, part):
+    from silr_rl.domains.citylearn.synthetic import write_district
+
+    Path("sim.py").write_text(MARKING)
+    schema = json.loads((path := write_district(Path.cwd())).read_text())
+    next(iter(schema["buildings"].values())).update(part)
+    path.write_text(json.dumps(schema))
+    assert not runs_code("check-domain", f"citylearn:{path}")
+    assert silr("trust", path).code == 0
+    assert "--trust-code" not in silr("check-domain", f"citylearn:{path}").err
+
+
 def test_a_domain_in_a_datasets_row_needs_the_block():
     Path("sim.py").write_text(DOMAIN)
     with pytest.raises(silr_rl.InputError, match="trust_code"):
@@ -132,13 +156,13 @@ def test_a_domain_in_a_datasets_row_needs_the_block():
 
 
 @pytest.mark.parametrize("source", ["sim.py", "sim"])
-@pytest.mark.parametrize("naming", ["check-domain {}:Services --states 1", "trust {}"])
+@pytest.mark.parametrize("naming", ["check-domain {}:Services --suite s.jsonl", "trust {}", "trust {}:Services"])
 def test_ones_own_simulator_is_named_once_and_vouches_for_no_namesake(runs_code, silr, monkeypatch, source, naming):
     play = ("eval", "--policy", "random", "--suite", "s.jsonl")
     Path("sim.py").write_text(DOMAIN)
     scenarios(f"{source}:Services")
     assert not runs_code(*play)
-    assert silr(*naming.format(source).split()).code == 0
+    assert "--trust-code" not in silr(*naming.format(source).split()).err
     Path("sim.py").write_text(f"{DOMAIN}# edited since\n")
     assert runs_code(*play)
 

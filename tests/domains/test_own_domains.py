@@ -9,7 +9,7 @@ from silr_rl import InputError, Verdict, audit_rewards, check_domain, evaluate, 
 from silr_rl.domains.registry import get_domain
 from silr_rl.env.rows import dataset_row
 from silr_rl.env.rules import Env
-from tests.support import ROOT, WINDY, start_of, write_lines
+from tests.support import ROOT, WINDY, own_code, start_of, write_lines
 
 EXAMPLE = ROOT / "rewards" / "custom_domain.py"
 TIGHT = {
@@ -24,7 +24,7 @@ def variant(folder, *methods):
     """The example with some methods overridden."""
     body = "".join(f"    {line}\n" for method in methods for line in method.splitlines())
     head = "import itertools, math, random\nfrom silr_rl import Shorthand\nticks = itertools.count()\n"
-    (folder / "variant.py").write_text(f"{head}{EXAMPLE.read_text()}\nclass Variant(Services):\n{body}")
+    own_code(folder / "variant.py", f"{head}{EXAMPLE.read_text()}\nclass Variant(Services):\n{body}")
     return f"{folder / 'variant.py'}:Variant"
 
 
@@ -166,6 +166,13 @@ def test_the_checker_passes_sound_domains(silr):
     assert check_domain(suite="paper24", states=3)["ok"]
 
 
+def test_the_table_of_an_evaluation_shows_what_a_recovery_sheds(silr, tmp_path):
+    shedding = variant(tmp_path, "def shed_mwh(self, states):\n    return [1.25] * len(states)")
+    suite = write_lines(tmp_path / "s.jsonl", [{**TIGHT, "domain": shedding}])
+    rows = [" ".join(line.split()) for line in silr("eval", "--policy", "planner", "--suite", suite).out.splitlines()]
+    assert {"recovered 1/1", "mean cost in a recovery n/a", "mean MWh shed in a recovery 1.25"} <= set(rows)
+
+
 def test_a_listed_call_that_the_domain_refuses_stops_no_analysis(tmp_path):
     refusing = "def apply(self, state, call):\n    assert call.arguments['replicas'] != 4\n"
     refusing += "    return super().apply(state, call)"
@@ -220,7 +227,9 @@ def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fi
 def test_one_batch_may_mix_domains_but_one_suite_may_not(tmp_path):
     records = [WINDY, {**TIGHT, "domain": f"{EXAMPLE}:Services"}]
     states = [dataset_row(Env(domain), start)["state"] for domain, start in map(start_of, records)]
-    scores = reward_func("verdict")(["scale(search,1)", "scale(search,1)", "wind(12)"], state=[*states, states[0]])
+    scores = reward_func("verdict", step_cost=0, refusal_slope=0, rank_by_cost=False)(
+        ["scale(search,1)", "scale(search,1)", "wind(12)"], state=[*states, states[0]]
+    )
     assert scores == [-1, 0.5, 0.5]
     with pytest.raises(InputError, match="line 2: a suite has one domain"):
         load_suite(write_lines(tmp_path / "mixed.jsonl", records))

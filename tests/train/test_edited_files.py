@@ -11,7 +11,7 @@ from gym_anm.envs.anm6_env.network import network
 from silr_rl import InputError, compare_rewards, compare_runs, evaluate, load_config, run_training
 from silr_rl.domains.citylearn.synthetic import write_district
 from tests.adapters.test_gym import SERVICES
-from tests.support import ROOT, WINDY, write_lines
+from tests.support import ROOT, WINDY, own_code, write_lines
 
 
 def edit(path, old, new):
@@ -26,7 +26,7 @@ def grid(folder):
 
 
 def simulator(folder):
-    shutil.copy(ROOT / "rewards" / "custom_domain.py", folder / "mine.py")
+    own_code(folder / "mine.py", (ROOT / "rewards" / "custom_domain.py").read_text())
     return {**SERVICES, "domain": "mine.py:Services"}, lambda: edit(folder / "mine.py", "(100, 60", "(101, 60")
 
 
