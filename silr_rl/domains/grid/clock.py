@@ -139,4 +139,4 @@ def _gaps(local: pd.DatetimeIndex, offsets: Sequence[int | None]) -> Array:
             real = times.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
             if ((real[1:] - real[:-1]) == step).all():
                 return np.full(len(gaps), step.total_seconds())
-    return gaps
+    return np.asarray(gaps)

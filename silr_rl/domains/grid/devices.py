@@ -11,7 +11,7 @@ import pandapower as pp
 
 from silr_rl.domains.grid.buses import holds_alone
 from silr_rl.domains.grid.description import DeviceEntry
-from silr_rl.domains.grid.names import Names, shorthand, unique_names  # noqa: F401
+from silr_rl.domains.grid.names import Names, unique_names
 from silr_rl.errors import InputError, brief, located, unknown
 
 SIGNS = {"load": -1, "storage": -1, "sgen": 1, "gen": 1}
