@@ -128,7 +128,7 @@ def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path, unwritten
         ({"reward": lambda step: float("nan")}, "not a finite number"),
         ({"reward": lambda step: step.value}, "returned None, not a finite number, on a step with the verdict ERROR"),
         ({"lora.target_modules": ["q_proj", "v_porj"]}, "did you mean 'v_proj'"),
-        ({"grpo.optim": "adamw_bnb_8bit"}, "bitsandbytes"),
+        ({"grpo.optim": "grokadamw"}, "grokadamw"),
         ({"grpo.lr_scheduler_type": "cosine_with_min_lr"}, "min_lr"),
         ({"lora.target_modules": ["lm_head"], "adapted_layers": 1}, "the trainer refuses"),
         ({"grpo.betta": 1}, "grpo.beta"),
@@ -158,8 +158,9 @@ def test_a_run_stored_without_the_optional_keys_resumes(run, tmp_path):
 
 @pytest.mark.parametrize("change", [{"lora.r": 4}, {"lora.lora_alpha": 1}, {"adapted_layers": 1, "lora.r": 8}])
 def test_a_warm_start_that_does_not_fit_is_refused(run, quick, tmp_path, change):
+    settings = {key: value for key, value in quick.items() if not key.startswith("warm_start")}
     with pytest.raises(InputError, match=r"warm_start\.adapter: .* was made with another"):
-        run_training(load_config(overrides={**quick, **change, "warm_start.adapter": run / "warm"}), tmp_path / "new")
+        run_training(load_config(overrides={**settings, **change, "warm_start.adapter": run / "warm"}), tmp_path)
 
 
 def test_lexicographic_training_sees_only_the_order_within_a_verdict(quick, tmp_path):
@@ -192,6 +193,7 @@ def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
 
     suite = str(write_lines(tmp_path / "one.jsonl", [WINDY]))
     changes = {"reward": flat, "suite": suite, "warm_start.steps": 0, "grpo.max_steps": 10}
+    quick = {key: value for key, value in quick.items() if key != "warm_start.learning_rate"}
     summary = run_training(load_config(overrides={**quick, **changes}), tmp_path / "run")
     assert read_lines(tmp_path / "run" / "metrics.jsonl")[0]["rewards/flat/mean"] == pytest.approx(1.95)
     assert "not valid calls" in summary["warnings"][0]
