@@ -22,10 +22,11 @@ def inspect_grid(name: str, suite: str | None, scenario: str | None, backend: st
         if found.domain.name != domain.name:
             raise InputError(f"{suite} is for the domain {found.domain.name}, not {domain.name}")
         state = found.state
+    with located(name):
+        solution = domain.solution(state)
     [violations] = domain.read([state])
     if not violations.complete:
         raise InputError(f"{name}: the power flow has no solution in this state")
     head = {"format": FORMAT, "domain": domain.name, "scenario": scenario, "state": domain.dump(state)}
-    solution = domain.solution(state)
     no_limit = [name for name, loading in solution["loading_percent"].items() if loading is None]
     return {**head, "no_limit": no_limit, **solution, "severity": dict(violations.severity)}

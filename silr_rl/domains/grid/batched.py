@@ -15,11 +15,13 @@ from scipy.sparse.linalg import spsolve
 
 from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.devices import SIGNS
+from silr_rl.domains.grid.matpower import CHARGING, START
 from silr_rl.domains.grid.network import Branch, Flows, Network, Topology
 from silr_rl.domains.grid.newton import Circuit, Complex, PowerFlow
 
 # Voltages in one pass, so that its arrays stay in the processor's cache.
 _PASS = 20_000
+_UNLIMITED = 1e8  # pandapower writes 1e9 MVAr for no limit
 _PLAIN = {
     "check_connectivity": True,
     "init_vm_pu": "flat",
@@ -39,6 +41,10 @@ class BatchedBackend:
         _, case = _pd2ppc(net)
         self._base, bus, gen, live = case["baseMVA"], case["bus"], case["gen"], case["internal"]["branch_is"]
         branch, node = case["branch"], net._pd2ppc_lookups["bus"]
+        rows = np.where(live, live.cumsum() - 1, -1)  # of `branch`, which lacks those that are out
+        if CHARGING in net.trafo:
+            own = rows[slice(*net._pd2ppc_lookups["branch"]["trafo"])]
+            branch[own[own >= 0], br.BR_B] = net.trafo[CHARGING][own >= 0]
         admittance, *currents = makeYbus(self._base, bus, branch)
         at, count = node[[injector.bus for injector in network.injectors]], len(network.injectors)
         self._gather = sparse.csr_array((np.full(count, 1 / self._base), (at, np.arange(count))), (len(bus), count))
@@ -48,6 +54,8 @@ class BatchedBackend:
         self._set_points[gen_at, 0] = gen[:, ge.VG]
         q_limits = np.array([np.bincount(gen_at, gen[:, edge], len(bus)) for edge in (ge.QMIN, ge.QMAX)]) / self._base
         slack, held = (bus[:, bu.BUS_TYPE] == kind for kind in (bu.REF, bu.PV))
+        self._limited = held & (q_limits[0] < q_limits[1]) & (abs(q_limits) * self._base < _UNLIMITED).all(axis=0)
+        self._q_limits = q_limits[:, self._limited, None]
         circuit = Circuit(
             sparse.csr_array(admittance), slack, held, q_limits if enforce_q_lims else np.inf * np.array([[-1], [1]])
         )
@@ -55,9 +63,16 @@ class BatchedBackend:
             self._gather @ np.array([injector.power for injector in network.injectors], complex) + self._fixed[:, 0]
         )
         guess = self._set_points[:, 0] * np.exp(1j * _angles(bus, branch, typical.real - bus[:, bu.GS] / self._base))
-        self._flow, self._admittance = PowerFlow(circuit, guess, typical), circuit.admittance
+        guesses = [guess]
+        if START[0] in net.bus:
+            (magnitude, angle), saved = net.bus.loc[network.buses, START].to_numpy().T, guess.copy()
+            saved[self._nodes] = np.where((slack | held)[self._nodes], abs(guess[self._nodes]), magnitude) * np.exp(
+                1j * np.radians(angle)
+            )
+            guesses.insert(0, saved)
+        self._flow, self._admittance = PowerFlow(circuit, guesses, typical), circuit.admittance
         # A terminal is one end of a branch. The last stands for the ends of branches that are out, and carries nothing.
-        ends, rows = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T.ravel(), np.where(live, live.cumsum() - 1, -1)
+        ends = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T.ravel()
         self._current = sparse.csr_array(sparse.vstack([*currents, sparse.csr_array((1, len(bus)))]))
         terminals = [[*_terminals(net, own)] for own in network.branches]
         places = [[-1 if rows[row] < 0 else rows[row] + end * len(branch) for row, end, _ in own] for own in terminals]
@@ -76,12 +91,14 @@ class BatchedBackend:
     def _solve(self, power: Complex, voltage_pu: Array) -> Flows:
         set_points = self._set_points.repeat(power.shape[1], axis=1)
         set_points[self._held_at] = voltage_pu
-        voltage = self._flow.solve(self._gather @ power + self._fixed, set_points)
+        voltage = self._flow.solve(given := self._gather @ power + self._fixed, set_points)
         current = self._current @ voltage
         forward = (voltage[self._terminal_nodes[0]] * current[self._terminals[0]].conj()).real
         loading = (abs(current)[self._terminals] * self._percent).max(axis=0)
-        losses = (voltage * (self._admittance @ voltage).conj()).real.sum(axis=0) * self._base
-        return Flows(abs(voltage[self._nodes]), np.copysign(loading, forward), losses)
+        injected, (low, high) = voltage * (self._admittance @ voltage).conj(), self._q_limits
+        reactive = (2 * (injected - given)[self._limited].imag - low - high) / (high - low)
+        losses = injected.real.sum(axis=0) * self._base
+        return Flows(abs(voltage[self._nodes]), np.copysign(loading, forward), losses, reactive)
 
 
 def _terminals(net: Any, branch: Branch) -> Iterator[tuple[int, int, float]]:

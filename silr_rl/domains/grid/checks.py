@@ -17,6 +17,8 @@ _COLUMNS = {
     "load": {f"const_{part}_percent": "a load that depends on voltage" for part in ("z_p", "i_p", "z_q", "i_q")},
     "switch": {"in_ka": "a switch's own rating"},
     **{table: {"reactive_capability_curve": "a reactive capability curve"} for table in ("gen", "sgen")},
+    **{table: {"controllable": "a tap that a policy sets"} for table in ("trafo", "trafo3w")},
+    "shunt": {"controllable": "a shunt that a policy switches"},
 }
 _NEEDED = {
     "bus": ("vn_kv",),
@@ -25,6 +27,17 @@ _NEEDED = {
     "gen": ("p_mw", "vm_pu", "scaling"),
     "ext_grid": ("vm_pu", "va_degree"),
     **dict.fromkeys(("load", "sgen", "storage"), ("p_mw", "q_mvar", "scaling")),
+}
+# What is read before pandapower sees the network, and can name a missing column itself.
+_READ = {
+    **dict.fromkeys(_MODELLED, ("in_service",)),
+    **dict.fromkeys(("load", "sgen", "storage", "ext_grid", "xward"), ("in_service", "bus")),
+    "gen": ("in_service", "bus", "slack"),
+    "switch": ("bus", "element", "et", "closed", "z_ohm"),
+    "line": ("in_service", "from_bus", "to_bus", "max_i_ka"),
+    "impedance": ("in_service", "from_bus", "to_bus"),
+    "trafo": ("in_service", "hv_bus", "lv_bus"),
+    "trafo3w": ("in_service", "hv_bus", "mv_bus", "lv_bus"),
 }
 # The options of `runpp` that a network may carry: those that are honoured, and those that only steer the solver.
 OPTIONS = {"calculate_voltage_angles": True, "trafo_model": "t", "switch_rx_ratio": 2, "enforce_q_lims": True}
@@ -35,6 +48,9 @@ _DEFAULTS = {"trafo_loading": "current", "check_connectivity": True, "voltage_de
 def check_modelled(net: Any) -> None:
     if not 1 < len(net.bus) <= MAX_BUSES:
         raise InputError(f"has {len(net.bus):,} buses, and a network may have 2 to {MAX_BUSES:,}")
+    for name, columns in _READ.items():
+        for column in (own for own in (*columns, *_NEEDED.get(name, ())) if own not in net[name]):
+            raise InputError(f"the table {name} has no column {column}")
     for name, table in net.items():
         if isinstance(table, pd.DataFrame) and "in_service" in table and name not in _MODELLED:
             _refuse(name, table, table.in_service, "cannot be modelled; take it out of service, or replace it")

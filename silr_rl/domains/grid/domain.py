@@ -165,7 +165,14 @@ class GridDomain(Domain[GridState]):
         return describe.features(self.states, point, self.elements, self.levels(states, point))
 
     def solution(self, state: GridState) -> dict[str, Any]:
-        network, flows = self.network, self.solve([state], self.states.point([state]))
+        network, flows = self.network, self.solve([state], point := self.states.point([state]))
+        if np.isnan(flows.losses_mw[0]):
+            limited = self._model(state)[1] and bool(network.generators)
+            raise InputError(
+                f"the power flow has no solution in this state, where the slack at bus {min(network.slack_buses)} must"
+                f" give {-point.power.real.sum():.4g} MW and the losses"
+                + ("; reactive limits are enforced, which `enforce_q_lims: false` turns off" if limited else "")
+            )
         out = self.out_of_service(state)
         loadings = zip(network.branches, abs(flows.loading_percent[:, 0]).tolist(), strict=True)
         loading = {
@@ -173,7 +180,7 @@ class GridDomain(Domain[GridState]):
         }
         return {
             "voltage_pu": dict(zip(map(str, network.buses), flows.voltage_pu[:, 0].tolist(), strict=True)),
-            "loading_percent": loading | {name: None for name in network.impedances},
+            "loading_percent": loading | dict.fromkeys(network.impedances),
             "no_limit": [*(name for name in network.unrated if name in loading), *network.impedances],
         }
 
@@ -239,18 +246,24 @@ class GridDomain(Domain[GridState]):
         return state.topology, self._enforce_q_lims if enforce is None else enforce
 
     def _optimise(self, state: GridState) -> Candidate:
-        def simulate(set_points: Array) -> tuple[Array, Array]:
-            tried = [state._replace(set_points=tuple(row)) for row in set_points.tolist()]
-            flows = self.solve(tried, point := self.states.point(tried))
-            flows = flows._replace(loading_percent=abs(flows.loading_percent))
-            return self._cost(point, flows), self._levels(tried, flows)
-
         _, _, now, least, most = (part[:, 0] for part in self.states.point([state]))
-        best = cheapest(simulate, now, least, most)
-        for start in ((least + most) / 2, most, least):
-            if best.excess:
-                best = min(best, cheapest(simulate, start, least, most))
-        return best
+        starts = [now, (least + most) / 2, most, least]
+        if self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.states.levers):
+            # At a reactive limit, a generator's set-point has no slope. So first keep within those limits instead.
+            free = state._replace(conditions=state.conditions._replace(enforce_q_lims=False))
+            starts.insert(0, np.array(cheapest(partial(self._simulate, free, True), now, least, most).set_points))
+        found = []
+        for start in starts:
+            found.append(cheapest(partial(self._simulate, state, False), start, least, most))
+            if not found[-1].excess or sum(own.excess < np.inf for own in found) == 2:
+                break
+        return min(found)
+
+    def _simulate(self, state: GridState, with_reactive: bool, set_points: Array) -> tuple[Array, Array]:
+        tried = [state._replace(set_points=tuple(row)) for row in set_points.tolist()]
+        flows = self.solve(tried, point := self.states.point(tried))
+        levels = self._levels(tried, flows._replace(loading_percent=abs(flows.loading_percent)))
+        return self._cost(point, flows), np.vstack([levels, flows.reactive_levels]) if with_reactive else levels
 
     def _cost(self, point: Point, flows: Flows) -> Array:
         prices = self.network.description.prices

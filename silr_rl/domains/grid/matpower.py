@@ -1,6 +1,5 @@
-"""A MATPOWER case as a pandapower network. The file is matched against patterns and never run."""
+"""A MATPOWER case as a pandapower network that has the power flow of MATPOWER's `runpf`."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,120 +9,96 @@ from pandapower.pypower import idx_brch as br
 from pandapower.pypower import idx_bus as bu
 from pandapower.pypower import idx_gen as ge
 
-from silr_rl.errors import InputError, brief, located
+from silr_rl.domains.grid.mfile import read_tables
+from silr_rl.errors import InputError, located
 from silr_rl.store.reading import read_text
 
+# Columns for what pandapower has no place for: a transformer's charging in p.u., and the voltages to start from.
+CHARGING, START = "b_pu", ["start_vm_pu", "start_va_degree"]
 # MATPOWER works in p.u., and may leave its voltage bases 0. With one base for all, no branch needs turning round.
 _KV = 100.0
-CHARGING_OF = "charging_of"
-_COLUMNS = {"bus": 13, "gen": 10, "branch": 11}
-_COMMENT = re.compile(r"(?ms)^[ \t]*%\{[ \t]*$.*?^[ \t]*%\}[ \t]*$|('[^'\n]*')|%[^\n]*|\.\.\.[^\n]*\n")
-_STATEMENT = re.compile(r"(?:'[^'\n]*'|\[[^\]]*\]|\{[^}]*\}|[^;\n])+")
-_FIELD = re.compile(r"\w+\.(\w+)\s*=\s*(\[.*\]|\{.*\}|'.*'|[-+.\deE]+)", re.DOTALL)
-_IDLE = re.compile(r"function\w+=\w+(\(\))?|\[[\w,]+\]=idx_\w+|define_constants|end|return")
-# They play no part in a power flow.
-_UNREAD = ("gencost", "areas", "bus_name", "gen_name", "branch_name", "gentype", "genfuel")
-# The statements by which MATPOWER's distribution cases convert ohms and kilowatts.
-_BASES = ("Vbase=mpc.bus(1,BASE_KV)*1e3", "Sbase=mpc.baseMVA*1e6")
-_FROM_OHMS = "mpc.branch(:,[BR_RBR_X])=mpc.branch(:,[BR_RBR_X])/(Vbase^2/Sbase)"
-_FROM_KILOWATTS = "mpc.bus(:,[PD,QD])=mpc.bus(:,[PD,QD])/1e3"
 
 
 def read_case(path: Path) -> Any:
+    """Buses keep their numbers. Loads are numbered by their bus, and generators and branches by their row, from 1."""
     text = read_text(path)
     with located(path):
-        return _build(_tables(text))
-
-
-def _tables(text: str) -> dict[str, Any]:
-    case: dict[str, Any] = {}
-    for statement in filter(None, map(str.strip, _STATEMENT.findall(_COMMENT.sub(r"\1", text)))):
-        bare = "".join(statement.split())
-        if field := _FIELD.fullmatch(statement):
-            name, value = field.groups()
-            with located(f"mpc.{name}"):
-                if name in _COLUMNS:
-                    case[name] = _matrix(value, _COLUMNS[name])
-                elif name == "baseMVA":
-                    case[name] = float(value)
-                elif name not in _UNREAD and (name, value) != ("version", "'2'") and value.strip("[] \n\t"):
-                    raise InputError("cannot be modelled; only version 2's bus, gen and branch tables are")
-        elif bare == _FROM_OHMS:
-            case["branch"][:, [br.BR_R, br.BR_X]] /= case["bus"][0, bu.BASE_KV] ** 2 / case["baseMVA"]
-        elif bare == _FROM_KILOWATTS:
-            case["bus"][:, [bu.PD, bu.QD]] /= 1e3
-        elif bare not in _BASES and not _IDLE.fullmatch(bare):
-            raise InputError(f"cannot honour the statement {brief(statement, 80)}; write the case anew with savecase")
-    for name in (name for name in ("baseMVA", *_COLUMNS) if name not in case):
-        raise InputError(f"not a MATPOWER case, since it has no mpc.{name}")
-    return case
-
-
-def _matrix(text: str, least: int) -> Any:
-    rows = [row for line in re.split(r"[;\n]", text.strip("[]")) if (row := line.replace(",", " ").split())]
-    for number, row in enumerate(rows, 1):
-        if len(row) < least or len(row) != len(rows[0]):
-            raise InputError(f"row {number} has {len(row)} columns; rows must be alike, with at least {least}")
-    try:
-        return np.array(rows, float).reshape(len(rows), -1)
-    except ValueError as error:
-        raise InputError(f"expected a table of plain numbers: {error}") from error
-
-
-def _build(case: dict[str, Any]) -> Any:
-    """Buses keep their numbers. Loads are numbered by their bus, and generators and branches by their row, from 1."""
+        _check(case := read_tables(text))
     net, bus = pp.create_empty_network(sn_mva=case["baseMVA"]), case["bus"]
-    ids, kind = bus[:, bu.BUS_I].astype(int), bus[:, bu.BUS_TYPE]
-    named = {*case["gen"][:, ge.GEN_BUS], *case["branch"][:, [br.F_BUS, br.T_BUS]].flat}
-    for missing in sorted(named - set(ids.tolist())):
-        raise InputError(f"a generator or a branch names bus {missing:g}, which mpc.bus does not have")
-    limits = {"min_vm_pu": bus[:, bu.VMIN], "max_vm_pu": bus[:, bu.VMAX]}
-    pp.create_buses(net, len(ids), _KV, index=ids, in_service=kind != bu.NONE, **limits)
+    net.user_pf_options["enforce_q_lims"] = False
+    ids, live = bus[:, bu.BUS_I].astype(int), bus[:, bu.BUS_TYPE] != bu.NONE
+    pp.create_buses(net, len(ids), _KV, ids, in_service=live, min_vm_pu=bus[:, bu.VMIN], max_vm_pu=bus[:, bu.VMAX])
+    if np.ptp(bus[:, bu.VA]):  # a solution, which some cases reach from no other start
+        net.bus[START] = bus[:, [bu.VM, bu.VA]]
     loaded, shunted = bus[:, [bu.PD, bu.QD]].any(axis=1), bus[:, [bu.GS, bu.BS]].any(axis=1)
     pp.create_loads(net, ids[loaded], bus[loaded, bu.PD], bus[loaded, bu.QD], index=ids[loaded])
     pp.create_shunts(net, ids[shunted], -bus[shunted, bu.BS], bus[shunted, bu.GS])
-    _add_generators(net, case["gen"], dict(zip(ids.tolist(), bus, strict=True)))
+    _add_generators(net, case["gen"], bus)
+    # Without its charging, a branch that ends at an isolated bus carries nothing.
+    case["branch"][np.isin(case["branch"][:, [br.F_BUS, br.T_BUS]], ids[~live]).any(axis=1), br.BR_B] = 0
     _add_branches(net, case["branch"], case["baseMVA"])
     return net
 
 
-def _add_generators(net: Any, table: Any, buses: dict[int, Any]) -> None:
-    running = [(number, row) for number, row in enumerate(table, 1) if row[ge.GEN_STATUS] > 0]
-    voltages = {int(row[ge.GEN_BUS]): row[ge.VG] for _, row in running}  # the last holds, as in MATPOWER
-    for number, row in running:
-        at, edges = int(row[ge.GEN_BUS]), row[[ge.PMIN, ge.PMAX, ge.QMIN, ge.QMAX]]
-        names = ("min_p_mw", "max_p_mw", "min_q_mvar", "max_q_mvar")
-        own = {
-            "index": number,
-            "controllable": True,
-            **dict(zip(names, np.where(np.isinf(edges), np.nan, edges), strict=True)),
-        }
-        if buses[at][bu.BUS_TYPE] == bu.REF and at not in net.ext_grid.bus.to_numpy():
-            pp.create_ext_grid(net, at, voltages[at], buses[at][bu.VA], index=number)
-        elif buses[at][bu.BUS_TYPE] == bu.PQ:
-            pp.create_sgen(net, at, row[ge.PG], row[ge.QG], **own)
-        else:
-            pp.create_gen(net, at, row[ge.PG], voltages[at], **own)
+def _check(case: dict[str, Any]) -> None:
+    ids, counts = np.unique(case["bus"][:, bu.BUS_I], return_counts=True)
+    for number in ids[(counts > 1) | (ids < 0) | (ids % 1 != 0)]:
+        raise InputError(f"bus {number:g}: each bus needs a whole number of its own")
+    for number in case["bus"][~np.isin(case["bus"][:, bu.BUS_TYPE], [bu.PQ, bu.PV, bu.REF, bu.NONE]), bu.BUS_I]:
+        raise InputError(f"bus {number:g}: its type must be 1, 2, 3 or 4")
+    for missing in np.setdiff1d([*case["gen"][:, ge.GEN_BUS], *case["branch"][:, [br.F_BUS, br.T_BUS]].flat], ids):
+        raise InputError(f"a generator or a branch names bus {missing:g}, which mpc.bus does not have")
+    if any(status > 0 and any(powers) for _, _, status, *powers in case.get("dcline", np.empty((0, 7)))[:, :7]):
+        raise InputError("mpc.dcline: cannot be modelled while it carries power; replace it with a load at each end")
+
+
+def _add_generators(net: Any, table: Any, bus: Any) -> None:
+    kinds = dict(zip(bus[:, bu.BUS_I], bus[:, bu.BUS_TYPE], strict=True))
+    running = [n for n, row in enumerate(table) if row[ge.GEN_STATUS] > 0 and kinds[row[ge.GEN_BUS]] != bu.NONE]
+    numbers, table = np.array(running, int) + 1, table[running]
+    at = table[:, ge.GEN_BUS].astype(int)
+    voltages = dict(zip(at, table[:, ge.VG], strict=True))  # the last holds, as in MATPOWER
+    # Where no reference bus has a generator, MATPOWER takes the first bus whose voltage one holds.
+    fed, slack = bus[np.isin(bus[:, bu.BUS_I], at)], np.zeros(len(at), bool)
+    for own in [*fed[fed[:, bu.BUS_TYPE] == bu.REF]] or fed[fed[:, bu.BUS_TYPE] == bu.PV][:1]:
+        slack[first := np.flatnonzero(at == own[bu.BUS_I])[0]] = True
+        pp.create_ext_grid(net, at[first], voltages[at[first]], own[bu.VA], index=numbers[first])
+    # A lever needs two ends. No generator can place more than this, so it stands for an infinite limit.
+    unbounded = 2 * max(np.hypot(bus[:, bu.PD], bus[:, bu.QD]).sum(), abs(table[:, ge.PG]).sum())
+    static = np.array([kinds[own] == bu.PQ for own in at], bool)
+    limits = np.nan_to_num(
+        table[:, [ge.PMIN, ge.PMAX, ge.QMIN, ge.QMAX]], nan=np.nan, posinf=unbounded, neginf=-unbounded
+    )
+    limits[:, 2:][np.isinf(table[:, [ge.QMIN, ge.QMAX]]) & ~static[:, None]] = np.nan  # those are no levers
+    for create, rows, second in (
+        (pp.create_sgens, static, table[:, ge.QG]),
+        (pp.create_gens, ~static & ~slack, np.array([voltages[own] for own in at])),
+    ):
+        ranges = dict(zip(("min_p_mw", "max_p_mw", "min_q_mvar", "max_q_mvar"), limits[rows].T, strict=True))
+        if rows.any():
+            create(net, at[rows], table[rows, ge.PG], second[rows], index=numbers[rows], controllable=True, **ranges)
 
 
 def _add_branches(net: Any, table: Any, base: float) -> None:
-    numbers, ends, on = (
-        np.arange(1, len(table) + 1),
-        table[:, [br.F_BUS, br.T_BUS]].astype(int),
-        table[:, br.BR_STATUS] > 0,
-    )
+    numbers, ends = np.arange(1, len(table) + 1), table[:, [br.F_BUS, br.T_BUS]].astype(int)
     r, x, b, rating, tap, shift = table[:, [br.BR_R, br.BR_X, br.BR_B, br.RATE_A, br.TAP, br.SHIFT]].T
-    tap, ohms = np.where(tap == 0, 1, tap), _KV**2 / base
-    line = (tap == 1) & (shift == 0)
-    if line.any():
-        nanofarads, amperes = b / ohms / (2 * np.pi * net.f_hz) * 1e9, np.where(rating, rating, np.nan) / _KV / 3**0.5
+    tap, ohms, on = np.where(tap == 0, 1, tap), _KV**2 / base, table[:, br.BR_STATUS] != 0
+    rated = (rating != 0) & np.isfinite(rating)
+    if (line := (tap == 1) & (shift == 0)).any():
+        nanofarads, amperes = b / ohms / (2 * np.pi * net.f_hz) * 1e9, np.where(rated, rating, np.nan) / _KV / 3**0.5
         values = (column[line] for column in (r * ohms, x * ohms, nanofarads, amperes))
         pp.create_lines_from_parameters(net, *ends[line].T, 1.0, *values, index=numbers[line], in_service=on[line])
-    for n in np.flatnonzero(~line):
-        # The tap is in the rated voltage of the from side. pandapower takes `vk_percent` with the sign of x.
-        mva = rating[n] or base
-        vkr, vk = 100 * mva / base * np.array([r[n], np.copysign(np.hypot(r[n], x[n]), x[n])])
-        own = {"index": numbers[n], "in_service": on[n], "max_loading_percent": 100 if rating[n] else np.inf}
-        pp.create_transformer_from_parameters(net, *ends[n], mva, _KV * tap[n], _KV, vkr, vk, 0, 0, shift[n], **own)
-        if b[n] and on[n]:  # a transformer of pandapower's has no charging
-            pp.create_shunts(net, ends[n], -base * b[n] / 2 / np.array([tap[n] ** 2, 1]))
+    if (trafo := ~line).any():
+        mva = np.where(rated, rating, base)
+        vkr, vk = (100 * mva / base * [r, np.copysign(np.hypot(r, x), x)])[:, trafo]  # `vk` has the sign of x
+        # The ratio is one step of a tap changer. In the rated voltage, it would change the rated current too.
+        taps = {"tap_side": "hv", "tap_changer_type": "Ratio", "tap_neutral": 0, "tap_pos": 1}
+        pp.create_transformers_from_parameters(
+            *(net, *ends[trafo].T, mva[trafo], _KV, _KV, vkr, vk, 0, 0, shift[trafo]),
+            **taps,
+            tap_step_percent=100 * (tap[trafo] - 1),
+            index=numbers[trafo],
+            in_service=on[trafo],
+            max_loading_percent=np.where(rated, 100, np.inf)[trafo],
+        )
+        net.trafo[CHARGING] = b[trafo]

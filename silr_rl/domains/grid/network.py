@@ -13,7 +13,6 @@ from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.checks import OPTIONS, check_modelled
 from silr_rl.domains.grid.description import Description
 from silr_rl.domains.grid.devices import SIGNS, Device, Injector, add_devices, band_of, find_injectors
-from silr_rl.domains.grid.matpower import CHARGING_OF
 from silr_rl.domains.grid.series import Series, devices_and_series
 from silr_rl.domains.grid.sources import load_net
 from silr_rl.errors import InputError, brief, listing, located, unknown
@@ -48,11 +47,13 @@ class Flows(NamedTuple):
     """A column for each operating point, with NaN where there is no solution.
 
     A branch's loading is negative if active power flows towards its first bus. `losses_mw` includes shunts'.
+    `reactive_levels` is what generators give, on a scale on which their limits are ±1. Only the optimiser reads it.
     """
 
     voltage_pu: Array
     loading_percent: Array
     losses_mw: Array
+    reactive_levels: Array
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,6 @@ class Network:
         if topology.outage:
             branch = self.find_branch(topology.outage)
             net[branch.table].loc[branch.row, "in_service"] = False
-            if CHARGING_OF in net.shunt:
-                net.shunt.loc[net.shunt[CHARGING_OF] == branch.id, "in_service"] = False
             if lost := sorted(unsupplied_buses(net) & {*self.buses}):
                 raise InputError(f"without {branch.id} nothing supplies bus {listing(lost, 5)}; name a `tie` that does")
         return net

@@ -4,7 +4,7 @@ Points of one network have much the same Jacobian, so one factorisation serves t
 matrix products. A point that does not settle so is solved alone, by Newton's method proper.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -34,10 +34,10 @@ class Circuit:
 
 
 class PowerFlow:
-    def __init__(self, circuit: Circuit, guess: Complex, typical_power: Complex) -> None:
+    def __init__(self, circuit: Circuit, guesses: Sequence[Complex], typical_power: Complex) -> None:
         self._circuit, self._angles, self._links = circuit, np.flatnonzero(~circuit.slack), circuit.admittance.tocoo()
-        solved = self._alone(guess, typical_power, circuit.held)
-        self._typical = solved if np.isfinite(solved).all() else guess
+        solved = (self._alone(guess, typical_power, circuit.held) for guess in guesses)
+        self._typical = next((own for own in solved if np.isfinite(own).all()), guesses[-1])
         self._shared = lru_cache(maxsize=256)(self._factorise_shared)
 
     def solve(self, power: Complex, set_points: Array) -> Complex:

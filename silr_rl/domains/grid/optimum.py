@@ -12,7 +12,7 @@ from silr_rl.domains.fields import Array
 _MARGIN = 1e-3  # of each limit, so that rounding cannot cross it
 _PROBE = 1e-4  # of a lever's range
 _ROUNDS = 80
-_SETTLED = 1e-5  # a round that gains less than this share of the cost, or of the violation, is the last
+_SETTLED = 1e-4  # a round that gains less than this share of the cost, or of the violation, is the last
 # The price of a violation, where the dearest lever costs 1 over its range. No saving is worth one.
 _PENALTY = 1e5
 

@@ -14,6 +14,7 @@ from typing import Any
 import pandapower as pp
 import pandas as pd
 from pandapower import networks
+from pandapower.control.util.characteristic import Characteristic, LogSplineCharacteristic, SplineCharacteristic
 from pandapower.io_utils import from_dict_of_dfs
 
 from silr_rl.domains.grid.matpower import read_case
@@ -24,6 +25,9 @@ _SIMBENCH = re.compile(r"(?:simbench:)?(\d-\w+-.*)", re.IGNORECASE)
 _PICKLES = (".p", ".pkl", ".pickle")
 # The columns of a workbook from which pandapower would build objects.
 _OBJECT_COLUMNS = ["object", "recycle", "q_max_characteristic", "q_min_characteristic", "geo"]
+_UNREAD = ("name", "polynomial_cost", "piecewise_linear_cost")  # pandapower cannot take all that these may hold
+_CURVES = {kind.__name__: kind for kind in (Characteristic, SplineCharacteristic, LogSplineCharacteristic)}
+_CURVE_FIELDS = ("x_vals", "y_vals", "_x_vals", "_y_vals", "interpolator_kind", "kwargs", "kind", "fill_value")
 
 
 def load_net(source: str) -> Any:
@@ -72,16 +76,17 @@ def _makers() -> dict[str, Callable[[], Any]]:
 def _read_json(path: Path) -> Any:
     document = json.loads(read_text(path))
     parts = document.get("_object", document) if isinstance(document, dict) else None
+    parts = json.loads(parts) if isinstance(parts, str) else parts  # as pandapower 1.6 and 2.0 wrote it
     if not isinstance(parts, dict) or not isinstance(parts.get("bus"), dict):
         raise InputError(f"{path}: not a network from pandapower.to_json; for one of gym-anm's write anm:FILE")
-    net = pp.create_empty_network()
-    net.format_version = None
-    net.update({key: _plain(part) for key, part in parts.items() if not key.startswith(("_", "res_"))})
-    return _up_to_date(net, path)
+    kept = {
+        key: _plain(part) for key, part in parts.items() if not key.startswith(("_", "res_")) and key not in _UNREAD
+    }
+    return _up_to_date(pp.from_json_dict({"format_version": None, **kept}), path)
 
 
 def _plain(part: Any) -> Any:
-    """A table becomes a data frame, and a NumPy number a number. Any other object stays the text that it is."""
+    """A table becomes a data frame, and a number or a list what it is. Any other object stays the text that it is."""
     if not isinstance(part, Mapping):
         return part
     if part.get("_class") == "DataFrame":
@@ -89,12 +94,23 @@ def _plain(part: Any) -> Any:
         table = (
             pd.DataFrame(split["data"], split["index"] or pd.Index([], int), [*map(str, split["columns"])])
             if "data" in split
-            else pd.DataFrame(split)
+            else pd.DataFrame(split).rename(index=int)
         )
         return table.astype({name: kind for name, kind in (part.get("dtype") or {}).items() if name in table})
-    if part.get("_module") == "numpy" and not isinstance(value := part["_object"], list):
-        return str(value).lower() == "true" if "bool" in part["_class"] else float(value)
+    if isinstance(value := part.get("_object"), list):
+        return (tuple if part.get("_class") == "tuple" else list)(map(_plain, value))
+    if part.get("_module") == "numpy":
+        return str(value).lower() == "true" if "bool" in part["_class"] else float(part["_object"])
     return {key: _plain(inner) for key, inner in part.items()}
+
+
+def _curve(cell: Any) -> Any:
+    """One of pandapower's own characteristics, such as a transformer's impedance by its tap, from its numbers."""
+    saved = json.loads(cell) if isinstance(cell, str) else cell
+    if not isinstance(saved, Mapping) or (kind := _CURVES.get(saved.get("_class", ""))) is None:
+        return None
+    fields = _plain(json.loads(saved["_object"]))
+    return kind.from_dict({key: fields[key] for key in _CURVE_FIELDS if key in fields} | {"_interpolator": None})
 
 
 def _read_workbook(path: Path) -> Any:
@@ -110,13 +126,21 @@ def _read_workbook(path: Path) -> Any:
         {name: sheet.drop(columns=_OBJECT_COLUMNS, errors="ignore") for name, sheet in sheets.items()}
     )
     net.bus["geo"] = sheets["bus"].get("geo")
+    if "characteristic" in sheets:
+        net.characteristic = sheets["characteristic"]
     return _up_to_date(net, path)
 
 
 def _up_to_date(net: Any, path: Path) -> Any:
-    controllers, net.controller = net.controller, pp.create_empty_network().controller
+    empty = pp.create_empty_network()
+    controllers, net.controller = net.controller, empty.controller
     net.format_version = net.format_version or net.version
+    if "characteristic" in net:
+        net.characteristic["object"] = net.characteristic.object.map(_curve)
     with located(path):
         pp.convert_format(net, drop_invalid_geodata=True)
+    for name, table in empty.items():
+        if isinstance(table, pd.DataFrame) and "name" in table and "name" not in net.setdefault(name, table):
+            net[name]["name"] = None
     net.controller = controllers  # as text, for the refusal that names them
     return net

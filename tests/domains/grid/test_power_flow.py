@@ -13,6 +13,7 @@ from silr_rl import Call
 from silr_rl.domains.registry import get_domain
 from silr_rl.env.rules import Env
 from silr_rl.policies.baselines import random_call
+from silr_rl.verifier import InvalidCall
 from tests.networks import BATTERY, SOLAR, describe
 
 NETWORKS = {
@@ -114,3 +115,37 @@ def test_a_generators_voltage_is_a_lever():
     net.gen.loc[2, "vm_pu"] = 1.03
     state = domain.apply(domain.load({}), Call("set_power", {"device": "gen_2", "vm_pu": 1.03}))
     assert_agrees(domain.solution(state), net)
+
+
+@pytest.mark.parametrize("holder", [0, 1], ids=["slack", "generator"])
+def test_a_generator_cannot_move_a_voltage_that_another_holds_through_switches(holder, tmp_path):
+    net = networks.case9()
+    far, *_ = chain = [*pp.create_buses(net, 2, 345), holder]
+    pp.create_switches(net, chain[:2], chain[1:], "b")
+    pp.create_gen(net, far, 10, 1.0, name="joined", min_p_mw=0, max_p_mw=50)
+    pp.to_json(net, str(path := tmp_path / "net.json"))
+    domain = get_domain(f"grid:{path}")
+    with pytest.raises(InvalidCall, match="this device takes p_mw"):
+        domain.apply(domain.load({}), Call("set_power", {"device": "joined", "vm_pu": 1.04}))
+    assert_agrees(domain.solution(domain.load({})), net)
+
+
+@pytest.mark.parametrize("backend", ["batched", "pandapower"])
+def test_what_motors_and_wards_take_is_no_loss(backend, tmp_path):
+    net = networks.case9()
+    pp.create_motor(net, 4, 20, 0.9)
+    pp.create_ward(net, 6, 10, 1, 0, 0)
+    pp.create_asymmetric_load(net, 8, 1, 2, 3)
+    pp.to_json(net, str(path := tmp_path / "net.json"))
+    pp.runpp(net, numba=False)
+    domain = get_domain(f"grid:{path}", backend)
+    assert domain.read([domain.load({})])[0].cost == pytest.approx(net.res_line.pl_mw.sum(), abs=1e-5)
+
+
+def test_inspect_lists_what_has_no_limit(silr, tmp_path):
+    net = networks.case9()
+    net.line.loc[[1, 2], "max_i_ka"] = np.nan, 99999  # the second is what pandapower's converter writes for none
+    pp.create_impedance(net, 3, 5, 0.01, 0.1, 100)
+    pp.to_json(net, str(path := tmp_path / "net.json"))
+    assert json.loads(silr("inspect", f"grid:{path}", "--json").out)["no_limit"] == ["line_1", "line_2", "impedance_0"]
+    assert "overloads are not seen: line_1, line_2, impedance_0" in silr("inspect", f"grid:{path}").out

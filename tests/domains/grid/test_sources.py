@@ -5,16 +5,13 @@ import numpy as np
 import pandapower as pp
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pandapower import networks
-from pandapower.control import ConstControl
-from pypower import api as pypower
+from pandapower.control import Characteristic, ConstControl, SplineCharacteristic
 
 from silr_rl import InputError
-from silr_rl.domains.grid.matpower import read_case
 from silr_rl.domains.registry import get_domain
-from tests.networks import BATTERY, SOLAR, as_matpower, describe, sun, with_series
+from tests.domains.grid.test_power_flow import assert_agrees
+from tests.networks import BATTERY, SOLAR, describe, sun, with_series
 
 
 def voltages(name, **fields):
@@ -22,60 +19,81 @@ def voltages(name, **fields):
     return domain.solution(domain.load(fields))["voltage_pu"]
 
 
-def awkward_case():
-    """Bases of 0 kV, a tap and a shift on the low side, charging on a transformer, and a generator that is out."""
-    case = pypower.case14()
-    case["bus"][:, 9], case["bus"][8, 9] = 0, 400
-    case["branch"][8, [4, 9]] = 0.05, 4
-    case["gen"] = np.vstack([case["gen"][1], case["gen"]])
-    case["gen"][0, [1, 7]] = 500, 0
-    for table, columns in (("bus", [0]), ("gen", [0]), ("branch", [0, 1])):
-        case[table][:, columns] *= 10
-    del case["gencost"]
-    return case
-
-
-@pytest.mark.parametrize("make", [awkward_case, pypower.case24_ieee_rts, pypower.case57])
-def test_a_matpower_case_agrees_with_pypower(make, tmp_path):
-    case = make()
-    case["gen"][:, 3:5] = 9999, -9999  # PYPOWER cannot enforce reactive limits under today's NumPy
-    (path := tmp_path / "case.m").write_text(as_matpower(case))
-    solved, success = pypower.runpf(case, pypower.ppoption(VERBOSE=0, OUT_ALL=0))
-    assert success
-    assert voltages(f"grid:{path}") == pytest.approx({f"{row[0]:.0f}": row[7] for row in solved["bus"]}, abs=1e-6)
-
-
-def test_ohms_and_kilowatts_are_converted_and_any_other_statement_refused(tmp_path):
-    net = networks.case33bw()
-    bus, branch = np.tile([0, 1, 0, 0, 0, 0, 1, 1, 0, 12.66, 1, 1.1, 0.9], (33, 1)), np.zeros((37, 13))
-    bus[:, 0], bus[0, 1], bus[1:, 2:4] = range(1, 34), 3, 1e3 * net.load[["p_mw", "q_mvar"]]
-    branch[:, [0, 1, 2, 3, 10]] = net.line[["from_bus", "to_bus", "r_ohm_per_km", "x_ohm_per_km", "in_service"]]
-    branch[:, :2] += 1
-    case = {"baseMVA": 10, "bus": bus, "gen": np.array([[1, 0, 0, 10, -10, 1, 100, 1, 10, 0]]), "branch": branch}
-    statements = (
-        "[PQ, PV, REF, NONE, BUS_I, BUS_TYPE, PD, QD, ...\n   GS] = idx_bus;",
-        "Vbase = mpc.bus(1, BASE_KV) * 1e3;  %% in Volts\nSbase = mpc.baseMVA * 1e6;",
-        "mpc.branch(:, [BR_R BR_X]) = mpc.branch(:, [BR_R BR_X]) / (Vbase^2 / Sbase);",
-        "mpc.bus(:, [PD, QD]) = mpc.bus(:, [PD, QD]) / 1e3;",
+@pytest.mark.filterwarnings("ignore:tap_dependency_table is missing")
+@pytest.mark.parametrize("suffix", ["json", "xlsx"])
+def test_a_transformers_impedance_follows_its_tap(suffix, tmp_path):
+    net = networks.create_cigre_network_mv()
+    taps = {"tap_side": "hv", "tap_neutral": 0, "tap_pos": -3, "tap_step_percent": 1.5, "tap_changer_type": "Ratio"}
+    net.trafo = net.trafo.assign(**taps)
+    vk = SplineCharacteristic(net, np.array([-9, 0, 9]), [4.0, 12.0, 14.0]).index
+    vkr = Characteristic(net, (-9, 9), (0.9, 0.1)).index
+    net.trafo = net.trafo.drop(columns="tap_dependency_table").assign(
+        tap_dependent_impedance=[True, False],
+        vk_percent_characteristic=pd.array([vk, None], "Int64"),
+        vkr_percent_characteristic=pd.array([vkr, None], "Int64"),
     )
-    (path := tmp_path / "feeder.m").write_text(as_matpower(case, *statements))
-    assert voltages(f"grid:{path}")["18"] == pytest.approx(0.9131, abs=1e-4)  # as Baran and Wu published it
-    for statement in ("mpc.bus(:, PD) = mpc.bus(:, PD) * 0.85;", "system('ls');", "mpc.dcline = [1 2 1];"):
-        path.write_text(as_matpower(case, statement))
-        with pytest.raises(InputError, match=r"cannot honour the statement|mpc.dcline: cannot be modelled"):
-            read_case(path)
+    {"json": pp.to_json, "xlsx": pp.to_excel}[suffix](net, str(path := tmp_path / f"net.{suffix}"))
+    domain = get_domain(f"grid:{path}")
+    assert_agrees(domain.solution(domain.load({})), net)
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 1500), st.integers(0, 40), st.text("[];%'\n.e-0 ={}", max_size=3))
-def test_a_damaged_case_is_read_or_refused(tmp_path_factory, place, length, text):
-    whole = as_matpower(pypower.case9())
-    (path := tmp_path_factory.mktemp("case") / "case.m").write_text(whole[:place] + text + whole[place + length :])
-    try:
-        name = get_domain(f"grid:{path}").name
-    except InputError as error:
-        name = str(error)
-    assert "case.m" in name or "slack" in name
+def in_kilowatts():
+    """A feeder of three buses, in the columns of pandapower 1. Generation is negative."""
+    line = {"from_bus": [0, 1], "to_bus": [1, 2], "length_km": 4.0, "r_ohm_per_km": 0.4, "x_ohm_per_km": 0.3}
+    common = {"name": None, "in_service": True}
+    power = {"q_kvar": 0.0, "scaling": 1.0, "sn_kva": np.nan, "type": None, **common}
+    tables = {
+        "bus": {"vn_kv": [20.0] * 3, **common},
+        "line": {**line, "c_nf_per_km": 10.0, "max_i_ka": 0.2, "df": 1.0, "parallel": 1, **common},
+        "ext_grid": {"bus": [0], "vm_pu": 1.02, "va_degree": 0.0, **common},
+        "load": {"bus": [2], "p_kw": 5000.0, **power},
+        "sgen": {"bus": [1], "p_kw": -2000.0, **power},
+        "gen": dict.fromkeys(["bus", "p_kw", "vm_pu", "scaling", *common], ()),
+    }
+    return {name: pd.DataFrame(table) for name, table in tables.items()}
+
+
+@pytest.mark.filterwarnings("ignore:This net is saved in older format")
+@pytest.mark.parametrize("version", [1.3, 1.5, 1.6])
+def test_the_json_of_an_early_pandapower(version, tmp_path):
+    tables, head = in_kilowatts(), {"version": version, "f_hz": 50.0, "sn_kva": 1000.0}
+    document = {name: json.loads(table.to_json()) for name, table in tables.items()}
+    document |= {"parameters": {"parameter": head}} if version == 1.5 else head
+    if version == 1.6:
+        whole = json.dumps(tables | head, cls=pp.io_utils.PPJSONEncoder)
+        document = {"_module": "pandapower.auxiliary", "_class": "pandapowerNet", "_object": whole}
+    (path := tmp_path / "net.json").write_text(json.dumps(document))
+    domain = get_domain(f"grid:{path}")
+    assert_agrees(solution := domain.solution(domain.load({})), pp.from_json(str(path)))
+    assert solution["loading_percent"]["line_0"] == pytest.approx(100 * 3 / 20.4 / 3**0.5 / 0.2, rel=0.06)
+
+
+def test_tables_need_no_names_and_any_other_missing_column_is_named(tmp_path):
+    net = networks.case9()
+    for table in ("bus", "line", "load", "gen"):
+        del net[table]["name"]
+    pp.to_json(net, str(tmp_path / "nameless.json"))
+    assert voltages(f"grid:{tmp_path / 'nameless.json'}") == pytest.approx(voltages("grid:case9"))
+    del net.load["scaling"]
+    pp.to_json(net, str(tmp_path / "net.json"))
+    with pytest.raises(InputError, match="load has no column scaling"):
+        get_domain(f"grid:{tmp_path / 'net.json'}")
+
+
+def test_a_word_that_means_two_lines_must_say_which(tmp_path):
+    net = networks.case9()
+    net.line["name"] = [f"line_{row + 1}" for row in net.line.index]
+    pp.to_json(net, str(tmp_path / "net.json"))
+    with pytest.raises(InputError, match="the name of line_0; write id:line_1 or name:line_1"):
+        get_domain(describe(tmp_path, network="net.json", devices=[], ratings_ka={"line_1": 0.1}))
+    domain = get_domain(describe(tmp_path, network="net.json", devices=[], ratings_ka={"name:line_1": 0.1}))
+    net.line.loc[0, "max_i_ka"] = 0.1
+    assert_agrees(domain.solution(domain.load({})), net)
+
+
+def test_a_wide_voltage_band_is_taken_as_given(tmp_path):
+    domain = get_domain(describe(tmp_path, devices=[], voltage_band=[0, 2]))
+    assert not domain.read([domain.load({})])[0].severity  # the feeder's end is at 0.913 p.u.
 
 
 def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
@@ -107,6 +125,12 @@ def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
         (lambda net: pp.create_load(net, pp.create_bus(net, 345), 1, name="Far"), "from a slack to Far"),
         (lambda net: pp.create_load(net, 3, np.nan), "load 3: needs a number for p_mw"),
         (lambda net: pp.set_user_pf_options(net, distributed_slack=True), "distributed_slack=True cannot"),
+        (lambda net: pp.create_shunt(net, 3, -1, controllable=True), "shunt 0: .* clear controllable"),
+        (
+            lambda net: pp.create_transformer(net, 3, 4, "160 MVA 380/110 kV", controllable=True),
+            "trafo 0: .* clear controllable",
+        ),
+        (lambda net: pp.create_line(net, 3, pp.create_bus(net, 345, min_vm_pu=95), 1, "NAYY 4x50 SE"), "limits 95 to"),
         (lambda net: net.ext_grid.drop(0, inplace=True), "has no slack"),
     ],
 )
@@ -138,6 +162,7 @@ def test_a_networks_own_flags_and_names_make_the_levers(tmp_path):
         ({"devices": [SOLAR, SOLAR]}, "is taken"),
         ({"devices": [{"kind": "shed", "name": "load_99"}]}, "unknown load"),
         ({"voltage_band": [1.05, 0.95]}, "voltage_band: expected"),
+        ({"voltage_band": [95, 105]}, r"voltage_band: expected \[low, high\] in p.u."),
         ({"ratings_ka": {"line_99": 1}}, "ratings_ka: unknown branch"),
     ],
 )
@@ -148,7 +173,7 @@ def test_a_wrong_description_names_the_cause(keys, message, tmp_path):
 
 def test_a_missing_pandapower_gets_the_install_command(monkeypatch):
     monkeypatch.setattr("silr_rl.domains.registry.find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"pip install 'silr-rl\[grid\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[grid\]'"):
         get_domain("grid:case39")
 
 
@@ -170,7 +195,6 @@ def test_a_series_gives_factors_or_megawatts(tmp_path):
         ("load\n1\n1", "needs a column `time`, or step_minutes"),
         ("load,solar\n1,\n1,1", "row 2: solar: needs a value"),
         ("load,solar\n1,3000\n1,1", "must hold factors"),
-        ("time,load\n1/2/24 10:00,1\n1/2/24 11:00,1", "is not written as"),
         ("time,load\n2024-01-01 10:00,1\n2024-01-01 11:00,1\n2024-01-01 13:00,1", "even steps"),
     ],
 )

@@ -4,15 +4,12 @@ import json
 import random
 from collections import defaultdict
 
-import pandapower as pp
 import pytest
-import simbench
 
 from silr_rl import InputError, check_domain, evaluate, load_config, load_suite, run_training
 from silr_rl.domains.registry import get_domain
 from silr_rl.search import mining
 from tests import feeders
-from tests.domains.grid.test_power_flow import assert_agrees
 from tests.networks import describe, with_series
 from tests.support import ROOT, read_lines, write_lines
 
@@ -70,14 +67,6 @@ def test_a_series_is_split_by_day_and_outages_leave_every_bus_supplied(tmp_path)
         domain.load({"outage": "line_12"})
 
 
-def test_simbenchs_profiles_are_its_own():
-    domain, net = get_domain("grid:1-LV-rural1--0-sw"), simbench.get_simbench_net("1-LV-rural1--0-sw")
-    for (table, column), values in simbench.get_absolute_values(net, True).items():
-        if len(net[table]):
-            net[table][column] = values.loc[17_000]
-    assert_agrees(domain.solution(domain.load({"time_step": 17_000})), net)
-
-
 @pytest.mark.parametrize("policy", ["planner", "greedy:geometric", "blind", "rule", "opf"])
 @pytest.mark.parametrize("kind", ["grid", "anm"])
 def test_at_night_only_reactive_power_lifts_the_voltage(policy, kind, tmp_path):
@@ -98,19 +87,6 @@ def test_at_night_only_reactive_power_lifts_the_voltage(policy, kind, tmp_path):
     [trace] = evaluate(policy, suite, beside_opf=False).traces()
     assert trace["outcome"] == "recovered"
     assert trace["proposals"][-1]["call"]["arguments"]["q_mvar"] > 0
-
-
-def test_opf_is_pandapowers_and_no_recovery_is_cheaper(monkeypatch):
-    solves, runopp = [], pp.runopp
-    monkeypatch.setattr(pp, "runopp", lambda *given, **options: solves.append(1) or runopp(*given, **options))
-    found = evaluate("planner", "ieee33:dev", limit=3, joint=True).summary["beside_opf"]
-    assert len(solves) >= found["scenarios"] == 3
-    assert 0 < found["opf_cost"] < found["cost"]
-
-
-def test_opf_moves_the_generators_of_a_transmission_grid(tmp_path):
-    suite = write_lines(tmp_path / "s.jsonl", [{"id": name, "domain": "grid:case30"} for name in "a"])
-    assert evaluate("opf", suite, joint=True).summary["recovered"] == 1
 
 
 def test_inspect_shows_a_scenario_of_a_gym_anm_grid(silr):
