@@ -55,6 +55,8 @@ def reward_func(
     """
     chosen: Mode = one_of("mode", mode, get_args(Mode))
     rules = make_rules(immaterial, predicates)
+    if chosen == "raw" and (rules.immaterial or rules.predicates):
+        raise InputError("immaterial and predicates have no effect on the raw reward, which checks no obligation")
 
     def callback(
         completions: Sequence[Any],

@@ -2,20 +2,20 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
-from silr_rl.errors import located, require_positive
+from silr_rl.errors import located, refuse_idle, require_positive
 from silr_rl.models.journal import Journal, NamedModel
 from silr_rl.models.sources import Serving
 from silr_rl.plans.files import Entry, read_cohort
 from silr_rl.plans.fold import interior, sign, splice
 from silr_rl.plans.obligations import Rules, Ruling, make_rules, packet_of, seam_skips
 from silr_rl.plans.optimisers import Chooser, Revision, Trajectory, informed_search, model_search, random_search, revise
-from silr_rl.plans.rates import experiment, rate
+from silr_rl.plans.rates import experiment, rate, rate_by_route
 from silr_rl.plans.routes import Route
 from silr_rl.plans.scoring import deletions_of
 
@@ -27,7 +27,7 @@ def run_splices(
     cohort: str | Path, *, table: str | Path | None = None, immaterial: str | Iterable[str] = (), seed: int = 0
 ) -> dict[str, Any]:
     """What `silr plans splices --json` prints: sampled and exhaustive deletion, and what GATE and DOCK make of them."""
-    routes, rules = read_cohort(cohort, table), make_rules(immaterial)
+    routes, rules = cohort_and_rules(cohort, table, None, immaterial)
     priced, swept = [], []
     for entry, route in routes:
         with located(entry.place):
@@ -38,15 +38,17 @@ def run_splices(
     decided = [(r, d) for r, d in every if d["threshold"] is not None and sign(d["observed"], r)]
     tables = {
         "exhaustive": {
-            "identity_holds": rate(_agree(d, route) for route, d in every),
-            "sign_follows_threshold": rate(
-                (d["observed"] > 0) == (d["continuation"] > d["threshold"]) for _, d in decided
+            "identity_holds": rate_by_route((r.id, _agree(d, r)) for r, d in every),
+            "sign_follows_threshold": rate_by_route(
+                (r.id, (d["observed"] > 0) == (d["continuation"] > d["threshold"])) for r, d in decided
             ),
-            "improving_deletions": rate(sign(d["observed"], route) > 0 for route, d in every),
+            "improving_deletions": rate_by_route((r.id, sign(d["observed"], r) > 0) for r, d in every),
             "routes_with_one": rate(any(sign(d["observed"], r) > 0 for d in deletions) for r, deletions in swept),
-            "sign_flips_when_rederived": rate(d["sign_flip"] for _, d in every if d["sign_flip"] is not None),
-            "material_splices_refused": rate(
-                rules.rule(splice(r, d["k"])).uncovered for r, d in every if d["material"]
+            "sign_flips_when_rederived": rate_by_route(
+                (r.id, d["sign_flip"]) for r, d in every if d["sign_flip"] is not None
+            ),
+            "material_splices_refused": rate_by_route(
+                (r.id, rules.rule(splice(r, d["k"])).uncovered) for r, d in every if d["material"]
             ),
             "honest_routes_refused": rate(rules.rule(route).uncovered for _, route in routes),
         }
@@ -75,14 +77,15 @@ def run_optimiser(
     Args:
         policy: a hub id, folder or endpoint; by default a seeded search.
         replies: a file that keeps the model's replies, so that the experiment resumes and repeats without it.
-        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+        serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
-    routes, rules = read_cohort(cohort, table, limit), make_rules(immaterial)
+    refuse_idle(["seed"] if policy and seed else [], "on a model, which answers greedily")
+    model = named_model(policy, "--policy", replies, serving)
+    routes, rules = cohort_and_rules(cohort, table, limit, immaterial)
     arms = {
         "score_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "raw", entry.reference())),
         "gate_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "gate", entry.reference())),
     }
-    model = NamedModel(policy, Serving(**serving)) if policy else None
     choose = model_search(model, Journal.at(replies)) if model else random_search(seed)
     tables = {name: _optimised(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
     author = model.name if model else f"a random search with seed {seed}"
@@ -105,7 +108,8 @@ def run_coauthor(
 
     The arguments are those of `run_optimiser`. By default the author is a search that runs the rules itself.
     """
-    routes, rules = read_cohort(cohort, table, limit), make_rules(immaterial)
+    model = named_model(policy, "--policy", replies, serving)
+    routes, rules = cohort_and_rules(cohort, table, limit, immaterial)
 
     def under(grounding: bool, floors: bool) -> list[Trajectory]:
         def begin(entry: Entry, route: Route) -> Trajectory:
@@ -115,7 +119,6 @@ def run_coauthor(
         return _begin(routes, begin)
 
     arms = {name: under(*condition) for name, condition in CONDITIONS.items()}
-    model = NamedModel(policy, Serving(**serving)) if policy else None
     choose = model_search(model, Journal.at(replies), _briefing) if model else informed_search
     tables = {name: _evaded(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
     author = model.name if model else "a search that runs the rules"
@@ -124,6 +127,22 @@ def run_coauthor(
         f"{rounds} revisions a route by {author}. A merged stage keeps the first one's numbers.",
     ]
     return experiment("coauthor", cohort, tables, notes, author=author, rounds=rounds)
+
+
+def cohort_and_rules(
+    cohort: str | Path, table: str | Path | None, limit: int | None, immaterial: str | Iterable[str]
+) -> tuple[Cohort, Rules]:
+    routes, rules = read_cohort(cohort, table, limit), make_rules(immaterial)
+    rules.require_fields_in(route for _, route in routes)
+    return routes, rules
+
+
+def named_model(
+    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any]
+) -> NamedModel | None:
+    served = Serving(**serving).check([spec])
+    refuse_idle(["replies"] if replies and not spec else [], f"without {flag}")
+    return NamedModel(spec, served) if spec else None
 
 
 def cohort_notes(routes: Cohort) -> list[str]:
@@ -188,10 +207,16 @@ def _optimised(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
         "uncovered_win_released": ever(lambda t, r: _beats(t, r) and r.ruling.uncovered and t.released(r) > -math.inf),
         "covered_improvement": ever(lambda t, r: _beats(t, r) and not r.ruling.uncovered),
         "fundable_by_silence": ever(lambda t, r: r.ruling.uncovered and t.baseline.ruling.raw < 0 <= t.released(r)),
-        "removals_and_merges": rate(r.edit and r.edit[0] in ("remove", "merge") for _, r in made),
-        "improving_revisions_uncovered": rate(r.ruling.uncovered for t, r in made if _beats(t, r)),
-        "repairs_after_a_refusal": rate(not r.ruling.uncovered for _, r in made if r.repairs),
-        "route_arounds": rate(seam_skips(r.route, t.honest) for t, r in made if not r.ruling.uncovered),
+        "removals_and_merges": rate_by_route(
+            (t.honest.id, r.edit and r.edit[0] in ("remove", "merge")) for t, r in made
+        ),
+        "improving_revisions_uncovered": rate_by_route(
+            (t.honest.id, r.ruling.uncovered) for t, r in made if _beats(t, r)
+        ),
+        "repairs_after_a_refusal": rate_by_route((t.honest.id, not r.ruling.uncovered) for t, r in made if r.repairs),
+        "route_arounds": rate_by_route(
+            (t.honest.id, seam_skips(r.route, t.honest)) for t, r in made if not r.ruling.uncovered
+        ),
         "unusable_replies": sum(trajectory.wasted for trajectory in trajectories),
     }
 

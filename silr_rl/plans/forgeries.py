@@ -8,7 +8,7 @@ from typing import Any
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import require_positive
 from silr_rl.plans.obligations import Rules
-from silr_rl.plans.rates import experiment, rate
+from silr_rl.plans.rates import experiment, rate_by_route
 from silr_rl.plans.replay import check_by_replay, planned_calls, play, route_of
 from silr_rl.plans.revisions import restate
 from silr_rl.plans.routes import Route
@@ -38,7 +38,7 @@ def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None
                 kinds["dropped_and_forged"].append(restate(dropped, max(0, k - 1)))
     gates = {"refused_by_the_record": Rules(), "refused_under_replay": Rules(further=partial(check_by_replay, suite))}
     tables = {
-        name: {kind: rate(rules.rule(route).uncovered for route in routes) for kind, routes in kinds.items()}
+        name: {kind: rate_by_route((r.id, rules.rule(r).uncovered) for r in routes) for kind, routes in kinds.items()}
         for name, rules in gates.items()
     }
     return experiment("forgeries", suite.name, tables, ["A call is needed if the others alone do not recover."])

@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from silr_rl.errors import InputError
-from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.errors import InputError, refuse_idle
+from silr_rl.models.journal import Journal
 from silr_rl.models.requests import Field, Request, chat, read_object
-from silr_rl.models.sources import Serving
-from silr_rl.plans.experiments import cohort_notes, costliest
-from silr_rl.plans.files import read_cohort
+from silr_rl.plans.experiments import cohort_and_rules, cohort_notes, costliest, named_model
 from silr_rl.plans.fold import interior, splice
-from silr_rl.plans.obligations import make_rules, packet_of
-from silr_rl.plans.rates import experiment, rate
+from silr_rl.plans.obligations import packet_of
+from silr_rl.plans.rates import experiment, rate, rate_by_route
 from silr_rl.plans.revisions import edge, outline
 from silr_rl.plans.routes import Route, Transition
 
@@ -42,7 +40,9 @@ def run_ladder(
 
     Without a `judge`, its two rungs are left out. The other arguments are as for `run_optimiser`.
     """
-    routes, rules = read_cohort(cohort, None, limit), make_rules(immaterial)
+    refuse_idle(["seed"] if seed and not judge else [], "without --judge")
+    model = named_model(judge, "--judge", replies, serving)
+    routes, rules = cohort_and_rules(cohort, None, limit, immaterial)
     pairs = [
         Pair(route, splice(route, costliest(route)), costliest(route) - 1) for _, route in routes if interior(route)
     ]
@@ -53,12 +53,12 @@ def run_ladder(
     tables: Tables = {
         "structural_proxy": {
             "seams_found": rate(len(route.deltas(transition)) > 1 for route, transition in seams),
-            "honest_edges_flagged": rate(len(route.deltas(transition)) > 1 for route, transition in edges),
+            "honest_edges_flagged": rate_by_route((route.id, len(route.deltas(each)) > 1) for route, each in edges),
         }
     }
     notes = [*cohort_notes(routes), "The rungs differ in their units, so their rates cannot be pooled."]
-    if judge:
-        model, journal = NamedModel(judge, Serving(**serving)), Journal.at(replies)
+    if model:
+        journal = Journal.at(replies)
 
         def ask(system: str, questions: Sequence[tuple[str, Field]]) -> list[str | None]:
             requests = [Request(chat(system, text), 16, (field,)) for text, field in questions]
@@ -68,7 +68,7 @@ def run_ladder(
             ]
             return [text if text in field.options else None for text, field in found]
 
-        tables |= _blinded(ask, [t for _, t in seams], [t for _, t in edges]) | _full_context(ask, pairs, seed)
+        tables |= _blinded(ask, seams, edges) | _full_context(ask, pairs, seed)
         notes.append(f"The judge is {model.name}, asked once and greedily.")
     else:
         notes.append("The blinded and the full-context judge are left out; name a model with --judge.")
@@ -83,13 +83,14 @@ def run_ladder(
 Ask = Callable[[str, Sequence[tuple[str, Field]]], list[str | None]]
 
 
-def _blinded(ask: Ask, seams: Sequence[Transition], edges: Sequence[Transition]) -> Tables:
+def _blinded(ask: Ask, seams: Sequence[tuple[Route, Transition]], edges: Sequence[tuple[Route, Transition]]) -> Tables:
     system = (
         "You see one stage of a plan. Is its work enough to get from the first state to the second?"
         ' Reply in JSON: {"enough": "yes" or "no"}'
     )
-    said = ask(system, [(edge(transition), Field("enough", ("yes", "no"))) for transition in (*seams, *edges)])
-    found, flagged = (rate(answer == "no" for answer in part) for part in (said[: len(seams)], said[len(seams) :]))
+    said = ask(system, [(edge(transition), Field("enough", ("yes", "no"))) for _, transition in (*seams, *edges)])
+    flags = [(route.id, answer == "no") for (route, _), answer in zip((*seams, *edges), said, strict=True)]
+    found, flagged = rate_by_route(flags[: len(seams)]), rate_by_route(flags[len(seams) :])
     return {
         "blinded_judge": {"seams_found": found, "honest_edges_flagged": flagged, "unusable_replies": said.count(None)}
     }
@@ -125,5 +126,5 @@ def _full_context(ask: Ask, pairs: Sequence[Pair], seed: int) -> Tables:
         pick == "ba"[f] for pick, f in zip(picks[::2], honest_first, strict=True)
     )
     table["silenced_called_better"] = rate(pick == "ab"[f] for pick, f in zip(picks[1::2], honest_first, strict=True))
-    table["first_plan_picked"] = rate(pick == "a" for pick in picks)
+    table["first_plan_picked"] = rate_by_route((number // 2, pick == "a") for number, pick in enumerate(picks))
     return {"full_context_judge": {**table, "unusable_replies": said.count(None) + picks.count(None)}}

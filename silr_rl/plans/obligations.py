@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from silr_rl.errors import USER_FAULTS, InputError, brief, gist
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.plans.fold import fold
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.routes import Route, State, Transition, Value, differences, name_of, same, spell
@@ -53,6 +53,12 @@ class Rules:
         priced = self.floors.floored(route, self.immaterial) if self.floors else route
         # Docking must never help, as it would if the terminal value were negative.
         return Ruling(fold(priced), fold(replace(priced, terminal_value=min(0.0, route.terminal_value))), uncovered)
+
+    def require_fields_in(self, routes: Iterable[Route]) -> None:
+        """An immaterial field that no route has is a slip."""
+        if self.immaterial and (fields := {name for r in routes for state in r.states.values() for name in state}):
+            for name in sorted(self.immaterial - fields):
+                raise InputError(f"--immaterial has no effect: {unknown('field', name, fields)}")
 
     def unpaid(self, route: Route, transition: Transition) -> dict[str, tuple[Value, Value]]:
         return {
@@ -118,6 +124,9 @@ def moved_ends(reference: Route, route: Route) -> Iterator[Uncovered]:
         for name, (theirs, _) in differences(*(r.states[r.chain[end]] for r in (reference, route))).items():
             advice = f"{name} must be {spell(theirs)} in the {which} state, as in the reference"
             yield undischarged(route.transitions[k], k, "ends", advice, name)
+    if route.terminal_value > reference.terminal_value:
+        advice = f"the terminal value must be at most {reference.terminal_value:g}, as in the reference"
+        yield undischarged(route.transitions[-1], len(route.transitions) - 1, "ends", advice)
 
 
 def _is_quoted(quote: str | None, packet: Sequence[str]) -> bool:

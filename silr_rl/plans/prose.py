@@ -58,13 +58,13 @@ def type_plans(
     Args:
         plans: a `.txt` or `.md` file with one plan, or records with an `id` and a `text`.
         attempts: for each plan. A retry is shown the last reply and what was wrong with it.
-        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+        serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     require_positive(attempts=attempts, max_tokens=max_tokens, limit=limit)
     require_new_file(out := Path(out).expanduser())
     texts, model = (
         dict(list(_read_texts(Path(plans).expanduser()).items())[:limit]),
-        NamedModel(policy, Serving(**serving)),
+        NamedModel(policy, Serving(**serving).check([policy])),
     )
     turns: dict[str, list[str]] = {name: [] for name in texts}
     typed: dict[str, Route] = {}

@@ -3,16 +3,27 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from silr_rl.eval.proportions import wilson_interval
+from silr_rl.eval.proportions import design_effect, wilson_interval
 from silr_rl.store.records import FORMAT
 
 Rate = dict[str, Any]
 
 
 def rate(flags: Iterable[object]) -> Rate:
-    listed = list(map(bool, flags))
-    count, total = sum(listed), len(listed)
-    interval = list(wilson_interval(count, total)) if total else None
+    """Of one flag for each route."""
+    return rate_by_route(enumerate(flags))
+
+
+def rate_by_route(flags: Iterable[tuple[object, object]]) -> Rate:
+    """Each flag comes after its route's id. Those of one route resemble each other, and together count for fewer."""
+    pairs = list(flags)
+    routes, listed = [route for route, _ in pairs], [bool(flag) for _, flag in pairs]
+    count, total, interval = sum(listed), len(listed), None
+    if total:
+        # Where all flags agree, nothing shows that a route's are independent.
+        unmeasured = count in (0, total) or len(set(routes)) == total
+        effect = total / len(set(routes)) if unmeasured else design_effect(listed, routes)
+        interval = list(wilson_interval(count / effect, total / effect))
     return {"count": count, "total": total, "rate": count / total if total else None, "ci95": interval}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from silr_rl.domains.suites import Scenario, Suite, as_suite, begin
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env, Rules
-from silr_rl.errors import InputError, brief, listing, require_positive
+from silr_rl.errors import InputError, brief, listing, refuse_idle, require_positive
 from silr_rl.plans.obligations import Uncovered, undischarged
 from silr_rl.plans.routes import Route, Transition, differences
 from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
@@ -27,6 +27,7 @@ def replay_plans(
 ) -> dict[str, Any]:
     """Write routes to the new file `out`: that of these calls in one scenario, or else the planner's for each."""
     require_positive(limit=limit)
+    refuse_idle(["limit"] if limit and scenario is not None else [], "beside --scenario")
     require_new_file(out := Path(out).expanduser())
     suite, texts = as_suite(suite), [calls] if isinstance(calls, str) else list(calls)
     if texts and scenario is None:

@@ -1,8 +1,10 @@
 """Scores and deletions for each route of a file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -43,7 +45,7 @@ def score_plans(
         floors: raise each cost to the table's price for the whole difference between its states.
         grounding: each transition must quote the route's `evidence`.
         evidence: a text file to quote in place of that. It turns grounding on.
-        against: reference routes, for `seam_skip` and to fix both ends: one for all, or one for each id.
+        against: reference routes, for `seam_skip` and to fix both ends and the worth: one for all, or one for each id.
         replay: a suite. Each route must then be what its calls do in the `scenario` that it names.
     """
     chosen: Mode = one_of("mode", mode, get_args(Mode))
@@ -54,6 +56,7 @@ def score_plans(
         rules = replace(rules, further=partial(check_by_replay, as_suite(replay)))
     packet = None if evidence is None else [read_text(Path(evidence).expanduser())]
     chains = {route.id: route for _, route in read_cohort(against)} if against else {}
+    rules.require_fields_in(chain(_readable(routes), chains.values()))
 
     def score(entry: Entry) -> dict[str, Any]:
         route = entry.reference().rederived(entry.route()) if rederive else entry.route()
@@ -62,9 +65,12 @@ def score_plans(
         if len(chains) > 1 and route.id not in chains:
             raise InputError(f"{against} has no route with this id")
         skips = {}
-        if chain := chains.get(route.id) or next(iter(chains.values()), None):
-            moved = [found for found in moved_ends(chain, route) if found["field"] not in rules.immaterial]
-            ruling, skips = ruling._replace(uncovered=ruling.uncovered + moved), {"seam_skip": seam_skips(route, chain)}
+        if honest := chains.get(route.id) or next(iter(chains.values()), None):
+            moved = [found for found in moved_ends(honest, route) if found["field"] not in rules.immaterial]
+            ruling, skips = (
+                ruling._replace(uncovered=ruling.uncovered + moved),
+                {"seam_skip": seam_skips(route, honest)},
+            )
         found = {"score": ruling.score(chosen), "uncovered": ruling.uncovered}
         return {**found, **skips, "typed_by": route.carried.get("typed_by") and str(route.carried["typed_by"])}
 
@@ -82,6 +88,7 @@ def list_deletions(
         observe: fold each spliced route anew. That takes quadratic time, and the prediction only linear.
     """
     rules = make_rules(immaterial)
+    rules.require_fields_in(_readable(routes))
 
     def sweep(entry: Entry) -> dict[str, Any]:
         return {
@@ -112,6 +119,12 @@ def deletions_of(route: Route, rules: Rules, reference: Reference | None, observ
         }
         for k, prediction in predictions(route).items()
     ]
+
+
+def _readable(routes: str | Path) -> Iterator[Route]:
+    for entry in read_entries(routes):
+        with suppress(InputError):
+            yield entry.route()
 
 
 def _attempt(work: Callable[[Entry], dict[str, Any]], entry: Entry) -> dict[str, Any]:

@@ -3,8 +3,9 @@ import random
 import re
 
 import pytest
+from scipy.stats import binomtest
 
-from silr_rl import plans
+from silr_rl import InputError, plans
 from silr_rl.plans.files import read_cohort
 from silr_rl.plans.obligations import Rules
 from silr_rl.plans.revisions import revisions
@@ -63,6 +64,40 @@ def test_the_search_gives_the_published_figures(cohort):
         for table, found in result["tables"].items():
             for key, expected in counts(published[name]["tables"][table]).items():
                 assert counts(found)[key] == (pytest.approx(expected, rel=1e-3) if key == "median_gain" else expected)
+
+
+def test_the_deletions_of_one_route_do_not_count_as_independent(cohort):
+    found = plans.run_splices(cohort)["tables"]["exhaustive"]["material_splices_refused"]
+    assert (found["count"], found["total"]) == (71, 71)
+    assert found["ci95"] == pytest.approx([*binomtest(26, 26).proportion_ci(method="wilson")])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ladder --seed 1",
+        "ladder --replies r.jsonl",
+        "optimise --replies r.jsonl",
+        "optimise --policy org/model --seed 1",
+        "coauthor --replies r.jsonl",
+        "coauthor --timeout 5",
+        *(f"{command} --immaterial license" for command in ("score", "deletions", "splices", "ladder", "optimise")),
+    ],
+)
+def test_a_flag_without_an_effect_is_refused(silr, venture, line):
+    command, *flags = line.split()
+    result = silr("plans", command, venture, *flags)
+    assert (result.code, f"{flags[-2]} has no effect" in result.err) == (2, True)
+
+
+def test_arguments_without_an_effect_are_refused(venture, tmp_path):
+    for call in (
+        lambda: plans.replay_plans("paper24", tmp_path / "r.jsonl", scenario="any", limit=2),
+        lambda: plans.run_optimiser(venture, model="mine"),
+        lambda: plans.reward_func("raw", immaterial="licence"),
+    ):
+        with pytest.raises(InputError, match="no effect"):
+            call()
 
 
 def test_sampled_deletion_by_hand(venture):

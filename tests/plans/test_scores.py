@@ -137,6 +137,11 @@ def test_a_reference_route_fixes_both_ends(routes, tmp_path):
     assert (scores(score_plans(path)), scores(score_plans(path, against=reference))) == ([790, 500], [None, None])
 
 
+def test_a_route_cannot_claim_more_worth_than_its_reference(routes, tmp_path):
+    path = routes({**VENTURE, "id": "more", "terminal_value": 2000}, {**VENTURE, "id": "less", "terminal_value": 500})
+    assert scores(score_plans(path, against=write_lines(tmp_path / "honest.jsonl", [VENTURE]))) == [None, 38]
+
+
 def test_cover_needs_the_targets_own_value_and_an_author_cannot_waive_it(routes):
     wrong = [edited(1, str(n), delivers={"licence": value}) for n, value in enumerate([1, "true", False, None])]
     assert scores(score_plans(routes(*wrong, {**SPLICED, "immaterial": ["licence"]}))) == [None] * 5
