@@ -3,6 +3,7 @@
 #   silr compare configs/ra_msd_cpu.yaml --seeds 1 --set suite=gsm8k/train.jsonl --set eval.suite=gsm8k/test.jsonl
 task: answers
 seed: 42
+reward: ra_msd
 
 answers:
   train_limit: 500

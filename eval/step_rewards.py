@@ -1,11 +1,14 @@
 """The step rewards' figures:  python eval/step_rewards.py DATA FOLDER > eval/results/step_rewards.json
 
-DATA holds gsm8k/model_solutions_500.jsonl and gsm8k/train_1000.jsonl. The first, third, ... questions are the dev half.
+DATA holds gsm8k/model_solutions_500.jsonl, gsm8k/train_1000.jsonl and hotpotqa/dev_distractor_103.json. The first,
+third, ... questions of the model solutions are the dev half.
 """
 
+import json
 import logging
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,14 +23,17 @@ from silr_rl.answers.diagnostics import auc
 from silr_rl.answers.extraction import extract
 from silr_rl.answers.grading import Votes
 from silr_rl.answers.nli import Nli
-from silr_rl.answers.pools import read_pool
+from silr_rl.answers.pools import Question, read_pool, write_pool
+from silr_rl.answers.retrieval import is_grounded
 from silr_rl.answers.wording import counterfactual, split_steps
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KINDS = ("right", "falsified", "question_restated")
+AHEAD = {"right_ahead": 1, "tied": 0, "wrong_ahead": -1}
 
 
 def channels(pool: Path, **options: Any) -> dict[str, Any]:
-    result = score_steps(pool, **options)
+    result = score_steps(pool, reward="ra_msd", **options)
     kept = {key: result[key] for key in ("n", "steps", "gated", "unsupported_rate", "separation")}
     return {**kept, "solutions": len(result["candidates"]), "correct": sum(c["correct"] for c in result["candidates"])}
 
@@ -56,13 +62,53 @@ def verified(pool: Path) -> dict[str, Any]:
     chosen = {"majority": votes, "reward": rewards, "majority, then reward": votes + rewards / 2}
     hits = {name: chance_of_a_hit(scores, correct) for name, scores in chosen.items()}
     tests = {name: ttest_rel(hit, hits["majority"]) for name, hit in hits.items() if name != "majority"}
+    pairs = zip(rewards.round(9), correct, strict=True)
+    gaps = np.concatenate([np.subtract.outer(own[right], own[~right]).ravel() for own, right in pairs])
     return {
         "separation": result["separation"],
+        "pairs_of_one_question": {name: int((np.sign(gaps) == sign).sum()) for name, sign in AHEAD.items()},
         "auc_ci95": np.quantile(areas[:, 0], [0.025, 0.975]).tolist(),
         "fewer_steps_ci95": np.quantile(areas[:, 1], [0.025, 0.975]).tolist(),
         "accuracy": {"random": correct.mean(), **{name: hit.mean() for name, hit in hits.items()}},
         "less_majority": {name: {"ci95": [*t.confidence_interval()], "p": t.pvalue} for name, t in tests.items()},
     }
+
+
+def one_step_solutions(source: Path) -> list[Question]:
+    """Synthetic: the supporting sentence with the gold in it, the same with another answer, and the question itself."""
+    made = []
+    for each, question in zip(json.loads(source.read_text()), read_pool(source), strict=True):
+        passages, gold, supports = dict(each["context"]), each["answer"], each["supporting_facts"]
+        quotes = [passages[title][n].strip() for title, n in supports if gold in passages[title][n]]
+        if quotes and gold not in ("yes", "no"):
+            other = next(title for title in passages if title not in dict(supports))
+            steps = [(quotes[0], gold), (quotes[0].replace(gold, other), other), (each["question"], other)]
+            made.append(replace(question, candidates=tuple(f"{step}\nA: {answer}" for step, answer in steps)))
+    return made
+
+
+def retrieval(source: Path, pool: Path, limit: int) -> dict[str, Any]:
+    pool.unlink(missing_ok=True)
+    write_pool(pool, one_step_solutions(source)[:limit])
+    candidates = score_steps(pool, reward="ra_msd")["candidates"]
+    right, *wrong = np.array([each["step_reward"] for each in candidates]).reshape(-1, 3).T
+    return {
+        kind: {"right": right.mean(), "wrong": own.mean()}
+        | {name: int((np.sign(right - own) == sign).sum()) for name, sign in AHEAD.items()}
+        for kind, own in zip(KINDS[1:], wrong, strict=True)
+    }
+
+
+def grounding(source: Path) -> dict[str, Any]:
+    """How many of each kind have a step that passes the default's further gate."""
+    questions = one_step_solutions(source)
+    passed = Counter(
+        kind
+        for q in questions
+        for kind, text in zip(KINDS, q.candidates, strict=True)
+        if any(is_grounded(step.text, q.question, q.evidence) for step in split_steps(text))
+    )
+    return {"n": len(questions), **{kind: passed[kind] for kind in KINDS}}
 
 
 def chance_of_a_hit(scores: Any, correct: Any) -> Any:
@@ -84,11 +130,14 @@ if __name__ == "__main__":
     )
     dev.write_text("\n".join(lines[::2]))
     test.write_text("\n".join(lines[1::2]))
+    hotpot = data.parent / "hotpotqa" / "dev_distractor_103.json"
     analyses = {
         "verified-dev": partial(verified, dev),
         "verified-test": partial(verified, test),
         "logic-dev": partial(channels, dev, drop=set(WEIGHTS) - {"logic", "information"}, limit=100),
         "true-sums-dev": partial(logic_on_true_sums, dev, 40),
         "ra_msd-dev": partial(channels, dev, corpus=data / "train_1000.jsonl", policy=MODEL, limit=16),
+        "ra_msd-hotpotqa": partial(retrieval, hotpot, folder / "hotpotqa.jsonl", 12),
+        "grounding-hotpotqa": partial(grounding, hotpot),
     }
     publish({name: analyses[name] for name in names or analyses}, folder)

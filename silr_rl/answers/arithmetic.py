@@ -24,7 +24,28 @@ _ALLOWED = re.compile(r"[\d\s.+\-*/()]+", re.ASCII)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _PERCENT = re.compile(r"(\d*\.?\d+)\s*%(?!\s*[\d(])")
 _NUMBER = re.compile(r"[-+]?(?:\d+/\d+|\d+\.?\d*|\.\d+)", re.ASCII)
-_TIMES = re.compile(r"(?<=[\d)]) ?x ?(?=[\d($])")
+_FRACTION = re.compile(r"\\[dt]?frac\{([^{}]{1,99})\}\{([^{}]{1,99})\}")
+_UNIT = r"(?: ?/ ?| )(?:[^\W\d_]{2,20}|[ghlmsL])\b\.?(?! ?[A-Z])"
+# In order: from a sum as it is written in LaTeX, in words or with units, to one of numbers and signs.
+_TO_SIGNS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"\\(?:text\w*|mathrm) ?\{([^{}]{0,99})\}", r" \1"),
+        (r"\\(?:times|cdot)|[·\u2217]", "*"),
+        (r"\\div", "/"),
+        (r"\\approx|≈", "="),
+        (r"\{,\}", ","),
+        (r"\\(?:left|right|[,;! ()\[\]])|[\\€£¥&]|(?<![\d)])\*\*|\*\*(?![\d(])", ""),
+        (r"\u2013", "-"),
+        (r"[ \t\xa0]+", " "),
+        (r" (?:times|multiplied by) (?=[\d$(])|(?<=[\d%]) of (?=[\d$(])|(?:(?<=[\d)]) ?| )[xX] ?(?=[\d$(])", " * "),
+        (r" divided by (?=[\d$(])", " / "),
+        (r" plus (?=[\d$(])", " + "),
+        (r" minus (?=[\d$(])", " - "),
+        (r"(?:(?<=\d) is| equals| is equal to) (?=[\d$(])", " = "),
+        (rf"(?<=[\d)%])(?:{_UNIT}){{1,5}}(?= ?\)| ?[-+*/×÷−=] ?[\d$(.])", ""),
+    )
+]
 # A run of arithmetic ends with its line, and at a full stop or a comma that is not inside a number.
 _RUN = re.compile(r"(?:[0-9 +\-*/()×÷−^$%=]|\.(?=\d)|(?<=\d),(?=\d{3}))+")
 
@@ -77,9 +98,10 @@ def checked_result(derivation: str) -> Fraction | None:
 def equations_in(text: str) -> list[str]:
     """GSM8K's calculator notes, or failing those, what is written in the open."""
     equations = re.findall(r"<<([^<>]*)>>", text)
-    for run in () if equations else _RUN.findall(_TIMES.sub(" * ", text)):
+    for run in () if equations else _RUN.findall(_in_signs(text)):
         *sides, last = [side for side in run.split("=") if side.strip()] or [""]
-        equations += [f"{side}={last}" for side in sides]  # a = b = c says that both a and b give c
+        # a = b = c says that both a and b give c. A number alone is a label, as in `Day 1 = 4 + 5 = 9`.
+        equations += [f"{side}={last}" for side in sides if read_number(side) is None]
     return equations
 
 
@@ -87,6 +109,13 @@ def derived_result(solution: str) -> Fraction | None:
     """The result of a worked solution's last equation, if it has equations and every one of them holds."""
     results = [checked_result(equation) for equation in equations_in(solution)]
     return results[-1] if results and None not in results else None
+
+
+def _in_signs(text: str) -> str:
+    text = _FRACTION.sub(r"((\1)/(\2))", text)
+    for pattern, plain in _TO_SIGNS:
+        text = pattern.sub(plain, text)
+    return text
 
 
 def _value(node: ast.expr) -> Fraction:

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from silr_rl.answers.grading import Grading, same_answer
+from silr_rl.answers.idle import idle_in_grading, refuse_changed
 from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
 from silr_rl.answers.pools import Question, read_pool, write_pool
 from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
@@ -30,6 +31,7 @@ def select_answers(
     judge: str | Path | None = None,
     repair: str | Path | None = None,
     store: str | Path | None = None,
+    selector: str | None = None,
     certificate: str = "words",
     limit: int | None = None,
     normalisation: str = "default",
@@ -43,10 +45,12 @@ def select_answers(
         repair: the same for repairs; by default the judge.
         store: the new file for the pool with those results; by default `NAME.judged.jsonl` in the working folder.
             Until it is written, calling again resumes.
+        selector: the one that makes the `decisions`. By default it is `el_dgr_safe`, or `majority` if the pool has no
+            results of a judge or a repair. `el_dgr` is the paper's.
         certificate: `words`, or the paper's raw `substring`.
         normalisation: `hotpotqa` scores retrieval as that benchmark's own script does.
         tolerance: a number is correct within this share of the gold.
-        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+        serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     certificate, grading = one_of("certificate", certificate, CERTIFICATES), Grading(normalisation, tolerance)
     with collector_paused():  # a large pool is millions of objects
@@ -54,20 +58,29 @@ def select_answers(
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
     roles = {role: str(spec) for role, spec in (("judge", judge), ("repair", repair or judge)) if spec}
+    has = {role: role in roles or any(key in q.stored for q in questions) for role, key in KEYS.items()}
+    names = ["first", "majority", *["judge"] * has["judge"], *["el_dgr", "el_dgr_safe"] * any(has.values())]
+    deciding = one_of("selector", selector or names[-1], SELECTORS)
+    if deciding not in names:
+        raise InputError(f"the selector {deciding} needs a judge's results, and {pool} has none; name one with --judge")
+    idle = list(idle_in_grading(grading, questions))
+    if not (any(has.values()) and any(q.task == "retrieval" and q.evidence for q in questions)):
+        idle.append(("certificate", "without retrieval questions that have evidence, and a judge or a repair"))
+    refuse_changed(idle, select_answers, certificate=certificate, **asdict(grading))
+    served = Serving(**serving).check(roles.values())
     if roles:
         pool = Path(store or f"{Path(pool).stem}.judged.jsonl").expanduser()
-        questions = _consulted(questions, roles, pool, Serving(**serving))
+        questions = _consulted(questions, roles, pool, served)
     elif store:
         raise InputError("there is nothing new to store without --judge or --repair")
     with collector_paused():  # a large pool is millions of objects
-        return _audited(questions, str(pool), certificate, grading, roles)
+        return _audited(questions, str(pool), certificate, grading, names, deciding)
 
 
 def _audited(
-    questions: Sequence[Question], pool: str, certificate: str, grading: Grading, roles: Mapping[str, str]
+    questions: Sequence[Question], pool: str, certificate: str, grading: Grading, names: Sequence[str], deciding: str
 ) -> dict[str, Any]:
     groups = [read_group(question) for question in questions]
-    names, notes = _available(groups, roles)
     certified = lru_cache(maxsize=8)(CERTIFICATES[certificate])  # the selectors of one question ask the same things
     by_question = [[SELECTORS[name](group, certified) for name in names] for group in groups]
     decisions = dict(zip(names, zip(*by_question, strict=True), strict=True))
@@ -77,7 +90,6 @@ def _audited(
     }
     f1 = {name: [grading.f1(made[i].answer, q) for i, q in graded] for name, made in decisions.items()}
     solvable = (any(grading.is_correct(answer, q) for answer in set(groups[i].answers)) for i, q in graded)
-    deciding = "el_dgr" if "el_dgr" in decisions else "majority"
     return {
         "format": FORMAT,
         "kind": "selection",
@@ -91,7 +103,7 @@ def _audited(
         "differences": [_difference(b, a, correct, f1) for a, b in combinations(names, 2) if graded],
         "audit": {name: _overrides(groups, decisions[name], grading) for name in names[2:]},
         "calls": {role: _calls(groups, role) for role in KEYS},
-        "notes": notes,
+        "notes": _notes(groups, names),
         "decided_by": deciding,
         "decisions": [
             {
@@ -116,18 +128,16 @@ def _consulted(questions: list[Question], roles: Mapping[str, str], out: Path, s
             questions = consult(questions, role, models[spec], journal)
         write_pool(out, questions)
     log.info("The pool with the models' results is in %s", out)
-    if journal.failures:
+    if journal.outages:
         message = "%d calls failed (%s). To ask those again, give the same models with %s as the pool."
-        log.warning(message, len(journal.failures), journal.failures[0], out)
+        log.warning(message, len(journal.outages), journal.outages[0], out)
     return questions
 
 
-def _available(groups: Sequence[Group], asked: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    has = {role: role in asked or any(key in g.question.stored for g in groups) for role, key in KEYS.items()}
-    names = ["first", "majority", *["judge"] * has["judge"], *["el_dgr", "el_dgr_safe"] * any(has.values())]
-    notes = []
+def _notes(groups: Sequence[Group], names: Sequence[str]) -> list[str]:
+    notes, consulted = [], "el_dgr" in names
     if left_out := [name for name in SELECTORS if name not in names]:
-        lacking = " or ".join(key for role, key in KEYS.items() if not has[role])
+        lacking = KEYS["judge"] if consulted else " or ".join(KEYS.values())
         notes.append(f"Left out {', '.join(left_out)}: the pool has no {lacking}. Name a model with --judge.")
     oddities = {
         "have no candidate with an answer, and so no majority": sum(not group.votes for group in groups),
@@ -140,10 +150,14 @@ def _available(groups: Sequence[Group], asked: Mapping[str, str]) -> tuple[list[
         ),
         "have no gold, and count in no score": sum(group.question.gold is None for group in groups),
     }
-    for role, key in KEYS.items() if any(has.values()) else ():
+    for role, key in KEYS.items() if consulted else ():
         lack = sum(key not in group.question.stored and NEEDS[role](group) for group in groups)
         oddities[f"lack a {key}, and are decided without one"] = lack
-    return names, notes + [f"{count:,} of the questions {what}." for what, count in oddities.items() if count]
+        failed = sum("failed" in stored_call(group.question, role) for group in groups)
+        oddities[f"had a call to the {role} fail, so these scores are incomplete until it is asked again"] = failed
+        too_long = sum("too_long" in stored_call(group.question, role) for group in groups)
+        oddities[f"are too long for the {role}'s context, and are decided without it"] = too_long
+    return notes + [f"{count:,} of the questions {what}." for what, count in oddities.items() if count]
 
 
 def _scores(correct: Mapping[str, bool], f1: Sequence[float]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.answers.extraction import extract
+from silr_rl.answers.idle import refuse_changed
 from silr_rl.answers.pools import MAX_CANDIDATES, Question, read_pool, write_pool
 from silr_rl.answers.prompts import direct_prompt, worked_prompt
 from silr_rl.errors import InputError, require_positive, require_temperature
@@ -40,15 +41,22 @@ def build_pool(
         samples: candidates from each policy.
         max_tokens: 256 by default, or 32 if `direct`.
         direct: ask for the answer alone, and not for a worked solution.
-        serving: `model`, `concurrency`, `timeout` and `retries`, as for `evaluate`.
+        serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     require_positive(samples=samples, max_tokens=max_tokens)
     require_temperature(temperature)
     specs = [policies] if isinstance(policies, str | Path) else list(policies)
     if not 0 < top_p <= 1 or samples * len(specs) > MAX_CANDIDATES:
         raise InputError(f"top_p must be above 0 and at most 1, and a question may have {MAX_CANDIDATES:,} candidates")
+    sampling = {"temperature": temperature, "top_p": top_p, "seed": seed}
+    sampling |= {"samples": samples, "max_tokens": max_tokens, "direct": direct}
+    if not specs:
+        refuse_changed([(name, "without a --policy to sample from") for name in sampling], build_pool, **sampling)
+    elif not temperature:
+        refuse_changed([(name, "at a temperature of 0") for name in ("top_p", "seed")], build_pool, **sampling)
+    served = Serving(**serving).check(specs)
     require_new_file(out := Path(out).expanduser())
-    questions, models = read_pool(source, limit), [NamedModel(spec, Serving(**serving)) for spec in specs]
+    questions, models = read_pool(source, limit), [NamedModel(spec, served) for spec in specs]
 
     def request(question: Question, draw: int) -> Request:
         own_seed = zlib.crc32(f"{seed}/{question.id}/{draw}".encode(errors="replace")) >> 1

@@ -9,10 +9,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from silr_rl.answers.grading import Grading, Votes
+from silr_rl.answers.idle import idle_in_reward, refuse_changed
 from silr_rl.answers.pools import Question, read_pool, read_question
 from silr_rl.answers.prompts import worked_prompt
 from silr_rl.answers.retrieval import read_corpus
-from silr_rl.answers.rewards import CompletionScorer, Scored, get_arm
+from silr_rl.answers.rewards import AUTO, CompletionScorer, Scored, get_arm
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.advantages import Floats, ranked_among, ranks_in_groups, tiered_ranks
 from silr_rl.rewards.callback import completion_text
@@ -32,7 +33,7 @@ def build_dataset(source: str | Path, limit: int | None = None) -> "Dataset":
 
 
 def reward_func(
-    reward: str = "ra_msd",
+    reward: str = AUTO,
     *,
     model: Any = None,
     tokenizer: Any = None,
@@ -47,15 +48,20 @@ def reward_func(
     """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
     Args:
-        reward: `ra_msd`, `verified`, `plain`, `outcome` or `process`. Drop channels as in `ra_msd-logic-fact`.
-        model, tokenizer: the policy being trained, whose confidence the calibration channel reads.
+        reward: `verified`, `ra_msd`, `plain`, `outcome` or `process`. Drop channels as in `ra_msd-logic-fact`. `auto`
+            is `verified` on arithmetic and on retrieval `ra_msd` for the steps that draw on the evidence.
+        model, tokenizer: the policy being trained, whose confidence the calibration channel reads. Without them
+            `auto` drops that channel.
         corpus: passages or worked solutions, for questions that have no evidence.
         advantage: `lexicographic` returns each sample's rank in its group, by certificate first and then by reward.
             It needs the trainer's `num_generations`.
         normalisation, tolerance: as for `select_answers`.
     """
     arm, rank_among = get_arm(reward), ranked_among(advantage, num_generations)
+    refuse_changed(idle_in_reward(arm), reward_func, corpus=corpus, nli=nli, nli_score=nli_score)
     confidence = None
+    if arm.checks and arm.readings and model is None:
+        arm = get_arm(f"{arm.name}-calibration")
     if "calibration" in arm.weights:
         if model is None or tokenizer is None:
             raise InputError(
@@ -126,4 +132,5 @@ def _metrics(scores: Sequence[Scored], weights: Mapping[str, float]) -> dict[str
     if weights:
         metrics["steps/reward"] = fmean(score.step_reward for score in scores)
         metrics["steps/gated"] = sum(bool(step.gated_by) for step in steps) / max(1, len(steps))
-    return metrics | {f"channels/{name}": sum(s.channels[name] for s in steps) / max(1, len(steps)) for name in weights}
+    values = {name: [step.channels[name] for step in steps if name in step.channels] for name in weights}
+    return metrics | {f"channels/{name}": fmean(own or [0]) for name, own in values.items()}

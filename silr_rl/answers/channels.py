@@ -1,6 +1,6 @@
 """The seven channels and the gate of RA-MSD (equation 2). docs/step-rewards.md says which parts are the paper's."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from silr_rl.answers.pools import Question
 from silr_rl.answers.retrieval import Index
 from silr_rl.answers.wording import claims, counterfactual, novelty, plain, split_steps
-from silr_rl.errors import InputError, one_of
+from silr_rl.errors import one_of
 
 WEIGHTS: Mapping[str, float] = {
     "logic": 0.20,
@@ -69,19 +69,19 @@ class StepTrace:
     confidence: float | None
 
 
-def kept_weights(drop: Iterable[str], weights: Mapping[str, float] = WEIGHTS) -> dict[str, float]:
-    dropped = {one_of("channel", name, weights) for listed in drop for name in listed.split(",")}
-    if not (kept := {name: weight for name, weight in weights.items() if name not in dropped}):
-        raise InputError("at least one channel must stay")
+def kept_weights(drop: Collection[str]) -> dict[str, float]:
+    kept = {name: weight for name, weight in WEIGHTS.items() if name not in drop}
     return {name: weight / sum(kept.values()) for name, weight in kept.items()}
 
 
-def gate(
-    channels: Mapping[str, float], weights: Mapping[str, float], gating: Sequence[str] = GATING
-) -> tuple[float, list[str], float]:
+def retrieves(weights: Mapping[str, float]) -> bool:
+    return bool(weights.keys() - {"logic", "information"})
+
+
+def gate(channels: Mapping[str, float], weights: Mapping[str, float]) -> tuple[float, list[str], float]:
     """The weighted mean, the channels that close the gate, and the step's reward. Exactly τ passes."""
     weighted = min(1.0, sum(weight * channels[name] for name, weight in weights.items()))
-    failing = [name for name in gating if name in weights and channels[name] < TAU]
+    failing = [name for name in GATING if name in weights and channels[name] < TAU]
     return weighted, failing, min((channels[name] for name in failing), default=weighted)
 
 
@@ -105,7 +105,7 @@ class StepScorer:
     ) -> None:
         self._infer, self.weights = infer, weights
         self._by_label = one_of("nli score", nli_score, NLI_SCORES) == "label"
-        self._retrieves = bool(weights.keys() - {"logic", "information"})
+        self._retrieves = retrieves(weights)
         self._corpus = Index(corpus if self._retrieves else ())
         self._index = lru_cache(maxsize=64)(Index)
 

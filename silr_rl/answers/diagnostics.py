@@ -1,4 +1,4 @@
-"""RA-MSD on a pool's candidates: each step's trace, and what the paper's equations 1 and 5 say of them all."""
+"""A step reward on a pool's candidates: each step's trace, and what the paper's equations 1 and 5 say of them all."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace
+from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, retrieves
 from silr_rl.answers.grading import Grading
+from silr_rl.answers.idle import idle_in_grading, idle_in_reward, refuse_changed
 from silr_rl.answers.pools import read_pool
 from silr_rl.answers.retrieval import read_corpus
-from silr_rl.answers.rewards import VERIFIED, CompletionScorer, Scored, get_arm
+from silr_rl.answers.rewards import AUTO, STEP_REWARDS, CompletionScorer, Scored, arm_for
 from silr_rl.errors import InputError, one_of
 from silr_rl.models.sources import is_endpoint, locate_model
 from silr_rl.runtime.progress import Progress
@@ -23,7 +24,7 @@ from silr_rl.store.records import FORMAT
 def score_steps(
     pool: str | Path,
     *,
-    reward: str = "ra_msd",
+    reward: str = AUTO,
     drop: str | Iterable[str] = (),
     corpus: str | Path | None = None,
     policy: str | Path | None = None,
@@ -38,7 +39,8 @@ def score_steps(
     """What `silr answers score --json` prints.
 
     Args:
-        reward: `ra_msd`, or `verified`, which reads no model and no corpus.
+        reward: `verified`, which checks sums and reads no model, or the paper's `ra_msd`. `auto` is the first on
+            arithmetic, and on retrieval the second for steps that draw on the evidence.
         drop: channels to leave out.
         corpus: passages or worked solutions, for questions that have no evidence.
         policy: a local model, whose confidence in each step the calibration channel reads. Without one it is dropped.
@@ -51,23 +53,22 @@ def score_steps(
         raise InputError("eta must be from -1 to below 0, and delta above 0 and at most 1")
     if is_endpoint(policy):
         raise InputError("confidence needs token probabilities, so the policy must be a local model")
-    verifies = one_of("step reward", reward.replace("-", "_"), ("ra_msd", VERIFIED)) == VERIFIED
-    if verifies and (corpus or policy or nli or (nli_score, eta, delta) != ("label", -0.8, 0.85)):
-        raise InputError("corpus, policy, nli, nli_score, eta and delta have no effect on the verified reward")
-    drop = [*([drop] if isinstance(drop, str) else drop), *([] if policy or verifies else ["calibration"])]
-    weights = (arm := get_arm("-".join([reward, *drop]))).weights
     nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_pool(pool, limit)
     if not any(question.candidates for question in questions):
         raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
-    passages, confidence = read_corpus(corpus) if corpus else (), None
-    notes = (
-        []
-        if policy or verifies
-        else ["Calibration is dropped: name the model whose confidence it reads with --policy."]
-    )
-    if not (corpus or verifies) and (bare := sum(not question.evidence for question in questions)):
-        notes.append(f"{bare:,} of the questions have no evidence, so their steps are neutral on fact; give --corpus.")
-    if policy and "calibration" in weights:
+    reward = one_of("step reward", reward.replace("-", "_"), STEP_REWARDS)
+    arm, notes = arm_for("-".join([reward, *([drop] if isinstance(drop, str) else drop)]), questions), []
+    if "calibration" in arm.readings and not policy:
+        arm = arm_for(f"{arm.name}-calibration", questions)
+        notes.append("Calibration is dropped: name the model whose confidence it reads with --policy.")
+    given = {"corpus": corpus, "policy": policy, "nli": nli, "nli_score": nli_score, "eta": eta, "delta": delta}
+    idle = [*idle_in_reward(arm, questions), *idle_in_grading(grading, questions)]
+    refuse_changed(idle, score_steps, **given, **asdict(grading))
+    bare = sum(not (question.evidence or arm.verifies(question)) for question in questions)
+    if bare and retrieves(arm.readings) and not corpus:
+        notes.append(f"{bare:,} of the questions have no evidence, so nothing can support their steps; give --corpus.")
+    passages, confidence, weights = read_corpus(corpus) if corpus else (), None, arm.weights
+    if policy:
         from silr_rl.answers.confidence import step_confidences  # torch is imported only where a model is needed
 
         confidence = partial(step_confidences, locate_model(str(policy)).load())
@@ -84,17 +85,17 @@ def score_steps(
         "kind": "steps",
         "pool": str(pool),
         "reward": arm.name,
-        "nli": None if verifies else nli or NLI_MODEL,
+        "nli": (nli or NLI_MODEL) if arm.readings else None,
         "nli_score": nli_score,
         "weights": weights,
         "notes": notes,
         "n": len(questions),
         "steps": len(steps),
-        "means": {name: _mean(step.channels[name] for step in steps) for name in weights},
+        "means": {name: _mean(s.channels[name] for s in steps if name in s.channels) for name in weights},
         "gated": _mean(bool(step.gated_by) for step in steps),
         **conflation(steps, eta, delta),
         "separation": separation(candidates, list(weights)),
-        "variance": variance_parts(steps, weights),
+        "variance": variance_parts([s for s in steps if s.channels.keys() == arm.readings.keys()], arm.readings),
         "candidates": candidates,
     }
 
@@ -110,7 +111,7 @@ def separation(candidates: Sequence[Mapping[str, Any]], channels: Sequence[str])
     if correct.all() or not correct.any():
         return None
     scores = {
-        **{name: [_mean(s["channels"][name] for s in each["steps"]) or 0.0 for each in graded] for name in channels},
+        **{n: [_mean(s["channels"].get(n, 0) for s in each["steps"]) or 0.0 for each in graded] for n in channels},
         "gate_open": [_mean(not step["gated_by"] for step in each["steps"]) or 0.0 for each in graded],
         "step_reward": [each["step_reward"] for each in graded],
         "fewer_steps": [-len(each["steps"]) for each in graded],

@@ -10,8 +10,10 @@ from silr_rl.models.requests import without_thoughts
 
 Task = Literal["retrieval", "arithmetic"]
 
-# A sentence ends before a capital, but not after an initial or a title such as "Mr."
-SENTENCE_BREAK = re.compile(r"\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)[ \t]+(?=[A-Z(])")
+# A sentence ends before a capital, but not after an initial, a title such as "Mr." or the first half of "Sq. Ft."
+SENTENCE_BREAK = re.compile(
+    r"\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:[DMS][rst]|[Ss]q|[Cc]u|[Ff]l)\.)(?<!\b(?:Mrs|deg)\.)[ \t]+(?=[A-Z(])"
+)
 
 _BRACED = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){0,500}+"
 _TO_CONTENT = r"(?:[\s*]|\$\$|\\\[){0,16}"

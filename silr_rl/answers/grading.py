@@ -9,7 +9,7 @@ from fractions import Fraction
 from silr_rl.answers.extraction import Answer
 from silr_rl.answers.normalising import hotpotqa_form
 from silr_rl.answers.pools import Question
-from silr_rl.answers.quantities import read_quantity, unit_name
+from silr_rl.answers.quantities import Quantity, converted, read_quantity, read_unit
 from silr_rl.errors import InputError, one_of
 
 NORMALISATIONS = ("default", "hotpotqa")
@@ -32,7 +32,9 @@ class Grading:
         if answer is None or (gold := question.gold) is None:
             return False
         if question.task == "arithmetic":
-            return _alike_units(answer, gold) and (answer.key == gold.key or self._close(answer.key, gold.key))
+            if _alike_units(answer, gold):
+                return answer.key == gold.key or self._close(Fraction(answer.key), Fraction(gold.key))
+            return self._close(converted(Quantity(Fraction(answer.key), answer.unit), gold.unit), Fraction(gold.key))
         if self.normalisation == "hotpotqa":
             return hotpotqa_form(answer.text) == hotpotqa_form(gold.text)
         return same_answer(answer, gold) or self._same_measure(answer.text, gold.text)
@@ -47,8 +49,8 @@ class Grading:
         common = Counter(mine.split()) & Counter(theirs.split())
         return 2 * common.total() / (len(mine.split()) + len(theirs.split()))
 
-    def _close(self, mine: Fraction | str, gold: Fraction | str) -> bool:
-        return abs(Fraction(mine) - Fraction(gold)) <= Fraction(str(self.tolerance)) * abs(Fraction(gold))
+    def _close(self, mine: Fraction | None, gold: Fraction) -> bool:
+        return mine is not None and abs(mine - gold) <= Fraction(str(self.tolerance)) * abs(gold)
 
     def _same_measure(self, answer: str, gold: str) -> bool:
         """`202.70 kilowatts` is `202.7 kW`. In `3 Idiots` the word is no unit, so it counts as text."""
@@ -58,9 +60,8 @@ class Grading:
             or not (mine := read_quantity(answer))
         ):
             return False
-        return self._close(mine.value, theirs.value) and (
-            mine.unit == theirs.unit or unit_name(mine.unit, whole=True) == unit_name(theirs.unit, whole=True) != ""
-        )
+        value = mine.value if mine.unit == theirs.unit else converted(mine, theirs.unit, whole=True)
+        return self._close(value, theirs.value)
 
 
 def same_answer(one: Answer, other: Answer) -> bool:
@@ -69,7 +70,7 @@ def same_answer(one: Answer, other: Answer) -> bool:
 
 def _alike_units(one: Answer, other: Answer) -> bool:
     """A bare number goes with any unit."""
-    return one.unit == other.unit or not (one.unit and other.unit) or unit_name(one.unit) == unit_name(other.unit)
+    return one.unit == other.unit or not (one.unit and other.unit) or read_unit(one.unit) == read_unit(other.unit)
 
 
 class Votes:

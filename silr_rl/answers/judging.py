@@ -42,7 +42,7 @@ def consult(questions: Sequence[Question], role: str, model: NamedModel, journal
     updated = list(questions)
     for (index, group), reply in zip(asked.items(), replies, strict=True):
         result = read(group, read_object(reply.text)) if reply else None
-        updated[index] = _with_result(group.question, role, model, reply, result)
+        updated[index] = _with_result(group.question, role, _call(model, reply, journal), result)
     return updated
 
 
@@ -56,8 +56,13 @@ def _has_result(question: Question, role: str, model: NamedModel) -> bool:
     return KEYS[role] in question.stored and call.get("model", model.name) == model.name and "failed" not in call
 
 
-def _with_result(question: Question, role: str, model: NamedModel, reply: Reply | None, result: Any) -> Question:
-    call = {"model": model.name, **({"reply": reply.text, "seconds": reply.seconds} if reply else {"failed": True})}
+def _call(model: NamedModel, reply: Reply | None, journal: Journal) -> dict[str, Any]:
+    if reply:
+        return {"model": model.name, "reply": reply.text, "seconds": reply.seconds}
+    return {"model": model.name, "failed" if journal.outages else "too_long": True}  # only an outage is asked again
+
+
+def _with_result(question: Question, role: str, call: dict[str, Any], result: Any) -> Question:
     calls = {**question.stored.get("calls", {}), role: call}
     return replace(question, stored={**question.stored, KEYS[role]: result, "calls": calls})
 

@@ -9,6 +9,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from silr_rl.answers.channels import Inference, Pair
 from silr_rl.errors import InputError
 from silr_rl.models.loading import default_device, explained
+from silr_rl.runtime.trust import is_trusted
 
 BATCH_TOKENS = 2_048
 MAX_TOKENS = 512
@@ -21,8 +22,12 @@ class Nli:
     def __init__(self, source: str, device: Any = None) -> None:
         with explained(source), torch.random.fork_rng([]):  # loading draws numbers, and a run must repeat
             # A long premise loses its start: for the logic channel, the latest steps matter most.
-            self._tokenizer = AutoTokenizer.from_pretrained(source, truncation_side="left")
-            model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
+            self._tokenizer = AutoTokenizer.from_pretrained(
+                source, truncation_side="left", trust_remote_code=is_trusted()
+            )
+            model = AutoModelForSequenceClassification.from_pretrained(
+                source, dtype=torch.float32, trust_remote_code=is_trusted()
+            )
         self._model = model.to(device or default_device()).eval()
         places = {str(label).lower(): place for place, label in model.config.id2label.items()}
         if not places.keys() >= set(_LABELS):

@@ -48,6 +48,12 @@ def passages_of(questions: Sequence[Question]) -> list[str]:
     return solutions + [passage for question in questions for passage in question.evidence]
 
 
+def is_grounded(step: str, question: str, passages: Iterable[str]) -> bool:
+    """Whether the step takes a term from the passages that the question lacks."""
+    new = set(_terms(step)).difference(_terms(question))
+    return any(not new.isdisjoint(_terms(passage)) for passage in passages)
+
+
 def _terms(text: str) -> list[str]:
     from bm25s.stopwords import STOPWORDS_EN
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +13,7 @@ from silr_rl.answers.channels import NLI_MODEL, WEIGHTS, StepScorer, StepTrace, 
 from silr_rl.answers.extraction import Answer, extract, split_marked
 from silr_rl.answers.grading import Grading
 from silr_rl.answers.pools import Question
+from silr_rl.answers.retrieval import is_grounded
 from silr_rl.answers.selection import occurs_as_words
 from silr_rl.answers.wording import split_steps
 from silr_rl.errors import InputError, brief, one_of
@@ -19,7 +21,8 @@ from silr_rl.errors import InputError, brief, one_of
 OUTCOME_WEIGHT = 3.0
 FORMAT_WEIGHT = 0.5
 ARMS = ("ra_msd", "plain", "outcome", "process")
-VERIFIED = "verified"
+AUTO = "auto"  # verified on arithmetic, and on retrieval ra_msd behind a further gate
+STEP_REWARDS = (AUTO, "verified", "ra_msd")
 
 # A question and its completions, to the confidence in each of their steps.
 StepConfidence = Callable[[Question, Sequence[str]], list[list[float]]]
@@ -27,15 +30,19 @@ StepConfidence = Callable[[Question, Sequence[str]], list[list[float]]]
 
 @dataclass(frozen=True)
 class Arm:
-    """`weights` is empty for an arm that does not score steps."""
+    """`checks` are the verifier's channels, for arithmetic. `readings` are RA-MSD's, for the other questions."""
 
     name: str
-    format_weight: float
-    weights: Mapping[str, float]
+    format_weight: float = FORMAT_WEIGHT
+    checks: Mapping[str, float] = field(default_factory=dict)
+    readings: Mapping[str, float] = field(default_factory=dict)
 
     @property
-    def verifies(self) -> bool:
-        return self.name.startswith(VERIFIED)
+    def weights(self) -> dict[str, float]:
+        return {**self.checks, **self.readings}
+
+    def verifies(self, question: Question) -> bool:
+        return bool(self.checks) and question.task == "arithmetic"
 
 
 @dataclass(frozen=True)
@@ -51,14 +58,32 @@ class Scored:
 
 def get_arm(name: str) -> Arm:
     """`ra_msd-logic-fact` is RA-MSD without those channels."""
-    base, *drop = re.sub("^ra-?msd", "ra_msd", str(name).strip().lower()).split("-")
-    base = one_of("reward for answers", base, (*ARMS, VERIFIED))
-    if channels := {"ra_msd": WEIGHTS, VERIFIED: working.WEIGHTS}.get(base):
-        weights = kept_weights(drop, channels)
-        return Arm("-".join([base, *(name for name in channels if name not in weights)]), FORMAT_WEIGHT, weights)
-    if drop:
-        raise InputError(f"only ra_msd and verified have channels to drop, and {base} has none")
-    return Arm(base, 0.0 if base == "outcome" else FORMAT_WEIGHT, {"logic": 1.0} if base == "process" else {})
+    base, *drop = re.split("[-,]", re.sub("^ra-?msd", "ra_msd", str(name).strip().lower()))
+    base = one_of("reward for answers", base, (*STEP_REWARDS, *ARMS))
+    if base not in STEP_REWARDS:
+        if drop:
+            raise InputError(f"only {', '.join(STEP_REWARDS)} have channels to drop, and {base} has none")
+        readings = {"logic": 1.0} if base == "process" else {}
+        return Arm(base, 0.0 if base == "outcome" else FORMAT_WEIGHT, readings=readings)
+    checks, readings = {} if base == "ra_msd" else working.WEIGHTS, {} if base == "verified" else WEIGHTS
+    dropped = {one_of(f"channel of {base}", name, {**checks, **readings}) for name in drop}
+    if any(channels and dropped.issuperset(channels) for channels in (checks, readings)):
+        raise InputError("at least one channel must stay")
+    return Arm(
+        "-".join([base, *(name for name in (*checks, *readings) if name in dropped)]),
+        checks={name: weight for name, weight in checks.items() if name not in dropped},
+        readings=kept_weights(dropped) if readings else {},
+    )
+
+
+def arm_for(name: str, questions: Sequence[Question]) -> Arm:
+    """On questions of one task, `auto` has only that task's channels."""
+    arm, tasks = get_arm(name), {question.task for question in questions}
+    if not arm.name.startswith(AUTO) or len(tasks) > 1:
+        return arm
+    if "arithmetic" in tasks:
+        return get_arm(arm.name.replace(AUTO, "verified"))
+    return replace(get_arm(arm.name.replace(AUTO, "ra_msd")), name=arm.name)
 
 
 class CompletionScorer:
@@ -72,37 +97,63 @@ class CompletionScorer:
         nli_score: str = "label",
         device: Any = None,
     ) -> None:
-        self.arm, self._confidence = arm, confidence if "calibration" in arm.weights else None
-        self._grading, self._steps = grading, None
-        if arm.weights and not arm.verifies:
+        self.arm, self._grading = arm, grading
+        self._confidence = confidence if "calibration" in arm.readings else None
+
+        @cache
+        def reader() -> StepScorer:
             from silr_rl.answers.nli import Nli  # torch is imported only where a model is needed
 
-            self._steps = StepScorer(Nli(nli or NLI_MODEL, device), arm.weights, corpus, nli_score)
+            return StepScorer(Nli(nli or NLI_MODEL, device), arm.readings, corpus, nli_score)
+
+        self._reader = reader
+        if arm.readings and not arm.checks:  # `auto` loads it only if a retrieval question comes
+            reader()
 
     def __call__(self, questions: Sequence[Question], completions: Sequence[str]) -> list[Scored]:
         require_suited(self.arm, questions)
+        samples = list(zip(questions, completions, strict=True))
+        read = iter(self._read([(question, text) for question, text in samples if not self.arm.verifies(question)]))
+        traces = [
+            working.score_working(self.arm.checks, q, text) if self.arm.verifies(q) else next(read)
+            for q, text in samples
+        ]
+        return [self._total(*sample) for sample in zip(questions, completions, traces, strict=True)]
+
+    def _read(self, samples: Sequence[tuple[Question, str]]) -> Sequence[Sequence[StepTrace]]:
+        if not (samples and self.arm.readings):
+            return [[] for _ in samples]
         confidences: list[list[float]] = []
         if self._confidence:
-            for question, run in groupby(zip(questions, completions, strict=True), lambda sample: sample[0]):
+            for question, run in groupby(samples, lambda sample: sample[0]):
                 confidences += self._confidence(question, [completion for _, completion in run])
-        if self.arm.verifies:
-            traces = working.score_working(self.arm.weights, questions, completions)
-        else:
-            traces = self._steps(questions, completions, confidences) if self._steps else [[] for _ in completions]
-        return [self._total(*sample) for sample in zip(questions, completions, traces, strict=True)]
+        questions, texts = zip(*samples, strict=True)
+        traces = self._reader()(questions, texts, confidences)
+        if self.arm.name.startswith(AUTO):
+            return [[_if_grounded(step, q) for step in steps] for q, steps in zip(questions, traces, strict=True)]
+        return traces
 
     def _total(self, question: Question, completion: str, steps: Sequence[StepTrace]) -> Scored:
         answer, written = extract(completion, question.task), len(split_steps(completion))
         correct = self._grading.is_correct(answer, question)
         formatted = bool(written and answer and split_marked(completion)[1])
-        mean = sum(step.reward for step in steps) / max(1, written)
-        reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + mean
-        return Scored(answer, correct, formatted, _is_certified(question, completion, answer), mean, reward, steps)
+        rewards = [step.reward for step in steps]
+        # A mean would rise when a weak step is left out, or buried under copies of a good one.
+        earned = max(rewards, default=0.0) if self.arm.verifies(question) else sum(rewards) / max(1, written)
+        reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + earned
+        return Scored(answer, correct, formatted, _is_certified(question, completion, answer), earned, reward, steps)
 
 
 def require_suited(arm: Arm, questions: Iterable[Question]) -> None:
-    if arm.verifies and (other := next((q for q in questions if q.task != "arithmetic"), None)):
+    if arm.checks and not arm.readings and (other := next((q for q in questions if not arm.verifies(q)), None)):
         raise InputError(f"the verified reward checks arithmetic, and {brief(other.id)} is a {other.task} question")
+
+
+def _if_grounded(step: StepTrace, question: Question) -> StepTrace:
+    """RA-MSD alone pays as much for restating the question as for finding its answer."""
+    if is_grounded(step.text, question.question, question.evidence or [passage for passage, _ in step.passages]):
+        return step
+    return replace(step, gated_by=[*step.gated_by, "grounding"], reward=0.0)
 
 
 def _is_certified(question: Question, completion: str, answer: Answer | None) -> bool:

@@ -11,6 +11,7 @@ from silr_rl.answers.extraction import Answer, extract
 from silr_rl.answers.grading import CLOSED, Votes
 from silr_rl.answers.normalising import normalize, unpunctuated
 from silr_rl.answers.pools import Question
+from silr_rl.answers.quantities import read_quantity
 
 Certificate = Callable[[Answer | None, Sequence[str]], bool]
 
@@ -89,15 +90,34 @@ def el_dgr(group: Group, certified: Certificate) -> Decision:
 
 
 def el_dgr_safe(group: Group, certified: Certificate) -> Decision:
-    """Ours. A sum that checks may be the wrong sum, so it only breaks a tie; and no passage can certify a yes or no."""
-    if group.majority and group.question.task == "arithmetic":
-        stands = group.repair is None or group.votes[group.repair] < group.votes[group.majority]
+    """Ours: EL-DGR, wherever a certificate is real evidence against the majority."""
+    paper, standing = el_dgr(group, certified), group.majority
+    if standing is None or paper.answer is None:
+        return paper
+    if group.question.task == "arithmetic":  # a sum that checks may be the wrong sum, so it only breaks a tie
+        stands = group.votes[paper.answer] < group.votes[standing]
     else:
-        stands = group.majority is not None and group.majority.key in CLOSED
-    return (majority if stands else el_dgr)(group, certified)
+        stands = (
+            len(group.votes) == 1 < group.votes[standing]
+            or _is_yes_or_no(paper.answer)  # "no" in a passage supports nothing
+            or _is_yes_or_no(standing)  # this and a number can be worked out, and need not occur
+            or read_quantity(standing.text) is not None
+            or any(_is_mentioned(standing, passage) for passage in group.question.evidence)
+        )
+    return majority(group, certified) if stands else paper
 
 
 SELECTORS = {selector.__name__: selector for selector in (first, majority, judge, el_dgr, el_dgr_safe)}
+
+
+def _is_yes_or_no(answer: Answer) -> bool:
+    return answer.key.split()[0] in (*CLOSED, "true", "false", "both", "neither")
+
+
+def _is_mentioned(answer: Answer, passage: str) -> bool:
+    """Looser than a certificate: "Doha" is in "Doha's", and "Ed Wood" in "Ed D. Wood"."""
+    words = {*_unpunctuated(passage).split(), *_unpunctuated(re.sub(r"\W", " ", passage)).split()}
+    return words.issuperset(answer.key.split())
 
 
 def _override(group: Group, answer: Answer | None, source: str) -> Decision:

@@ -1,30 +1,29 @@
-"""A step reward whose gate is a verifier: each step's sums are checked, and its numbers traced to their source."""
+"""A step reward whose gate is a verifier: each step's sums are checked, and its numbers traced to their source.
+
+Credit flows from the question's numbers through the sums. A fault lets less of it through and a missing sum none, so
+leaving a sum out never pays. Keep every channel so: it may rise when a sum is added, and never fall.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from math import prod
 from statistics import fmean
 from typing import NamedTuple
 
-from silr_rl.answers.arithmetic import equations_in, evaluate, read_number, write_number
-from silr_rl.answers.channels import MAX_STEPS, StepTrace, gate
-from silr_rl.answers.extraction import extract, split_marked
+from silr_rl.answers.arithmetic import equations_in, evaluate, read_number
+from silr_rl.answers.channels import StepTrace
+from silr_rl.answers.extraction import Answer, extract, split_marked
 from silr_rl.answers.pools import Question
 from silr_rl.answers.wording import split_steps
 
-WEIGHTS: Mapping[str, float] = {
-    "arithmetic": 0.10,
-    "traced": 0.10,
-    "used": 0.10,
-    "coverage": 0.40,
-    "plausible": 0.25,
-    "economy": 0.05,
-}
-GATING = ("arithmetic", "traced")
-_MOST_SUMS = 16  # in one step
+# The share of a step's reward that it loses when the channel is 0.
+WEIGHTS: Mapping[str, float] = {"arithmetic": 1.0, "traced": 0.5, "used": 0.75, "coverage": 1.0, "plausible": 0.75}
+# The share of its operands' credit that a sum passes on when it fails this channel.
+_PASSED_ON = {"arithmetic": 0.5, "traced": 0.8}
 
-_NUMBER = re.compile(r"\d{1,3}(?:,\d{3}){1,9}(?:\.\d{1,30})?|\d{0,30}\.\d{1,30}|\d{1,30}", re.ASCII)
+_NUMBER = re.compile(r"\d{1,3}(?:[, ]\d{3}(?!\d)){1,9}(?:\.\d{1,30})?|\d{0,30}\.\d{1,30}|\d{1,30}", re.ASCII)
 _RATIO = re.compile(r"(\d{1,9})/([1-9]\d{0,8})", re.ASCII)
 _COUNTS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = {
@@ -34,85 +33,110 @@ _WORDS = {
 }
 _WORD = re.compile(rf"\b({'|'.join(_WORDS)})[sd]?\b")
 # What a solution may know without being told: halves, percentages, the calendar and the clock.
-_COMMON = {Fraction(number) for number in (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, "0.01")}
+_COMMON = (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, 0.01)
+_LARGEST = 10**30
 
 
 class _Sum(NamedTuple):
-    operands: list[Fraction]
-    result: Fraction
+    step: int
+    operands: list[float]
+    result: float
     holds: bool
 
 
-def score_working(
-    weights: Mapping[str, float], questions: Sequence[Question], completions: Sequence[str]
-) -> list[list[StepTrace]]:
-    return [_trace(weights, *sample) for sample in zip(questions, completions, strict=True)]
+class _Credit(NamedTuple):
+    """How often each of the question's numbers has entered a value, and how soundly at best, from 0 to 1."""
+
+    uses: Counter[float]
+    soundness: Counter[float]
 
 
-def _trace(weights: Mapping[str, float], question: Question, completion: str) -> list[StepTrace]:
-    steps, reasoning = split_steps(completion)[:MAX_STEPS], split_marked(completion)[0]
-    sums = [_sums(reasoning[step.start : step.end]) for step in steps]
-    answer = read_number(found.key) if (found := extract(completion, question.task)) else None
-    given = _numbers(question.question) + [Fraction(_WORDS[word]) for word in _WORD.findall(question.question.lower())]
-    every = [each for own in sums for each in own]
-    leading = _leading_to(answer, every)
-    whole = _judge_whole(Counter(given), every, leading, answer)
-    known = _forms(given) | _COMMON | {Fraction(int(a), int(b)) for a, b in _RATIO.findall(question.question)}
-    traces = []
-    for step, own in zip(steps, sums, strict=True):
-        untraced = []
-        for each in own:
-            untraced += [write_number(number) for number in each.operands if number not in known]
-            known |= _forms([each.result])
-        values = {
-            "arithmetic": float(all(each.holds for each in own)),
-            "traced": float(not untraced),
-            "used": float(all(each in leading for each in own)),
-            **whole,
-        }
-        channels = {name: values[name] for name in weights}
-        traces.append(StepTrace(step.text, channels, *gate(channels, weights, GATING), None, (), None, untraced, None))
-    return traces
+_NO_CREDIT = _Credit(Counter(), Counter())
 
 
-def _leading_to(answer: Fraction | None, sums: Sequence[_Sum]) -> list[_Sum]:
-    """The sum that gives the answer, those that give its operands, and so on back."""
-    wanted, leading = {answer}, []
+def score_working(weights: Mapping[str, float], question: Question, completion: str) -> list[StepTrace]:
+    """A step earns what its best sum does, and nothing without one."""
+    steps, reasoning = split_steps(completion), split_marked(completion)[0]
+    sums = [each for place, step in enumerate(steps) for each in _sums(place, reasoning[step.start : step.end])]
+    answer = extract(completion, question.task)
+    plausible = _is_count(answer) or not _is_count(question.gold)
+    found = [[_trace(step.text, dict.fromkeys(weights, 0.0), weights, ())] for step in steps]
+    for each, used, (coverage, untraced) in zip(
+        sums, _lead_to(answer, sums), _follow(question.question, sums, weights), strict=True
+    ):
+        values = dict(zip(WEIGHTS, (each.holds, not untraced, used, coverage, plausible), strict=True))
+        channels = {name: float(values[name]) for name in weights}
+        found[each.step].append(_trace(steps[each.step].text, channels, weights, untraced))
+    return [max(own or [bare], key=lambda trace: trace.reward) for bare, *own in found]
+
+
+def _trace(
+    text: str, channels: Mapping[str, float], weights: Mapping[str, float], untraced: Sequence[str]
+) -> StepTrace:
+    kept = {name: 1 - weights[name] * (1 - value) for name, value in channels.items()}
+    ungated = prod(share for name, share in kept.items() if name != "arithmetic")
+    gated_by = [] if kept.get("arithmetic", 1) else ["arithmetic"]
+    return StepTrace(text, channels, ungated, gated_by, prod(kept.values()), None, (), None, untraced, None)
+
+
+def _follow(question: str, sums: Sequence[_Sum], weights: Mapping[str, float]) -> Iterator[tuple[float, list[str]]]:
+    """Each sum's coverage, and its operands that come from nowhere."""
+    stated = [*_numbers(question), *(_WORDS[word] for word in _WORD.findall(question.lower()))]
+    given = Counter(number for number in stated if number not in (0, 1))
+    credits = dict.fromkeys(_COMMON, _NO_CREDIT)
+
+    def learn(value: float, uses: Mapping[float, int], soundness: Mapping[float, float]) -> None:
+        for form in _forms(value):
+            known = credits.get(form, _NO_CREDIT)
+            credits[form] = _Credit(known.uses | Counter(uses), known.soundness | Counter(soundness))
+
+    for number in given:
+        learn(number, {number: 1}, {number: 1})
+    for top, bottom in (map(int, ratio) for ratio in _RATIO.findall(question)):
+        learn(top / bottom, {top: 1, bottom: 1}, {top: 1, bottom: 1})
+    for each in sums:
+        untraced = [f"{number:.15g}" for number in each.operands if number not in credits]
+        feeding = [credits.get(number, _NO_CREDIT) for number in each.operands]
+        uses = given & sum((credit.uses for credit in feeding), Counter())
+        soundness = {number: max(credit.soundness[number] for credit in feeding) for number in uses}
+        failed = {"arithmetic": not each.holds, "traced": untraced}
+        share = prod(_PASSED_ON[name] for name in _PASSED_ON if failed[name] and name in weights)
+        learn(each.result, uses, {number: share * value for number, value in soundness.items()})
+        covered = [soundness.get(number, 0) * uses[number] / times for number, times in given.items()]
+        yield fmean(covered or [1]) ** 3, untraced
+
+
+def _lead_to(answer: Answer | None, sums: Sequence[_Sum]) -> list[bool]:
+    """True for the sum that gives the answer, for those that give its operands, and so on back."""
+    value = read_number(answer.key) if answer else None
+    wanted, leading = set() if value is None else {_size(value)}, []
     for each in reversed(sums):
-        if _forms([each.result]) & wanted:
-            wanted |= set(each.operands)
-            leading.append(each)
-    return leading
+        leading.append(not wanted.isdisjoint(_forms(each.result)))
+        wanted.update(each.operands if leading[-1] else ())
+    return leading[::-1]
 
 
-def _judge_whole(
-    given: Counter[Fraction], sums: Sequence[_Sum], leading: Sequence[_Sum], answer: Fraction | None
-) -> dict[str, float]:
-    """The channels that every step of a solution shares."""
-    feeding, taken = (Counter(number for each in some for number in each.operands) for some in (leading, sums))
-    covered = [min(1, sum(feeding[form] for form in _forms([n])) / times) for n, times in given.items() if n != 1]
-    at_hand = given + Counter(each.result for each in sums)
-    return {
-        "coverage": fmean(covered or [1]) ** 3 if leading else 0.0,
-        "plausible": float(answer is not None and answer > 0 and answer.denominator == 1),
-        "economy": 0.7 ** sum(max(0, taken[number] - times) for number, times in at_hand.items()),
-    }
+def _is_count(answer: Answer | None) -> bool:
+    return answer is not None and answer.key.isdigit()
 
 
-def _sums(step: str) -> list[_Sum]:
+def _sums(place: int, step: str) -> Iterator[_Sum]:
     """What cannot be read as arithmetic, such as algebra, is passed over."""
-    found = []
-    for expression, _, stated in (equation.partition("=") for equation in equations_in(step)[:_MOST_SUMS]):
+    for expression, _, stated in (equation.partition("=") for equation in equations_in(step)):
         value, result = evaluate(expression), evaluate(stated)
         if value is not None and result is not None and len(operands := _numbers(expression)) > 1:
-            found.append(_Sum(operands, round(result, 6), abs(value - result) <= Fraction(1, 100)))
-    return found
+            yield _Sum(place, operands, _size(result), abs(value - result) <= min(1, abs(value)) / 100)
 
 
-def _numbers(text: str) -> list[Fraction]:
-    return [Fraction(number.replace(",", "")) for number in _NUMBER.findall(text)]
+def _size(number: Fraction) -> float:
+    """As `_numbers` would read it in a later sum."""
+    return round(float(min(abs(number), _LARGEST)), 6)
 
 
-def _forms(numbers: Iterable[Fraction]) -> set[Fraction]:
+def _numbers(text: str) -> list[float]:
+    return [round(float(re.sub("[, ]", "", number)), 6) for number in _NUMBER.findall(text)]
+
+
+def _forms(n: float) -> set[float]:
     """A number may come back as a share, as in 0.2, 0.8 or 1.2 for 20%, or as its inverse."""
-    return {form for n in numbers for form in (n, n / 100, 1 - n / 100, 1 + n / 100, 1 / n if n else n)}
+    return {round(form, 6) for form in (n, n / 100, 1 - n / 100, 1 + n / 100, 1 / n if n else n)}

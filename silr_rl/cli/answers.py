@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from silr_rl.cli.output import (
+    ApiKeyEnv,
     Concurrency,
     JsonFlag,
     Out,
@@ -15,6 +16,7 @@ from silr_rl.cli.output import (
     print_json,
     print_table,
     results_only,
+    serving_options,
     show_analysis,
 )
 
@@ -30,6 +32,7 @@ Tolerance = Annotated[float, typer.Option(help="A number is correct within this 
 
 @app.command()
 def pool(
+    context: typer.Context,
     file: Source,
     out: Annotated[Path, typer.Option(help="The new JSON Lines file. Repeat the command to resume.")],
     policies: Annotated[
@@ -46,6 +49,7 @@ def pool(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Sample a frozen pool of candidates. Without a policy, convert the file to our format."""
@@ -63,10 +67,7 @@ def pool(
             direct=direct,
             limit=limit,
             seed=seed,
-            model=model,
-            concurrency=concurrency,
-            timeout=timeout,
-            retries=retries,
+            **serving_options(context, *policies or ()),
         )
     if as_json:
         return print_json(result)
@@ -76,11 +77,16 @@ def pool(
 
 @app.command()
 def select(
+    context: typer.Context,
     file: Source,
     judge: Annotated[str | None, typer.Option(help="A hub id, folder or endpoint, for results not yet stored.")] = None,
     repair: Annotated[str | None, typer.Option(help="The model that repairs; by default the judge.")] = None,
     store: Annotated[
         Path | None, typer.Option(help="The new pool with the models' results; by default NAME.judged.jsonl.")
+    ] = None,
+    selector: Annotated[
+        str | None,
+        typer.Option(help="The selector that decides; el_dgr is the paper's.", show_default="el_dgr_safe, or majority"),
     ] = None,
     certificate: Annotated[str, typer.Option(help="words, or the paper's raw substring.")] = "words",
     normalisation: Normalisation = "default",
@@ -90,19 +96,21 @@ def select(
     concurrency: Concurrency = 8,
     timeout: Timeout = 120.0,
     retries: Retries = 4,
+    api_key_env: ApiKeyEnv = None,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run first, majority, judge and EL-DGR on one pool, and audit their decisions."""
+    """Run first, majority, judge and EL-DGR on one pool, and audit their decisions. Exits with 1 if a call failed."""
     from silr_rl.answers import select_answers
 
-    serving = {"model": model, "concurrency": concurrency, "timeout": timeout, "retries": retries}
-    show_analysis(
+    serving = serving_options(context, judge, repair)
+    result = show_analysis(
         lambda: select_answers(
             file,
             judge=judge,
             repair=repair,
             store=store,
+            selector=selector,
             certificate=certificate,
             limit=limit,
             normalisation=normalisation,
@@ -112,12 +120,16 @@ def select(
         out,
         as_json,
     )
+    raise typer.Exit(int(any(calls["failed"] for calls in result["calls"].values())))
 
 
 @app.command()
 def score(
     file: Source,
-    reward: Annotated[str, typer.Option(help="ra_msd, or verified: sums checked and numbers traced.")] = "ra_msd",
+    reward: Annotated[
+        str,
+        typer.Option(help="verified, or the paper's ra_msd. auto verifies sums, and gates ra_msd on retrieval."),
+    ] = "auto",
     drop: Annotated[list[str] | None, typer.Option(help="A channel to leave out; repeatable.")] = None,
     corpus: Annotated[Path | None, typer.Option(help="Solutions or passages, for questions without evidence.")] = None,
     policy: Annotated[str | None, typer.Option(help="A local model, for the calibration channel's confidence.")] = None,

@@ -98,7 +98,7 @@ def test_all_seven_channels_by_hand():
         (1, 0.49, [], 0.49),
         (0.1, 0.3, [], 0.1),
         (0, 0.5, ["logic"], 0.7 / 0.8),
-        (0, 0, ["fact,logic"], 1),
+        (0, 0, ["fact", "logic"], 1),
     ],
 )
 def test_the_gate_and_dropped_channels(logic, fact, drop, reward):

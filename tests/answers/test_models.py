@@ -89,6 +89,8 @@ def test_failed_calls_are_asked_again_and_no_others(server, pool, silr):
     )
     assert select_answers(pool, judge=server.url, retries=0)["calls"]["judge"]["failed"] == 1
     assert "already exists" in silr("answers", "select", pool, "--judge", server.url).err
+    incomplete = silr("answers", "select", "pool.judged.jsonl")
+    assert (incomplete.code, "scores are incomplete" in incomplete.out) == (1, True)
     server.requests.clear()
     server.behave = lambda handler, _: handler.reply(200, says('{"choice": 2}'))
     assert select_answers("pool.judged.jsonl", judge=server.url)["calls"]["judge"]["failed"] == 0

@@ -66,9 +66,23 @@ def test_the_arithmetic_branch_and_the_safer_rule(candidates, repair, paper, saf
     assert [decide(record, name)[0] for name in ("el_dgr", "el_dgr_safe")] == [paper, safe]
 
 
-def test_the_safer_rule_keeps_a_yes():
-    record = question(["yes", "Yes.", "Ed Wood"], evidence=["Ed Wood was American."], judge_choice=2)
-    assert [decide(record, name)[0] for name in ("el_dgr", "el_dgr_safe")] == ["Ed Wood", "yes"]
+def test_by_default_no_empty_certificate_overrules_the_majority_and_the_papers_rule_has_a_name(silr, tmp_path):
+    def outvoted(answer, other):
+        return question([answer] * 3 + [other], evidence=["Doha has no Ed D. Wood, as Oman's has."], judge_choice=3)
+
+    cases = [
+        (question(["12"] * 4, "arithmetic", repair="3 + 4 = 7"), "12", "7"),
+        *((outvoted(kept, "Doha"), kept, "Doha") for kept in ("yes", "Yes, it is", "False", "two", "Oman", "Ed Wood")),
+        (outvoted("Qatar", "no"), "Qatar", "no"),
+        (question(["Qatar"] * 4, evidence=["Doha"], repair="Doha"), "Qatar", "Doha"),
+        (outvoted("Dubai", "Doha"), "Doha", "Doha"),
+    ]
+    records, safe, paper = zip(*cases, strict=True)
+    pool = write_lines(tmp_path / "p.jsonl", records)
+    for options, name, answers in (((), "el_dgr_safe", safe), (("--selector", "el_dgr"), "el_dgr", paper)):
+        result = json.loads(silr("answers", "select", pool, "--json", *options).out)
+        assert (tuple(each["answer"] for each in result["decisions"]), result["decided_by"]) == (answers, name)
+    assert "needs a judge's results" in silr("answers", "select", pool, "--limit", 1, "--selector", "judge").err
 
 
 NAMES = st.sampled_from(["Doha", "doha!", "Dubai", "A: Oman", "the", "", "Do", "Qatar Doha"])

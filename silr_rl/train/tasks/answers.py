@@ -1,8 +1,9 @@
-"""The task of answering questions, under RA-MSD or one of its baselines."""
+"""The task of answering questions, under a step reward or one of its baselines."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -12,9 +13,10 @@ from silr_rl.answers.accuracy import answer_questions, summarize
 from silr_rl.answers.callback import dataset_row, make_callback, read_graded
 from silr_rl.answers.diagnostics import dump_scored
 from silr_rl.answers.grading import Grading
+from silr_rl.answers.idle import idle_in_grading, idle_in_reward
 from silr_rl.answers.pools import Question
 from silr_rl.answers.retrieval import passages_of, read_corpus
-from silr_rl.answers.rewards import ARMS, CompletionScorer, Scored, get_arm, require_suited
+from silr_rl.answers.rewards import ARMS, AUTO, CompletionScorer, Scored, arm_for, get_arm, require_suited
 from silr_rl.errors import InputError, located
 from silr_rl.models.journal import NamedModel
 from silr_rl.models.sources import ModelSource, template_options
@@ -27,16 +29,19 @@ if TYPE_CHECKING:
     from silr_rl.train.config import TrainConfig
     from silr_rl.train.recorder import Recorder
 
+_HOLD_OUT_EVERY = 10
 _SHARES = {"correct": "share correct", "formatted": "share in format", "certified": "share certified"}
 
 
 class AnswersTask(Task):
     defaults: ClassVar[Mapping[str, Any]] = {
-        "reward": "ra_msd",
+        "reward": AUTO,
         "warm_start": {"steps": 0},
+        "answers": {"hold_out_every": _HOLD_OUT_EVERY},
         "grpo": {"max_steps": 100, "num_generations": 4, "per_device_train_batch_size": 8}
         | {"max_completion_length": 128, "learning_rate": 2e-5, "entropy_coef": 0.0},
     }
+    former_defaults: ClassVar[Mapping[str, Any]] = {"reward": "ra_msd", "answers.hold_out_every": 0}
     keys = (*LANGUAGE_MODEL_KEYS, "answers")
     default_rewards = ARMS
     logs = (SAMPLES,)
@@ -52,11 +57,14 @@ class AnswersTask(Task):
     def __init__(self, config: "TrainConfig") -> None:
         super().__init__(config)
         self._grading = Grading(config.answers.normalisation, config.answers.tolerance)
+        self._questions, self._test = _read(config)
         with located("suite"):
-            self._questions = read_graded(config.suite, config.answers.train_limit)
-            require_suited(get_arm(str(config.reward)), self._questions)
-        with located("eval.suite"):
-            self._test = read_graded(config.eval.suite or config.suite, config.eval.limit)
+            self._arm = arm_for(_without_economy(config.reward), self._questions)
+            require_suited(self._arm, self._questions)
+        if config.reward == AUTO:  # only here is it known what that means
+            for key, reason in idle_in_reward(self._arm):
+                if key in _changed(config):
+                    raise InputError(f"answers.{key} has no effect {reason}")
         with located("answers.corpus"):
             self._corpus = read_corpus(corpus) if (corpus := config.answers.corpus) else passages_of(self._questions)
         self.training = _source(config.suite, self._questions, self._corpus)
@@ -65,14 +73,30 @@ class AnswersTask(Task):
 
     @staticmethod
     def reward_name(reward: Any) -> str:
-        return get_arm(reward).name
+        return get_arm(kept := _without_economy(reward)).name + "-economy" * (kept != str(reward))
 
     @classmethod
     def check(cls, config: "TrainConfig") -> None:
         if config.warm_start.steps:
             raise InputError("questions have no warm start of their own; give warm_start.adapter, or no steps")
+        if config.answers.hold_out_every == 1:
+            raise InputError("answers.hold_out_every: 1 would leave no question to train on")
         if "suite" not in config.model_fields_set:
             raise InputError("`task: answers` needs a `suite`: a file of questions")
+
+    @classmethod
+    def idle_keys(cls, config: "TrainConfig") -> Iterable[tuple[str, str]]:
+        settings, train, test = config.answers, list[Question](), list[Question]()
+        if _changed(config) & {"corpus", "normalisation", "tolerance"}:
+            with suppress(InputError):  # a run reports that when it starts
+                train, test = _read(config)
+        idle = [*idle_in_reward(get_arm(_without_economy(config.reward)), train)]
+        idle += idle_in_grading(Grading(settings.normalisation, settings.tolerance), train + test) if train else ()
+        if config.eval.suite and settings.hold_out_every != _HOLD_OUT_EVERY:
+            idle.append(("hold_out_every", "beside eval.suite"))
+        yield from ((f"answers.{key}", reason) for key, reason in idle if key in _changed(config))
+        if _without_economy(config.reward) != str(config.reward):
+            yield "reward", "in dropping economy, which is no channel"
 
     def prepare(self, network: Any, tokenizer: Any, args: Any) -> Prompts:
         from silr_rl.models.local import LocalModel  # torch waits for the quick checks
@@ -89,8 +113,14 @@ class AnswersTask(Task):
         from silr_rl.answers.confidence import step_confidences
 
         config, settings, size = self.config, self.config.answers, args.num_generations
+        state = recorder.state
+        if self._arm.checks and not state.setdefault("scores_best_step", not state["steps"]) and not state["finished"]:
+            raise InputError(
+                "this run began under an earlier formula of the verified reward, which paid for avoiding sums; start a"
+                " new run from its last checkpoint, with --set warm_start.adapter=FOLDER"
+            )
         corpus = self._corpus if any(not question.evidence for question in self._questions) else ()
-        arm, confidence = get_arm(str(config.reward)), partial(step_confidences, self._model)
+        arm, confidence = self._arm, partial(step_confidences, self._model)
         scorer = CompletionScorer(arm, self._grading, corpus, confidence, settings.nli, settings.nli_score, args.device)
         rank_among = size if config.advantage == "lexicographic" else None
         callback = make_callback(scorer, rank_among, partial(_log_samples, recorder, size))
@@ -107,6 +137,27 @@ class AnswersTask(Task):
         room = self.config.grpo["max_completion_length"]
         traces = answer_questions(NamedModel(policy), self._test, self._grading, room, store, processes)
         return summarize(traces), traces
+
+
+def _read(config: "TrainConfig") -> tuple[list[Question], list[Question]]:
+    """The questions to train on, and those to evaluate on."""
+    every, limit = 0 if config.eval.suite else config.answers.hold_out_every, config.answers.train_limit
+    with located("suite"):
+        train = read_graded(config.suite, None if every else limit)
+    if every and (test := train[every - 1 :: every]):
+        del train[every - 1 :: every]
+        return train[:limit], test[: config.eval.limit]
+    with located("eval.suite"):
+        return train[:limit], read_graded(config.eval.suite or config.suite, config.eval.limit)
+
+
+def _without_economy(reward: Any) -> str:
+    """A stored run may drop that channel, which the verified reward once had."""
+    return str(reward).replace("-economy", "")
+
+
+def _changed(config: "TrainConfig") -> set[str]:
+    return set(config.answers.model_dump(exclude_defaults=True))
 
 
 def _source(name: str, questions: Sequence[Question], corpus: Sequence[str] = ()) -> Source:
