@@ -100,8 +100,8 @@ def equations_in(text: str) -> list[str]:
     equations = re.findall(r"<<([^<>]*)>>", text)
     for run in () if equations else _RUN.findall(_in_signs(text)):
         *sides, last = [side for side in run.split("=") if side.strip()] or [""]
-        # a = b = c says that both a and b give c. A number alone is a label, as in `Day 1 = 4 + 5 = 9`.
-        equations += [f"{side}={last}" for side in sides if read_number(side) is None]
+        # a = b = c says that both a and b give c. Another number alone is a label, as in `Day 1 = 4 + 5 = 9`.
+        equations += [f"{side}={last}" for side in sides if read_number(side) in (None, read_number(last))]
     return equations
 
 

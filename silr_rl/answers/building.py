@@ -48,7 +48,7 @@ def build_pool(
     specs = [policies] if isinstance(policies, str | Path) else list(policies)
     if not 0 < top_p <= 1 or samples * len(specs) > MAX_CANDIDATES:
         raise InputError(f"top_p must be above 0 and at most 1, and a question may have {MAX_CANDIDATES:,} candidates")
-    sampling = {"temperature": temperature, "top_p": top_p, "seed": seed}
+    sampling: dict[str, Any] = {"temperature": temperature, "top_p": top_p, "seed": seed}
     sampling |= {"samples": samples, "max_tokens": max_tokens, "direct": direct}
     if not specs:
         refuse_changed([(name, "without a --policy to sample from") for name in sampling], build_pool, **sampling)

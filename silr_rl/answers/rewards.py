@@ -63,8 +63,8 @@ def get_arm(name: str) -> Arm:
     if base not in STEP_REWARDS:
         if drop:
             raise InputError(f"only {', '.join(STEP_REWARDS)} have channels to drop, and {base} has none")
-        readings = {"logic": 1.0} if base == "process" else {}
-        return Arm(base, 0.0 if base == "outcome" else FORMAT_WEIGHT, readings=readings)
+        logic = {"logic": 1.0} if base == "process" else {}
+        return Arm(base, 0.0 if base == "outcome" else FORMAT_WEIGHT, readings=logic)
     checks, readings = {} if base == "ra_msd" else working.WEIGHTS, {} if base == "verified" else WEIGHTS
     dropped = {one_of(f"channel of {base}", name, {**checks, **readings}) for name in drop}
     if any(channels and dropped.issuperset(channels) for channels in (checks, readings)):

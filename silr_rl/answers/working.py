@@ -34,7 +34,7 @@ _WORDS = {
 _WORD = re.compile(rf"\b({'|'.join(_WORDS)})[sd]?\b")
 # What a solution may know without being told: halves, percentages, the calendar and the clock.
 _COMMON = (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, 0.01)
-_LARGEST = 10**30
+_LARGEST = Fraction(10**30)
 
 
 class _Sum(NamedTuple):
@@ -125,7 +125,7 @@ def _sums(place: int, step: str) -> Iterator[_Sum]:
     for expression, _, stated in (equation.partition("=") for equation in equations_in(step)):
         value, result = evaluate(expression), evaluate(stated)
         if value is not None and result is not None and len(operands := _numbers(expression)) > 1:
-            yield _Sum(place, operands, _size(result), abs(value - result) <= min(1, abs(value)) / 100)
+            yield _Sum(place, operands, _size(result), abs(value - result) <= min(Fraction(1), abs(value)) / 100)
 
 
 def _size(number: Fraction) -> float:

@@ -62,7 +62,7 @@ def test_the_comparison_its_report_and_an_export(compared, tmp_path):
     traces = read_lines(folder / "plain-seed0" / "traces" / "trained.jsonl")
     assert result["arms"]["plain"]["ungated"]["accuracy"] == fmean(trace["correct"] for trace in traces)
     page = write_report([folder, folder / "ra_msd-seed0"], tmp_path / "page.html").read_text()
-    assert ("Accuracy, with 95% intervals" in page, "Greedy answers" in page) == (True, True)
+    assert ("accuracy (95% interval)" in page, "Greedy answers" in page) == (True, True)
     assert "answer questions" in (export_model(folder / "plain-seed0", tmp_path / "model") / "README.md").read_text()
 
 
