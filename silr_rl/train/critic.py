@@ -13,8 +13,9 @@ from silr_rl.rewards.upkeep import VIOLATION
 MEMORY = 4_096
 UPDATES, BATCH, DRAWS = 8, 128, 4
 WIDTH, LEARNING_RATE = 128, 1e-3
-# The most that savings can part two samples of a group, as a share of the mildest violation.
-TOLERANCE = 0.25
+# In units of the mildest violation: how near to a group's safest sample counts as equally safe, since a critic errs,
+# and how far savings may part such samples.
+TOLERANCE, SAVINGS = 0.1, 0.75
 
 
 class Critic:
@@ -91,8 +92,8 @@ class SafetyFirstCritic:
     """One critic for the violations to come and one for the savings, which would be lost in the first one's error."""
 
     def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
-        self._safety = Critic(examples, group_size, discount, seed)
-        self._savings = Critic(examples, group_size, discount, seed, "savings_critic")
+        self._safety = Critic(examples, group_size, discount, seed, "safety_critic")
+        self._savings = Critic(examples, group_size, discount, seed)
 
     def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
         safety = self._safety.worth(rewards.clamp(max=0) / VIOLATION, discounts, reached)
@@ -100,7 +101,9 @@ class SafetyFirstCritic:
 
     def learn(self, step: int, rewards: torch.Tensor, **groups: torch.Tensor) -> float:
         self._savings.learn(step, rewards=rewards.clamp(min=0), **groups)
-        return self._safety.learn(step, rewards=rewards.clamp(max=0) / VIOLATION, **groups)
+        # Exploration's gross overloads would drown the rest, so all but a collapse count by their logarithm.
+        harm = -rewards.clamp(max=0) / VIOLATION
+        return self._safety.learn(step, rewards=-harm.where(groups["discounts"] == 0, (1 + harm).log2()), **groups)
 
     def save(self, folder: Path) -> None:
         self._safety.save(folder)
@@ -112,6 +115,9 @@ class SafetyFirstCritic:
 
 
 def safety_then_savings(safety: torch.Tensor, savings: torch.Tensor) -> torch.Tensor:
-    """Each row is a group. However large the savings, they only order samples that are about equally safe."""
+    """Each row is a group. However large the savings, they only order the samples that are about the safest."""
     gains = savings - savings.amin(dim=1, keepdim=True)
-    return safety + TOLERANCE * gains / gains.amax(dim=1, keepdim=True).clamp(min=1)
+    safest = safety >= safety.amax(dim=1, keepdim=True) - TOLERANCE
+    scores = safety + SAVINGS * safest * gains / gains.amax(dim=1, keepdim=True).clamp(min=1)
+    # This keeps their order, and keeps one disaster from shrinking the other samples' advantages to nothing.
+    return -(scores.amax(dim=1, keepdim=True) - scores).log1p()

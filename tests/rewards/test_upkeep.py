@@ -57,7 +57,8 @@ def test_the_formula_that_trades_savings_for_violations_is_one_setting_away():
 def test_in_a_group_savings_only_order_the_samples_that_are_as_safe(samples):
     from silr_rl.train.critic import safety_then_savings
 
-    safety, savings = torch.tensor(samples, dtype=torch.float64).T
-    [scores] = safety_then_savings(safety[None], savings[None])
+    fifths, savings = torch.tensor(samples, dtype=torch.float64).T
+    [scores] = safety_then_savings(fifths[None] / 5, savings[None])
     ranked = scores[sorted(range(len(samples)), key=samples.__getitem__)]
     assert (ranked.diff() >= 0).all()
+    assert safety_then_savings(torch.tensor([[0, -0.05, -0.2]]), torch.tensor([[0.0, 1, 9]])).argmax() == 1
