@@ -16,10 +16,11 @@ def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[s
     days = _by_day(timeline, ticks)
     shown = max(days, key=lambda name: (len(days[name]), sum(t["intervention"] + t["violated"] for t in days[name])))
     return {
-        **_totals([tick for played in ticks.values() for tick in played]),
+        **_totals([tick for played in ticks.values() for tick in played], sum(own.ticks for own in stretches)),
         **_mean(own),
         "episodes": {
-            stretch.id: _totals(ticks[stretch.id]) | found for stretch, found in zip(stretches, own, strict=True)
+            stretch.id: _totals(ticks[stretch.id], stretch.ticks) | found
+            for stretch, found in zip(stretches, own, strict=True)
         },
         "day": {"name": shown, **{key: [tick.get(key) for tick in days[shown]] for key in _SHOWN}},
     }
@@ -34,7 +35,7 @@ def _by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str
     }
 
 
-def _totals(ticks: Sequence[Tick]) -> dict[str, Any]:
+def _totals(ticks: Sequence[Tick], due: int) -> dict[str, Any]:
     def total(key: str) -> Any:
         return sum(tick.get(key) or 0 for tick in ticks)
 
@@ -52,6 +53,7 @@ def _totals(ticks: Sequence[Tick]) -> dict[str, Any]:
         "invalid_calls": total("invalid_calls"),
         "out_of_context": total("out_of_context"),
         "collapsed": sum(tick["next"] is None for tick in ticks),
+        "lost_ticks": due - len(ticks),
         "seconds_per_decision": total("seconds") / len(ticks),
     }
 

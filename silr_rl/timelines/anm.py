@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gym_anm.envs import ANM6Easy
 
 from silr_rl.domains.anm.domain import TOOL, AnmDomain
 from silr_rl.domains.anm.networks import grid_of
@@ -74,7 +75,8 @@ class AnmTimeline(Profiled):
         return moment._replace(state=self._within_space(moment.state)) if self._beyond_space else moment
 
     def profile(self, track: int, tick: int) -> Conditions:
-        return self._track(track).at(tick)
+        repeats = type(self.environment) is ANM6Easy and tick > 0  # one day, which need not be stepped through again
+        return self._track(track).at(tick % self.ticks_per_day if repeats else tick)
 
     def under(self, moment: Moment, tick: int) -> Moment:
         return self.measuring(moment, self.profile(moment.track, tick))

@@ -6,10 +6,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from silr_rl.domains.days import split_of
 from silr_rl.domains.fields import Numbers
 from silr_rl.domains.protocol import Domain, Shorthand
-from silr_rl.domains.suites import SPLITS
 from silr_rl.errors import InputError
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
@@ -192,14 +190,3 @@ def inner_states(moments: Sequence[Moment]) -> list[Any]:
 def dial(name: str, turns: float) -> dict[str, float]:
     """A time of day as two features, so that midnight lies next to the minute before it."""
     return {f"{name}.sin": math.sin(math.tau * turns), f"{name}.cos": math.cos(math.tau * turns)}
-
-
-def periods(steps: range, length: int, split: str | None, word: str, offset: int = 0) -> dict[str, range]:
-    """A split's days or weeks by their ids, or without one all of the steps."""
-    if split is None:
-        return {"all": steps}
-    firsts = enumerate(range(-offset, len(steps), length))
-    found = {f"{word}-{n}": steps[max(first, 0) : first + length] for n, first in firsts if split_of(n) == split}
-    if not found:
-        raise InputError(f"the data is too short for a {split} split: {len(SPLITS)} splits need as many {word}s")
-    return found

@@ -10,10 +10,13 @@ import numpy as np
 from silr_rl.domains.citylearn.domain import TOOL, CityDomain
 from silr_rl.domains.citylearn.sampling import LEAST_PEAK
 from silr_rl.domains.citylearn.state import CityState
+from silr_rl.domains.days import split_of
 from silr_rl.domains.fields import Array
 from silr_rl.domains.protocol import Shorthand
 from silr_rl.domains.set_points import stepped_set_points, with_set_point
-from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, dial, inner_states, periods
+from silr_rl.domains.suites import SPLITS
+from silr_rl.errors import InputError
+from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, dial, inner_states
 from silr_rl.verifier import Call, InvalidCall, ViolationState, join_calls
 
 ALL = "set_batteries"
@@ -58,20 +61,25 @@ class CityTimeline(Profiled):
         }
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
-        weeks, state = periods(self.district.time_steps, 7 * self.ticks_per_day, split, "week"), self.idle()
+        if self.district.environment.community_market_enabled:
+            raise InputError("community_market: a timeline bills each building at its tariff, not at market prices")
+        weeks, state = self._weeks(split) if split else {"all": self.district.time_steps}, self.idle()
         return [
             Stretch(name, self.seen(Moment(0, steps.start, state)), len(steps), len(steps))
             for name, steps in [*weeks.items()][:count]
         ]
 
+    def _weeks(self, split: str) -> dict[str, range]:
+        steps, length = self.district.time_steps, 7 * self.ticks_per_day
+        firsts = enumerate(range(0, len(steps), length))
+        if not (found := {f"week-{n}": steps[first : first + length] for n, first in firsts if split_of(n) == split}):
+            raise InputError(f"the data is too short for a {split} split: {len(SPLITS)} splits need as many weeks")
+        return found
+
     def idle(self) -> CityState:
         """The batteries may use all of their range. The feeder is rated for the median daily peak of training days."""
         district = self.district
-        days = [
-            step
-            for week in periods(district.time_steps, 7 * self.ticks_per_day, "train", "week").values()
-            for step in week[:: self.ticks_per_day]
-        ]
+        days = [step for week in self._weeks("train").values() for step in week[:: self.ticks_per_day]]
         loads = [
             district.idle_day((step - district.time_steps.start) // self.ticks_per_day)
             for step in days[:: -(-len(days) // _SURVEYED_DAYS)]

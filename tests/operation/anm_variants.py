@@ -33,7 +33,7 @@ class Rewired(ANM6Easy):
 class HalfRewired(ANM6Easy):
     def __init__(self):
         super().__init__()
-        self.simulator.branches[2, 4].series *= 3
+        self.simulator.branches[2, 5].series *= 3
 
 
 class NarrowedAtReset(ANM6Easy):

@@ -101,7 +101,7 @@ def test_a_collapse_ends_the_episode_as_in_gym_anm(tmp_path):
     operation = operate(
         lambda _: "solar(0,-30); wind(0,-50); battery(-30,-50)", joint=True, ticks=5, out=tmp_path / "out"
     )
-    assert figures(operation, "ticks", "collapsed", "violation_ticks") == (1, 1, 1)
+    assert figures(operation, "ticks", "collapsed", "violation_ticks", "lost_ticks") == (1, 1, 1, 4)
     assert operation.summary["discounted_return"] == pytest.approx(-100 / (1 - 0.995))
     assert "One day" in write_report(tmp_path / "out").read_text()
 

@@ -124,6 +124,8 @@ def _check_supported(schema: Mapping[str, Any], included: Mapping[str, Any]) -> 
     """The shadow is a battery alone, so anything else that would change its power is refused."""
     if schema.get("topology_mode", "static") != "static":
         raise InputError("topology_mode: only a static district is supported")
+    if (schema.get("robustness") or {}).get("enabled"):
+        raise InputError("robustness: its events would change the batteries' actions; set `enabled` to false")
     for name, home in included.items():
         if home.get("electrical_service"):
             raise InputError(f"{name}: electrical_service would clip the battery's power; remove the key")
