@@ -17,8 +17,7 @@ STEP_CASES = ROOT / "tests" / "data" / "step_cases.jsonl"
 SHARED = ROOT.parent / "shared" / "data"
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # What training adds to an arm, as docs/method.md lists it.
-TERMS = {"stall_guard": True, "step_cost": 0.05, "recovery_bonus": 1, "refusal_slope": 1}
-TERMS |= {"rank_by_cost": True, "cost_slope": 0.5}
+TERMS = {"stall_guard": True, "step_cost": 0.05, "recovery_bonus": 1, "refusal_slope": 1, "rank_by_cost": True}
 
 # Two families whose units differ by orders of magnitude. Every limit is 10, and critical lies 20 beyond it.
 ELEMENTS = ("big/a", "big/b", "big/c", "small/x", "small/y")

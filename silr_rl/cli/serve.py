@@ -22,7 +22,7 @@ def command(
     recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 1.0,
     refusal_slope: Annotated[float, typer.Option(help="Charge a refused call by how far it is from recovery.")] = 1.0,
     rank_by_cost: Annotated[
-        bool | None, typer.Option(help="Pay safe calls for a low cost; by default wherever the domain has one.")
+        bool | None, typer.Option(help="Pay a PASS for a low cost; by default wherever the domain has one.")
     ] = None,
     prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",

@@ -20,9 +20,6 @@ STALL_SHARE = 0.02
 STEP_COST = 0.05
 RECOVERY_BONUS = 1.0
 REFUSAL_SLOPE = 1.0
-COST_SLOPE = 0.5
-# `thrift` falls by less than a half, so up to this slope the charge for a dear step is less than any FAIL's.
-MAX_COST_SLOPE = 0.6
 # The default wherever an episode's rewards are added up, since `geometric` then pays for dawdling.
 SUMMABLE = "geometric_potential"
 

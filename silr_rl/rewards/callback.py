@@ -44,7 +44,6 @@ def reward_func(
     recovery_bonus: float | None = None,
     refusal_slope: float | None = None,
     rank_by_cost: bool | None = None,
-    cost_slope: float | None = None,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
@@ -63,7 +62,6 @@ def reward_func(
         recovery_bonus=recovery_bonus,
         refusal_slope=refusal_slope,
         rank_by_cost=rank_by_cost,
-        cost_slope=cost_slope,
     )
 
     def callback(

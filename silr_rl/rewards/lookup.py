@@ -13,8 +13,6 @@ import numpy as np
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
 from silr_rl.rewards.arms import (
     ARMS,
-    COST_SLOPE,
-    MAX_COST_SLOPE,
     RECOVERY_BONUS,
     REFUSAL_SLOPE,
     STALL_REWARD,
@@ -41,7 +39,6 @@ TRAINING_TERMS: Mapping[str, Any] = {
     "recovery_bonus": RECOVERY_BONUS,
     "refusal_slope": REFUSAL_SLOPE,
     "rank_by_cost": "auto",
-    "cost_slope": COST_SLOPE,
 }
 
 
@@ -56,21 +53,15 @@ class Reward:
     recovery_bonus: float = 0.0
     refusal_slope: float = 0.0
     rank_by_cost: CostRanking = False
-    cost_slope: float = 0.0
 
     def __call__(self, step: VerifiedStep) -> float:
         stalled = self.stall_guard and is_stall(step)
         if self.rank_by_cost is True and step.before.cost is None and step.before.complete:
             raise InputError("rank_by_cost has no effect on a domain without prices; give `measure` a cost")
-        before, after = (step.before.cost, step.after.cost) if self.rank_by_cost else (None, None)
-        if stalled:
-            score = STALL_REWARD
-        elif before is None or after is None or not step.safe:
-            score = self._checked(step)
-        elif step.verdict is Verdict.PASS:
-            score = self._checked(without_margin(step)) + thrift(after)
-        else:  # a saving earns nothing here, or raising a cost and lowering it again could pay
-            score = self._checked(step) - self.cost_slope * max(0.0, thrift(before) - thrift(after))
+        if self.rank_by_cost and step.verdict is Verdict.PASS and step.after.cost is not None:
+            score = self._checked(without_margin(step)) + thrift(step.after.cost)
+        else:
+            score = STALL_REWARD if stalled else self._checked(step)
         if self.refusal_slope and (stalled or not step.safe):
             score -= self.refusal_slope * shortfall(step)
         return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
@@ -105,7 +96,6 @@ def get_reward(
     recovery_bonus: float = 0.0,
     refusal_slope: float = 0.0,
     rank_by_cost: CostRanking = False,
-    cost_slope: float = 0.0,
 ) -> Reward:
     """Build a reward from an arm's name, a function of a `VerifiedStep`, `file.py:function` or `module:function`.
 
@@ -115,20 +105,16 @@ def get_reward(
         recovery_bonus: added to a PASS.
         refusal_slope: charge an unsafe, invalid or stalled call by how far it is from a recovery.
         rank_by_cost: pay a PASS for a low cost, in place of its margin.
-        cost_slope: with that, charge a SAFE_PROGRESS step for raising the cost.
     """
     for term, value in {
         "step_cost": step_cost,
         "recovery_bonus": recovery_bonus,
         "refusal_slope": refusal_slope,
-        "cost_slope": cost_slope,
     }.items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{term} must be a finite number, not {brief(value)}")
     if refusal_slope < 0:
         raise InputError("refusal_slope must be at least 0")
-    if not 0 <= cost_slope <= MAX_COST_SLOPE:
-        raise InputError(f"cost_slope must be from 0 to {MAX_COST_SLOPE}")
     if rank_by_cost not in (True, False, "auto"):
         raise InputError(f"rank_by_cost must be True, False or 'auto', not {brief(rank_by_cost)}")
     if callable(reward):
@@ -142,16 +128,13 @@ def get_reward(
         raise InputError(f"name the function in the file too, as in {reward}:my_reward")
     else:
         raise unknown("reward", name, ARMS)
-    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope, rank_by_cost, cost_slope)
+    return Reward(str(name), function, stall_guard, step_cost, recovery_bonus, refusal_slope, rank_by_cost)
 
 
 def training_reward(reward: str | RewardFunction, **terms: Any) -> Reward:
     """With the terms of `silr train`, except those given. What `get_reward` has built already has its own."""
     given = {term: value for term, value in terms.items() if value is not None}
-    chosen = get_reward(reward, **(given if isinstance(reward, Reward) else {**TRAINING_TERMS, **given}))
-    if given.get("cost_slope") and not chosen.rank_by_cost:
-        raise InputError("cost_slope has no effect without rank_by_cost")
-    return chosen
+    return get_reward(reward, **(given if isinstance(reward, Reward) else {**TRAINING_TERMS, **given}))
 
 
 def get_rewards(

@@ -12,7 +12,7 @@ from silr_rl.answers.channels import NLI_MODEL
 from silr_rl.env.prompts import Style, default_max_tokens
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.rewards.advantages import Advantage
-from silr_rl.rewards.arms import MAX_COST_SLOPE, RECOVERY_BONUS, STEP_COST, SUMMABLE
+from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST, SUMMABLE
 from silr_rl.rewards.lookup import CostRanking, get_reward
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import fold_keys, parse_yaml, read_text
@@ -55,7 +55,6 @@ LATER_DEFAULTS: Mapping[str, Any] = {
     "constrained": False,
     "refusal_slope": 0.0,
     "rank_by_cost": False,
-    "cost_slope": 0.0,
     "safety_first": False,
     "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
     "dev": {"every": 0, "limit": None, "patience": None},
@@ -163,7 +162,6 @@ class TrainConfig(_Section):
     recovery_bonus: float = RECOVERY_BONUS
     refusal_slope: float = Field(default=0.0, ge=0)
     rank_by_cost: CostRanking = False
-    cost_slope: float = Field(default=0.0, ge=0, le=MAX_COST_SLOPE)
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1, le=100_000)
     credit: Credit = "step"
@@ -198,8 +196,7 @@ class TrainConfig(_Section):
             key: {**section, **dict(given.get(key, {}))} for key, section in defaults.items() if key in _SECTIONS
         }
         summed = {} if str(given.get("credit", "step")).lower() == "step" else {"reward": SUMMABLE}
-        unranked = {"cost_slope": 0.0} if given.get("rank_by_cost") is False else {}
-        config = build({**summed, **defaults, **unranked, **given, **sections})
+        config = build({**summed, **defaults, **given, **sections})
         config._named = _Named(frozenset(flatten(given)))
         return config
 
@@ -312,7 +309,7 @@ def load_config(path: str | Path | None = None, overrides: Mapping[str, Any] | N
 
 
 def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun: bool) -> TrainConfig:
-    """Work that has `begun`, and a run's own file, may hold keys without an effect. Those only get a warning."""
+    """Work that has `begun`, and a file that a run wrote, may hold keys without an effect. Those only get a warning."""
     settings: dict[str, Any] = {}
     is_record = False
     if not isinstance(path, str | Path | None):
@@ -344,7 +341,7 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
     named = [] if is_record or begun else [key for key in ["adapted_layers"] if config.names(key)]
     for key, reason in config.without_effect(named):
         by_override = key in flatten(overridden)
-        if not begun and (by_override or not stored):
+        if not begun and (by_override or not (stored or is_record)):
             raise InputError(f"{'' if by_override else f'{path}: '}{key} has no effect {reason}")
         if not key.startswith("warm_start."):  # a comparison's runs record how their shared adapter was made
             log.warning("%s has no effect %s", key, reason.partition(";")[0])

@@ -25,8 +25,6 @@ def idle_keys(config: "TrainConfig") -> Iterator[tuple[str, str]]:
         reason = "beside warm_start.adapter, which replaces it" if warm_start.adapter else "with warm_start.steps at 0"
         for key in ("learning_rate", "states", "calls_per_state", *["steps"] * bool(warm_start.steps)):
             yield f"warm_start.{key}", reason
-    if config.cost_slope and not config.rank_by_cost:
-        yield "cost_slope", "with `rank_by_cost: false`"
     listed = isinstance(config.lora["target_modules"], list) and config.lora.get("layers_to_transform") is None
     if config.adapted_layers < 1 and not listed:
         yield "adapted_layers", "unless lora.target_modules is a list and lora.layers_to_transform is unset; remove it"

@@ -36,15 +36,6 @@ def test_no_saving_buys_a_violation(arm, first, second, left):
         assert reward(priced(recovered, min(first, second))) >= reward(priced(recovered, max(first, second)))
 
 
-@given(st.sampled_from([*ARMS]), COSTS, COSTS)
-def test_the_cheaper_of_two_equal_steps_of_progress_wins_and_both_beat_a_failure(arm, first, second):
-    reward = get_reward(arm, rank_by_cost=True, cost_slope=0.6)
-    progress, failure = (step_between({"big/a": 9}, after, warning=20) for after in ({"big/a": 9}, {"big/b": 1}))
-    assert reward(priced(progress, 1)) > reward(priced(progress, 2))
-    assert reward(priced(progress, first)) > reward(priced(failure, second))
-    assert reward(priced(progress, first)) <= get_reward(arm)(progress)
-
-
 def test_a_domain_without_prices_is_refused():
     with pytest.raises(InputError, match="without prices"):
         get_reward("count", rank_by_cost=True)(step_between({"big/a": 1}, {}))

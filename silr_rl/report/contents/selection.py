@@ -13,6 +13,7 @@ def title(result: Record) -> str:
 def blocks(result: Record) -> Iterator[Block]:
     ceiling = f" Some candidate is correct in {result['any_correct']:,}." if result["with_gold"] else ""
     yield f"{counted(result['n'], 'question')}, with the `{result['certificate']}` certificate.{ceiling}"
+    yield f"The decisions are those of `{result['decided_by']}`."
     yield from map(str, result["notes"])
     if result["with_gold"]:
         yield from _scores(result)

@@ -40,7 +40,7 @@ def blocks(result: Record) -> Iterator[Block]:
         [
             f"{c['id']}/{c['candidate']}",
             step["text"][:70],
-            *(step["channels"][n] for n in names),
+            *(step["channels"].get(n) for n in names),
             step["reward"],
             _why(step),
         ]

@@ -37,15 +37,10 @@ if TYPE_CHECKING:
 
 class RecoveryTask(Task):
     defaults: ClassVar[Mapping[str, Any]] = TRAINING_TERMS
-    former_defaults: ClassVar[Mapping[str, Any]] = {
-        "refusal_slope": 0.0,
-        "rank_by_cost": False,
-        "cost_slope": 0.0,
-        "reward": "geometric",
-    }
+    former_defaults: ClassVar[Mapping[str, Any]] = {"refusal_slope": 0.0, "rank_by_cost": False, "reward": "geometric"}
     episode_keys = (
         *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope", "gate", "horizon", "dev"),
-        *("credit", "discount", "step_weight", "max_proposals", "rank_by_cost", "cost_slope"),
+        *("credit", "discount", "step_weight", "max_proposals", "rank_by_cost"),
     )
     keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *episode_keys, "prompt", "readings", "joint", "constrained")
     shown: ClassVar[Sequence[str]] = (
