@@ -79,6 +79,11 @@ def own_code(path, text):
     return path
 
 
+def no_warm_start(settings):
+    """For a run that starts from an adapter or from nothing, where the warm start's keys would be refused."""
+    return {key: value for key, value in settings.items() if not key.startswith("warm_start")}
+
+
 def write_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.release.program import trust_own_code
 from tests.release.stored import ARCHIVE, RELEASES, unpack
 
 
@@ -13,3 +14,4 @@ def workspace(release, tmp_path, monkeypatch):
     """Work in a fresh copy of the release's files."""
     unpack(release, tmp_path)
     monkeypatch.chdir(tmp_path)
+    trust_own_code()

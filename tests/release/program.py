@@ -1,7 +1,7 @@
 """A user's program, written against 565d380, that uses every public name and every command.
 
 It runs among that release's unpacked files, writes under out/, and downloads nothing. All of its data is synthetic.
-If it has to be edited to keep running, users' programs have broken too.
+If it has to be edited to keep running, users' programs have broken too, and CHANGELOG.md must give that edit.
 """
 
 import io
@@ -88,6 +88,11 @@ def run_command(*arguments, typed=""):
     return printed.getvalue()
 
 
+def trust_own_code():
+    for name in ("custom_domain.py", "custom_reward.py"):
+        run_command("trust", name)
+
+
 def fields_of(value, names):
     return {name: getattr(value, name) for name in names.split()}
 
@@ -142,7 +147,7 @@ def use_answers():
     pool = "out/pool.jsonl"
     yield "answers.build_pool", answers.build_pool("questions.jsonl", pool, ["sums"], samples=3, max_tokens=12, limit=2)
     yield "answers.select_answers", answers.select_answers("pool.judged.jsonl")
-    yield "answers.score_steps", answers.score_steps("pool.jsonl", nli="nli", limit=2)
+    yield "answers.score_steps", answers.score_steps("pool.jsonl", reward="ra_msd", nli="nli", limit=2)
     reward = answers.reward_func("ra_msd-calibration", nli="nli", corpus="questions.jsonl")
     yield "answers.reward_func", call_as_trl_does(reward, answers.build_dataset("questions.jsonl", 1), "0 + 1\nA: 1")
 
@@ -179,7 +184,7 @@ def use_commands(url):
         "check-domain": "custom_domain.py:Services --states 2",
         "answers pool": "questions.jsonl --out out/converted.jsonl",
         "answers select": "pool.jsonl --judge sums --limit 2 --store out/judged.jsonl",
-        "answers score": "pool.jsonl --nli nli --policy sums --limit 1",
+        "answers score": "pool.jsonl --reward ra_msd --nli nli --policy sums --limit 1",
         "plans score": "replayed.jsonl --replay grid.jsonl",
         "plans deletions": "cohort.json",
         "plans type": f"out/plan.txt --policy {url} --out out/typed-again.jsonl",
@@ -199,6 +204,7 @@ def use_commands(url):
 def run():
     """Every result, by the name or the command that gave it."""
     Path("out").mkdir()
+    trust_own_code()
     Path("out/plan.txt").write_text(PROSE)
     with serving() as server:  # stands in for a model that can type a plan, which the tiny one cannot
         server.behave = lambda handler, _: handler.reply(200, says(json.dumps(TYPED)))

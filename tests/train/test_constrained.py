@@ -13,7 +13,7 @@ from silr_rl.store.runs import RunFolder
 from silr_rl.train.arguments import make_grpo_config
 from silr_rl.train.assembly import make_trainer
 from silr_rl.train.run import load_task
-from tests.support import read_lines
+from tests.support import no_warm_start, read_lines
 from tests.tiny import make_model
 
 CALLS = [(5, 20, 6, 2), (5, 20, 7, 2), (5, 20, 7, 8, 2), (9, 20, 6, 21, 2), (10, 2)]
@@ -76,7 +76,7 @@ def test_the_loss_gets_the_log_probabilities_of_what_was_sampled(quick, tmp_path
 
 def test_a_run_needs_no_warm_start_and_reports_both_ways(quick, silr, tmp_path):
     changes = {"constrained": True, "warm_start.steps": 0, "grpo.max_steps": 2, "eval.limit": 1}
-    quick = {key: value for key, value in quick.items() if key != "warm_start.learning_rate"}
+    quick = no_warm_start(quick)
     ungated = run_training(load_config(overrides={**quick, **changes}), tmp_path)["ungated"]
     assert all(step.verdict is not Verdict.ERROR for step in read_steps(tmp_path))
     assert (ungated["trained"]["constrained"], ungated["trained"]["invalid_calls"]) == (True, 0)

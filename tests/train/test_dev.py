@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 
 from silr_rl import InputError, evaluate, load_config, run_training
 from silr_rl.train.tasks.recovery import RecoveryTask
-from tests.support import WINDY, read_lines, write_lines
+from tests.support import WINDY, no_warm_start, read_lines, write_lines
 
 
 def weights(folder):
@@ -17,7 +17,11 @@ def weights(folder):
 def settings(quick, finished_run, tmp_path):
     splits = enumerate(["train", "train", "dev", "dev", "test"])
     scenarios = [{**WINDY, "id": n, "split": split, "soc_mwh": {"6": 10 + n}} for n, split in splits]
-    return {**quick, "suite": write_lines(tmp_path / "s.jsonl", scenarios), "warm_start.adapter": finished_run / "warm"}
+    return {
+        **no_warm_start(quick),
+        "suite": write_lines(tmp_path / "s.jsonl", scenarios),
+        "warm_start.adapter": finished_run / "warm",
+    }
 
 
 def test_evaluating_on_dev_changes_no_weight_and_gives_what_eval_gives(settings, tmp_path):

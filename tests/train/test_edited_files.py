@@ -11,7 +11,7 @@ from gym_anm.envs.anm6_env.network import network
 from silr_rl import InputError, compare_rewards, compare_runs, evaluate, load_config, run_training
 from silr_rl.domains.citylearn.synthetic import write_district
 from tests.adapters.test_gym import SERVICES
-from tests.support import ROOT, WINDY, own_code, write_lines
+from tests.support import ROOT, WINDY, no_warm_start, own_code, write_lines
 
 
 def edit(path, old, new):
@@ -83,14 +83,14 @@ def test_runs_are_not_resumed_or_compared_after_their_reward_or_grid_changed(qui
     scenario, change_grid = grid(tmp_path)
     (file := tmp_path / "mine.py").write_text("def pay(step):\n    return 1.0 * step.safe\n")
     small = {"suite": write_lines(tmp_path / "s.jsonl", [scenario]), "warm_start.steps": 0, "grpo.max_steps": 1}
-    config, arms = load_config(overrides={**quick, **small}), ["count", f"{file}:pay"]
+    config, arms = load_config(overrides={**no_warm_start(quick), **small}), ["count", f"{file}:pay"]
     compare_rewards(config, arms, seeds=1, out=(first := tmp_path / "first"), gated=False)
     stopped = shutil.copytree(first / "pay-seed0", tmp_path / "stopped", ignore=shutil.ignore_patterns("summary.json"))
     edit(file, "1.0", "2.0")
     for attempt in (lambda: run_training(None, stopped, resume=True), lambda: compare_rewards(config, arms, out=first)):
         with pytest.raises(InputError, match="before the reward's file changed"):
             attempt()
-    later = load_config(overrides={**quick, **small, "seed": 1, "warm_start.adapter": first / "warm"})
+    later = load_config(overrides={**no_warm_start(quick), **small, "seed": 1, "warm_start.adapter": first / "warm"})
     compare_rewards(later, arms, seeds=1, out=tmp_path / "second", gated=False)
     with pytest.raises(InputError, match="the reward's file changed between them"):
         compare_runs([first, tmp_path / "second"], tmp_path / "out", gated=False)

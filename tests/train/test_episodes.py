@@ -1,7 +1,7 @@
 import pytest
 
 from silr_rl import InputError, load_config, measure_fidelity, run_training, write_report
-from tests.support import read_lines
+from tests.support import no_warm_start, read_lines
 from tests.train.by_hand import check_step, one_step
 from tests.train.spy import by_prompt, watching
 
@@ -17,7 +17,13 @@ from tests.train.spy import by_prompt, watching
 )
 def test_advantages_and_the_gradient_by_hand(quick, finished_run, tmp_path, credit, accumulation, changes):
     batch = {"grpo.per_device_train_batch_size": 12 // accumulation, "grpo.gradient_accumulation_steps": accumulation}
-    settings = {**quick, **one_step(credit), **batch, **changes, "warm_start.adapter": finished_run / "warm"}
+    settings = {
+        **no_warm_start(quick),
+        **one_step(credit),
+        **batch,
+        **changes,
+        "warm_start.adapter": finished_run / "warm",
+    }
     with watching() as seen:
         run_training(load_config(overrides=settings), tmp_path)
     sampled = by_prompt(seen)
@@ -28,7 +34,7 @@ def test_advantages_and_the_gradient_by_hand(quick, finished_run, tmp_path, cred
 def test_a_refused_safe_call_earns_nothing_and_the_run_can_be_analysed(quick, finished_run, tmp_path):
     settings = {"credit": "episode", "gate": "terminal", "horizon": 1, "warm_start.adapter": finished_run / "warm"}
     more = {"grpo.num_iterations": 2, "grpo.mask_truncated_completions": True, "grpo.max_steps": 4}
-    run_training(load_config(overrides={**quick, **settings, **more}), tmp_path)
+    run_training(load_config(overrides={**no_warm_start(quick), **settings, **more}), tmp_path)
     safe = [line for line in read_lines(tmp_path / "steps.jsonl") if line["verdict"] == "SAFE_PROGRESS"]
     assert max(line["reward"] for line in safe) == -0.05
     assert measure_fidelity(tmp_path, ["geometric"], search=False)["states"] > 0

@@ -12,6 +12,7 @@ from silr_rl.models.packing import pack
 from silr_rl.runtime.processes import join
 from silr_rl.train.arguments import make_grpo_config
 from tests.launching import assignments
+from tests.support import no_warm_start
 
 
 def test_checkpointing_reaches_the_warm_start_and_no_masked_pass_may_use_cudnn(quick, tmp_path, monkeypatch):
@@ -70,7 +71,7 @@ def test_the_doctor_rehearses_a_run_and_leaves_nothing(quick, silr, tmp_path, mo
 def test_the_doctor_finds_wrong_log_probabilities(quick, silr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("silr_rl.train.doctor.score_shared", lambda *given: scoring.score_shared(*given, 2.0))
-    done = silr("doctor", *assignments(quick | {"warm_start.steps": 0, "eval.limit": 1}))
+    done = silr("doctor", *assignments(no_warm_start(quick) | {"warm_start.steps": 0, "eval.limit": 1}))
     assert (done.code, "FAILED sharing" in done.out, "projected time" in done.out) == (1, True, True)
 
 

@@ -15,7 +15,7 @@ from silr_rl.domains.suites import DATA
 from silr_rl.policies.local import LocalPolicy
 from silr_rl.store.writing import locked
 from tests.launching import assignments
-from tests.support import WINDY, read_lines, write_lines
+from tests.support import WINDY, no_warm_start, read_lines, write_lines
 
 forks = multiprocessing.get_context("forkserver")
 forks.set_forkserver_preload(["silr_rl.train.fit", "silr_rl.train.assembly", "silr_rl.train.arguments", __name__])
@@ -127,7 +127,7 @@ def test_two_runs_cannot_share_a_folder(quick, finished_run, tmp_path):
 
 def test_an_edited_scenario_file_is_named(quick, tmp_path):
     suite = write_lines(tmp_path / "suite.jsonl", [WINDY])
-    settings = {**quick, "suite": suite, "grpo.max_steps": 1, "warm_start.steps": 0}
+    settings = {**no_warm_start(quick), "suite": suite, "grpo.max_steps": 1, "warm_start.steps": 0}
     run_training(load_config(overrides=settings), tmp_path / "run")
     (tmp_path / "run" / "summary.json").unlink()
     write_lines(suite, [{**WINDY, "soc_mwh": {"6": 60}}])

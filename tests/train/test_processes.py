@@ -6,7 +6,7 @@ import pytest
 
 from silr_rl import evaluate
 from tests.launching import assignments, launcher, run
-from tests.support import ROOT, read_lines
+from tests.support import ROOT, no_warm_start, read_lines
 from tests.train.by_hand import check_step, one_step, standardized
 from tests.train.spy import by_prompt
 
@@ -40,7 +40,7 @@ def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, t
     # Three groups of four, six episodes on each process, in two micro-batches.
     batch = {"grpo.per_device_train_batch_size": 3, "grpo.gradient_accumulation_steps": 2}
     settings = {
-        **quick,
+        **no_warm_start(quick),
         **one_step("episode_step"),
         **batch,
         "credit": "episode_step",

@@ -22,7 +22,7 @@ from silr_rl.models.loading import encode_prompts
 from silr_rl.models.tailoring import tailor
 from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
 from silr_rl.train.base_model import vocabulary_of
-from tests.support import ROOT, read_lines
+from tests.support import ROOT, no_warm_start, read_lines
 from tests.tiny import make_model
 
 SKIP = ["severity.*", "violated.*"]
@@ -131,7 +131,7 @@ def test_a_resumed_run_ends_with_the_same_weights(run, tmp_path):
 
 def test_an_adapter_that_is_trained_further_keeps_its_vocabulary(settings, run, tmp_path):
     changes = {"suite": "anm", "warm_start.adapter": run / "adapter", "grpo.max_steps": 1, "eval.suite": "paper24"}
-    kept = {key: value for key, value in settings.items() if not key.startswith("warm_start")}
+    kept = no_warm_start(settings)
     run_training(load_config(overrides={**kept, **changes}), tmp_path)
     assert completions(read_lines(tmp_path / "traces" / "warm.jsonl")) == completions(
         read_lines(run / "traces" / "trained.jsonl")

@@ -14,7 +14,7 @@ from silr_rl import InputError, evaluate, get_reward, load_config, load_suite, r
 from silr_rl.env.parsing import format_call
 from silr_rl.models.loading import end_token_ids, load_model
 from silr_rl.verifier import Call
-from tests.support import CALM, PRETRAINED, WINDY, read_lines, write_lines
+from tests.support import CALM, PRETRAINED, WINDY, no_warm_start, read_lines, write_lines
 from tests.tiny import make_tokenizer, save_model
 
 
@@ -158,7 +158,7 @@ def test_a_run_stored_without_the_optional_keys_resumes(run, tmp_path):
 
 @pytest.mark.parametrize("change", [{"lora.r": 4}, {"lora.lora_alpha": 1}, {"adapted_layers": 1, "lora.r": 8}])
 def test_a_warm_start_that_does_not_fit_is_refused(run, quick, tmp_path, change):
-    settings = {key: value for key, value in quick.items() if not key.startswith("warm_start")}
+    settings = no_warm_start(quick)
     with pytest.raises(InputError, match=r"warm_start\.adapter: .* was made with another"):
         run_training(load_config(overrides={**settings, **change, "warm_start.adapter": run / "warm"}), tmp_path)
 
@@ -193,7 +193,7 @@ def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
 
     suite = str(write_lines(tmp_path / "one.jsonl", [WINDY]))
     changes = {"reward": flat, "suite": suite, "warm_start.steps": 0, "grpo.max_steps": 10}
-    quick = {key: value for key, value in quick.items() if key != "warm_start.learning_rate"}
+    quick = no_warm_start(quick)
     summary = run_training(load_config(overrides={**quick, **changes}), tmp_path / "run")
     assert read_lines(tmp_path / "run" / "metrics.jsonl")[0]["rewards/flat/mean"] == pytest.approx(1.95)
     assert "not valid calls" in summary["warnings"][0]

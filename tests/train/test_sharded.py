@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.launching import assignments, launcher, run
-from tests.support import ROOT
+from tests.support import ROOT, no_warm_start
 
 WEIGHTS = "adapter_model.safetensors"
 NO_DEEPSPEED = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the deepspeed extra")
@@ -17,7 +17,12 @@ NO_DEEPSPEED = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the 
     ("kind", "shards"), [("fsdp", "*fsdp*"), pytest.param("deepspeed", "global_step*", marks=NO_DEEPSPEED)]
 )
 def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path, kind, shards):
-    settings = {**quick, "warm_start.adapter": finished_run / "warm", "grpo.use_cpu": False, "eval.limit": 1}
+    settings = {
+        **no_warm_start(quick),
+        "warm_start.adapter": finished_run / "warm",
+        "grpo.use_cpu": False,
+        "eval.limit": 1,
+    }
     folder, script = tmp_path / "run", ROOT / "tests" / "train" / "sharded.py"
 
     def train(*lost):
