@@ -1,7 +1,6 @@
 # Two layers of a pretrained model learn to operate gym-anm's benchmark. docs/results.md has what this reaches.
 task: operation
 suite: anm6easy
-safety_first: false # as for the published figures; without this line, no saving buys a violation
 model: EleutherAI/pythia-14m
 dtype: float32
 prompt: readings

@@ -1,7 +1,6 @@
 # Two layers of a pretrained model learn to operate a district. For a dataset, add --set suite=citylearn:FOLDER.
 task: operation
 suite: citylearn
-safety_first: false # as for the published figures; without this line, no saving buys a violation
 cost_weight: 4
 horizon: 48
 discount: 0.95

@@ -2,7 +2,6 @@
 task: operation
 policy: numeric
 suite: citylearn
-safety_first: false # as for the published figures; without this line, no saving buys a violation
 cost_weight: 4
 horizon: 48
 discount: 0.95
