@@ -26,6 +26,7 @@ class NumericPolicy(Policy):
     """Greedy at temperature 0."""
 
     block_size = 256
+    _fitting: Domain[Any] | None  # the domain that this block was checked against
 
     def __init__(self, layout: Layout, hidden: Sequence[int], temperature: float = 0.0, seed: int = 0) -> None:
         self.layout, self._hidden, self._temperature, self._seed = layout, list(hidden), temperature, seed
@@ -59,7 +60,7 @@ class NumericPolicy(Policy):
 
     def begin_block(self, number: int) -> None:
         self._generator = torch.Generator().manual_seed(self._seed + number * 0x9E3779B1)
-        self._fitting: Domain[Any] | None = None
+        self._fitting = None
 
     def save(self, folder: Path) -> None:
         write_json(folder / NETWORK, {"format": FORMAT, "hidden": self._hidden, **self.layout.record()})

@@ -68,7 +68,7 @@ def curves(
         if len(labels) > 1:
             width, height = canvas.get_size_inches()
             canvas.set_size_inches((width, height + 0.2 * len(labels)) if narrow else (min(WIDTH, width + 2), height))
-            corner = "outside upper left" if narrow else "outside right upper"
+            corner: Any = "outside upper left" if narrow else "outside right upper"
             canvas.legend(list(handles.values()), list(map(plot_label, handles)), loc=corner)
 
     return draw

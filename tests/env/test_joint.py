@@ -92,7 +92,7 @@ def test_traces_prompts_and_rewards_carry_joint_calls(tmp_path):
     assert [call["id"] for call in asked["tool_calls"]] == [result["tool_call_id"] for result in results]
     assert len({result["tool_call_id"] for result in results}) == 2
     paid = [reward_func()(TEXTS[:1], state=build_dataset(suite, joint=flag)["state"][:1]) for flag in (False, True)]
-    assert paid[0][0] == -1 < 1 < paid[1][0]
+    assert paid[0][0] == -3.05 < 1 < paid[1][0]
 
 
 @pytest.mark.parametrize("policy", ["planner", "blind"])

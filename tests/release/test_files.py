@@ -26,6 +26,8 @@ TIMINGS = re.compile(r"(^|[_/])(time|runtime|seconds?|flos)($|[_/])")
 CORRECTED = re.compile(
     r"\.(trained_minus\.\w+|differences\[\d+\])\.ci95$"  # a paired interval agrees with its p
     r"|^stored\.json\.warnings$"  # a comparison now says when no arm beats `blind`
+    r"|(cohort_splices|ladder)\.json\.tables\..*\.ci95$"  # the deletions of one route are alike
+    r"|pool_steps\.json\.notes$"  # reworded
     r"|\.call\.arguments\.service$"  # an argument takes the type in its schema
 )
 

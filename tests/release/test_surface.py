@@ -11,6 +11,12 @@ import pytest
 from tests.release import program, surface
 from tests.release.stored import read_json, unpack
 
+# CHANGELOG.md has the step that upgrades for each.
+CHANGED_DEFAULTS = {
+    *(f"silr_rl.reward_func defaults {term}" for term in ("stall_guard", "step_cost", "recovery_bonus")),
+    "answers.reward_func defaults reward",
+}
+
 
 @pytest.fixture(scope="module")
 def released(release):
@@ -56,7 +62,8 @@ def test_the_program_uses_every_name_and_command(released, given_keys):
 
 
 def test_names_and_commands_take_what_they_took(released):
-    assert list(breaks("", released, surface.public_names() | surface.commands())) == []
+    found = breaks("", released, surface.public_names() | surface.commands())
+    assert {problem.strip().partition(" was ")[0] for problem in found} == CHANGED_DEFAULTS
 
 
 @pytest.mark.parametrize(

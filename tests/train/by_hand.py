@@ -48,7 +48,7 @@ def replayed_episodes(run):
 
 
 def advantages_by_hand(group, credit):
-    pay = get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1)
+    pay = get_reward("geometric_potential", stall_guard=True, step_cost=0.05, recovery_bonus=1, rank_by_cost=True)
     rewards = [[pay(proposal.step) for proposal in proposals] for proposals in group]
     to_go = [sum(r * 0.5**k for k, r in enumerate(row[t:])) for row in rewards for t in range(len(row))]
     if credit == "return_to_go":

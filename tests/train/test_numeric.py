@@ -18,7 +18,7 @@ from silr_rl import (
 )
 from silr_rl.models.network import Network
 from tests.adapters.test_gym import SERVICES
-from tests.support import read_lines, write_lines
+from tests.support import TERMS, read_lines, write_lines
 
 SHORT = {"policy": "numeric", "suite": "paper24", "eval.limit": 2, "grpo": {"max_steps": 6, "logging_steps": 2}}
 
@@ -45,7 +45,7 @@ def test_it_learns_to_beat_fixed_set_points(run):
 
 
 def test_logged_samples_score_again_as_they_were_paid(run):
-    reward = get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1, refusal_slope=1)
+    reward = get_reward("geometric", **TERMS)
     lines = read_lines(run / "steps.jsonl")
     assert {line["step"] for line in lines} == {50, 100, 150, 200}
     assert [reward(step) for step in read_steps(run)] == [line["reward"] for line in lines]

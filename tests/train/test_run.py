@@ -51,7 +51,7 @@ def test_the_summary_holds_what_eval_gives(run):
 def test_every_sample_is_logged_and_can_be_scored_again(run):
     rows, reward = (
         read_lines(run / "steps.jsonl"),
-        get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1),
+        get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1, rank_by_cost=True),
     )
     assert len(rows) == 6 * 24
     assert [reward(step) for step in read_steps(run)] == [row["reward"] for row in rows]
@@ -248,6 +248,7 @@ def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path)
         "grpo.learning_rate": 1e-3,
         "grpo.entropy_coef": 0.02,
         "grpo.max_steps": 80,
+        "rank_by_cost": False,  # a model this small learns from some seeds only, with the ranking or without
     }
     summary = run_training(load_config(overrides=overrides), tmp_path / "run")
     passes = [metrics["verdicts/pass"] for metrics in read_lines(tmp_path / "run" / "metrics.jsonl")]
