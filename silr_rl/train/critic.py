@@ -9,22 +9,20 @@ from torch import nn
 
 from silr_rl.rewards.upkeep import VIOLATION
 
+WEIGHTS = "critic.safetensors"
 # Groups that are remembered; then, for each GRPO step, updates × groups × samples of a group.
 MEMORY = 4_096
 UPDATES, BATCH, DRAWS = 8, 128, 4
 WIDTH, LEARNING_RATE = 128, 1e-3
-# In units of the mildest violation: how near to a group's safest sample counts as equally safe, since a critic errs,
-# and how far savings may part such samples.
-TOLERANCE, SAVINGS = 0.1, 0.75
+# What the critic charges for the mildest violation, in ticks' savings. Its error grows with this, and an error that
+# hides the savings makes a policy shed load for nothing. Tuned on dev.
+FORESEEN_VIOLATION = 5.0
 
 
 class Critic:
     """It learns from the groups that it has seen lately: a moment is worth the mean of what its samples are worth."""
 
-    def __init__(
-        self, examples: torch.Tensor, group_size: int, discount: float, seed: int, name: str = "critic"
-    ) -> None:
-        self._file = f"{name}.safetensors"
+    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
         self._mean, self._scale = examples.mean(dim=0), examples.std(dim=0, correction=0).clamp(min=0.2)
         self._seed, self._discount, features = seed, discount, examples.size(1)
         with torch.random.fork_rng([]):
@@ -43,6 +41,10 @@ class Critic:
     @torch.no_grad()
     def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
         return rewards + discounts * self._value(reached)
+
+    def scores(self, **groups: torch.Tensor) -> torch.Tensor:
+        """What a group's samples are compared by."""
+        return self.worth(**groups)
 
     def learn(self, step: int, **groups: torch.Tensor) -> float:
         """Gives the last update's error."""
@@ -72,10 +74,10 @@ class Critic:
             for n, own in self._optimizer.state_dict()["state"].items()
             for key, value in own.items()
         }
-        save_file({**self._memory, **self._network.state_dict(), **moments}, folder / self._file)
+        save_file({**self._memory, **self._network.state_dict(), **moments}, folder / WEIGHTS)
 
     def load(self, folder: Path) -> None:
-        saved, optimizer = load_file(folder / self._file), self._optimizer.state_dict()
+        saved, optimizer = load_file(folder / WEIGHTS), self._optimizer.state_dict()
         self._memory = {key: saved[key] for key in self._memory}
         self._network.load_state_dict({key: saved[key] for key in self._network.state_dict()})
         for n in optimizer["param_groups"][0]["params"]:
@@ -88,36 +90,25 @@ class Critic:
         return outputs / math.sqrt(1 - self._discount)
 
 
-class SafetyFirstCritic:
-    """One critic for the violations to come and one for the savings, which would be lost in the first one's error."""
-
-    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
-        self._safety = Critic(examples, group_size, discount, seed, "safety_critic")
-        self._savings = Critic(examples, group_size, discount, seed)
+class SafetyFirstCritic(Critic):
+    """For `upkeep`. This tick's violation is known exactly, so it comes first, and the estimate only breaks ties."""
 
     def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
-        safety = self._safety.worth(rewards.clamp(max=0) / VIOLATION, discounts, reached)
-        return safety_then_savings(safety, self._savings.worth(rewards.clamp(min=0), discounts, reached))
+        return super().worth(_priced(rewards), discounts, reached)
 
-    def learn(self, step: int, rewards: torch.Tensor, **groups: torch.Tensor) -> float:
-        self._savings.learn(step, rewards=rewards.clamp(min=0), **groups)
-        # Exploration's gross overloads would drown the rest, so all but a collapse count by their logarithm.
-        harm = -rewards.clamp(max=0) / VIOLATION
-        return self._safety.learn(step, rewards=-harm.where(groups["discounts"] == 0, (1 + harm).log2()), **groups)
-
-    def save(self, folder: Path) -> None:
-        self._safety.save(folder)
-        self._savings.save(folder)
-
-    def load(self, folder: Path) -> None:
-        self._safety.load(folder)
-        self._savings.load(folder)
+    def scores(self, **groups: torch.Tensor) -> torch.Tensor:
+        return safest_first(_priced(groups["rewards"]).clamp(max=0), self.worth(**groups))
 
 
-def safety_then_savings(safety: torch.Tensor, savings: torch.Tensor) -> torch.Tensor:
-    """Each row is a group. However large the savings, they only order the samples that are about the safest."""
-    gains = savings - savings.amin(dim=1, keepdim=True)
-    safest = safety >= safety.amax(dim=1, keepdim=True) - TOLERANCE
-    scores = safety + SAVINGS * safest * gains / gains.amax(dim=1, keepdim=True).clamp(min=1)
+def safest_first(safety: torch.Tensor, worth: torch.Tensor) -> torch.Tensor:
+    """Each row is a group. Its safest samples go by their worth, and the others follow by their safety alone."""
+    behind = safety - safety.amax(dim=1, keepdim=True)
+    floor = worth.where(behind == 0, torch.inf).amin(dim=1, keepdim=True)
+    scores = worth.where(behind == 0, floor + behind)
     # This keeps their order, and keeps one disaster from shrinking the other samples' advantages to nothing.
     return -(scores.amax(dim=1, keepdim=True) - scores).log1p()
+
+
+def _priced(rewards: torch.Tensor) -> torch.Tensor:
+    """Violations count by their logarithm, or exploration's gross overloads would drown the rest."""
+    return rewards.where(rewards >= 0, -FORESEEN_VIOLATION * (1 - rewards.clamp(max=0) / VIOLATION).log2())

@@ -41,7 +41,7 @@ def lasting_features(env: Env, situations: Sequence[Situation]) -> list[dict[str
 class TickRollouts(Rollouts):
     """`features` are the critic's. `ends` has the ticks at which the data of a training episode stops."""
 
-    critic: Critic | SafetyFirstCritic
+    critic: Critic
     features: Sequence[str]
     ends: frozenset[float]
 
@@ -64,7 +64,7 @@ class TickRollouts(Rollouts):
             "reached": self._features([outcome.reached for outcome in outcomes])[places],
         }
         error = self.critic.learn(self.recorder.state["steps"], moments=self._features(starts[::size]), **groups)
-        scores, drawn = self.critic.worth(**groups), places.flatten().tolist()
+        scores, drawn = self.critic.scores(**groups), places.flatten().tolist()
         self.recorder.state["slots"] = [self._slot(outcomes[n]) for n in drawn[::size]]
         metrics = {
             "score": groups["rewards"].mean().item(),

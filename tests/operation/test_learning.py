@@ -82,7 +82,7 @@ def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ti
 
 
 @pytest.mark.parametrize("safety_first", [True, False])
-def test_a_resumed_run_has_its_formula_and_its_critics_back(safety_first, settings, tmp_path):
+def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, settings, tmp_path):
     short = {"grpo.max_steps": 8, "grpo.save_steps": 4, "safety_first": safety_first}
     run_training(numeric(settings, **short), whole := tmp_path / "whole")
     shutil.copytree(
@@ -95,8 +95,7 @@ def test_a_resumed_run_has_its_formula_and_its_critics_back(safety_first, settin
         del stored["safety_first"]
         (cut / "run_config.json").write_text(json.dumps(stored))
     run_training(out=cut, resume=True)
-    critics = ["critic", "safety_critic"][: 1 + safety_first]
-    for name in ("adapter/adapter_model.safetensors", *(f"checkpoint-8/{own}.safetensors" for own in critics)):
+    for name in ("adapter/adapter_model.safetensors", "checkpoint-8/critic.safetensors"):
         torch.testing.assert_close(load_file(cut / name), load_file(whole / name), atol=0, rtol=0)
 
 

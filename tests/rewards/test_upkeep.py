@@ -55,10 +55,10 @@ def test_the_formula_that_trades_savings_for_violations_is_one_setting_away():
 
 @given(st.lists(st.tuples(st.integers(-30, 0), st.floats(0, 1e4)), min_size=2, max_size=16))
 def test_in_a_group_savings_only_order_the_samples_that_are_as_safe(samples):
-    from silr_rl.train.critic import safety_then_savings
+    from silr_rl.train.critic import safest_first
 
-    fifths, savings = torch.tensor(samples, dtype=torch.float64).T
-    [scores] = safety_then_savings(fifths[None] / 5, savings[None])
+    safety, worth = torch.tensor(samples, dtype=torch.float64).T
+    [scores] = safest_first(safety[None], worth[None])
     ranked = scores[sorted(range(len(samples)), key=samples.__getitem__)]
     assert (ranked.diff() >= 0).all()
-    assert safety_then_savings(torch.tensor([[0, -0.05, -0.2]]), torch.tensor([[0.0, 1, 9]])).argmax() == 1
+    assert safest_first(torch.tensor([[0, 0, -0.01]]), torch.tensor([[0.0, 1, 9]])).argsort().tolist() == [[2, 0, 1]]
