@@ -16,7 +16,7 @@ SEEDS = (0, 1, 2)
 def measure(folder: Path, suite: str, seed: int) -> dict[str, object]:
     config = load_config(overrides={"policy": "numeric", "suite": suite, "seed": seed})
     summary = run_training(config, folder / f"{suite}-{seed}", resume=True)
-    trained = {key: summary["ungated"]["trained"][key] for key in ("recovery", "unsafe_steps")}
+    trained = {key: summary["ungated"]["trained"][key] for key in ("recovery", "unsafe_steps", "cost")}
     against = {name: summary["trained_minus"][name] for name in ("blind", "rule")}
     return {**trained, "training_seconds": summary["seconds"]["training"], "minus": against}
 
