@@ -61,6 +61,7 @@ def test_the_analyses_script_gives_the_published_figures(tmp_path):
     assert measured["gates-paper24"] == published["gates-paper24"]
 
 
+@pytest.mark.long
 def test_the_baselines_script_gives_the_published_figures(tmp_path):
     measured = json.loads(run(ROOT / "eval" / "baselines.py", "--suites", "anm:test", "paper24", cwd=tmp_path))
     published = json.loads((ROOT / "eval" / "results" / "baselines.json").read_text())

@@ -14,6 +14,7 @@ PUBLISHED = {
 }
 
 
+@pytest.mark.long
 def test_the_published_table(silr):
     result = json.loads(silr("regimes", "--json").out)
     for regime, rates in PUBLISHED.items():

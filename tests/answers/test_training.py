@@ -87,6 +87,7 @@ def test_the_default_reward_needs_no_nli_model_and_never_resumes_under_another_f
         run_training(out=earlier, resume=True)
 
 
+@pytest.mark.long
 def test_certificate_ranks_in_two_processes(settings, tmp_path):
     straddling = {"advantage": "lexicographic", "grpo.per_device_train_batch_size": 2, "grpo.max_steps": 2}
     script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments({**settings, **straddling}))

@@ -17,6 +17,7 @@ def weights(run):
     return (run / "adapter" / "adapter_model.safetensors").read_bytes()
 
 
+@pytest.mark.long
 def test_a_sweep_on_two_workers_trains_what_single_runs_do_and_can_be_extended(silr, tmp_path):
     (mine := tmp_path / "mine.py").write_text("def f(step):\n    print('noise')\n    return float(step.safe)\n")
     options = [*assignments({**NUMERIC, "reward": f"{mine}:f"}), "--seeds", 2, "--out", out := tmp_path / "out"]

@@ -175,6 +175,7 @@ def test_hopeless_cases_end_with_their_cause(server, suite, silr):
 
 
 @pytest.mark.pretrained
+@pytest.mark.long
 def test_transformers_serve_answers_as_the_local_model_does(tmp_path):
     port = free_port()
     options = ("--host", "127.0.0.1", "--port", port, "--dtype", "float32", "--device", "cpu")

@@ -43,6 +43,7 @@ def test_a_shared_folder_keeps_its_prompt_and_its_card_names_no_path(finished_ru
     assert r"| \<img src=x\>\| |" in (tmp_path / "merged" / "README.md").read_text()
 
 
+@pytest.mark.long
 def test_tensorboard_and_wandb_get_the_metrics_only_when_asked(quick, finished_run, tmp_path, monkeypatch):
     assert json.loads((finished_run / "resolved_config.json").read_text())["grpo"]["report_to"] == []
     key = "0123456789abcdef" * 2 + "01234567"

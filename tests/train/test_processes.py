@@ -21,6 +21,7 @@ def train_on_two(settings, folder):
     return summary, ranks
 
 
+@pytest.mark.long
 def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_run, tmp_path):
     # Three groups of eight, twelve samples on each process. Forty scenarios make two blocks of the evaluation.
     settings = {**quick, "grpo.per_device_train_batch_size": 12, "eval.suite": "anm:dev", "eval.limit": 40}

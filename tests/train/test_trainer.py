@@ -92,6 +92,7 @@ def test_gradients_equal_the_stock_trainers(tiny_model, tmp_path, options):
 
 
 @pytest.mark.pretrained
+@pytest.mark.long
 def test_gradients_equal_the_stock_trainers_on_the_real_model(tmp_path):
     assert assert_same_gradients(PRETRAINED, tmp_path, per_device_train_batch_size=8).sharing.obstacle is None
 
