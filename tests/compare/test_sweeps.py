@@ -34,6 +34,7 @@ def test_a_sweep_on_two_workers_trains_what_single_runs_do_and_can_be_extended(s
     assert (out / "f-horizon=1-seed0" / "summary.json").stat().st_mtime_ns == written
 
 
+@pytest.mark.long
 def test_each_value_of_a_language_models_setting_gets_its_own_warm_start(quick, tmp_path):
     config = load_config(overrides={**quick, "grpo.max_steps": 1, "warm_start.steps": 1, "eval.limit": 1})
     result = compare_rewards(config, vary={"lora.r": [2, 4]}, seeds=1, out=tmp_path, gated=False)

@@ -37,6 +37,7 @@ def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_r
     assert list(alone.traces()) == read_lines(tmp_path / "run" / "traces" / "trained.jsonl")
 
 
+@pytest.mark.long
 def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, tmp_path):
     # Three groups of four, six episodes on each process, in two micro-batches.
     batch = {"grpo.per_device_train_batch_size": 3, "grpo.gradient_accumulation_steps": 2}

@@ -265,6 +265,7 @@ def test_a_hub_model_that_cannot_chat_is_not_said_to_be_missing():
 
 
 @pytest.mark.pretrained
+@pytest.mark.long
 def test_a_few_steps_on_the_real_model(tmp_path):
     overrides = {"warm_start.steps": 8, "grpo.max_steps": 3, "eval.suite": "anm:dev", "eval.limit": 1}
     overrides |= {"warm_start.states": 2, "grpo.per_device_train_batch_size": 32}
