@@ -48,7 +48,7 @@ def select_answers(
         selector: the one that makes the `decisions`. By default it is `el_dgr_safe`, or `majority` if the pool has no
             results of a judge or a repair. `el_dgr` is the paper's.
         certificate: `words`, or the paper's raw `substring`.
-        normalisation: `hotpotqa` scores retrieval as that benchmark's own script does.
+        normalisation: `default`, or `hotpotqa` to score retrieval as that benchmark's own script does.
         tolerance: a number is correct within this share of the gold.
         serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """

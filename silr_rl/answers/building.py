@@ -32,15 +32,19 @@ def build_pool(
     seed: int = 0,
     **serving: Any,
 ) -> dict[str, Any]:
-    """Write the pool to the new file `out`, and return what `silr answers pool --json` prints. It can resume.
+    """Write a pool, and return what `silr answers pool --json` prints.
 
     Args:
-        source: questions in any format that we read.
+        source: a pool, or a file of GSM8K, its model solutions, or HotpotQA.
+        out: the new JSON Lines file. Until it is written, the same call resumes.
         policies: hub ids, model or run folders, or endpoints. Their samples replace the source's candidates and stored
             results; without any, the source is only converted.
         samples: candidates from each policy.
+        temperature: for sampling; 0 is greedy.
+        top_p: for nucleus sampling.
         max_tokens: 256 by default, or 32 if `direct`.
         direct: ask for the answer alone, and not for a worked solution.
+        seed: for sampling.
         serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     require_positive(samples=samples, max_tokens=max_tokens)

@@ -44,8 +44,10 @@ def score_steps(
         drop: channels to leave out.
         corpus: passages or worked solutions, for questions that have no evidence.
         policy: a local model, whose confidence in each step the calibration channel reads. Without one it is dropped.
-        eta, delta: a step is unsupported if its best NLI score is at most `eta`, and conflated by a score that gives
-            it `delta` or more all the same.
+        nli: another NLI model.
+        nli_score: `label`, or the `difference` of probabilities.
+        eta: a step is unsupported if its best NLI score is at most this.
+        delta: an unsupported step is conflated by a score that gives it this or more all the same.
         normalisation, tolerance: as for `select_answers`.
     """
     grading = Grading(normalisation, tolerance)

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli import analysis, answers, compare, evaluate, plans, train
+from silr_rl.cli import analysis, compare, evaluate, train
+from silr_rl.cli.derived import LazyGroup
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
@@ -43,8 +44,11 @@ for name in (
     "trust",
 ):
     app.command(name.replace("_", "-"))(import_module(f"silr_rl.cli.{name}").command)
-app.add_typer(answers.app, name="answers")
-app.add_typer(plans.app, name="plans")
+for name, summary in (
+    ("answers", "Select among sampled answers under evidence, and score their steps."),
+    ("plans", "Score staged plans without rewarding what they leave out."),
+):
+    app.add_typer(typer.Typer(), name=name, help=summary, cls=LazyGroup, no_args_is_help=True)
 
 
 @app.callback()

@@ -57,7 +57,9 @@ def type_plans(
 
     Args:
         plans: a `.txt` or `.md` file with one plan, or records with an `id` and a `text`.
+        policy: a hub id, folder or endpoint.
         attempts: for each plan. A retry is shown the last reply and what was wrong with it.
+        max_tokens: the longest reply.
         serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     require_positive(attempts=attempts, max_tokens=max_tokens, limit=limit)

@@ -39,7 +39,7 @@ def score_plans(
     Args:
         mode: `raw`, `gate` or `dock`.
         immaterial: fields whose changes need no cover.
-        predicates: further obligations, each a function of a transition and its two states, or `file.py:function`.
+        predicates: further obligations, each `file.py:function` or a function of a transition and its two states.
         table: a reference table for `rederive` and `floors`; by default the file's own.
         rederive: take costs and probabilities from the table, and not from the author.
         floors: raise each cost to the table's price for the whole difference between its states.
