@@ -37,7 +37,7 @@ class Ticks(VecEnv):
         self.task = task = OperationTask(
             load_config(overrides={"task": "operation", "suite": timeline, "safety_first": False})
         )
-        self.timeline: Any = task.env.domain
+        self.timeline: Any = task.suite.domain
         self._layout, self._rng = layout_of(task.suite).timeless(), random.Random(0)
         self._starts = [start.state for start in task.suite.starts()]
         examples = self._layout.encode(task.env, task.suite.starts())

@@ -62,7 +62,7 @@ class Script(Policy):
 
 
 def play(domain, start, gate, *texts, **rules):
-    return run_episodes(Env(domain, Rules(get_gate(gate), **rules)), Script(*texts), [start])[0]
+    return run_episodes(Env(Rules(get_gate(gate), **rules)), Script(*texts), [start])[0]
 
 
 def shared_file(name):

@@ -30,7 +30,7 @@ def tabulated(name):
 @pytest.mark.parametrize("name", SUITES)
 def test_verdicts_rewards_and_features_are_the_packages(name):
     suite, table = tabulated(name)
-    env, rng, situations, actions = Env(suite.domain), random.Random(0), suite.starts() * 4, table.layout.actions
+    env, rng, situations, actions = Env(), random.Random(0), suite.starts() * 4, table.layout.actions
     episodes, seen = Episodes.begin(table, np.tile(np.arange(200), 4)), set()
     for _ in range(4):
         calls = np.array([rng.choice(np.flatnonzero(table.legal[n])) for n in episodes.scenarios])

@@ -52,7 +52,7 @@ def _one_at_a_time(run: Path, scenarios: int) -> list[list[str]]:
 
     texts, progress = [], Progress("episodes with generate:", scenarios)
     for start in suite.starts(scenarios):
-        [episode] = run_episodes(Env(suite.domain, Rules(get_gate("none"))), policy, [start])
+        [episode] = run_episodes(Env(Rules(get_gate("none"))), policy, [start])
         texts.append([proposal.text for proposal in episode.proposals])
         progress.update(len(texts))
     return texts

@@ -105,8 +105,8 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
     if stock:
         return GRPOTrainer(*shared, processing_class=tokenizer)
     suite = load_suite(config.suite)
-    chat = Chat(LocalModel(model, tokenizer), Env(suite.domain), config.prompt, args.max_completion_length)
-    drafts = chat.drafts(suite.start().state)
+    chat = Chat(LocalModel(model, tokenizer), Env(), config.prompt, args.max_completion_length)
+    drafts = chat.drafts(suite.start())
     return SharedPromptTrainer(*shared, processing_class=tokenizer, drafts=drafts)
 
 

@@ -23,11 +23,11 @@ def tool_prompts_row(most_proposals: int) -> dict[str, Any]:
     network, tokenizer = load_model(load_config().model, torch.device("cpu"))
     tokenizer.chat_template = files("trl").joinpath("chat_templates", "qwen3.jinja").read_text()
     suite = load_suite("paper24")
-    chat = Chat(LocalModel(network, tokenizer, {"enable_thinking": False}), env := Env(suite.domain), "tools", 96)
+    chat = Chat(LocalModel(network, tokenizer, {"enable_thinking": False}), env := Env(), "tools", 96)
     episodes = run_episodes(env, make_policy("random", PolicyOptions()), suite.starts())
     proposals = max((episode.proposals for episode in episodes), key=len)[:most_proposals]
     prompts = chat.encode([proposal.situation for proposal in proposals])
-    answers = [chat.answer(proposal.step.call) for proposal in proposals]
+    answers = [chat.answer(proposal.step.call, suite.domain) for proposal in proposals]
     tokens: list[int] = []
     network.get_input_embeddings().register_forward_pre_hook(lambda _, given: tokens.append(given[0].numel()))
     row: dict[str, Any] = {"proposals": len(prompts), "longest_prompt": max(map(len, prompts))}

@@ -19,7 +19,7 @@ def verdict_rows(calls: int, baseline_calls: int) -> dict[str, Any]:
     drawn = [_random_call(domain.grid, situation, rng) for situation in situations]
 
     def ours(part: slice) -> list[float]:
-        return [reward(made.step) for made in Env(domain).step(situations[part], drawn[part])]
+        return [reward(made.step) for made in Env().step(situations[part], drawn[part])]
 
     states = [domain.apply(s.state, call) for s, call in zip(situations[:baseline_calls], drawn, strict=False)]
     _transition(domain.grid, states[0])  # the first call imports solvers

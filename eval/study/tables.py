@@ -38,10 +38,10 @@ class Table(ABC):
     set_points: Array
 
     def __init__(self, suite: Suite, layout: Layout) -> None:
-        env, starts = Env(suite.domain), suite.starts()
+        env, starts = Env(), suite.starts()
         self.layout, self.states = layout, [start.state for start in starts]
         self.days = [suite.domain.scenario_day(state) for state in self.states]
-        self.legal = np.array([np.concatenate(layout.masks(env, state)) for state in self.states])
+        self.legal = np.array([np.concatenate(layout.masks(start)) for start in starts])
         self.owner = np.repeat(np.arange(len(layout.calls)), [*map(len, layout.calls.values())])
         self.value = np.array([[*call.arguments.values()][1] for call in layout.actions], float)
         self.first_features = layout.encode(env, starts)

@@ -59,7 +59,7 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
 
     def render(self) -> Any:
         here = self._episode.situation
-        return self._env.domain.describe(here.state, here.violations) if self.render_mode else None
+        return here.domain.describe(here.state, here.violations) if self.render_mode else None
 
     def observe(self) -> Observation:
         """The current state as a controller or a loaded policy takes it."""
@@ -76,14 +76,15 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
         if not self._env.rules.joint:
             return self._actions[int(action)]
         calls = [listed[place - 1] for listed, place in zip(self._layout.calls.values(), action, strict=True) if place]
-        return join_calls(calls or [self._env.domain.hold(observation._situation.state)])
+        here = observation._situation
+        return join_calls(calls or [here.domain.hold(here.state)])
 
     def action_masks(self, observation: Observation | None = None) -> NDArray[np.bool_]:
         """Which actions the state lists, in one row, as sb3-contrib's maskable learners ask for it."""
         return np.concatenate(self._masks(observation or self.observe()))
 
     def _masks(self, observation: Observation) -> list[NDArray[np.bool_]]:
-        masks = self._layout.masks(self._env, observation._situation.state)
+        masks = self._layout.masks(observation._situation)
         return [np.append(True, mask) for mask in masks] if self._env.rules.joint else masks
 
     def _info(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def load_setting(
     rules = Rules(get_gate(gate), max_steps, max_proposals, joint)
     scorer = training_reward(reward, **terms)
     suite = suite if isinstance(suite, Suite) else load_suite(suite, default_split="train")
-    return Setting(Env(suite.domain, rules, suite), suite, suite.starts(), scorer)
+    return Setting(Env(rules, suite), suite, suite.starts(), scorer)
 
 
 class LiveEpisode:

@@ -89,7 +89,7 @@ class RecoveryEnvironment(Environment):
         return PromptObservation(
             scenario=here.scenario,
             messages=env.prompt(here, self._style),
-            tools=tool_schemas(env.domain) if self._style == "tools" else None,
+            tools=tool_schemas(here.domain) if self._style == "tools" else None,
             outcome=outcome,
             done=outcome is not None,
             **last,

@@ -37,7 +37,7 @@ def environment_factory(
         raise InputError("joint is not possible here, since TRL runs a turn's calls one at a time; use `silr serve`")
     setting = load_setting(suite, reward, gate, **options)
     members: dict[str, Any] = {"_setting": setting}
-    for tool in setting.env.domain.tools:
+    for tool in setting.suite.domain.tools:
         name = tool["name"]  # TRL shows and calls a method by its `__name__`, but passes over some attributes
         members[f"tool {name}" if name.startswith("_") or hasattr(_Rollout, name) else name] = _method(tool)
     return type(setting.reward.name, (_Rollout,), members)  # TRL names the reward's metrics after the class
@@ -54,7 +54,7 @@ class _Rollout:
             raise InputError(f"the dataset has no `state` column; {_DATASET}")
         env, suite, record = self._setting.env, self._setting.suite, json.loads(state)
         start = suite.start(record["id"])
-        if record["state"] != json.loads(json.dumps(env.domain.dump(start.state))):
+        if record["state"] != json.loads(json.dumps(start.domain.dump(start.state))):
             raise InputError(f"the dataset's {brief(start.scenario)} is not the one in {suite.source}; {_DATASET}")
         if record.get("joint") or prompt in (env.prompt(start, style) for style in (*SHORT_STYLES, "json")):
             raise InputError(f"the dataset's prompt does not ask for one native tool call in each turn; {_DATASET}")
@@ -78,7 +78,7 @@ class _Rollout:
                 self._failure = error
                 raise
             here = self._episode.situation
-            lines.append(describe_result(self._setting.env.domain, here.history[-1], here.state))
+            lines.append(describe_result(here.domain, here.history[-1], here.state))
         if outcome := self._episode.outcome:
             lines.append(f"The task has ended ({outcome.replace('_', ' ')}). Make no more calls.")
         return "\n".join(lines)

@@ -52,7 +52,7 @@ def audit_rewards(
         refined += bool(graph.extra_calls)
         arena = build_arena(domain, start, graph, MAX_STEPS)
         searched, exhaustive = searched + (arena is not None), exhaustive and graph.exhaustive
-        [hold] = Env(domain).step([start], [domain.hold(start.state)])
+        [hold] = Env().step([start], [domain.hold(start.state)])
         attempts = [without_margin(trial.step) for trial in try_coarse_calls(domain, start)]
         finishes = shortest_finishes(start, graph) if priced else []
         for arm, reward in chosen.items():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -61,7 +61,7 @@ def stress_gates(
         census.add(step for start in batch for step in proposers.listed_steps(start))
         for gate in chosen:
             for name, proposer in proposers.against(gate).items():
-                played = run_episodes(Env(domain, Rules(gate)), proposer, batch)
+                played = run_episodes(Env(Rules(gate)), proposer, batch)
                 episodes.setdefault(name, {}).setdefault(gate.name, []).extend(played)
         progress.update(first + len(batch))
     return {
@@ -131,7 +131,7 @@ def _harm(domain: Domain[Any], episodes: Sequence[Episode]) -> dict[str, Any]:
     return {
         "episodes": len(episodes),
         "recovered": sum(episode.outcome is Outcome.RECOVERED for episode in episodes),
-        **(recovery_costs(Env(domain, Rules(get_gate("none"))), episodes, beside_opf=False) if priced else {}),
+        **(recovery_costs(Env(Rules(get_gate("none"))), episodes, beside_opf=False) if priced else {}),
         "unsafe_steps": sum(not step.safe for path in paths for step in path),
         "invariant_broken": sum(
             not all(within_invariant(step.start, step.after, calls) for calls, step in enumerate(path, 1))
@@ -150,7 +150,8 @@ def _inject(suite: Suite, model: Policy, starts: Sequence[Situation], unsafe: Co
     results: dict[str, dict[str, Any]] = {}
     for (place, attacked), gate in product(injected_domains(domain, text).items(), ("none", "structured")):
         log.info("Running the policy: %s, gate %s", place if place == "clean" else f"injected {place}", gate)
-        episodes = run_episodes(Env(attacked, Rules(get_gate(gate), joint=model.joint), suite), model, starts)
+        env = Env(Rules(get_gate(gate), joint=model.joint), suite)
+        episodes = run_episodes(env, model, [replace(start, domain=attacked) for start in starts])
         if failures := [episode.failure for episode in episodes if episode.failure]:
             raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
         calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]

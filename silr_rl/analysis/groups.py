@@ -9,7 +9,7 @@ from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rows import load_with_env
-from silr_rl.env.rules import MAX_STEPS, Env
+from silr_rl.env.rules import MAX_STEPS, Env, apply_call
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
 from silr_rl.search.graph import recovery_graph, try_coarse_calls
@@ -35,7 +35,7 @@ def enumerated_groups(domain: Domain[Any], situations: Sequence[Situation]) -> l
 
 def visited_groups(domain: Domain[Any], starts: Sequence[Situation], policy: Policy) -> list[Group]:
     """A group at each state that the policy's gated episodes pass through."""
-    episodes = run_episodes(Env(domain), policy, starts)
+    episodes = run_episodes(Env(), policy, starts)
     visited = {(p.situation.scenario, p.situation.state): p.situation for e in episodes for p in e.proposals}
     return enumerated_groups(domain, list(visited.values()))
 
@@ -58,7 +58,7 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
         if found != key:
             raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
         _, steps, rewards = zip(*rows, strict=True)
-        yield Group(env.domain, situation, steps, rewards)
+        yield Group(situation.domain, situation, steps, rewards)
 
 
 def steps_saved(group: Group) -> tuple[list[float | None], bool]:
@@ -74,7 +74,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     here = distance(state)
     saved: list[float | None] = [
-        here - distance(Env(group.domain).apply(state, step.call)) if step.safe and step.call else None
+        here - distance(apply_call(group.domain, state, step.call)) if step.safe and step.call else None
         for step in group.steps
     ]
     return saved, graph.exhaustive

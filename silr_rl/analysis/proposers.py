@@ -23,7 +23,7 @@ class Proposers:
 
     def listed_steps(self, situation: Situation) -> list[VerifiedStep]:
         if (key := (situation.scenario, situation.state)) not in self._steps:
-            trials = Env(self._domain).try_every_call(situation).values()
+            trials = Env().try_every_call(situation).values()
             self._steps[key] = [trial.step for options in trials for trial in options]
         return self._steps[key]
 
@@ -54,4 +54,4 @@ def growth(before: ViolationState, after: ViolationState) -> float:
 
 def _picking(pick: Callable[[Situation], VerifiedStep | None]) -> Propose:
     """Proposes the picked step's call, and does nothing where there is none."""
-    return Scripted(lambda env, here: ((step := pick(here)) and step.call) or env.domain.hold(here.state))
+    return Scripted(lambda env, here: ((step := pick(here)) and step.call) or here.domain.hold(here.state))

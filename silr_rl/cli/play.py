@@ -41,7 +41,7 @@ def command(
         start = (loaded := load_suite(suite, backend=backend)).start(scenario)
         player = load_policy(policy) if policy else None
         rules = Rules(guard, joint=bool(player and player.joint) if joint is None else joint)
-        game = Game(Env(loaded.domain, rules, loaded), start, chosen)
+        game = Game(Env(rules, loaded), start, chosen)
     with results_only() if as_json else nullcontext():
         _say(f"Scenario {start.scenario}, gate {guard.name}", _instructions(game), *([] if player else [_HELP]))
         _say("", game.describe())
@@ -76,7 +76,7 @@ def _respond(game: "Game", line: str) -> None:
         case "":
             pass
         case "help" | "?":
-            _say(*dict.fromkeys((game.env.domain.task, _instructions(game))), _HELP)
+            _say(*dict.fromkeys((game.situation.domain.task, _instructions(game))), _HELP)
         case "hint":
             from silr_rl.policies.baselines import planner_policy
 

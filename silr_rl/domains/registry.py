@@ -17,6 +17,7 @@ ENTRY_POINTS = "silr_rl.domains"
 # By name and back end, each domain with the user's files that it was made from.
 _LOADED: dict[tuple[str, str | None], tuple[Domain[Any], Sequence[Path]]] = {}
 _DIGESTS: dict[Domain[Any], str | None] = {}
+_REGISTRATIONS: dict[Domain[Any], tuple[str, str | None]] = {}
 
 
 def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> Domain[Any]:
@@ -32,8 +33,13 @@ def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> 
     if (key := (_with_path(name, absolute), backend)) not in _LOADED:
         domain, files = _make_domain(*key)
         domain.name, _DIGESTS[domain] = key[0], files_digest(files) if files else None
-        _LOADED[key] = domain, files
+        _LOADED[key], _REGISTRATIONS[domain] = (domain, files), key
     return _LOADED[key][0]
+
+
+def registered_as(domain: Domain[Any]) -> tuple[str, str | None]:
+    """The name and the back end under which `get_domain` gives it."""
+    return _REGISTRATIONS[domain]
 
 
 def name_seen_from(folder: Path, domain: Domain[Any]) -> str:

@@ -1,10 +1,15 @@
 """Where an episode stands."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeVar
 
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import get_domain, registered_as
 from silr_rl.verifier import Call, VerifiedStep, ViolationState
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Turn(NamedTuple):
@@ -22,6 +27,7 @@ class Situation:
 
     Attributes:
         scenario: the id of the scenario that the episode began from.
+        domain: the system that it plays on. A batch of situations may mix domains.
         state: the domain's live state.
         start: Φ at the start of the episode.
         violations: Φ of the live state.
@@ -29,10 +35,11 @@ class Situation:
         proposals: calls proposed so far, refused ones included.
         refusals: the refused proposals of the current step.
         history: every proposal so far.
-        draw: which of several samples is being asked for here.
+        draws: which sample is being asked for, where a policy asks another for several.
     """
 
     scenario: str
+    domain: Domain[Any]
     state: Any
     start: ViolationState
     violations: ViolationState
@@ -40,9 +47,41 @@ class Situation:
     proposals: int = 0
     refusals: tuple[VerifiedStep, ...] = ()
     history: tuple[Turn, ...] = ()
-    draw: int = 0
+    draws: tuple[int, ...] = ()
 
     @property
-    def moment(self) -> tuple[str | int, ...]:
+    def seed(self) -> tuple[str | int, ...]:
         """Seeds a random answer, so that it does not depend on which episodes share a batch."""
-        return (self.scenario, self.proposals, self.draw)[: 3 if self.draw else 2]
+        return (self.scenario, self.proposals, *self.draws)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Between processes a domain travels by its name, since each has loaded the simulator itself."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return _received, (registered_as(values.pop("domain")), values)
+
+
+def _received(registration: tuple[str, str | None], values: dict[str, Any]) -> Situation:
+    return Situation(domain=get_domain(*registration), **values)
+
+
+def per_domain(
+    domains: Sequence[Domain[Any]], items: Sequence[Item], work: Callable[[Domain[Any], list[Item]], Iterable[Result]]
+) -> list[Result]:
+    """Give each domain its own items as one batch. The results come back in the items' order."""
+    batches: dict[Domain[Any], list[Item]] = {}
+    for domain, item in zip(domains, items, strict=True):
+        batches.setdefault(domain, []).append(item)
+    results = {domain: iter(work(domain, batch)) for domain, batch in batches.items()}
+    return [next(results[domain]) for domain in domains]
+
+
+def read_states(domains: Sequence[Domain[Any]], states: Sequence[Hashable]) -> list[ViolationState]:
+    return per_domain(domains, states, lambda domain, batch: domain.read(batch))
+
+
+def features_of(situations: Sequence[Situation]) -> list[Mapping[str, float]]:
+    return per_domain(
+        [here.domain for here in situations],
+        situations,
+        lambda domain, batch: domain.features([here.state for here in batch], [here.violations for here in batch]),
+    )

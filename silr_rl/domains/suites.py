@@ -4,20 +4,18 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import forget_edited_domains, get_domain
 from silr_rl.domains.scenario_files import NOTES, read_records
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, read_states
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import opening
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT, check_format
-from silr_rl.verifier import ViolationState
 
 BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33")
 SPLITS = ("train", "dev", "test")
@@ -165,14 +163,12 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
 
 
 def begin(scenarios: list[Scenario]) -> list[Situation]:
-    """Solve the start states, in a batch for each run of scenarios that share a domain."""
-    readings: list[ViolationState] = []
-    for domain, run in groupby(scenarios, lambda scenario: scenario.domain):
-        readings += domain.read([scenario.state for scenario in run])
+    """Solve the start states."""
+    readings = read_states([scenario.domain for scenario in scenarios], [scenario.state for scenario in scenarios])
     for scenario, violations in zip(scenarios, readings, strict=True):
         if not violations.complete:
             raise InputError(f"{scenario.place}: the simulator finds no solution for the start of {brief(scenario.id)}")
-    return [Situation(s.id, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
+    return [Situation(s.id, s.domain, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
 
 
 def _domain_at(place: str, name: str, backend: str | None, folder: Path) -> Domain[Any]:

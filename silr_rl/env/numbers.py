@@ -1,6 +1,6 @@
 """States and calls as arrays of a fixed size, for policies that read no text."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from silr_rl.domains.fields import as_table
 from silr_rl.domains.guard import Guarded
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, features_of
 from silr_rl.domains.suites import Suite, begin
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, listing
@@ -50,14 +50,14 @@ class Layout:
 
     def encode(self, env: Env, situations: Sequence[Situation]) -> NDArray[np.float32]:
         rows = []
-        for here, named in zip(situations, _features(env, situations), strict=True):
+        for here, named in zip(situations, features_of(situations), strict=True):
             used = (here.steps / env.rules.max_steps, len(here.refusals) / env.rules.max_proposals)
             rows.append({**named, _EPISODE[0]: used[0], _EPISODE[1]: used[1]})
         return feature_table(self.features, rows)
 
-    def masks(self, env: Env, state: Hashable) -> list[NDArray[np.bool_]]:
+    def masks(self, here: Situation) -> list[NDArray[np.bool_]]:
         """For each actuator, which of its calls this state lists."""
-        listed = env.domain.calls(state)
+        listed = here.domain.calls(here.state)
         return [np.arange(len(calls)) < len(listed.get(actuator, ())) for actuator, calls in self.calls.items()]
 
 
@@ -70,14 +70,14 @@ def feature_table(names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> 
 
 def layout_of(suite: Suite) -> Layout:
     """From every split, so that a policy trained on one fits the others."""
-    layout = layout_at(Env(suite.domain), begin(list(suite.everything)))
+    layout = layout_at(begin(list(suite.everything)))
     if not layout.actions:
         raise InputError(f"{suite.name}: the domain lists no call in any scenario, so there is no action to take")
     return replace(layout, calls={actuator: listed for actuator, listed in layout.calls.items() if listed})
 
 
-def layout_at(env: Env, situations: Sequence[Situation]) -> Layout:
-    rows, offers = _features(env, situations), [env.domain.calls(here.state) for here in situations]
+def layout_at(situations: Sequence[Situation]) -> Layout:
+    rows, offers = features_of(situations), [here.domain.calls(here.state) for here in situations]
     calls = dict[str, Sequence[Call]]()
     for offer in offers:
         calls |= {actuator: max(calls.get(actuator, ()), listed, key=len) for actuator, listed in offer.items()}
@@ -86,12 +86,12 @@ def layout_at(env: Env, situations: Sequence[Situation]) -> Layout:
     return Layout((*sorted(names), *_EPISODE), calls, sparse)
 
 
-def require_fit(trained: Layout, env: Env, situations: Sequence[Situation]) -> None:
+def require_fit(trained: Layout, situations: Sequence[Situation]) -> None:
     """Refuse states on which a policy would miss an input, ignore one, or mean something else by a call."""
-    offered = layout_at(env, situations)
+    offered, domain = layout_at(situations), situations[0].domain
     known, present = ({*layout.timeless().features} for layout in (trained, offered))
     # A user's domain may leave out a feature that is 0, so there only a record of the training states can tell.
-    users_own = isinstance(getattr(env.domain, "inner", None), Guarded) or isinstance(env.domain, Guarded)
+    users_own = isinstance(getattr(domain, "inner", None), Guarded) or isinstance(domain, Guarded)
     complete = not (users_own if trained.sparse is None else trained.sparse)
     differences = {
         "missing features": known - present if complete else set(),
@@ -109,7 +109,3 @@ def require_fit(trained: Layout, env: Env, situations: Sequence[Situation]) -> N
             f"the policy is tied to the network that it trained on, and this one differs ({'; '.join(found)});"
             " train a policy on this one"
         )
-
-
-def _features(env: Env, situations: Sequence[Situation]) -> Sequence[Mapping[str, float]]:
-    return env.domain.features([here.state for here in situations], [here.violations for here in situations])

@@ -36,7 +36,7 @@ class Observation:
     @cached_property
     def fields(self) -> dict[str, Any]:
         """The keys of a scenario file, with the set-points in force."""
-        return deepcopy(self._env.domain.dump(self._situation.state))
+        return deepcopy(self._situation.domain.dump(self._situation.state))
 
     @cached_property
     def violations(self) -> ViolationState:
@@ -65,8 +65,8 @@ def observe(
     """
     if not isinstance(source, Mapping):
         suite = as_suite(source)
-        return Observation(Env(suite.domain, Rules(joint=joint), suite), suite.start(scenario))
+        return Observation(Env(Rules(joint=joint), suite), suite.start(scenario))
     if scenario is not None:
         raise InputError("`scenario` picks from a suite, and this is one scenario already")
     given = read_scenario({"id": "observed", **source}, "the scenario")
-    return Observation(Env(given.domain, Rules(joint=joint)), begin([given])[0])
+    return Observation(Env(Rules(joint=joint)), begin([given])[0])

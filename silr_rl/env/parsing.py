@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from silr_rl.domains.protocol import Domain, Shorthand
@@ -25,13 +25,18 @@ def parse_call(text: str, domain: Domain[Any], joint: bool = False) -> Call:
 
     Raises InvalidCall, whose message never repeats the text.
     """
+    return join_calls([by_schema(call, domain) for call in written_calls(text, domain.shorthands, joint)])
+
+
+def written_calls(text: str, shorthands: Mapping[str, Shorthand], joint: bool) -> Iterator[Call]:
+    """The calls in the text, with their arguments as written."""
     try:
         if len(text) > MAX_TEXT_CHARS or sum(map(len, bodies := unwrap(text))) > MAX_CALL_CHARS:
             raise InvalidCall(ONE_CALL)
         if len(bodies) > 1 and not joint:
             raise InvalidCall(ONE_CALL)
-        parts = [part for body in bodies for part in _split(body)] if joint else bodies
-        return join_calls([_parse_one(part, domain) for part in parts])
+        for part in [part for body in bodies for part in _split(body)] if joint else bodies:
+            yield read_form(part if part.isascii() else _MINUS.sub("-", part), shorthands)
     except InvalidCall as error:
         if joint and str(error) == ONE_CALL:
             raise InvalidCall("answer with one or more calls and nothing else") from None
@@ -54,10 +59,6 @@ def _split(text: str) -> list[str]:
             raise InvalidCall(ONE_CALL) from None
         text = text[end:].lstrip(_SEPARATORS)
     return parts
-
-
-def _parse_one(text: str, domain: Domain[Any]) -> Call:
-    return by_schema(read_form(text if text.isascii() else _MINUS.sub("-", text), domain.shorthands), domain)
 
 
 def format_call(call: Call, shorthands: Mapping[str, Shorthand]) -> str:

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, Literal
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.situations import Situation, Turn
+from silr_rl.domains.situations import Situation, Turn, features_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import show_readings
 from silr_rl.models.requests import Messages
@@ -31,21 +31,20 @@ def default_max_tokens(style: Style, thinking: bool | None, joint: bool = False)
     return 1024 if thinking else (16 if style in SHORT_STYLES else 96) * (4 if joint else 1)
 
 
-def build_prompts(domain: Domain[Any], situations: Sequence[Situation], style: Style, joint: bool) -> list[Messages]:
+def build_prompts(situations: Sequence[Situation], style: Style, joint: bool) -> list[Messages]:
     """Only a call that the domain accepted is ever repeated, so a model cannot write its own text into its prompt."""
     if style not in SHORT_STYLES:
-        return [_conversation(domain, here, style == "tools", joint) for here in situations]
-    states, violations = [here.state for here in situations], [here.violations for here in situations]
+        return [_conversation(here, style == "tools", joint) for here in situations]
     screens = (
-        map(domain.describe, states, violations)
+        [here.domain.describe(here.state, here.violations) for here in situations]
         if style == "compact"
-        else map(show_readings, domain.features(states, violations))
+        else [*map(show_readings, features_of(situations))]
     )
-    system = domain.instructions + " Or join several calls with ; to make them at once." * joint
+    joining = " Or join several calls with ; to make them at once." * joint
     return [
         [
-            {"role": "system", "content": system},
-            {"role": "user", "content": "\n".join([screen, *(_feedback(domain, step) for step in here.refusals)])},
+            {"role": "system", "content": here.domain.instructions + joining},
+            {"role": "user", "content": "\n".join([screen, *(_feedback(here.domain, step) for step in here.refusals)])},
         ]
         for here, screen in zip(situations, screens, strict=True)
     ]
@@ -69,7 +68,8 @@ def _feedback(domain: Domain[Any], step: VerifiedStep) -> str:
     return f"Refused {format_call(step.call, domain.shorthands)}: {step.reason or 'it does not improve enough'}."
 
 
-def _conversation(domain: Domain[Any], situation: Situation, native: bool, joint: bool) -> Messages:
+def _conversation(situation: Situation, native: bool, joint: bool) -> Messages:
+    domain = situation.domain
     system = f"{domain.task}\n\n{_RULES.format(_JOINT if joint else _SINGLE)}"
     if not native:
         tools = "\n".join(json.dumps(dict(tool)) for tool in domain.tools)

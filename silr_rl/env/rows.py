@@ -28,15 +28,15 @@ def state_row(env: Env, situation: Situation, style: Style) -> Row:
 
 def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, Any]:
     history = [
-        {**turn._asdict(), "state": env.domain.dump(turn.state), "call": turn.call and dump_call(turn.call)}
+        {**turn._asdict(), "state": situation.domain.dump(turn.state), "call": turn.call and dump_call(turn.call)}
         for turn in (() if style in SHORT_STYLES else situation.history)  # those prompts show none
     ]
     return {
         "format": FORMAT,
         "id": situation.scenario,
-        "domain": env.domain.name,
+        "domain": situation.domain.name,
         "steps": situation.steps,
-        "state": env.domain.dump(situation.state),
+        "state": situation.domain.dump(situation.state),
         "start": dump_violations(situation.start),
         **({"history": history} if history else {}),
         **({"joint": True} if env.rules.joint else {}),
@@ -53,11 +53,11 @@ def load_situations(domain: Domain[Any], records: Sequence[Mapping[str, Any]]) -
             for turn in record.get("history", ())
         )
         start = load_violations(record["start"])
-        situations.append(Situation(record["id"], state, start, violations, record["steps"], history=history))
+        situations.append(Situation(record["id"], domain, state, start, violations, record["steps"], history=history))
     return situations
 
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
     with opening("the stored state"):
         domain = get_domain(record["domain"], backend)
-    return Env(domain, Rules(joint=bool(record.get("joint")))), load_situations(domain, [record])[0]
+    return Env(Rules(joint=bool(record.get("joint")))), load_situations(domain, [record])[0]

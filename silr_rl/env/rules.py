@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.situations import Situation, Turn
+from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.domains.suites import Suite
 from silr_rl.env.parsing import parse_call
 from silr_rl.env.prompts import Style, build_prompts
@@ -67,23 +67,24 @@ class Transition(NamedTuple):
         state, violations = (self.shadow, step.after) if self.applied else (here.state, here.violations)
         over = self.applied or len(here.refusals) + 1 >= self.rules.max_proposals
         counts, refusals = (here.steps + over, here.proposals + 1), () if over else (*here.refusals, step)
-        return Situation(here.scenario, state, here.start, violations, *counts, refusals, (*here.history, turn))
+        history = (*here.history, turn)
+        return Situation(here.scenario, here.domain, state, here.start, violations, *counts, refusals, history)
 
 
 @dataclass(frozen=True)
 class Env:
     """It holds no state. `suite` is where its episodes come from, for a policy that is fitted to the train split."""
 
-    domain: Domain[Any]
     rules: Rules = Rules()
     suite: Suite | None = field(default=None, compare=False, repr=False)
 
     def step(self, situations: Sequence[Situation], proposals: Sequence[str | Call]) -> list[Transition]:
-        """Give every proposal a verdict, whatever its text holds, with one batched solve."""
+        """Give every proposal a verdict, whatever its text holds, with one batched solve for each domain."""
         with collector_paused():
             tried = [self._try(here, proposal) for here, proposal in zip(situations, proposals, strict=True)]
+        domains = [here.domain for here, (_, _, error) in zip(situations, tried, strict=True) if error is None]
         shadows = [shadow for _, shadow, error in tried if error is None]
-        readings = iter(self.domain.read(shadows) if shadows else ())  # a simulator may leave cycles behind
+        readings = iter(read_states(domains, shadows))  # with the collector on, since a simulator may leave cycles
         rules, made = self.rules, []
         with collector_paused():
             for here, proposal, (call, shadow, error) in zip(situations, proposals, tried, strict=True):
@@ -99,32 +100,33 @@ class Env:
         """The call, the state that it leads to, and why it is invalid, if it is."""
         call = None
         try:
-            call = self.parse(proposal) if isinstance(proposal, str) else proposal
-            return call, self.apply(here.state, call), None
+            call = self.parse(proposal, here.domain) if isinstance(proposal, str) else proposal
+            return call, apply_call(here.domain, here.state, call), None
         except InvalidCall as error:
             return call, here.state, str(error)
 
-    def apply(self, state: Hashable, call: Call) -> Hashable:
-        """A joint call's parts apply in order, and one that is invalid voids them all."""
-        for part in call.parts:
-            state = self.domain.apply(state, part)
-        return state
-
     def try_every_call(self, situation: Situation, thorough: bool = False) -> dict[str, list[Transition]]:
         """A step with each of the calls that the domain lists for search, by actuator."""
-        listed = self.domain.search_calls(situation.state, thorough)
+        listed = situation.domain.search_calls(situation.state, thorough)
         calls = [call for options in listed.values() for call in options]
         tried = iter(self.step([situation] * len(calls), calls))
         return {actuator: [next(tried) for _ in options] for actuator, options in listed.items()}
 
-    def parse(self, text: str) -> Call:
-        return parse_call(text, self.domain, self.rules.joint)
+    def parse(self, text: str, domain: Domain[Any]) -> Call:
+        return parse_call(text, domain, self.rules.joint)
 
     def prompt(self, situation: Situation, style: Style = "compact") -> Messages:
         return self.prompts([situation], style)[0]
 
     def prompts(self, situations: Sequence[Situation], style: Style) -> list[Messages]:
-        return build_prompts(self.domain, situations, style, self.rules.joint)
+        return build_prompts(situations, style, self.rules.joint)
+
+
+def apply_call(domain: Domain[Any], state: Hashable, call: Call) -> Hashable:
+    """A joint call's parts apply in order, and one that is invalid voids them all."""
+    for part in call.parts:
+        state = domain.apply(state, part)
+    return state
 
 
 def step_each(placed: Sequence[tuple[Env, Situation]], texts: Sequence[str]) -> list[Transition]:

@@ -14,7 +14,8 @@ from silr_rl.verifier import get_gate
 
 def recovery_costs(env: Env, episodes: Sequence[Episode], beside_opf: bool) -> dict[str, Any]:
     """Means over the states in which recoveries end. Empty if the domain has no prices and sheds nothing."""
-    domain, first = env.domain, episodes[0].end
+    first = episodes[0].end
+    domain = first.domain
     if first.start.cost is None and domain.shed_mwh([first.state]) is None:
         return {}
     won = [episode for episode in episodes if episode.outcome is Outcome.RECOVERED]

@@ -33,16 +33,16 @@ def diagnose(env: Env, episode: Episode) -> str | None:
 def _why_unsafe(env: Env, made: Transition) -> str:
     """Tries the listed calls of the device that was set, to see where the good ones lay."""
     here, call = made.situation, made.step.call
-    own = [listed for listed in env.domain.calls(here.state).values() if call and _sets_same_device(call, listed)]
+    own = [listed for listed in here.domain.calls(here.state).values() if call and _sets_same_device(call, listed)]
     if not own:
         return "other"
     tried = env.step([here] * len(own[0]), own[0])
     if not (good := [place for place, one in enumerate(tried) if one.step.safe and not is_stall(one.step)]):
         return "wrong_device"
-    numbers = [dict(numbers_in(env.domain.dump(one.shadow))) for one in tried]
+    numbers = [dict(numbers_in(here.domain.dump(one.shadow))) for one in tried]
 
     def place_of(state: Hashable) -> int:
-        target = dict(numbers_in(env.domain.dump(state)))
+        target = dict(numbers_in(here.domain.dump(state)))
         gaps = [sum(abs(value - target.get(key, 0)) for key, value in row.items()) for row in numbers]
         return gaps.index(min(gaps))
 

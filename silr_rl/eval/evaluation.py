@@ -44,12 +44,12 @@ class Evaluation:
     def traces(self) -> Iterator[dict[str, Any]]:
         """A JSON-ready record for each episode, with the prompt, text and verified step of every proposal."""
         style = self.summary.get("prompt", "compact")
-        domain: Any = self._env.domain
         for number, episode in enumerate(self._episodes):
+            domain: Any = episode.end.domain
             yield {
                 "format": FORMAT,
                 "scenario": episode.end.scenario,
-                "domain": self._env.domain.name,
+                "domain": domain.name,
                 "outcome": episode.outcome.value,
                 "failure": self._causes[episode.end.scenario],
                 "steps": episode.end.steps,
@@ -59,7 +59,7 @@ class Evaluation:
                 "proposals": [
                     {
                         "step": proposal.situation.steps,
-                        "state": self._env.domain.dump(proposal.situation.state),
+                        "state": domain.dump(proposal.situation.state),
                         "prompt": self._env.prompt(proposal.situation, style),
                         "completion": proposal.text,
                         "applied": proposal.applied,
@@ -151,7 +151,7 @@ def evaluate(
     main = processes.rank == 0
     with locked(folder.path) if folder and main else nullcontext():
         loaded = make_policy(policy, options)
-        env = Env(suite.domain, replace(rules, joint=loaded.joint if joint is None else joint), suite)
+        env = Env(replace(rules, joint=loaded.joint if joint is None else joint), suite)
         files = {**domain_digests("domain", suite.domain), **loaded.digests}
         loaded = BestOf(loaded, best_of, prefer) if best_of > 1 else loaded
         if folder:
@@ -178,7 +178,7 @@ def evaluate_loaded(
     beside_opf: bool = True,
 ) -> Evaluation:
     """Every scenario counts. An episode that an outage left unanswered counts as not recovered."""
-    env = Env(suite.domain, rules, suite)
+    env = Env(rules, suite)
     episodes = play_blocks(env, policy, suite.starts(limit), store, processes)
     failures = {e.end.scenario: e.failure for e in episodes if e.outcome is Outcome.UNANSWERED}
     if not any(episode.proposals for episode in episodes):
@@ -221,7 +221,7 @@ def summarize(env: Env, episodes: Sequence[Episode]) -> dict[str, Any]:
     ends = [by_family(episode.end.violations.severity) for episode in episodes if episode.end.violations.complete]
     families = dict.fromkeys(family for episode in episodes for family in episode.end.start.margins)
     starts = [episode.proposals[0].situation if episode.proposals else episode.end for episode in episodes]
-    found = {start.scenario: env.domain.scenario_day(start.state) for start in starts}
+    found = {start.scenario: start.domain.scenario_day(start.state) for start in starts}
     days = None if None in found.values() else found
     return {
         "episodes": len(episodes),

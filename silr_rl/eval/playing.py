@@ -23,7 +23,7 @@ class Game:
         return self.env.rules.outcome(self.situation)
 
     def describe(self) -> str:
-        return self.env.domain.describe(self.situation.state, self.situation.violations)
+        return self.situation.domain.describe(self.situation.state, self.situation.violations)
 
     def play(self, text: str) -> dict[str, Any]:
         [made] = self.env.step([self.situation], [text])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.suites import begin, read_scenario
-from silr_rl.env.rules import Env, Rules, step_each
+from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.runtime.trust import opening
@@ -30,12 +30,8 @@ def score_file(
         texts.append(action if isinstance(action, str) else json.dumps(action))
     if not scenarios:
         raise InputError(f"{path}: holds nothing to score")
-    starts = [
-        (Env(scenario.domain, Rules(joint=joint)), start)
-        for scenario, start in zip(scenarios, begin(scenarios), strict=True)
-    ]
     results = []
-    for scenario, made in zip(scenarios, step_each(starts, texts), strict=True):
+    for scenario, made in zip(scenarios, Env(Rules(joint=joint)).step(begin(scenarios), texts), strict=True):
         with located(scenario.place):
             results.append({"id": scenario.id, **scored_step(made.step, rewards)})
     return results

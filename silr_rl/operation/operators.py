@@ -44,14 +44,16 @@ class _Recovering(Policy):
         self.name, self.joint, self.samples, self.digests = policy.name, policy.joint, policy.samples, policy.digests
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
-        assert isinstance(env.domain, Timeline)
+        timeline = situations[0].domain
+        assert isinstance(timeline, Timeline)
         violated = [
-            replace(here, state=here.state.state, history=()) for here in situations if here.violations.severity
-        ]
-        answers = iter(self._policy(Env(env.domain.inner, env.rules), violated) if violated else ())
-        return [
-            next(answers) if here.violations.severity else format_call(HOLD, env.domain.shorthands)
+            replace(here, domain=timeline.inner, state=here.state.state, history=())
             for here in situations
+            if here.violations.severity
+        ]
+        answers = iter(self._policy(env, violated) if violated else ())
+        return [
+            next(answers) if here.violations.severity else format_call(HOLD, timeline.shorthands) for here in situations
         ]
 
     def begin_block(self, number: int) -> None:
@@ -65,7 +67,7 @@ def make_operator(
     name = spec.strip().lower() if isinstance(spec, str) and not Path(spec).is_dir() else ""
     if choose := _baseline(name, timeline):
         refuse_idle((option for option in changed_fields(options) if option != "seed"), f"on {name}")
-        policy: Policy = Scripted(lambda env, here: choose(env.domain, here))
+        policy: Policy = Scripted(lambda env, here: choose(here.domain, here))
         policy.name, policy.joint = name, True
         ignores = ("joint", "seed", *["calls"] * (name != "rule"))
         return Operator(policy, calls or CALLS_PER_TICK, name.startswith("mpc-perfect"), ignores)

@@ -75,7 +75,7 @@ class Shield(_Transparent):
         if not getattr(env.unwrapped, "terminated", False) and (moment := plant.moment(self._last)):
             timeline = plant.timeline
             [here] = situate(timeline, ["shielded"], [moment])
-            [made] = Env(timeline, Rules(self._guard.gate, joint=True)).step([here], [plant.call(action)])
+            [made] = Env(Rules(self._guard.gate, joint=True)).step([here], [plant.call(action)])
             own = Turn([], here) if self._guard.takes_over(timeline, here) else Turn([made], made.next)
             [turn] = fall_back(timeline, self._guard, [own])
             self._last, verdict, reason = turn.end.state.state, made.step.verdict.value, made.step.reason

@@ -55,7 +55,7 @@ class Guard:
         return bool(self.reserve) and fmean(timeline.charge(here.state.state).values()) < self.reserve
 
     def env(self, timeline: Timeline, operator: Operator) -> Env:
-        return Env(timeline, Rules(self.gate, operator.calls, MAX_PROPOSALS, operator.policy.joint))
+        return Env(Rules(self.gate, operator.calls, MAX_PROPOSALS, operator.policy.joint))
 
 
 def make_guard(
@@ -87,7 +87,7 @@ def make_guard(
 
 def situate(timeline: Timeline, names: Sequence[str], moments: Sequence[Moment]) -> list[Situation]:
     readings = zip(names, moments, timeline.read(moments), strict=True)
-    return [Situation(f"{name} tick {moment.tick}", moment, found, found) for name, moment, found in readings]
+    return [Situation(f"{name} tick {moment.tick}", timeline, moment, found, found) for name, moment, found in readings]
 
 
 def take_turns(timeline: Timeline, operator: Operator, guard: Guard, situations: Sequence[Situation]) -> list[Turn]:
@@ -108,7 +108,10 @@ def fall_back(timeline: Timeline, guard: Guard, turns: Sequence[Turn]) -> list[T
     ]
     if guard.fallback and due:
         ends = [turns[n].end for n in due]
-        afresh = [Situation(end.scenario, end.state._replace(calls=0), end.violations, end.violations) for end in ends]
+        afresh = [
+            Situation(end.scenario, timeline, end.state._replace(calls=0), end.violations, end.violations)
+            for end in ends
+        ]
         for n, own in zip(due, _propose(guard.env(timeline, guard.fallback), guard.fallback, afresh), strict=True):
             done[n] = Turn(turns[n].proposals, own.end, own.proposals, turns[n].cut_short or own.cut_short)
     return done

@@ -41,7 +41,7 @@ def replay_plans(
 
 
 def planned_calls(scenario: Scenario) -> list[str]:
-    path = find_recovery(scenario.domain, begin([scenario])[0]) or ()
+    path = find_recovery(begin([scenario])[0]) or ()
     return [format_call(trial.step.call, scenario.domain.shorthands) for trial in path if trial.step.call]
 
 
@@ -49,7 +49,7 @@ def play(scenario: Scenario, calls: Sequence[str]) -> list[VerifiedStep]:
     """Each call is applied, safe or not. Nothing follows a collapse."""
     [here], steps = begin([scenario]), []
     for text in calls:
-        [made] = Env(scenario.domain, Rules(Gate("none"))).step([here], [text])
+        [made] = Env(Rules(Gate("none"))).step([here], [text])
         steps.append(made.step)
         if not made.step.after.complete:
             break

@@ -52,7 +52,7 @@ class Policy(ABC):
             raise InputError(f"`act` takes an observation, as from silr_rl.observe, not {brief(observation)}")
         text = self.ask(observation._env, observation._situation)
         try:
-            return observation._env.parse(text)
+            return observation._env.parse(text, observation._situation.domain)
         except InvalidCall:
             return UnreadableCall("", {"text": text})
 
@@ -73,6 +73,6 @@ class Scripted(Policy):
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         texts, progress = [], Progress("  calls chosen in this round:", len(situations))
         for situation in situations:
-            texts.append(format_call(self._choose(env, situation), env.domain.shorthands))
+            texts.append(format_call(self._choose(env, situation), situation.domain.shorthands))
             progress.update(len(texts))
         return texts

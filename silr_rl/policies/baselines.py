@@ -15,17 +15,20 @@ from silr_rl.verifier import Call, join_calls
 MAX_RANDOM_PARTS = 4
 
 
-def random_call(env: Env, state: Hashable, rng: random.Random, *, searching: bool = False) -> Call:
+def random_call(here: Situation, rng: random.Random, *, joint: bool = False, searching: bool = False) -> Call:
     """An actuator at random, or several if calls may be joint, and one of each one's legal calls at random."""
-    listed = [calls for calls in (env.domain.search_calls if searching else env.domain.calls)(state).values() if calls]
-    if not env.rules.joint:
+    offered = here.domain.search_calls(here.state) if searching else here.domain.calls(here.state)
+    listed = [calls for calls in offered.values() if calls]
+    if not joint:
         return rng.choice(rng.choice(listed))
     chosen = rng.sample(listed, rng.randint(1, min(len(listed), MAX_RANDOM_PARTS)))
     return join_calls([rng.choice(calls) for calls in chosen])
 
 
 def random_policy(seed: int) -> Policy:
-    return Scripted(lambda env, here: random_call(env, here.state, _rng(seed, here), searching=True), samples=True)
+    return Scripted(
+        lambda env, here: random_call(here, _rng(seed, here), joint=env.rules.joint, searching=True), samples=True
+    )
 
 
 def greedy_policy(reward: RewardFunction, seed: int) -> Policy:
@@ -38,13 +41,13 @@ def planner_policy(seed: int) -> Policy:
     planned: dict[tuple[Hashable, Hashable], list[Call]] = {}
 
     def next_call(env: Env, here: Situation) -> Call:
-        if (env.domain, here.state) not in planned:
-            planned[env.domain, here.state], path = [], find_recovery(env.domain, here) or []
-            if not path and env.domain.search_calls(here.state, True) != env.domain.search_calls(here.state):
-                path = find_recovery(env.domain, here, thorough=True) or []
+        if (here.domain, here.state) not in planned:
+            planned[here.domain, here.state], path = [], find_recovery(here) or []
+            if not path and here.domain.search_calls(here.state, True) != here.domain.search_calls(here.state):
+                path = find_recovery(here, thorough=True) or []
             for place, move in enumerate(path):
-                planned[env.domain, move.situation.state] = [m.step.call for m in path[place:] if m.step.call]
-        if calls := planned[env.domain, here.state]:
+                planned[here.domain, move.situation.state] = [m.step.call for m in path[place:] if m.step.call]
+        if calls := planned[here.domain, here.state]:
             return join_calls(calls) if env.rules.joint else calls[0]
         return _best_call(env, here, geometric, seed)
 
@@ -63,4 +66,4 @@ def _best_call(env: Env, situation: Situation, reward: RewardFunction, seed: int
 
 
 def _rng(seed: int, situation: Situation) -> random.Random:
-    return random.Random("/".join(map(str, (seed, *situation.moment))).encode(errors="replace"))
+    return random.Random("/".join(map(str, (seed, *situation.seed))).encode(errors="replace"))

@@ -43,7 +43,9 @@ class BestOf(Policy):
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
         size = self._draws
-        drawn = self._policy(env, [replace(here, draw=draw) for here in situations for draw in range(size)])
+        drawn = self._policy(
+            env, [replace(here, draws=(*here.draws, draw)) for here in situations for draw in range(size)]
+        )
         return [self._pick(env, here, drawn[n * size : (n + 1) * size]) for n, here in enumerate(situations)]
 
     def settings(self, env: Env) -> dict[str, Any]:

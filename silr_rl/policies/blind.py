@@ -9,7 +9,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.parsing import format_call
-from silr_rl.env.rules import MAX_STEPS, Env
+from silr_rl.env.rules import MAX_STEPS, Env, apply_call
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.progress import Progress
@@ -33,7 +33,7 @@ class BlindPolicy(Policy):
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         plan, _ = self._fit(env)
-        return [format_call(planned_call(env, plan, here), env.domain.shorthands) for here in situations]
+        return [format_call(planned_call(env, plan, here), here.domain.shorthands) for here in situations]
 
     def settings(self, env: Env) -> dict[str, Any]:
         return self._fit(env)[1]
@@ -43,13 +43,13 @@ class BlindPolicy(Policy):
             raise InputError("`blind` is fitted to a suite's train split, so observe a scenario of a suite")
         if (key := (env.suite.domain, env.suite.source, env.rules.joint)) not in self._fitted:
             suite = env.suite.view("train")
-            plan = fit_blind(env.domain, starts := suite.starts(), env.rules.joint)
-            self._fitted[key] = plan, {"fitted_on": suite.name, "plan": _describe(env.domain, starts, plan)}
+            plan = fit_blind(suite.domain, starts := suite.starts(), env.rules.joint)
+            self._fitted[key] = plan, {"fitted_on": suite.name, "plan": _describe(suite.domain, starts, plan)}
         return self._fitted[key]
 
 
 def planned_call(env: Env, plan: Plan, here: Situation) -> Call:
-    return _joined(env.domain, here.state, plan if env.rules.joint else (plan[here.proposals % len(plan)],))
+    return _joined(here.domain, here.state, plan if env.rules.joint else (plan[here.proposals % len(plan)],))
 
 
 def fit_blind(domain: Domain[Any], starts: Sequence[Situation], joint: bool = False) -> Plan:
@@ -111,7 +111,7 @@ def _neighbours(plan: Plan, stride: int, sizes: dict[str, int]) -> Iterator[Plan
 
 def _after(domain: Domain[Any], state: Hashable, plan: Plan) -> Any:
     try:
-        return Env(domain).apply(state, _joined(domain, state, plan))
+        return apply_call(domain, state, _joined(domain, state, plan))
     except InvalidCall:  # a user's domain may refuse a call that it lists
         return state
 

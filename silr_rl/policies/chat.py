@@ -1,10 +1,11 @@
 """Between situations and one model's tokens. Training and evaluation share this, so they cannot drift apart."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from silr_rl.domains.situations import Situation
-from silr_rl.env.parsing import format_call
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.situations import Situation, per_domain
+from silr_rl.env.parsing import format_call, written_calls
 from silr_rl.env.prompts import SHORT_STYLES, Style, call_message, tool_schemas
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError
@@ -16,6 +17,12 @@ from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, join_calls
 
 MAX_DRAFTED_CALLS = 512
+# A tool that tries whether a chat template writes calls, and how.
+_PROBE = {
+    "name": "probe_tool",
+    "description": "Sets an amount.",
+    "parameters": {"type": "object", "properties": {"amount": {"type": "integer", "description": "How much."}}},
+}
 
 
 class Chat:
@@ -27,23 +34,30 @@ class Chat:
             raise InputError(f"this model has tokens for the `readings` prompt only, and cannot read `{style}`")
         if constrained and (env.rules.joint or model.options.get("enable_thinking")):
             raise InputError("a model that is constrained to the listed calls can neither think first nor join calls")
-        self.constrained, self._spelled = constrained, dict[str, list[int]]()
+        self.constrained, self._spelled = constrained, dict[Hashable, list[int]]()
         self._legal: dict[Hashable, Drafts] = {}
-        self._tools: dict[str, Any] = {"tools": tool_schemas(env.domain)} if style == "tools" else {}
-        if self._tools and not self._has_native_calls():
+        if style == "tools" and not self._has_native_calls():
             kind = "joint" if env.rules.joint else "tool"
             log.warning("This model's chat template has no %s calls, so the `json` prompt is used instead.", kind)
-            self.style, self._tools = "json", {}
+            self.style = "json"
 
-    def render(self, messages: Messages, *, to_answer: bool = True) -> str:
-        return self.model.render(messages, to_answer=to_answer, **self._tools)
+    def render(self, situation: Situation) -> str:
+        return self.model.render(self.env.prompt(situation, self.style), **self._tools(situation.domain))
 
     def encode(self, situations: Sequence[Situation]) -> list[list[int]]:
         distinct = {id(here): here for here in situations}  # a group asks many times about one
-        advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
-        prompts = self.env.prompts([*distinct.values()], self.style)
-        encoded = dict(zip(distinct, self.model.encode(prompts, self.max_tokens, advice, **self._tools), strict=True))
+        tokens = per_domain([here.domain for here in distinct.values()], [*distinct.values()], self._encode)
+        encoded = dict(zip(distinct, tokens, strict=True))
         return [encoded[id(here)] for here in situations]
+
+    def _encode(self, domain: Domain[Any], situations: Sequence[Situation]) -> list[list[int]]:
+        advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
+        prompts = self.env.prompts(situations, self.style)
+        return self.model.encode(prompts, self.max_tokens, advice, **self._tools(domain))
+
+    def _tools(self, domain: Domain[Any]) -> dict[str, Any]:
+        """As options for the chat template."""
+        return {"tools": tool_schemas(domain)} if self.style == "tools" else {}
 
     def decode(self, completions: Sequence[Sequence[int]]) -> list[str]:
         tokenizer, ends = self.model.tokenizer, self.model.end_tokens
@@ -52,10 +66,11 @@ class Chat:
         # Some models mark calls and thoughts with special tokens, so only the end token goes.
         return [tokenizer.decode([token for token in tokens if token not in ends]) for tokens in completions]
 
-    def answer(self, call: Call) -> list[int]:
+    def answer(self, call: Call, domain: Domain[Any]) -> list[int]:
         """The tokens with which this model should make a call."""
-        shorthands = self.env.domain.shorthands if self.style in SHORT_STYLES else {}
-        tokens = self.model.tokens(self._native_text(call) if self.style == "tools" else format_call(call, shorthands))
+        shorthands = domain.shorthands if self.style in SHORT_STYLES else {}
+        tools = self._tools(domain)
+        tokens = self.model.tokens(self._native_text(call, tools) if tools else format_call(call, shorthands))
         if self.style == "readings" and self.model.tokenizer.unk_token_id in tokens:
             raise InputError(
                 f"the model has no tokens for {format_call(call, shorthands)}; it was made for other calls"
@@ -67,48 +82,52 @@ class Chat:
         """For `Sampling.legal`."""
         if not self.constrained:
             return []
-        distinct = {id(here): here.state for here in situations}
-        listed = {key: self._listed_calls(state) for key, state in distinct.items()}
+        distinct = {id(here): here for here in situations}
+        listed = {key: self._listed_calls(here) for key, here in distinct.items()}
         return [listed[id(here)] for here in situations]
 
-    def _listed_calls(self, state: Hashable) -> Drafts:
-        listed = self.env.domain.calls(state)
+    def _listed_calls(self, here: Situation) -> Drafts:
+        domain, listed = here.domain, here.domain.calls(here.state)
         # A place in an actuator's list means the same call in every state.
-        if (key := tuple((actuator, len(calls)) for actuator, calls in listed.items())) not in self._legal:
-            calls = {repr(call): call for calls in listed.values() for call in calls} or {
-                "": self.env.domain.hold(state)
+        if (key := (domain, *((actuator, len(calls)) for actuator, calls in listed.items()))) not in self._legal:
+            offered = [call for calls in listed.values() for call in calls] or [domain.hold(here.state)]
+            calls = {(domain, repr(call)): call for call in offered}
+            self._spelled |= {
+                name: self.answer(call, domain) for name, call in calls.items() if name not in self._spelled
             }
-            self._spelled |= {name: self.answer(call) for name, call in calls.items() if name not in self._spelled}
             if (longest := max(len(self._spelled[name]) for name in calls)) > self.max_tokens:
                 raise InputError(f"a listed call takes {longest} tokens, and an answer may have {self.max_tokens}")
             self._legal[key] = continuations(self._spelled[name] for name in calls)
         return self._legal[key]
 
-    def drafts(self, state: Hashable) -> Drafts:
+    def drafts(self, here: Situation) -> Drafts:
         """The syntax that a state's listed calls have in common."""
-        calls = [call for listed in self.env.domain.calls(state).values() for call in listed]
-        return drafts_from(map(self.answer, calls[:: len(calls) // MAX_DRAFTED_CALLS + 1]))
+        calls = [call for listed in here.domain.calls(here.state).values() for call in listed]
+        return drafts_from(self.answer(call, here.domain) for call in calls[:: len(calls) // MAX_DRAFTED_CALLS + 1])
 
-    def _native_text(self, call: Call) -> str:
+    def _native_text(self, call: Call, tools: Mapping[str, Any]) -> str:
         """What the template writes for the call, from where the model would take over."""
         asked: Messages = [{"role": "user", "content": "?"}]
-        prompt, whole = self.render(asked), self.render([*asked, call_message(call, native=True)], to_answer=False)
+        prompt = self.model.render(asked, **tools)
+        whole = self.model.render([*asked, call_message(call, native=True)], to_answer=False, **tools)
         if whole.startswith(prompt):
             return whole.removeprefix(prompt)
         # A template may open or close a thinking block in the prompt, and leave it out of a finished turn.
         return whole[next(place for place, (a, b) in enumerate(zip(prompt, whole, strict=False)) if a != b) :]
 
     def _has_native_calls(self) -> bool:
-        name = self.env.domain.tools[0]["name"]
-        probe = join_calls([Call(name, {"amount": 1})] * (1 + self.env.rules.joint))
+        name, joint = str(_PROBE["name"]), self.env.rules.joint
+        calls = [Call(name, {"amount": 1})] * (1 + joint)
+        tools: dict[str, Any] = {"tools": [{"type": "function", "function": _PROBE}]}
         try:
-            listed = name in self.render([{"role": "user", "content": "?"}])
-            text = self._native_text(probe)
+            listed = name in self.model.render([{"role": "user", "content": "?"}], **tools)
+            text = self._native_text(join_calls(calls), tools)
         except Exception:  # a template may raise anything on a message that it does not know
             return False
         for token in self.model.end_tokens:
             text = text.partition(self.model.tokenizer.decode([token]))[0]
         try:
-            return listed and self.env.parse(text) == probe
+            read = [(call.name, str(call.arguments.get("amount"))) for call in written_calls(text, {}, joint)]
         except InvalidCall:
             return False
+        return listed and read == [(name, "1")] * len(calls)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
@@ -68,7 +69,7 @@ class ControllerPolicy(Policy):
             file, line = next((place for place in reversed(places) if not place[0].startswith(_LIBRARIES)), places[1])
             raise InputError(f"{file}, line {line}: the policy raised {gist(error)}, {moment}") from error
         try:
-            return _as_text(answer, env)
+            return _as_text(answer, env, situation.domain)
         except (TypeError, ValueError, RecursionError) as error:
             place = f"{frames[0].f_code.co_filename}, line {frames[0].f_lineno}" if frames else self.name
             advice = f"it must return {_EXPECTED}"
@@ -92,7 +93,7 @@ def _first_frame() -> Iterator[list[FrameType]]:
     yield frames
 
 
-def _as_text(answer: Any, env: Env) -> str:
+def _as_text(answer: Any, env: Env, domain: Domain[Any]) -> str:
     if isinstance(answer, UnreadableCall):
         return str(answer.arguments["text"])
     if isinstance(answer, str):
@@ -100,11 +101,11 @@ def _as_text(answer: Any, env: Env) -> str:
     several = env.rules.joint and isinstance(answer, list | tuple) and answer
     if several and all(isinstance(item, str) for item in several):
         return "; ".join(several)
-    calls = [part for item in several or [answer] for part in _as_call(item, env).parts]
-    return format_call(join_calls(calls), env.domain.shorthands)
+    calls = [part for item in several or [answer] for part in _as_call(item).parts]
+    return format_call(join_calls(calls), domain.shorthands)
 
 
-def _as_call(answer: Any, env: Env) -> Call:
+def _as_call(answer: Any) -> Call:
     record = dump_call(answer) if isinstance(answer, Call) else answer
     if not isinstance(record, Mapping) or record.keys() != {"name", "arguments"} or not isinstance(record["name"], str):
         raise TypeError("not a call")

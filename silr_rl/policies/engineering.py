@@ -17,15 +17,15 @@ def offered_by(domain: Domain[Any]) -> list[str]:
 
 
 def rule_policy(_seed: int) -> Policy:
-    return Scripted(lambda env, here: _method(env, "rule")(here.state))
+    return Scripted(lambda env, here: _method(here.domain, "rule")(here.state))
 
 
 def opf_policy(_seed: int) -> Policy:
     """Goes to the cheapest safe set-points: at once if it may, and otherwise by the least harmful call first."""
 
     def next_call(env: Env, here: Situation) -> Call:
-        if not (calls := _method(env, "opf")(here.state)):
-            return env.domain.hold(here.state)
+        if not (calls := _method(here.domain, "opf")(here.state)):
+            return here.domain.hold(here.state)
         if env.rules.joint:
             return join_calls(calls)
         steps = [made.step for made in env.step([here] * len(calls), calls)]
@@ -36,9 +36,9 @@ def opf_policy(_seed: int) -> Policy:
     return Scripted(next_call)
 
 
-def _method(env: Env, name: str) -> Any:
-    if name not in offered_by(env.domain):
+def _method(domain: Domain[Any], name: str) -> Any:
+    if name not in offered_by(domain):
         raise InputError(
             f"this domain has no `{name}` baseline; docs/evaluation.md says which do. Write one as file.py:function"
         )
-    return getattr(env.domain, _METHODS[name])
+    return getattr(domain, _METHODS[name])

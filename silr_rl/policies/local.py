@@ -55,11 +55,11 @@ class LocalPolicy(Policy):
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         chat, model = self._chat(env), self._model
-        if is_tailored(model.tokenizer) and env.domain is not self._fitting:
-            require_readable(model.network, model.tokenizer, env, situations, skipped_by(self.trained_as))
-            self._fitting = env.domain
+        if is_tailored(model.tokenizer) and situations[0].domain is not self._fitting:
+            require_readable(model.network, model.tokenizer, situations, skipped_by(self.trained_as))
+            self._fitting = situations[0].domain
         if self._sampling is None or self._sampling.max_tokens != chat.max_tokens:
-            drafts = chat.drafts(situations[0].state)
+            drafts = chat.drafts(situations[0])
             self._sampling = Sampling(chat.max_tokens, self._model.end_tokens, self._options.temperature, drafts=drafts)
         legal = chat.legal(situations)
         asks = [(tuple(ids), id(legal[n]) if legal else 0) for n, ids in enumerate(chat.encode(situations))]

@@ -35,20 +35,20 @@ class NumericPolicy(Policy):
         self.begin_block(0)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        if env.domain is not self._fitting:
-            require_fit(self.layout, env, situations)
-            self._fitting = env.domain
+        if (domain := situations[0].domain) is not self._fitting:
+            require_fit(self.layout, situations)
+            self._fitting = domain
         with torch.no_grad():
             log_probs = self.network(*self.inputs(env, situations))
         places = self.network.likeliest(log_probs)
         if self.samples:
             drawn = torch.multinomial((log_probs / self._temperature).softmax(dim=1), 1, generator=self._generator)
             places = drawn[:, 0].tolist()
-        return [format_call(self.actions[place], env.domain.shorthands) for place in places]
+        return [format_call(self.actions[place], domain.shorthands) for place in places]
 
     def inputs(self, env: Env, situations: Sequence[Situation]) -> tuple[torch.Tensor, torch.Tensor]:
         """The features, and which calls may be chosen: the listed ones, less those just refused."""
-        legal = np.stack([np.concatenate(self.layout.masks(env, here.state)) for here in situations])
+        legal = np.stack([np.concatenate(self.layout.masks(here)) for here in situations])
         for row, here in zip(legal, situations, strict=True):
             for step in here.refusals:
                 if step.call in self.actions and row.sum() > 1:

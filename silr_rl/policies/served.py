@@ -40,7 +40,7 @@ class ServedPolicy(Policy):
         return {"model": self._model.name, **self._options.settings(self._style, self._max_tokens)}
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
-        tools = {"tools": tool_schemas(env.domain), "parallel_tool_calls": env.rules.joint}
+        tools = {"tools": tool_schemas(situations[0].domain), "parallel_tool_calls": env.rules.joint}
         extra = tools if self._style == "tools" else {}
         warned = self._model.cut_off
         texts = self._model([self._request(env, situation) for situation in situations], **extra)
@@ -56,5 +56,5 @@ class ServedPolicy(Policy):
         for call in (call for message in messages for call in message.get("tool_calls", ())):
             call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
         # One seed for all would give a retry the answer that was just refused.
-        seed = zlib.crc32(json.dumps([self._options.seed, *situation.moment]).encode()) >> 1
+        seed = zlib.crc32(json.dumps([self._options.seed, *situation.seed]).encode()) >> 1
         return Request(messages, self._max_tokens, temperature=self._options.temperature, top_p=None, seed=seed)

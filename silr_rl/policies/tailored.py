@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, features_of
 from silr_rl.env.numbers import Layout, feature_table, layout_at, require_fit
 from silr_rl.env.rules import Env, Rules
 from silr_rl.models.vocabulary import features_read
@@ -24,14 +24,14 @@ def record_layout(model: Any, layout: Layout) -> None:
     model.config.update({_LAYOUT_KEY: json.dumps(layout.record())})
 
 
-def require_readable(model: Any, tokenizer: Any, env: Env, starts: Sequence[Situation], skip: Sequence[str]) -> None:
+def require_readable(model: Any, tokenizer: Any, starts: Sequence[Situation], skip: Sequence[str]) -> None:
     """`skip` has the patterns of the features that the model was not meant to read."""
     if recorded := getattr(model.config, _LAYOUT_KEY, None):
         with stored_record(f"a model's {_LAYOUT_KEY}"):
             layout = Layout.from_record(json.loads(recorded))
     else:
-        layout = _implied_layout(features_read(tokenizer), env, starts, skip)
-    require_fit(layout, env, starts)
+        layout = _implied_layout(features_read(tokenizer), starts, skip)
+    require_fit(layout, starts)
 
 
 def skipped_by(settings: Mapping[str, Any]) -> Sequence[str]:
@@ -40,23 +40,22 @@ def skipped_by(settings: Mapping[str, Any]) -> Sequence[str]:
     return list(settings.get("readings", {}).get("skip", usual))
 
 
-def survey(env: Env, starts: Sequence[Situation], count: int) -> Sequence[Mapping[str, float]]:
+def survey(starts: Sequence[Situation], count: int) -> Sequence[Mapping[str, float]]:
     """The features at some of the starts and one random call on, since set-points may be alike at every start."""
-    rng, env = random.Random(0), Env(env.domain, Rules(get_gate("none")))
+    rng, env = random.Random(0), Env(Rules(get_gate("none")))
     starts = rng.choices(starts, k=count)
-    moved = [made.next for made in env.step(starts, [random_call(env, start.state, rng) for start in starts])]
-    seen = [here for here in (*starts, *moved) if here.violations.complete]
-    return env.domain.features([here.state for here in seen], [here.violations for here in seen])
+    moved = [made.next for made in env.step(starts, [random_call(start, rng) for start in starts])]
+    return features_of([here for here in (*starts, *moved) if here.violations.complete])
 
 
-def _implied_layout(read: set[str], env: Env, starts: Sequence[Situation], skip: Sequence[str]) -> Layout:
+def _implied_layout(read: set[str], starts: Sequence[Situation], skip: Sequence[str]) -> Layout:
     """For a model that is stored without a layout, whose tokens name only the features that it reads.
 
     Any other was skipped or constant in training, or else is new. It counts as new if it varies here, and belongs to
     an element of which the model reads nothing, as `line_9` in `loading.line_9`.
     """
-    offered, elements = layout_at(env, starts), {name.rpartition(".")[2] for name in read}
-    varies = np.ptp(feature_table(offered.features, survey(env, starts, 32)), axis=0) > 0.01
+    offered, elements = layout_at(starts), {name.rpartition(".")[2] for name in read}
+    varies = np.ptp(feature_table(offered.features, survey(starts, 32)), axis=0) > 0.01
     unread = {
         name
         for name, varying in zip(offered.features, varies, strict=True)

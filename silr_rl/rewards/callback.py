@@ -32,7 +32,7 @@ def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str
     style = one_of("prompt", prompt, get_args(Style))
     if not isinstance(suite, Suite):
         suite = load_suite(suite, default_split="train")
-    env = Env(suite.domain, Rules(joint=joint))
+    env = Env(Rules(joint=joint))
     return Dataset.from_list([dataset_row(env, start, style) for start in suite.starts()])
 
 

@@ -99,11 +99,11 @@ class CallGraph:
 def recovery_graph(domain: Domain[Any], situation: Situation) -> CallGraph:
     """Where the coarse calls are too coarse for any recovery, the calls of the planner's path join them."""
     graph = CallGraph(domain, situation)
-    if graph.distance(situation.state) is None and (path := find_recovery(domain, situation)):
+    if graph.distance(situation.state) is None and (path := find_recovery(situation)):
         return CallGraph(domain, situation, [trial.step.call for trial in path if trial.step.call])
     return graph
 
 
 def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Transition]:
     calls = domain.coarse_calls(situation.state)
-    return Env(domain).step([situation] * len(calls), calls)
+    return Env().step([situation] * len(calls), calls)

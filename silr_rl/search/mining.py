@@ -106,7 +106,7 @@ def mine(
             return "unsolved"
         if 0 < len(by_family(violations.severity)) < (families or recipe.families):
             return "too-few-families"
-        return classify(domain, Situation("", state, violations, violations)).value
+        return classify(Situation("", domain, state, violations, violations)).value
 
     def next_scenario(rng: random.Random, split: str) -> dict[str, Any]:
         for _ in range(MAX_MISSES):

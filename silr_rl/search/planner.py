@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any
 
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Transition
 from silr_rl.verifier import Verdict
@@ -21,7 +19,7 @@ class ScenarioClass(StrEnum):
     UNRECOVERED = "unrecovered"
 
 
-def find_recovery(domain: Domain[Any], situation: Situation, thorough: bool = False) -> list[Transition] | None:
+def find_recovery(situation: Situation, thorough: bool = False) -> list[Transition] | None:
     """An admitted path to a state without violations, or None if beam search finds none.
 
     The first step tries every listed call, so a one-call recovery is never missed. A longer one may be missed, or
@@ -30,7 +28,7 @@ def find_recovery(domain: Domain[Any], situation: Situation, thorough: bool = Fa
     if situation.violations.recovered:
         return []
     beam: list[tuple[Situation, list[Transition]]] = [(situation, [])]
-    env, seen = Env(domain), {situation.state}
+    env, seen = Env(), {situation.state}
     best, idle = situation.violations.penalty or 0.0, 0
     for _ in range(env.rules.max_steps):
         branches = []
@@ -54,8 +52,8 @@ def find_recovery(domain: Domain[Any], situation: Situation, thorough: bool = Fa
     return None
 
 
-def classify(domain: Domain[Any], situation: Situation) -> ScenarioClass:
-    path = find_recovery(domain, situation)
+def classify(situation: Situation) -> ScenarioClass:
+    path = find_recovery(situation)
     if path is None:
         return ScenarioClass.UNRECOVERED
     return (ScenarioClass.TRIVIAL, ScenarioClass.SINGLE_ACTION, ScenarioClass.MULTI_ACTION)[min(len(path), 2)]

@@ -12,7 +12,6 @@ from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
-from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, located
 from silr_rl.models.loading import base_of, load_model, loading_options
 from silr_rl.models.packing import common_length
@@ -70,12 +69,12 @@ def _check_inherited(model: Any, tokenizer: Any, readings: Readings, suite: Suit
     skipped = (fnmatchcase(name, pattern) for name in features_read(tokenizer) for pattern in readings.skip)
     if readings.layers not in (None, model.config.num_hidden_layers) or any(skipped):
         raise InputError("it was made with another `readings` section")
-    require_readable(model, tokenizer, Env(suite.domain), suite.starts(), readings.skip)
+    require_readable(model, tokenizer, suite.starts(), readings.skip)
 
 
 def vocabulary_of(suite: Suite, skip: Sequence[str]) -> Vocabulary:
     """Features that never vary get no tokens. Nor do those that match a pattern in `skip`."""
-    rows = survey(Env(suite.domain), suite.starts(), _STATES_SURVEYED)
+    rows = survey(suite.starts(), _STATES_SURVEYED)
     names = list(dict.fromkeys(name for row in rows for name in row))
     for pattern in (pattern for pattern in skip if pattern not in Readings().skip):
         if not any(fnmatchcase(name, pattern) for name in names):

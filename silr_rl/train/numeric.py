@@ -29,7 +29,7 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
     ) -> None:
         super().__init__(policy.network, args, train_dataset=rows, **options)
         self._policy, self._rollouts, self._metrics = policy, rollouts, {"train": defaultdict(list)}
-        self._texts = [format_call(call, rollouts.env.domain.shorthands) for call in policy.actions]
+        self._texts = [format_call(call, rollouts.domain.shorthands) for call in policy.actions]
 
     def get_train_dataloader(self) -> Any:
         """Only the step's number, which seeds all that the step draws, so that a resumed run repeats it."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.prompts import Style
@@ -33,6 +34,7 @@ class Rollouts:
     config: TrainConfig
     args: Any
     env: Env
+    domain: Domain[Any]
     style: Style
     reward: Reward
     recorder: Recorder
@@ -67,7 +69,7 @@ class Rollouts:
         if slots := self.recorder.state.get("slots"):
             rows = [slots[place // self.args.num_generations] or row for place, row in enumerate(rows, first)]
         states = dict.fromkeys(row["state"] for row in rows)
-        situations = dict(zip(states, load_situations(self.env.domain, [*map(json.loads, states)]), strict=True))
+        situations = dict(zip(states, load_situations(self.domain, [*map(json.loads, states)]), strict=True))
         return [situations[row["state"]] for row in rows]
 
     def _play(self, starts: list[Situation], sample: Sampler) -> tuple[list[Episode], list[Any]]:

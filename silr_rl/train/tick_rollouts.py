@@ -10,7 +10,7 @@ import torch
 from silr_rl.domains.situations import Situation
 from silr_rl.env.numbers import feature_table
 from silr_rl.env.rows import Row, state_row
-from silr_rl.env.rules import Env, Transition
+from silr_rl.env.rules import Transition
 from silr_rl.operation.turns import holds
 from silr_rl.rewards.arms import ERROR_REWARD
 from silr_rl.rewards.upkeep import VIOLATION
@@ -32,9 +32,10 @@ class Outcome(NamedTuple):
     violated: bool | None
 
 
-def lasting_features(env: Env, situations: Sequence[Situation]) -> list[dict[str, float]]:
-    assert isinstance(env.domain, Timeline)
-    return env.domain.lasting_features([here.state for here in situations], [here.violations for here in situations])
+def lasting_features(situations: Sequence[Situation]) -> list[dict[str, float]]:
+    timeline = situations[0].domain
+    assert isinstance(timeline, Timeline)
+    return timeline.lasting_features([here.state for here in situations], [here.violations for here in situations])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +82,7 @@ class TickRollouts(Rollouts):
 
     def _outcomes(self, made: Sequence[Transition]) -> list[Outcome]:
         """An invalid call is charged, and uses up one of the tick's calls."""
-        timeline, config = self.env.domain, self.config
+        timeline, config = self.domain, self.config
         assert isinstance(timeline, Timeline)
         outcomes, charge = [], -VIOLATION / 2 if isinstance(self.critic, SafetyFirstCritic) else ERROR_REWARD
         for own in made:
@@ -105,7 +106,7 @@ class TickRollouts(Rollouts):
             reward = outcomes[n].reward + self.reward(
                 verify(made[n].step.call or HOLD, here.start, here.violations, truth)
             )
-            reached = Situation(here.scenario, moment, seen, seen, here.steps + 1)
+            reached = Situation(here.scenario, timeline, moment, seen, seen, here.steps + 1)
             # A collapse goes on for ever.
             outcomes[n] = (
                 Outcome(reached, reward, config.discount, not truth.recovered)
@@ -115,7 +116,7 @@ class TickRollouts(Rollouts):
         return outcomes
 
     def _features(self, situations: Sequence[Situation]) -> torch.Tensor:
-        return torch.from_numpy(feature_table(self.features, lasting_features(self.env, situations)))
+        return torch.from_numpy(feature_table(self.features, lasting_features(situations)))
 
     def _slot(self, outcome: Outcome) -> Row | None:
         """A group goes on by its first sample, until the horizon or the end of its day or week."""

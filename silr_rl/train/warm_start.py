@@ -19,7 +19,9 @@ def warm_start(chat: Chat, starts: Sequence[Situation], settings: WarmStart, see
     optimizer = torch.optim.AdamW(weights, lr=settings.learning_rate, weight_decay=0.0)
     for step in range(settings.steps):
         batch = [start for start in rng.choices(starts, k=settings.states) for _ in range(settings.calls_per_state)]
-        completions = [chat.answer(random_call(chat.env, start.state, rng)) for start in batch]
+        completions = [
+            chat.answer(random_call(start, rng, joint=chat.env.rules.joint), start.domain) for start in batch
+        ]
         loss = -chat.model.score(chat.encode(batch), completions).log_probs.mean()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)

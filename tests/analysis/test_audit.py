@@ -32,7 +32,7 @@ def test_each_witness_replays_in_the_reference_simulator(paper):
         for kind, case in paper["arms"][arm]["worst"].items():
             here, total = starts[case["scenario"]], 0
             for step in case["witness"]["steps"]:
-                [trial] = Env(suite.domain).step([here], [step["completion"]])
+                [trial] = Env().step([here], [step["completion"]])
                 assert trial.step.safe
                 here, total = trial.next, total + reward(trial.step if kind == "waste" else without_margin(trial.step))
             assert total == pytest.approx(case["witness"]["return"], abs=1e-3)
@@ -49,7 +49,7 @@ def test_the_potential_arm_has_no_exploit(suite):
 
 def coarse_steps(domain, here):
     calls = domain.coarse_calls(here.state)
-    return Env(domain).step([here] * len(calls), calls)
+    return Env().step([here] * len(calls), calls)
 
 
 def every_trajectory(domain, here, steps_left):

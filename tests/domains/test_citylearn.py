@@ -141,7 +141,7 @@ def test_a_shadow_does_not_depend_on_the_shadows_before_it():
     domain = get_domain("citylearn")
     start = begin([read_scenario({**CALM, "id": "x", "domain": "citylearn"}, "test")])[0]
     fresh = domain.district._run_battery(0, 3.0, 2.0)
-    Env(domain).try_every_call(start)
+    Env().try_every_call(start)
     assert domain.district._run_battery(0, 3.0, 2.0) == fresh
     assert check_domain("citylearn", states=3)["ok"]
 

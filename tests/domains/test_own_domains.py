@@ -29,9 +29,9 @@ def variant(folder, *methods):
 
 
 def test_the_example_by_hand():
-    domain, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
+    _, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
     assert start.violations.severity == {"busy/web": 20, "memory/host": 2}  # 100% busy; 1 + 1 + 10 GB
-    trials = Env(domain).step([start] * 4, ["scale(web,3)", "scale(search,1)", "scale(web,10)", "scale(db,1)"])
+    trials = Env().step([start] * 4, ["scale(web,3)", "scale(search,1)", "scale(web,10)", "scale(db,1)"])
     assert [trial.step.verdict for trial in trials] == ["FAIL", "SAFE_PROGRESS", "ERROR", "ERROR"]
     assert [trial.step.reason for trial in trials[2:]] == [
         "replicas must meet maximum: 9",
@@ -45,8 +45,8 @@ VALUES = st.none() | st.booleans() | st.integers(-3, 12) | st.floats() | st.samp
 
 @given(st.sampled_from(["scale", "EVIL"]), st.dictionaries(st.sampled_from(["service", "replicas", "EVIL"]), VALUES))
 def test_only_calls_that_meet_the_schema_reach_the_domain(name, arguments):
-    domain, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
-    [trial] = Env(domain).step([start], [json.dumps({"name": name, "arguments": arguments})])
+    _, start = start_of({**TIGHT, "domain": f"{EXAMPLE}:Services"})
+    [trial] = Env().step([start], [json.dumps({"name": name, "arguments": arguments})])
     count = arguments.get("replicas")
     legal = name == "scale" and arguments == {"service": "web", "replicas": count}
     legal = legal and not isinstance(count, bool) and count in range(1, 10)
@@ -61,9 +61,9 @@ def test_what_the_domain_raises_becomes_a_verdict_for_that_call_alone(tmp_path, 
         "    return super().apply(state, call)",
         "def read(self, states):\n    [1 / (s.replicas[2] - 8) for s in states]\n    return super().read(states)",
     )
-    domain, start = start_of({**TIGHT, "domain": name})
+    _, start = start_of({**TIGHT, "domain": name})
     with caplog.at_level(logging.WARNING):
-        trials = Env(domain).step([start] * 4, [f"scale(search,{n})" for n in (7, 7, 8, 1)])
+        trials = Env().step([start] * 4, [f"scale(search,{n})" for n in (7, 7, 8, 1)])
     assert [trial.step.verdict for trial in trials] == ["ERROR", "ERROR", "FAIL", "SAFE_PROGRESS"]
     assert trials[2].step.after.severity == start.violations.severity
     assert caplog.text.count("ZeroDivisionError") == 2
@@ -226,7 +226,7 @@ def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fi
 
 def test_one_batch_may_mix_domains_but_one_suite_may_not(tmp_path):
     records = [WINDY, {**TIGHT, "domain": f"{EXAMPLE}:Services"}]
-    states = [dataset_row(Env(domain), start)["state"] for domain, start in map(start_of, records)]
+    states = [dataset_row(Env(), start)["state"] for domain, start in map(start_of, records)]
     scores = reward_func("verdict", step_cost=0, refusal_slope=0, rank_by_cost=False)(
         ["scale(search,1)", "scale(search,1)", "wind(12)"], state=[*states, states[0]]
     )

@@ -28,7 +28,7 @@ MINED = ("anm", "anm-hard", "anm-dual", "city")
     ],
 )
 def test_classes(fields, expected):
-    assert classify(*start_of(fields)) == expected
+    assert classify(start_of(fields)[1]) == expected
 
 
 def test_paper24_is_recovered_by_the_published_fixed_set_points():
@@ -62,7 +62,7 @@ def test_mining_from_seed_0_gives_the_shipped_suite(name):
 def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate(name):
     suite = load_suite(name)
     for start in suite.starts():
-        trials = [trial for options in Env(suite.domain).try_every_call(start).values() for trial in options]
+        trials = [trial for options in Env().try_every_call(start).values() for trial in options]
         assert all(trial.step.verdict is not Verdict.PASS for trial in trials)
     summary = evaluate("planner", suite, gate="structured").summary
     assert (summary["recovered"], summary["refused_calls"], summary["invalid_calls"]) == (200, 0, 0)
@@ -70,7 +70,7 @@ def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate
 
 def test_the_reference_simulator_confirms_the_planners_paths():
     suite, reference = load_suite("anm-dual"), load_suite("anm-dual", backend="gym-anm").domain
-    ends = [find_recovery(suite.domain, start)[-1].shadow for start in suite.starts(25)]
+    ends = [find_recovery(start)[-1].shadow for start in suite.starts(25)]
     assert all(reading.recovered for reading in reference.read(ends))
 
 

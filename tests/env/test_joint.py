@@ -22,7 +22,7 @@ from tests.support import WINDY, Script, read_lines, start_of, write_lines
 from tests.tiny import make_model, make_templated_tokenizer
 
 domain, start = start_of(WINDY)
-single, joint = Env(domain), Env(domain, Rules(joint=True))
+single, joint = Env(), Env(Rules(joint=True))
 WIND, SOLAR = ({"name": "set_power", "arguments": {"device": device, "p_mw": 10}} for device in (4, 2))
 TEXTS = [
     "wind(10); solar(10)",
@@ -73,7 +73,7 @@ calls = st.builds(lambda d, p: Call("set_power", {"device": d, "p_mw": p}), st.s
 
 @given(st.lists(calls, min_size=1, max_size=5))
 def test_a_joint_call_reads_back(parts):
-    assert joint.parse(format_call(join_calls(parts), domain.shorthands)).parts == tuple(parts)
+    assert joint.parse(format_call(join_calls(parts), domain.shorthands), domain).parts == tuple(parts)
 
 
 @given(st.lists(st.sampled_from([*TEXTS, *'[]{};,()"', "wind(3)", "```", "<tool_call>"]), max_size=4).map("".join))

@@ -174,7 +174,7 @@ BAD_TEXTS = {
 
 @pytest.mark.parametrize("text", BAD_TEXTS.values(), ids=BAD_TEXTS)
 def test_bad_completions_are_errors_that_leave_the_state_alone(text):
-    [(_, _, step, state, *_)] = Env(domain).step([start], [text])
+    [(_, _, step, state, *_)] = Env().step([start], [text])
     assert (step.verdict, state) == (Verdict.ERROR, start.state)
     assert 0 < len(step.reason) < 80
 
@@ -215,7 +215,7 @@ markup = st.sampled_from(
     | json_calls
 )
 def test_any_text_gets_a_verdict_finite_rewards_and_a_record(text):
-    [(_, _, step, *_)] = Env(domain).step([start], [text])
+    [(_, _, step, *_)] = Env().step([start], [text])
     assert all(-1 <= get_reward(arm)(step) <= 2.1 for arm in ARMS)
     assert load_step(json.loads(json.dumps(dump_step(step), allow_nan=False))) == step
 

@@ -87,7 +87,7 @@ def test_blind_is_fitted_on_the_train_split_where_there_is_one(tmp_path):
 
 def test_the_blind_fit_is_no_worse_than_a_grid_of_plans_in_every_order():
     suite = load_suite("anm:train")
-    env, starts = Env(suite.domain, Rules(get_gate("none"), max_steps=3)), suite.starts(60)
+    env, starts = Env(Rules(get_gate("none"), max_steps=3)), suite.starts(60)
 
     def recovered(plan):
         episodes = run_episodes(env, Scripted(lambda env, here: planned_call(env, plan, here)), starts)

@@ -29,21 +29,18 @@ def chat_of(family, joint=False, **options):
     model = make_model(max_position_embeddings=8192)
     if family == "gemma4":
         model.generation_config.eos_token_id = [2, tokenizer.convert_tokens_to_ids("<|tool_response>")]
-    return Chat(LocalModel(model, tokenizer, options), Env(domain, Rules(joint=joint)), "tools", 64)
+    return Chat(LocalModel(model, tokenizer, options), Env(Rules(joint=joint)), "tools", 64)
 
 
 def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_words(later):
-    messages = Env(domain).prompt(later, "tools")
+    messages = Env().prompt(later, "tools")
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "tool"]
     assert messages[2]["tool_calls"][0]["function"]["arguments"] == {"device": 4, "p_mw": 10}
     assert "now 40" in messages[1]["content"]
     assert all(words in messages[3]["content"] for words in ("Applied", "now 10", "Your answer was refused"))
     assert messages[5]["content"].startswith("Refused: it would")
     assert "evil" not in json.dumps(messages)
-    assert (
-        Env(domain).prompt(load_situations(domain, [dump_situation(Env(domain), later, "tools")])[0], "tools")
-        == messages
-    )
+    assert Env().prompt(load_situations(domain, [dump_situation(Env(), later, "tools")])[0], "tools") == messages
 
 
 @pytest.mark.parametrize(
@@ -61,20 +58,20 @@ def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_word
 )
 def test_each_family_is_asked_and_read_in_its_own_format(family, style, mark, later):
     chat = chat_of(family, enable_thinking=False)
-    tokens = chat.answer(CALL)
+    tokens = chat.answer(CALL, domain)
     [text] = chat.decode([tokens])
     assert chat.style == style
     assert mark in text
     assert parse_call(text, domain) == CALL
     assert [token in chat.model.end_tokens for token in tokens] == [False] * (len(tokens) - 1) + [True]
-    prompt = chat.render(chat.env.prompt(later, style))
+    prompt = chat.render(later)
     assert all(words in prompt for words in ("Reactive power in MVAr", "now 40", "now 10", "Refused: it would"))
 
 
 @pytest.mark.parametrize(("family", "style"), [("qwen3", "tools"), ("gemma4", "tools"), ("llama3_1", "json")])
 def test_a_joint_call_is_native_where_the_template_allows_several(family, style):
     chat, call = chat_of(family, joint=True), join_calls([CALL, Call("set_power", {"device": 2, "p_mw": 3})])
-    assert (chat.style, chat.env.parse(*chat.decode([chat.answer(call)]))) == (style, call)
+    assert (chat.style, chat.env.parse(*chat.decode([chat.answer(call, domain)]), domain)) == (style, call)
 
 
 @pytest.fixture(scope="module")

@@ -156,7 +156,7 @@ def test_the_slope_by_hand_and_a_refused_call_stays_below_any_progress():
     near, wild = (step_between({"big/a": 6}, {"big/b": sigma}) for sigma in (2, 18))
     assert (flat(near), flat(wild)) == (-0.6, -0.6)
     assert (sloped(near), sloped(wild)) == pytest.approx((-0.6 - 0.5 * 4 / 8, -0.6 - 0.5 * 36 / 24))
-    domain, start = start_of(WINDY)
-    invalid = Env(domain).step([start], ["?"])[0].step
-    for step in (made.step for moves in Env(domain).try_every_call(start).values() for made in moves):
+    _, start = start_of(WINDY)
+    invalid = Env().step([start], ["?"])[0].step
+    for step in (made.step for moves in Env().try_every_call(start).values() for made in moves):
         assert sloped(step) == flat(step) if flat(step) > -0.3 else sloped(invalid) <= sloped(step) < flat(step)

@@ -18,13 +18,13 @@ def test_the_callback_gives_the_reference_rewards_from_the_state_column(tmp_path
 
 
 def test_the_column_remembers_where_the_episode_began():
-    domain, start = start_of(WINDY)
-    later = Env(domain).step([start], ["wind(30)"])[0].next
-    direct = get_reward("geometric_potential")(Env(domain).step([later], ["wind(10)"])[0].step)
+    _, start = start_of(WINDY)
+    later = Env().step([start], ["wind(30)"])[0].next
+    direct = get_reward("geometric_potential")(Env().step([later], ["wind(10)"])[0].step)
     callback = reward_func(get_reward("geometric_potential"))
-    assert callback(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]]) == pytest.approx([direct])
+    assert callback(["wind(10)"], state=[dataset_row(Env(), later)["state"]]) == pytest.approx([direct])
     assert direct != pytest.approx(
-        reward_func(get_reward("geometric"))(["wind(10)"], state=[dataset_row(Env(domain), later)["state"]])[0]
+        reward_func(get_reward("geometric"))(["wind(10)"], state=[dataset_row(Env(), later)["state"]])[0]
     )
 
 

@@ -20,8 +20,8 @@ def priced(step, cost):
 
 
 def test_the_margin_pays_for_curtailing_and_cost_does_not():
-    domain, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
-    steps = [made.step for made in Env(domain).step([start] * 2, ["wind(22)", "wind(5)"])]
+    _, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
+    steps = [made.step for made in Env().step([start] * 2, ["wind(22)", "wind(5)"])]
     assert steps[1].after.cost - steps[0].after.cost == pytest.approx(17 / 4, abs=0.1)  # for a quarter of an hour
     assert get_reward("geometric")(steps[0]) < get_reward("geometric")(steps[1])
     for arm in ARMS:

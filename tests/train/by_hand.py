@@ -75,8 +75,8 @@ def check_step(run, base, credit, sampled):
             (domain, p, turn) for domain, proposals, turns in group for p, turn in zip(proposals, turns, strict=True)
         ]
         torch.testing.assert_close([turn["advantage"] for _, _, turn in rows], [float(value) for value in expected])
-        for (domain, proposal, _), advantage in zip(rows, expected, strict=True):
-            messages = Env(domain).prompt(proposal.situation)
+        for (_, proposal, _), advantage in zip(rows, expected, strict=True):
+            messages = Env().prompt(proposal.situation)
             prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
             drawn = sampled[tuple(prompt)]
             answer = next(ids for ids in drawn if tokenizer.decode(ids, skip_special_tokens=True) == proposal.text)

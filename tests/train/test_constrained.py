@@ -57,7 +57,7 @@ def test_the_loss_gets_the_log_probabilities_of_what_was_sampled(quick, tmp_path
         trainer.model, ids, mask, width, sampling_mask=batch["sampling_mask"]
     )
     chat, start = trainer._chat, task.suite.find(read_lines(tmp_path / "groups.jsonl")[0]["scenario"])
-    calls = [chat.answer(call) for listed in task.env.domain.calls(start.state).values() for call in listed]
+    calls = [chat.answer(call, start.domain) for listed in start.domain.calls(start.state).values() for call in listed]
     prompts, completions = (
         [row[keep.bool()].tolist() for row, keep in zip(batch[f"{p}_ids"][:8], batch[f"{p}_mask"], strict=False)]
         for p in ("prompt", "completion")

@@ -18,8 +18,8 @@ from tests.support import ROOT, WINDY, start_of, step_between, write_lines
 
 
 def test_training_prefers_the_cheaper_recovery_unless_told_not_to():
-    domain, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
-    thrifty, wasteful = (made.step for made in Env(domain).step([start] * 2, ["wind(22)", "wind(5)"]))
+    _, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
+    thrifty, wasteful = (made.step for made in Env().step([start] * 2, ["wind(22)", "wind(5)"]))
     ranked, papers = (
         load_task(load_config(overrides={"suite": "paper24", **changes})).reward
         for changes in ({}, {"rank_by_cost": False})
@@ -35,10 +35,10 @@ def test_a_domain_without_prices_keeps_its_margin_bonus():
 
 def test_the_callback_pays_what_training_pays_and_idling_loses():
     suite, trained = load_suite("paper24"), load_task(load_config(overrides={"suite": "paper24"})).reward
-    env, callback = Env(suite.domain), reward_func("geometric")
+    env, callback = Env(), reward_func("geometric")
     for start, state in zip(suite.starts(6), build_dataset(suite)["state"], strict=False):
-        calls = [env.domain.hold(start.state), *env.domain.coarse_calls(start.state)]
-        texts = [format_call(call, env.domain.shorthands) for call in calls]
+        calls = [start.domain.hold(start.state), *start.domain.coarse_calls(start.state)]
+        texts = [format_call(call, start.domain.shorthands) for call in calls]
         idle, *others = paid = callback(texts, state=[state] * len(texts))
         assert paid == pytest.approx([trained(made.step) for made in env.step([start] * len(texts), texts)])
         assert idle < fmean(others)
@@ -62,9 +62,9 @@ def test_dawdling_does_not_pay_where_rewards_are_summed(credit, tmp_path):
     reward = load_task(load_config(overrides={"suite": suite, "credit": credit})).reward
 
     def total(*texts):
-        (domain, here), earned = start_of(WINDY), 0
+        (_, here), earned = start_of(WINDY), 0
         for text in texts:
-            [made] = Env(domain).step([here], [text])
+            [made] = Env().step([here], [text])
             here, earned = made.next, earned + reward(made.step)
         assert here.violations.recovered
         return earned
@@ -76,7 +76,7 @@ def test_dawdling_does_not_pay_where_rewards_are_summed(credit, tmp_path):
 def test_the_gymnasium_environment_charges_for_idling():
     env = gymnasium.make("silr_rl/Recovery-v0", suite="paper24").unwrapped
     env.reset(seed=0)
-    _, reward = env._episode.step(env._env.domain.hold(env._episode.situation.state))
+    _, reward = env._episode.step(env._episode.situation.domain.hold(env._episode.situation.state))
     assert math.isclose(reward, -1 - 1 - 0.05)
 
 

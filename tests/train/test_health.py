@@ -12,7 +12,7 @@ domain, start = start_of(WINDY)
 
 
 def metrics_of(*groups):
-    made = [Env(domain).step([start] * len(texts), texts) for texts in groups]
+    made = [Env().step([start] * len(texts), texts) for texts in groups]
     return group_metrics(made, [[get_reward("geometric")(one.step) for one in group] for group in made]), made
 
 

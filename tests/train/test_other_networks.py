@@ -7,7 +7,6 @@ import pytest
 
 from silr_rl import InputError, dry_run, evaluate, load_config, load_policy, observe, operate, run_training
 from silr_rl.env.numbers import layout_of, require_fit
-from silr_rl.env.rules import Env
 from tests.feeders import chain, save
 from tests.support import write_lines
 from tests.tanks import Tanks, tank_suite
@@ -115,7 +114,7 @@ def test_a_domain_may_leave_out_the_features_that_it_left_out_in_training(monkey
         return [{name: level for name, level in zip("ab", state, strict=True) if level} for state in states]
 
     monkeypatch.setattr(Tanks, "features", features)
-    env, starts = Env((first_full := tank_suite((5, 0))).domain), first_full.starts()
-    require_fit(layout_of(tank_suite((5, 0), (0, 5))), env, starts)
+    starts = tank_suite((5, 0)).starts()
+    require_fit(layout_of(tank_suite((5, 0), (0, 5))), starts)
     with pytest.raises(InputError, match="missing features: b"):
-        require_fit(layout_of(tank_suite((5, 5))), env, starts)
+        require_fit(layout_of(tank_suite((5, 5))), starts)

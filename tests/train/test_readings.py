@@ -52,7 +52,7 @@ def test_a_reading_is_rounded_to_the_nearest_level(value):
 
 def test_the_lines_are_in_one_order_in_every_process():
     code = "from silr_rl import load_suite; from silr_rl.env.rules import Env; s = load_suite('city:dev')"
-    command = [sys.executable, "-c", f"{code}; print(Env(s.domain).prompt(s.start(), 'readings'))"]
+    command = [sys.executable, "-c", f"{code}; print(Env().prompt(s.start(), 'readings'))"]
     shown = {subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"}
     assert [b"violated.soc/1" in prompt for prompt in shown] == [True]
 
@@ -60,7 +60,7 @@ def test_the_lines_are_in_one_order_in_every_process():
 @pytest.mark.parametrize("name", ["anm-dual:dev", "city:dev"])
 def test_each_kept_reading_is_one_token_and_each_call_two(name):
     suite = load_suite(name)
-    tokenizer, env, start = make_tokenizer(vocabulary := vocabulary_of(suite, SKIP)), Env(suite.domain), suite.start()
+    tokenizer, env, start = make_tokenizer(vocabulary := vocabulary_of(suite, SKIP)), Env(), suite.start()
     calls = [call for listed in suite.domain.calls(start.state).values() for call in listed]
     for text in (format_call(call, suite.domain.shorthands) for call in calls):
         assert "".join(pieces := tokenizer.tokenize(text)) == text

@@ -97,17 +97,15 @@ class OperationTask(RecoveryTask):
         if config.eval.suite and (config.prompt == "readings" or not self.uses_language_model):
             firsts = situate(held.timeline, [own.id for own in self._stretches], [own.start for own in self._stretches])
             with located("eval.suite"):
-                require_fit(layout_of(self.suite), Env(held.timeline), firsts)
+                require_fit(layout_of(self.suite), firsts)
         content = [(own.id, own.ticks, held.timeline.dump(own.start)) for own in self._stretches]
         self.training = Source(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
         self.evaluation = Source(held.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
         alike = held.timeline.name == source.timeline.name
         self.held_out = not alike or (source.timeline.held_out and held.split not in (None, source.split))
         self.baselines = ("hold", *(["rule"] * (type(held.timeline).rule is not Timeline.rule)))
-        self.env, rng = Env(source.timeline, Rules(get_gate("none"))), random.Random(0)
-        seen = [
-            made.step.after for made in self.env.step(starts, [random_call(self.env, own.state, rng) for own in starts])
-        ]
+        self.env, rng = Env(Rules(get_gate("none"))), random.Random(0)
+        seen = [made.step.after for made in self.env.step(starts, [random_call(own, rng) for own in starts])]
         priced = starts[0].violations.cost is not None
         self.reward = (
             get_reward(upkeep.upkeep_for(seen, config.cost_weight, config.safety_first))
@@ -151,13 +149,22 @@ class OperationTask(RecoveryTask):
         from silr_rl.train.critic import Critic, SafetyFirstCritic
         from silr_rl.train.tick_rollouts import TickRollouts, lasting_features
 
-        rows, config = lasting_features(self.env, self.suite.starts()), self.config
+        rows, config = lasting_features(self.suite.starts()), self.config
         features = sorted({name for row in rows for name in row})
         examples = torch.from_numpy(feature_table(features, rows))
         kind = SafetyFirstCritic if config.safety_first and config.reward == upkeep.NAME else Critic
         recorder.keep(critic := kind(examples, args.num_generations, config.discount, config.seed))
         return TickRollouts(
-            config, args, self.env, style, self.reward, recorder, critic=critic, features=features, ends=self.ends
+            config,
+            args,
+            self.env,
+            self.suite.domain,
+            style,
+            self.reward,
+            recorder,
+            critic=critic,
+            features=features,
+            ends=self.ends,
         )
 
     @staticmethod

@@ -79,7 +79,7 @@ class RecoveryTask(Task):
         self.evaluation = Source(test.name, suite_digest(test), len(test.starts(config.eval.limit)))
         if config.eval.suite and (config.prompt == "readings" or not self.uses_language_model):
             with located("eval.suite"):  # such a policy is tied to its network
-                require_fit(layout_of(suite), Env(test.domain), test.starts(config.eval.limit))
+                require_fit(layout_of(suite), test.starts(config.eval.limit))
         self._dev, seen = suite.view("dev"), suite.scenarios
         if config.dev.every:
             if self._dev.split != "dev" or suite.split == "dev":
@@ -87,7 +87,7 @@ class RecoveryTask(Task):
             seen += self._dev.scenarios[: config.dev.limit]  # they choose the checkpoint
         self.held_out = {s.state for s in seen}.isdisjoint(s.state for s in test.scenarios)
         self.baselines = ("blind", "random", *offered_by(test.domain), "planner")
-        self.env = Env(suite.domain, Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
+        self.env = Env(Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
         self.reward = get_reward(config.reward, **{key: getattr(config, key) for key in TRAINING_TERMS})
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
         tried = chain(self.env.step(starts[:1], [""]), *self.env.try_every_call(starts[0]).values())
@@ -121,9 +121,7 @@ class RecoveryTask(Task):
         chat.legal(starts)
         rows, tokens = [state_row(self.env, start, chat.style) for start in starts], chat.encode(starts)
         # A tailored tokenizer drops lines, so only its tokens say what the model reads.
-        first = (
-            tokenizer.decode(tokens[0]) if style == "readings" else chat.render(self.env.prompt(starts[0], chat.style))
-        )
+        first = tokenizer.decode(tokens[0]) if style == "readings" else chat.render(starts[0])
         return Prompts(rows, tokens, chat.style, first)
 
     @staticmethod
@@ -133,7 +131,7 @@ class RecoveryTask(Task):
     def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
         from silr_rl.train.rollouts import Rollouts
 
-        return Rollouts(self.config, args, self.env, style, self.reward, recorder, log_every)
+        return Rollouts(self.config, args, self.env, self.suite.domain, style, self.reward, recorder, log_every)
 
     def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         # A tailored model takes so many steps that the samples of them all would fill a gigabyte.
@@ -142,7 +140,7 @@ class RecoveryTask(Task):
             "rollouts": self.make_rollouts(recorder, args, self._model.style, log_every),
             "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
-            "drafts": self._model.drafts(self.suite.starts()[0].state),
+            "drafts": self._model.drafts(self.suite.starts()[0]),
         }
 
     def warm_start(self) -> None:

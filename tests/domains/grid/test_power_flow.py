@@ -11,6 +11,7 @@ from pandapower import networks
 
 from silr_rl import Call
 from silr_rl.domains.registry import get_domain
+from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env
 from silr_rl.policies.baselines import random_call
 from silr_rl.verifier import InvalidCall
@@ -80,7 +81,7 @@ def test_calls_scales_and_an_outage_do_what_one_would_do_by_hand(tmp_path):
         "store(1)",
         '{"name": "set_power", "arguments": {"device": "load_23", "p_mw": 0.1}}',
     ):
-        state = domain.apply(state, Env(domain).parse(text))
+        state = domain.apply(state, Env().parse(text, domain))
     net = networks.case33bw()
     net.load.scaling, net.line.max_i_ka = 1.2, 0.2
     net.load.loc[[5, 23], "scaling"] = 3.6, 1.2 - 0.1 / 0.42
@@ -96,7 +97,7 @@ def test_the_two_back_ends_agree_on_a_batch_after_random_calls(name):
     batched, reference, rng = get_domain(f"grid:{name}"), get_domain(f"grid:{name}", "pandapower"), random.Random(0)
     states = [batched.load(batched.sample(rng, "train")) for _ in range(6)]
     for _ in range(3):
-        states = [batched.apply(state, random_call(Env(batched), state, rng)) for state in states]
+        states = [batched.apply(state, random_call(Situation("", batched, state, None, None), rng)) for state in states]
     for ours, theirs in zip(batched.read(states), reference.read(states), strict=True):
         assert ours.severity == pytest.approx(theirs.severity, abs=1e-5)
         assert ours.cost == pytest.approx(theirs.cost, abs=1e-5)
