@@ -1,4 +1,4 @@
-"""The speed figures in docs/speed.md:  python eval/benchmark.py FOLDER [ROW...] > eval/results/benchmark.json
+"""The speed figures in docs/results.md:  python eval/benchmark.py FOLDER [ROW...] > eval/results/benchmark.json
 
 Run it on a quiet machine. FOLDER keeps the runs that the rows use, and each finished row, so that the same
 command goes on where it stopped.

@@ -1,1 +1,1 @@
-"""The numeric study of docs/protocol.md."""
+"""The numeric study of PROTOCOL.md."""

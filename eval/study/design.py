@@ -1,4 +1,4 @@
-"""The cells, the arms and the budgets of docs/protocol.md."""
+"""The cells, the arms and the budgets of PROTOCOL.md."""
 
 from itertools import product
 from typing import NamedTuple
