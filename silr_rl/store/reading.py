@@ -4,11 +4,13 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 
 from silr_rl.errors import InputError, brief, first_line, located
 
@@ -16,6 +18,8 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_YAML_CHARS = 2**20
 MAX_NESTING = 32
 MAX_VALUES = 1_000_000
+_BRANCHES = (dict, list, CollectionNode)
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
 
 
 def read_text(path: Path) -> str:
@@ -54,7 +58,7 @@ def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             where = f"column {error.colno}" + (f" of line {error.lineno}" if error.lineno != line else "")
             raise InputError(f"{place}: not valid JSON at {where}: {error.msg}") from error
         except RecursionError as error:
-            raise InputError(f"{place}: nested deeper than the limit of {MAX_NESTING}") from error
+            raise InputError(f"{place}: {_TOO_DEEP}") from error
         except ValueError as error:
             raise InputError(f"{place}: a number is too long") from error
         line += text.count("\n", gap.end(), position)
@@ -65,7 +69,7 @@ def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             with located(place):
                 if not isinstance(item, dict):
                     raise InputError(f"expected a JSON object, found {brief(item)}")
-                _check_size(item)
+                _walk_within_limits(item)
             yield place, item
 
 
@@ -86,51 +90,39 @@ def fold_keys(mapping: dict[Any, Any]) -> dict[str, Any]:
     return _without_repeats((str(key).strip().lower(), value) for key, value in mapping.items())
 
 
-class _YamlLoader(yaml.SafeLoader):
-    """Reads `1e-4` as a number and `no` as a word, as YAML 1.2 does, and refuses a repeated key."""
-
-    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
-        """YAML 1.1 would make 8 of `010` and 750 of `12:30`. As text, an id is itself and a number still converts."""
-        return node.value if re.fullmatch(r"[-+]?0\d+|.*:.*", node.value) else super().construct_yaml_int(node)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise InputError(f"line {key.start_mark.line + 1}: the key {brief(key.value)} appears twice")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-_TAG = "tag:yaml.org,2002:"
-_YamlLoader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if tag not in (_TAG + "bool", _TAG + "timestamp")]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-_YamlLoader.add_constructor(_TAG + "int", _YamlLoader.construct_yaml_int)
-_YamlLoader.add_implicit_resolver(_TAG + "bool", re.compile(r"(?i:true|false)$"), list("tTfF"))
-_YamlLoader.add_implicit_resolver(
-    _TAG + "float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-
-
 def parse_yaml(text: str) -> Any:
+    """YAML 1.2, in which `1e-4` is a number and `no` a word."""
     if len(text) > MAX_YAML_CHARS:
         raise InputError(f"longer than the limit of {MAX_YAML_CHARS:,} characters")
+    yaml = YAML(typ="safe", pure=True)
     try:
-        value = yaml.load(text, _YamlLoader)
+        if (root := yaml.compose(text)) is None:
+            return None
+        for node in dict.fromkeys(_walk_within_limits(root)):
+            _check_node(node)
+        return yaml.constructor.construct_document(root)
     except InputError:
         raise
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from error
     except RecursionError as error:
-        raise InputError(f"nested deeper than the limit of {MAX_NESTING}") from error
-    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(_TOO_DEEP) from error
+    except (YAMLError, AssertionError, LookupError, TypeError, ValueError) as error:  # a wrong tag or directive
         raise InputError(f"not valid YAML: {first_line(error)}") from error
-    _check_size(value)
-    return value
+
+
+def _check_node(node: Node) -> None:
+    """A date, or an id such as `010`, stays text. The library's own check of repeated keys misses those beside `<<`."""
+    if isinstance(node, ScalarNode) and re.fullmatch(r"[-+]?0\d+|\d{4}-\d\d?-\d.*", node.value, re.DOTALL):
+        node.tag = "tag:yaml.org,2002:str"
+    seen = set()
+    for key, _ in node.value if isinstance(node, MappingNode) else ():
+        if not isinstance(key, ScalarNode):
+            raise InputError(f"line {key.start_mark.line + 1}: a key is a word or a number")
+        if key.value in seen:
+            raise InputError(f"line {key.start_mark.line + 1}: the key {brief(key.value)} appears twice")
+        seen.add(key.value)
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -142,15 +134,20 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _check_size(value: Any) -> None:
-    """Counts values as well as depth, since YAML aliases let a short text stand for a vast tree."""
-    pending, count = [(value, 0)], 0
-    while pending:
-        value, depth = pending.pop()
-        if depth > MAX_NESTING:
-            raise InputError(f"nested deeper than the limit of {MAX_NESTING}")
-        if isinstance(value, dict | list):
-            count += len(value)
-            if count > MAX_VALUES:
-                raise InputError(f"holds more than the limit of {MAX_VALUES:,} values")
-            pending += [(child, depth + 1) for child in (value.values() if isinstance(value, dict) else value)]
+def _walk_within_limits(root: Any) -> list[Any]:
+    """Every value of a JSON or YAML tree. They are counted, since aliases let a short text stand for a vast tree."""
+    found, level = [], [root]
+    for _ in range(MAX_NESTING + 1):
+        found += level
+        branches = [_children(each) for each in level if isinstance(each, _BRANCHES)]
+        if not (level := list(islice(chain.from_iterable(branches), MAX_VALUES + 1))):
+            return found
+        if len(found) + len(level) > MAX_VALUES + 1:
+            raise InputError(f"holds more than the limit of {MAX_VALUES:,} values")
+    raise InputError(_TOO_DEEP)
+
+
+def _children(branch: Any) -> Any:
+    if isinstance(branch, CollectionNode):
+        return chain.from_iterable(branch.value) if isinstance(branch, MappingNode) else branch.value
+    return branch.values() if isinstance(branch, dict) else branch
