@@ -4,14 +4,15 @@ import asyncio
 import json
 import random
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from threading import Thread
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from anyio.from_thread import start_blocking_portal
 from openai import APIConnectionError, APIStatusError, AsyncOpenAI, DefaultAsyncHttpxClient
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from silr_rl.errors import InputError, Unanswered, brief, first_line, listing, require_positive
 from silr_rl.models.keys import Credentials
@@ -41,6 +42,14 @@ _TOO_LONG = re.compile(
 )
 
 
+class _Outage(Exception):
+    """A failed attempt that another may mend. `retry_after` is the server's header of that name."""
+
+    def __init__(self, reason: str, retry_after: str = "") -> None:
+        super().__init__(reason)
+        self.least_pause = float(retry_after) if retry_after.replace(".", "", 1).isdecimal() else 0.0
+
+
 class Endpoint:
     def __init__(self, url: str, serving: Serving) -> None:
         require_positive(concurrency=serving.concurrency)
@@ -52,11 +61,7 @@ class Endpoint:
 
     def only_model(self) -> str:
         """The served model's name, if there is no choice."""
-
-        def names(body: Any) -> list[str]:
-            return [str(model["id"]) for model in body["data"]]
-
-        [served] = _run(self._all([lambda client: client.models.with_streaming_response.list()], names))
+        [served] = self._send(lambda client: client.models.with_streaming_response.list, [{}], _model_names)
         if isinstance(served, Unanswered):
             raise ConnectionError(f"{self._url} did not list its models ({served.reason}); if it is up, pass --model")
         if len(served) != 1:
@@ -65,80 +70,87 @@ class Endpoint:
 
     def complete(self, requests: Sequence[Mapping[str, Any]], expect_refusals: bool = False) -> list[Choice]:
         """The first choice of each reply, in the order asked. Expected refusals are no sign of a dead server."""
+        return self._send(
+            lambda client: client.chat.completions.with_streaming_response.create,
+            requests,
+            _first_choice,
+            expect_refusals,
+        )
 
-        def sender(request: Mapping[str, Any]) -> Callable[[AsyncOpenAI], Any]:
-            return lambda client: client.chat.completions.with_streaming_response.create(**request)
-
-        return _run(self._all([sender(request) for request in requests], _first_choice, expect_refusals))
-
-    async def _all(
-        self, senders: Sequence[Callable[[AsyncOpenAI], Any]], read: Callable[[Any], T], expect_refusals: bool = False
+    def _send(
+        self,
+        method: Callable[[AsyncOpenAI], Callable[..., Any]],
+        requests: Sequence[Mapping[str, Any]],
+        read: Callable[[Any], T],
+        expect_refusals: bool = False,
     ) -> list[T | Unanswered]:
-        slots, progress, done = asyncio.Semaphore(self._serving.concurrency), Progress("  request", len(senders)), 0
+        slots, progress, done = asyncio.Semaphore(self._serving.concurrency), Progress("  request", len(requests)), 0
 
-        async def one(send: Callable[[AsyncOpenAI], Any]) -> T | Unanswered:
+        async def send_one(send: Callable[[], Any]) -> T | Unanswered:
             nonlocal done
             async with slots:  # held through the pauses too, so that a struggling server gets fewer requests
-                result = await self._with_retries(lambda: send(client), read)
-            failed = isinstance(result, Unanswered) and not (
-                result.too_long or (expect_refusals and is_refusal(result))
-            )
-            self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
-            if isinstance(result, Unanswered) and self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-                raise ConnectionError(f"{self._url} failed {MAX_FAILURES_IN_A_ROW} requests in a row: {result.reason}")
+                result: T | Unanswered = await _retrying(self._serving.retries)(self._attempt, send, read)
+            self._count_failure(result, expect_refusals)
             progress.update(done := done + 1)
             return result
 
-        transport = DefaultAsyncHttpxClient(event_hooks={"request": [self._credentials.apply]})
-        key = self._credentials.key or "none"  # the client insists on one
-        async with AsyncOpenAI(
-            base_url=self._url, api_key=key, max_retries=0, timeout=None, http_client=transport
-        ) as client:
+        async def send_all() -> list[T | Unanswered]:
+            async with self._client() as client, asyncio.TaskGroup() as group:
+                tasks = [group.create_task(send_one(partial(method(client), **request))) for request in requests]
+            return [task.result() for task in tasks]
+
+        # The portal's loop has its own thread, since a notebook's already runs one. Ctrl-C cancels what is in flight.
+        with start_blocking_portal() as portal:
             try:
-                async with asyncio.TaskGroup() as group:
-                    tasks = [group.create_task(one(send)) for send in senders]
+                return portal.call(send_all)
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-        return [task.result() for task in tasks]
 
-    async def _with_retries(self, send: Callable[[], Any], read: Callable[[Any], T]) -> T | Unanswered:
-        reason, pause = "", 0.0
-        for attempt in range(self._serving.retries + 1):
-            await asyncio.sleep(min(pause, LONGEST_PAUSE))
-            pause = FIRST_PAUSE * 2 ** min(attempt, 10) * random.SystemRandom().uniform(0.75, 1.25)
-            try:
-                async with asyncio.timeout(self._serving.timeout):
-                    body = await _download(send)
-            except TimeoutError:
-                reason = f"no whole reply within {self._serving.timeout:g} s"
-                continue
-            except APIStatusError as error:
-                said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-                reason = f"HTTP {error.status_code}: {self._quoted(said)}"
-                if error.status_code in (401, 403):
-                    raise InputError(f"{self._url} answered {reason}; {self._credentials.advice}") from None
-                if error.status_code == 404:
-                    advice = "check --model, and that the URL ends in /v1"
-                    raise InputError(f"{self._url} answered {reason}; {advice}") from None
-                if error.status_code in (400, 413, 422) and _TOO_LONG.search(str(error.body)):
-                    return Unanswered(reason, too_long=True)
-                if _UNPARSED.search(str(error.body)):  # not asked again, which would be a second chance
-                    with suppress(KeyError):  # unless this was no request for a completion
-                        return read({"choices": [{"message": {"content": UNPARSED_CALL}}]})
-                if error.status_code < 500 and error.status_code not in _WORTH_RETRYING:
-                    break
-                asked = error.response.headers.get("retry-after", "")
-                pause = max(pause, float(asked)) if asked.replace(".", "", 1).isdecimal() else pause
-                continue
-            except Exception as error:  # a connection that breaks inside the body raises the HTTP library's own types
-                cause = error.__cause__ if isinstance(error, APIConnectionError) and error.__cause__ else error
-                reason = f"the connection failed: {self._quoted(first_line(cause))}"
-                continue
-            try:
-                return read(json.loads(body))
-            except (ValueError, LookupError, TypeError, RecursionError):
-                reason = f"a malformed reply: {self._quoted(body.decode(errors='replace'))}"
-        return Unanswered(reason)
+    def _client(self) -> AsyncOpenAI:
+        """Without its own retries, which would give an unparsed call a second chance and miss a broken body."""
+        transport = DefaultAsyncHttpxClient(event_hooks={"request": [self._credentials.apply]})
+        key = self._credentials.key or "none"  # the client insists on one
+        return AsyncOpenAI(base_url=self._url, api_key=key, max_retries=0, timeout=None, http_client=transport)
+
+    async def _attempt(self, send: Callable[[], Any], read: Callable[[Any], T]) -> T | Unanswered:
+        try:
+            async with asyncio.timeout(self._serving.timeout):
+                body = await _download(send)
+        except TimeoutError:
+            raise _Outage(f"no whole reply within {self._serving.timeout:g} s") from None
+        except APIStatusError as error:
+            return self._read_error(error, read)
+        except Exception as error:  # a connection that breaks inside the body raises the HTTP library's own types
+            cause = error.__cause__ if isinstance(error, APIConnectionError) and error.__cause__ else error
+            raise _Outage(f"the connection failed: {self._quoted(first_line(cause))}") from None
+        try:
+            return read(json.loads(body))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise _Outage(f"a malformed reply: {self._quoted(body.decode(errors='replace'))}") from None
+
+    def _read_error(self, error: APIStatusError, read: Callable[[Any], T]) -> T | Unanswered:
+        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+        reason = f"HTTP {error.status_code}: {self._quoted(said)}"
+        if error.status_code in (401, 403):
+            raise InputError(f"{self._url} answered {reason}; {self._credentials.advice}") from None
+        if error.status_code == 404:
+            raise InputError(f"{self._url} answered {reason}; check --model, and that the URL ends in /v1") from None
+        if error.status_code in (400, 413, 422) and _TOO_LONG.search(str(error.body)):
+            return Unanswered(reason, too_long=True)
+        if _UNPARSED.search(str(error.body)):  # not asked again, which would be a second chance
+            with suppress(KeyError):  # unless this was no request for a completion
+                return read({"choices": [{"message": {"content": UNPARSED_CALL}}]})
+        if error.status_code < 500 and error.status_code not in _WORTH_RETRYING:
+            return Unanswered(reason)
+        raise _Outage(reason, error.response.headers.get("retry-after", "")) from None
+
+    def _count_failure(self, result: object, expect_refusals: bool) -> None:
+        if not isinstance(result, Unanswered) or result.too_long or (expect_refusals and is_refusal(result)):
+            self._failures_in_a_row = 0
+            return
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            raise ConnectionError(f"{self._url} failed {MAX_FAILURES_IN_A_ROW} requests in a row: {result.reason}")
 
     def without_key(self, text: str) -> str:
         """A server may echo the key. A short one, as local servers take, is no secret and may be any word."""
@@ -153,6 +165,19 @@ def is_refusal(failure: Unanswered) -> bool:
     return failure.reason.startswith(("HTTP 400", "HTTP 422"))
 
 
+def _retrying(retries: int) -> AsyncRetrying:
+    def pause(state: Any) -> float:
+        jitter = random.SystemRandom().uniform(0.75, 1.25)  # tenacity's own would draw from the seeded generator
+        wanted: float = max(wait_exponential(FIRST_PAUSE)(state) * jitter, state.outcome.exception().least_pause)
+        return min(wanted, LONGEST_PAUSE)
+
+    def give_up(state: Any) -> Unanswered:
+        return Unanswered(str(state.outcome.exception()))
+
+    attempts, on_outage = stop_after_attempt(retries + 1), retry_if_exception_type(_Outage)
+    return AsyncRetrying(stop=attempts, retry=on_outage, wait=pause, retry_error_callback=give_up)
+
+
 async def _download(send: Callable[[], Any]) -> bytes:
     body = bytearray()
     async with send() as response:
@@ -161,6 +186,10 @@ async def _download(send: Callable[[], Any]) -> bytes:
             if len(body) > MAX_REPLY_BYTES:
                 raise ConnectionError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
     return bytes(body)
+
+
+def _model_names(body: Any) -> list[str]:
+    return [str(model["id"]) for model in body["data"]]
 
 
 def _first_choice(body: Any) -> dict[str, Any]:
@@ -184,17 +213,3 @@ def _checked_url(url: str) -> str:
             "the endpoint's URL may hold no credentials or query; name a key's variable with --api-key-env"
         )
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1").geturl()
-
-
-def _run(work: Coroutine[Any, Any, T]) -> T:
-    """In a thread of its own, since a notebook's thread already runs an event loop."""
-    result: Future[T] = Future()
-
-    def target() -> None:
-        try:
-            result.set_result(asyncio.run(work))
-        except BaseException as error:
-            result.set_exception(error)
-
-    Thread(target=target, daemon=True).start()
-    return result.result()

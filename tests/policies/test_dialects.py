@@ -34,14 +34,16 @@ def refusing(*keys, text="wind(10)"):
 )
 def test_a_call_that_the_server_cannot_parse_is_the_models_error(server, message):
     server.behave = lambda handler, _: handler.reply(500, error(message))
-    summary = evaluate(server.url, "anm", limit=2, max_steps=1).summary
+    summary = evaluate(server.url, "anm", limit=2, max_steps=1, beside_opf=False).summary
     assert (summary["episodes"], summary["recovered"], summary["transport_failures"]) == (2, 0, 0)
     assert summary["invalid_calls"] == len(server.requests) == 2 * 3
 
 
 def test_a_reasoning_model_gets_the_keys_that_it_takes(server):
     server.behave = refusing("max_tokens", "chat_template_kwargs")
-    summary = evaluate(server.url, "anm", limit=40, max_steps=1, thinking=False, max_tokens=77).summary
+    summary = evaluate(
+        server.url, "anm", limit=40, max_steps=1, thinking=False, max_tokens=77, beside_opf=False
+    ).summary
     assert summary["transport_failures"] == 0
     assert sum("max_tokens" in request for request in server.requests) == 32  # the first block
     wanted = {"max_completion_tokens": 77, "reasoning_effort": "none", "parallel_tool_calls": False}

@@ -1,15 +1,19 @@
 """Endpoints on loopback: `transformers serve` with a real model, and a server that misbehaves."""
 
+import asyncio
 import json
+import signal
 import socket
 import subprocess
 import threading
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from silr_rl import compare_runs, evaluate
 from silr_rl.models import endpoint
+from silr_rl.models.sources import Serving
 from tests.launching import free_port, start
 from tests.serving import KEY, Handler, says
 from tests.support import PRETRAINED, WINDY, write_lines
@@ -72,7 +76,7 @@ def test_an_outage_leaves_the_result_incomplete_until_it_is_resumed(server, suit
     healthy, out = server.behave, suite.parent / "out"
     server.behave = lambda h, r: fault(h) if "max 41" in r["messages"][-1]["content"] else healthy(h, r)
     command = ("eval", "--policy", server.url, "--suite", suite, "--retries", 1, "--timeout", 1, "--out", out, "--json")
-    command += ("--traces", suite.parent / "traces.jsonl")
+    command += ("--traces", suite.parent / "traces.jsonl", "--no-beside-opf")
     result = silr(*command)
     summary = json.loads(result.out)
     assert (summary["episodes"], summary["recovery"], summary["invalid_calls"]) == (4, 0.75, 0)
@@ -145,6 +149,31 @@ def test_back_off_grows_and_obeys_the_server(server, suite, monkeypatch):
     assert [pause for pause in pauses if pause] == pytest.approx([0.01, 0.02, 7], rel=0.26)
 
 
+def test_a_server_is_asked_from_inside_a_running_event_loop(server):
+    async def notebook_cell():
+        return endpoint.Endpoint(server.url, Serving()).only_model()
+
+    assert asyncio.run(notebook_cell()) == "mine"
+
+
+def test_ctrl_c_drops_the_request_in_flight_and_sends_no_other(server, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, before))
+    hung_up = threading.Event()
+
+    def interrupt_and_never_answer(handler, _):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        handler.connection.settimeout(10)
+        if handler.connection.recv(1) == b"":
+            hung_up.set()
+
+    server.behave = interrupt_and_never_answer
+    with pytest.raises(KeyboardInterrupt):
+        endpoint.Endpoint(server.url, Serving(concurrency=1)).complete([{"model": "mine", "messages": []}] * 3)
+    assert hung_up.wait(10)
+    assert len(server.requests) == 1
+
+
 @pytest.mark.parametrize("message", [{"content": None}, {"content": "\ud800 PASS"}, {"tool_calls": [{}, 3]}])
 def test_a_useless_answer_is_the_policys_own_failure(server, suite, message):
     server.behave = lambda handler, _: handler.reply(200, json.dumps({"choices": [{"message": message}]}))
@@ -154,7 +183,7 @@ def test_a_useless_answer_is_the_policys_own_failure(server, suite, message):
 
 def test_hopeless_cases_end_with_their_cause(server, suite, silr):
     def attempt(url, *more):
-        result = silr("eval", "--policy", url, "--suite", suite, "--retries", 1, *more)
+        result = silr("eval", "--policy", url, "--suite", suite, "--retries", 1, "--no-beside-opf", *more)
         assert (result.out, KEY in result.err) == ("", False)
         return result.code, result.err
 

@@ -17,7 +17,7 @@ SECRETS = {
     "THEIR_KEY": "their-made-up-key",
 }
 OPENAIS = {KEY, "org-made-up", "proj-made-up", "gateway-made-up", "agent-made-up"}
-EVAL = ("eval", "--limit", 1, "--max-steps", 1, "--max-proposals", 1, "--retries", 0, "--policy")
+EVAL = ("eval", "--limit", 1, "--max-steps", 1, "--max-proposals", 1, "--retries", 0, "--no-beside-opf", "--policy")
 
 
 def secrets_in(headers):
