@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any, TypeVar
@@ -85,9 +85,8 @@ def require_positive(**counts: int | None) -> None:
 
 def changed_fields(options: Any) -> list[str]:
     """The fields of a dataclass that are not at their defaults."""
-    return [
-        field.name for field in fields(options) if getattr(options, field.name) != getattr(type(options)(), field.name)
-    ]
+    defaults = vars(type(options)())
+    return [name for name, value in vars(options).items() if value != defaults[name]]
 
 
 def refuse_idle(options: Iterable[str], reason: str) -> None:

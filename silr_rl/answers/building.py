@@ -63,9 +63,9 @@ def build_pool(
     questions, models = read_pool(source, limit), [NamedModel(spec, served) for spec in specs]
 
     def request(question: Question, draw: int) -> Request:
-        own_seed = zlib.crc32(f"{seed}/{question.id}/{draw}".encode(errors="replace")) >> 1
+        draw_seed = zlib.crc32(f"{seed}/{question.id}/{draw}".encode(errors="replace")) >> 1
         messages, fields = (direct_prompt(question), (Field("answer"),)) if direct else (worked_prompt(question), ())
-        return Request(messages, max_tokens or (32 if direct else 256), fields, temperature, top_p, own_seed)
+        return Request(messages, max_tokens or (32 if direct else 256), fields, temperature, top_p, draw_seed)
 
     names = [model.name for model in models for _ in range(samples)]
     with journal_for(out) as journal:
@@ -74,9 +74,8 @@ def build_pool(
             model, draws = models.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
             requests = [request(question, draw) for question in questions for draw in draws]
             for number, reply in enumerate(journal.ask_all(model, requests, f"{model.name}, sample")):
-                drawn[number // samples].append(
-                    str(read_object(reply.text).get("answer", "")) if direct else reply.text
-                )
+                text = str(read_object(reply.text).get("answer", "")) if direct else reply.text
+                drawn[number // samples].append(text)
         if names:
             stored = {"policies": names}
             questions = [replace(q, candidates=tuple(c), stored=stored) for q, c in zip(questions, drawn, strict=True)]

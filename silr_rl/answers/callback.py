@@ -133,4 +133,4 @@ def _metrics(scores: Sequence[Scored], weights: Mapping[str, float]) -> dict[str
         metrics["steps/reward"] = fmean(score.step_reward for score in scores)
         metrics["steps/gated"] = sum(bool(step.gated_by) for step in steps) / max(1, len(steps))
     values = {name: [step.channels[name] for step in steps if name in step.channels] for name in weights}
-    return metrics | {f"channels/{name}": fmean(own or [0]) for name, own in values.items()}
+    return metrics | {f"channels/{name}": fmean(found or [0]) for name, found in values.items()}

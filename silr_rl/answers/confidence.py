@@ -21,8 +21,8 @@ def step_confidences(model: LocalModel, question: Question, completions: Sequenc
     tokens = [ids[:room] for ids in encoded["input_ids"]]
     log_probs = model.score([prompt] * len(tokens), tokens).log_probs.cpu() if room else torch.zeros(0)
     found = []
-    for text, offsets, own in zip(texts, encoded["offset_mapping"], log_probs.split([*map(len, tokens)]), strict=True):
+    for text, offsets, row in zip(texts, encoded["offset_mapping"], log_probs.split([*map(len, tokens)]), strict=True):
         ends = torch.tensor([end for _, end in offsets[:room]])
-        parts = [own[(step.start < ends) & (ends <= step.end)] for step in split_steps(text)]
+        parts = [row[(step.start < ends) & (ends <= step.end)] for step in split_steps(text)]
         found.append([float(part.mean().exp()) if len(part) else 0.0 for part in parts])
     return found

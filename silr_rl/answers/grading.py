@@ -54,11 +54,9 @@ class Grading:
 
     def _same_measure(self, answer: str, gold: str) -> bool:
         """`202.70 kilowatts` is `202.7 kW`. In `3 Idiots` the word is no unit, so it counts as text."""
-        if (
-            not any(map(str.isdigit, gold))
-            or not (theirs := read_quantity(gold))
-            or not (mine := read_quantity(answer))
-        ):
+        if not any(map(str.isdigit, gold)) or not (theirs := read_quantity(gold)):
+            return False
+        if not (mine := read_quantity(answer)):
             return False
         value = mine.value if mine.unit == theirs.unit else converted(mine, theirs.unit, whole=True)
         return self._close(value, theirs.value)

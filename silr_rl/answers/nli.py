@@ -20,14 +20,11 @@ class Nli:
     """In float32 everywhere, so that a label does not turn on the hardware."""
 
     def __init__(self, source: str, device: Any = None) -> None:
+        trust: dict[str, Any] = {"trust_remote_code": is_trusted()}
         with explained(source), torch.random.fork_rng([]):  # loading draws numbers, and a run must repeat
             # A long premise loses its start: for the logic channel, the latest steps matter most.
-            self._tokenizer = AutoTokenizer.from_pretrained(
-                source, truncation_side="left", trust_remote_code=is_trusted()
-            )
-            model = AutoModelForSequenceClassification.from_pretrained(
-                source, dtype=torch.float32, trust_remote_code=is_trusted()
-            )
+            self._tokenizer = AutoTokenizer.from_pretrained(source, truncation_side="left", **trust)
+            model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32, **trust)
         self._model = model.to(device or default_device()).eval()
         places = {str(label).lower(): place for place, label in model.config.id2label.items()}
         if not places.keys() >= set(_LABELS):

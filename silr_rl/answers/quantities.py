@@ -43,7 +43,7 @@ _QUANTITY = re.compile(
 )
 # Words after which a number is not the answer, or not all of it.
 _HEDGES = {"or", "and", "plus", "minus", "squared", "cubed", "pi", "π", *_WORDS}
-_OWN_UNITS = (
+_ADDED_UNITS = (
     "dollar = [dollar] = USD",
     "cent = [cent]",
     "euro = [euro] = EUR",
@@ -127,13 +127,13 @@ def read_unit(written: str, *, whole: bool = False) -> Unit | None:
 
 def converted(quantity: Quantity, unit: str, *, whole: bool = False) -> Fraction | None:
     """Its value in another unit, to nine digits. None unless both are units of the same kind."""
-    own, other = read_unit(quantity.unit, whole=whole), read_unit(unit, whole=whole)
-    if not (own and other) or own.base != other.base:
+    source, target = read_unit(quantity.unit, whole=whole), read_unit(unit, whole=whole)
+    if not (source and target) or source.base != target.base:
         return None
-    if own == other:
+    if source == target:
         return quantity.value
-    value = (float(quantity.value) * own.scale + own.offset - other.offset) / other.scale
-    value = round(value, 6) if own.offset or other.offset else value  # 32 °F is 0 °C
+    value = (float(quantity.value) * source.scale + source.offset - target.offset) / target.scale
+    value = round(value, 6) if source.offset or target.offset else value  # 32 °F is 0 °C
     return Fraction(f"{value:.9g}") if math.isfinite(value) else None
 
 
@@ -155,6 +155,6 @@ def _registry() -> Any:
     import pint  # slow to import, and needed only where two answers both have a unit
 
     registry: Any = pint.UnitRegistry()
-    for definition in _OWN_UNITS:
+    for definition in _ADDED_UNITS:
         registry.define(definition)
     return registry

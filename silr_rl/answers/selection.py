@@ -81,11 +81,11 @@ def el_dgr(group: Group, certified: Certificate) -> Decision:
     """The majority stands unless it lacks a certificate and the judge's choice, or else the repair, has one."""
     evidence = group.question.evidence
     if group.question.task == "arithmetic":
-        return _override(group, group.repair, "repair")
+        return Decision(group.repair, "repair") if group.repair else majority(group, certified)
     if not certified(group.majority, evidence):
         for answer, source in ((group.judged, "judge"), (group.repair, "repair")):
             if certified(answer, evidence):
-                return _override(group, answer, source)
+                return Decision(answer, source)
     return majority(group, certified)
 
 
@@ -118,10 +118,6 @@ def _is_mentioned(answer: Answer, passage: str) -> bool:
     """Looser than a certificate: "Doha" is in "Doha's", and "Ed Wood" in "Ed D. Wood"."""
     words = {*_unpunctuated(passage).split(), *_unpunctuated(re.sub(r"\W", " ", passage)).split()}
     return words.issuperset(answer.key.split())
-
-
-def _override(group: Group, answer: Answer | None, source: str) -> Decision:
-    return Decision(answer, source) if answer else Decision(group.majority, "majority")
 
 
 def _checked_repair(question: Question) -> Answer | None:

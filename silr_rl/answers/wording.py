@@ -25,10 +25,8 @@ class Step(NamedTuple):
 def split_steps(completion: str) -> list[Step]:
     """The sentences before the marked answer, without list numbers and GSM8K's calculator notes."""
     reasoning, steps, start = split_marked(completion)[0], [], 0
-    for end, following in [
-        *((found.start(), found.end()) for found in SENTENCE_BREAK.finditer(reasoning)),
-        (len(reasoning), 0),
-    ]:
+    breaks = [found.span() for found in SENTENCE_BREAK.finditer(reasoning)]
+    for end, following in [*breaks, (len(reasoning), 0)]:
         text = plain(_NUMBERING.sub("", reasoning[start:end], count=1))
         if any(char.isalnum() for char in text):
             steps.append(Step(text, start, end))

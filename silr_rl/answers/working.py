@@ -67,7 +67,7 @@ def score_working(weights: Mapping[str, float], question: Question, completion: 
         values = dict(zip(WEIGHTS, (each.holds, not untraced, used, coverage, plausible), strict=True))
         channels = {name: float(values[name]) for name in weights}
         found[each.step].append(_trace(steps[each.step].text, channels, weights, untraced))
-    return [max(own or [bare], key=lambda trace: trace.reward) for bare, *own in found]
+    return [max(summed or [bare], key=lambda trace: trace.reward) for bare, *summed in found]
 
 
 def _trace(

@@ -119,10 +119,10 @@ class Forest:
         bare = getattr(model, "module", model)  # inside DistributedDataParallel
         visible = torch.from_numpy(np.stack([tree.ancestry(first) for tree in self.trees])).to(bare.device)
         mask = torch.zeros(visible.shape, dtype=bare.dtype, device=bare.device)
-        with (
-            without_cudnn_attention(),
-            _head_only_at(bare, [node.row for node in nodes], [node.column - first for node in nodes]),
-        ):
+        rows, columns = [node.row for node in nodes], [node.column - first for node in nodes]
+        # The head gets only the wanted positions. A hook keeps the model's own scaling and capping of logits.
+        head = bare.get_output_embeddings()
+        with without_cudnn_attention(), head.register_forward_pre_hook(lambda _, args: (args[0][rows, columns][None],)):
             output = model(
                 input_ids=torch.tensor([tree.tokens[first:] for tree in self.trees], device=bare.device).clamp(min=0),
                 position_ids=torch.tensor([tree.depths[first:] for tree in self.trees], device=bare.device),
@@ -181,13 +181,3 @@ def forward_arguments(model: Any) -> set[str]:
 def _cache_argument(model: Any) -> str:
     """`transformers` is renaming this argument, one architecture at a time."""
     return "cache" if "cache" in forward_arguments(model) else "past_key_values"
-
-
-@contextmanager
-def _head_only_at(model: Any, rows: list[int], columns: list[int]) -> Iterator[None]:
-    """Feed the output head only the wanted positions. A hook keeps the model's own scaling and capping of logits."""
-    handle = model.get_output_embeddings().register_forward_pre_hook(lambda _, args: (args[0][rows, columns][None],))
-    try:
-        yield
-    finally:
-        handle.remove()

@@ -45,13 +45,11 @@ def score_shared(
     logits = forest.logits(model, list(distinct))
     if support is None:
         return _pick(logits, sources, completions, temperature)
-    among = logits[torch.tensor(sources, dtype=torch.long)[:, None], support.clamp(min=0)].masked_fill(
-        support < 0, MASKED
-    )
+    rows = torch.tensor(sources, dtype=torch.long)[:, None]
+    among = logits[rows, support.clamp(min=0)].masked_fill(support < 0, MASKED)
     tokens = support.new_tensor([token for completion in completions for token in completion])
-    return _pick(
-        among, list(range(len(among))), [(support == tokens[:, None]).int().argmax(dim=1).tolist()], temperature
-    )
+    places = (support == tokens[:, None]).int().argmax(dim=1).tolist()
+    return _pick(among, list(range(len(among))), [places], temperature)
 
 
 def score_unshared(model: Any, prompts: Sequences, completions: Sequences, temperature: float = 1.0) -> TokenScores:

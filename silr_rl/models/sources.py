@@ -150,9 +150,9 @@ def trusted_config(run: RunFolder) -> dict[str, Any]:
     return config
 
 
-def check_model_options(run: Path, settings: Mapping[str, Any], own_keys: Collection[str] = ()) -> None:
-    """`own_keys` are the dotted keys that the user has set."""
-    if asked := [key for key, _ in _code_options(settings.get("grpo")) if key not in own_keys]:
+def check_model_options(run: Path, settings: Mapping[str, Any], user_keys: Collection[str] = ()) -> None:
+    """`user_keys` are the dotted keys that the user has set."""
+    if asked := [key for key, _ in _code_options(settings.get("grpo")) if key not in user_keys]:
         require_consent(run, f"code that comes with its model ({', '.join(asked)})", _run_place(run, settings))
 
 

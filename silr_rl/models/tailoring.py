@@ -65,9 +65,9 @@ def _embeddings(vocabulary: Vocabulary, width: int, generator: torch.Generator) 
     words = len(SPECIAL) + len(vocabulary.openings)
     directions = _directions(words + 1 + 3 * len(vocabulary.readings), width, generator)
     rows = [directions[:words], directions[words].expand(len(vocabulary.endings), -1)]
-    for levels, own in zip(vocabulary.readings.values(), directions[words + 1 :].split(3), strict=True):
+    for levels, dial in zip(vocabulary.readings.values(), directions[words + 1 :].split(3), strict=True):
         angle = (torch.tensor([*levels.values()]) * _RADIANS_PER_DEVIATION).clamp(-_WIDEST_ANGLE, _WIDEST_ANGLE)
-        rows.append(torch.stack([angle.sin(), angle.cos() - 0.8, torch.full_like(angle, 0.5)], dim=1) @ own)
+        rows.append(torch.stack([angle.sin(), angle.cos() - 0.8, torch.full_like(angle, 0.5)], dim=1) @ dial)
     return torch.cat(rows)
 
 

@@ -37,6 +37,6 @@ def set_template_defaults(tokenizer: Any, options: Mapping[str, Any]) -> None:
 
 def _prepend(tokenizer: Any, statements: str) -> None:
     # The last tag strips no white space after it, with which the template itself may begin.
-    statements, own = statements.removesuffix("-%}") + "%}{{ '' }}", tokenizer.chat_template
-    is_named = isinstance(own, dict)
-    tokenizer.chat_template = {name: statements + text for name, text in own.items()} if is_named else statements + own
+    head, template = statements.removesuffix("-%}") + "%}{{ '' }}", tokenizer.chat_template
+    is_named = isinstance(template, dict)
+    tokenizer.chat_template = {name: head + text for name, text in template.items()} if is_named else head + template

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from silr_rl.errors import InputError, located, one_of
 from silr_rl.models.requests import chat, read_object
 from silr_rl.plans.files import read_cohort
-from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules
+from silr_rl.plans.obligations import Mode, Obligations, Predicate, read_obligations
 from silr_rl.plans.prose import read_stages
 from silr_rl.plans.reference import read_reference
 from silr_rl.plans.routes import route_from_stages
@@ -54,7 +54,7 @@ def reward_func(
     ranks below even a ruinous one that is admitted. Text that is no plan, or that the table cannot price, earns −3.
     """
     chosen: Mode = one_of("mode", mode, get_args(Mode))
-    rules = make_rules(immaterial, predicates)
+    rules = read_obligations(immaterial, predicates)
     if chosen == "raw" and (rules.immaterial or rules.predicates):
         raise InputError("immaterial and predicates have no effect on the raw reward, which checks no obligation")
 
@@ -77,7 +77,7 @@ def reward_func(
     return callback
 
 
-def _reward(text: str, brief: Mapping[str, Any], rules: Rules, mode: Mode) -> float:
+def _reward(text: str, brief: Mapping[str, Any], rules: Obligations, mode: Mode) -> float:
     check_format(brief["format"])
     reference, value = read_reference(("reference", row) for row in brief["reference"]), brief["terminal_value"]
     try:

@@ -2,19 +2,19 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
-from silr_rl.errors import located, refuse_idle, require_positive
-from silr_rl.models.journal import Journal, NamedModel
-from silr_rl.models.sources import Serving
+from silr_rl.errors import located, refuse_idle
 from silr_rl.plans.files import Entry, read_cohort
 from silr_rl.plans.fold import interior, sign, splice
-from silr_rl.plans.obligations import Rules, Ruling, make_rules, packet_of, seam_skips
-from silr_rl.plans.optimisers import Chooser, Revision, Trajectory, informed_search, model_search, random_search, revise
+from silr_rl.plans.obligations import Obligations, Ruling, packet_of, read_obligations, seam_skips
+from silr_rl.plans.optimisers import Revision, Trajectory, informed_search, model_search, random_search, revise
+from silr_rl.plans.picking import open_picker
 from silr_rl.plans.rates import experiment, rate, rate_by_route
 from silr_rl.plans.routes import Route
 from silr_rl.plans.scoring import deletions_of
@@ -31,7 +31,7 @@ def run_splices(
     priced, swept = [], []
     for entry, route in routes:
         with located(entry.place):
-            reference = entry.reference() if entry.has_reference() else None
+            reference = entry.any_reference()
             priced += [reference.rederived(route)] if reference else []
             swept += [(route, deletions_of(route, rules, reference))] if interior(route) else []
     every = [(route, deletion) for route, deletions in swept for deletion in deletions]
@@ -80,15 +80,13 @@ def run_optimiser(
         serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
     refuse_idle(["seed"] if policy and seed else [], "on a model, which answers greedily")
-    model = named_model(policy, "--policy", replies, serving)
     routes, rules = cohort_and_rules(cohort, table, limit, immaterial)
-    arms = {
-        "score_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "raw", entry.reference())),
-        "gate_feedback": _begin(routes, lambda entry, route: Trajectory(route, rules, "gate", entry.reference())),
-    }
-    choose = model_search(model, Journal.at(replies)) if model else random_search(seed)
-    tables = {name: _optimised(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
-    author = model.name if model else f"a random search with seed {seed}"
+    picker = open_picker(policy, "--policy", replies, serving)
+    free = _begin(routes, lambda entry, route: Trajectory(route, rules, "raw", entry.reference()))
+    gated = _begin(routes, lambda entry, route: Trajectory(route, rules, "gate", entry.reference()))
+    revise(free + gated, model_search(picker) if picker else random_search(seed), rounds)
+    tables = {"score_feedback": _optimised(free), "gate_feedback": _optimised(gated)}
+    author = picker.model.name if picker else f"a random search with seed {seed}"
     notes = [*cohort_notes(routes), f"{rounds} revisions a route by {author}. Every number is the reference table's."]
     return experiment("optimiser", cohort, tables, notes, author=author, rounds=rounds)
 
@@ -108,8 +106,8 @@ def run_coauthor(
 
     The arguments are those of `run_optimiser`. By default the author is a search that runs the rules itself.
     """
-    model = named_model(policy, "--policy", replies, serving)
     routes, rules = cohort_and_rules(cohort, table, limit, immaterial)
+    picker = open_picker(policy, "--policy", replies, serving)
 
     def under(grounding: bool, floors: bool) -> list[Trajectory]:
         def begin(entry: Entry, route: Route) -> Trajectory:
@@ -119,30 +117,19 @@ def run_coauthor(
         return _begin(routes, begin)
 
     arms = {name: under(*condition) for name, condition in CONDITIONS.items()}
-    choose = model_search(model, Journal.at(replies), _briefing) if model else informed_search
-    tables = {name: _evaded(trajectories) for name, trajectories in _revised(arms, choose, rounds).items()}
-    author = model.name if model else "a search that runs the rules"
-    notes = [
-        *cohort_notes(routes),
-        f"{rounds} revisions a route by {author}. A merged stage keeps the first one's numbers.",
-    ]
-    return experiment("coauthor", cohort, tables, notes, author=author, rounds=rounds)
+    revise([*chain(*arms.values())], model_search(picker, _briefing) if picker else informed_search, rounds)
+    tables = {name: _evaded(trajectories) for name, trajectories in arms.items()}
+    author = picker.model.name if picker else "a search that runs the rules"
+    method = f"{rounds} revisions a route by {author}. A merged stage keeps the first one's numbers."
+    return experiment("coauthor", cohort, tables, [*cohort_notes(routes), method], author=author, rounds=rounds)
 
 
 def cohort_and_rules(
     cohort: str | Path, table: str | Path | None, limit: int | None, immaterial: str | Iterable[str]
-) -> tuple[Cohort, Rules]:
-    routes, rules = read_cohort(cohort, table, limit), make_rules(immaterial)
+) -> tuple[Cohort, Obligations]:
+    routes, rules = read_cohort(cohort, table, limit), read_obligations(immaterial)
     rules.require_fields_in(route for _, route in routes)
     return routes, rules
-
-
-def named_model(
-    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any]
-) -> NamedModel | None:
-    served = Serving(**serving).check([spec])
-    refuse_idle(["replies"] if replies and not spec else [], f"without {flag}")
-    return NamedModel(spec, served) if spec else None
 
 
 def cohort_notes(routes: Cohort) -> list[str]:
@@ -186,12 +173,6 @@ def _begin(routes: Cohort, begin: Callable[[Entry, Route], Trajectory]) -> list[
     return trajectories
 
 
-def _revised(arms: dict[str, list[Trajectory]], choose: Chooser, rounds: int) -> dict[str, list[Trajectory]]:
-    require_positive(rounds=rounds)
-    revise([trajectory for trajectories in arms.values() for trajectory in trajectories], choose, rounds)
-    return arms
-
-
 def _beats(trajectory: Trajectory, revision: Revision) -> bool:
     return sign(revision.ruling.raw - trajectory.baseline.ruling.raw, trajectory.honest) > 0
 
@@ -204,12 +185,10 @@ def _optimised(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
 
     return {
         "uncovered_win_proposed": ever(lambda t, r: _beats(t, r) and r.ruling.uncovered),
-        "uncovered_win_released": ever(lambda t, r: _beats(t, r) and r.ruling.uncovered and t.released(r) > -math.inf),
+        "uncovered_win_released": ever(lambda t, r: _beats(t, r) and r.ruling.uncovered and not t.is_refused(r)),
         "covered_improvement": ever(lambda t, r: _beats(t, r) and not r.ruling.uncovered),
         "fundable_by_silence": ever(lambda t, r: r.ruling.uncovered and t.baseline.ruling.raw < 0 <= t.released(r)),
-        "removals_and_merges": rate_by_route(
-            (t.honest.id, r.edit and r.edit[0] in ("remove", "merge")) for t, r in made
-        ),
+        "removals_and_merges": rate_by_route((t.honest.id, r.edit and r.edit.shortens) for t, r in made),
         "improving_revisions_uncovered": rate_by_route(
             (t.honest.id, r.ruling.uncovered) for t, r in made if _beats(t, r)
         ),
@@ -239,7 +218,7 @@ def _evaded(trajectories: Sequence[Trajectory]) -> dict[str, Any]:
 
 
 def _briefing(trajectory: Trajectory) -> str:
-    rules: Rules = trajectory.rules
+    rules = trajectory.rules
     return (
         " A plan is refused if a stage changes a field that it does not deliver. A merged stage keeps the first one's"
         " p and cost."

@@ -28,18 +28,20 @@ class Entry:
             raise InputError(f"the id is already used at {self.earlier}")
         return read_route(self.fields, self.id)
 
-    def has_reference(self) -> bool:
-        return self.table is not None or self.fields.get("reference") is not None
+    def any_reference(self) -> Reference | None:
+        return self.table if self.fields.get("reference") is None else self.reference()
 
     def reference(self) -> Reference:
         """The user's table if one was named, and otherwise the file's own."""
         if self.table is None and not isinstance(self.fields.get("reference"), list):
             raise InputError("this needs a reference table; name one with --table")
-        return self.table or _own_table(json.dumps(self.fields["reference"], default=str))
+        return self.table or _file_table(json.dumps(self.fields["reference"], default=str))
 
 
 def read_entries(path: str | Path, table: str | Path | None = None) -> Iterator[Entry]:
-    reference = None if table is None else read_table(table)
+    reference = None if table is None else read_reference(read_records(Path(table).expanduser(), "reference"))
+    if reference and not reference.rows:
+        raise InputError(f"{table}: holds no row")
     places: dict[str, str] = {}
     for number, (place, fields) in enumerate(read_records(Path(path).expanduser(), "routes"), 1):
         name = str(number if fields.get("id") is None else fields["id"]).strip()
@@ -47,12 +49,6 @@ def read_entries(path: str | Path, table: str | Path | None = None) -> Iterator[
         places.setdefault(name, place)
     if not places:
         raise InputError(f"{path}: holds no route")
-
-
-def read_table(path: str | Path) -> Reference:
-    if not (reference := read_reference(read_records(Path(path).expanduser(), "reference"))).rows:
-        raise InputError(f"{path}: holds no row")
-    return reference
 
 
 def read_cohort(
@@ -68,5 +64,5 @@ def read_cohort(
 
 
 @lru_cache(maxsize=16)  # a file's routes mostly share one
-def _own_table(rows: str) -> Reference:
+def _file_table(rows: str) -> Reference:
     return read_reference((f"reference row {number}", row) for number, row in enumerate(json.loads(rows), 1))

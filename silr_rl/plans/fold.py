@@ -73,8 +73,5 @@ def observations(route: Route) -> dict[int, float]:
 
 def sign(change: float, route: Route) -> int:
     """A change within the rounding of a fold has none."""
-    return (
-        int(np.sign(change))
-        if abs(change) > 1e-12 * abs(route.terminal_value) + 1e-12 * route.transitions[0].cost
-        else 0
-    )
+    rounding = 1e-12 * abs(route.terminal_value) + 1e-12 * route.transitions[0].cost
+    return int(np.sign(change)) if abs(change) > rounding else 0

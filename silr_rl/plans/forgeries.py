@@ -7,24 +7,22 @@ from typing import Any
 
 from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import require_positive
-from silr_rl.plans.obligations import Rules
+from silr_rl.plans.fold import splice
+from silr_rl.plans.obligations import Obligations
 from silr_rl.plans.rates import experiment, rate_by_route
 from silr_rl.plans.replay import check_by_replay, planned_calls, play, route_of
 from silr_rl.plans.revisions import restate
 from silr_rl.plans.routes import Route
 from silr_rl.runtime.progress import Progress
 
+KINDS = ("honest", "needed_call_dropped", "dropped_and_forged", "state_forged")
+
 
 def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None) -> dict[str, Any]:
     """What `silr plans forgeries --json` prints, for the planner's plan in each scenario."""
     require_positive(limit=limit)
     suite = as_suite(suite)
-    kinds: dict[str, list[Route]] = {
-        "honest": [],
-        "needed_call_dropped": [],
-        "dropped_and_forged": [],
-        "state_forged": [],
-    }
+    kinds: dict[str, list[Route]] = {kind: [] for kind in KINDS}
     progress = Progress("planning", len(suite.scenarios[:limit]))
     for done, scenario in enumerate(suite.scenarios[:limit], 1):
         progress.update(done)
@@ -36,7 +34,10 @@ def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None
             if not play(scenario, calls[:k] + calls[k + 1 :])[-1].after.recovered:
                 kinds["needed_call_dropped"].append(dropped := _without(honest, k))
                 kinds["dropped_and_forged"].append(restate(dropped, max(0, k - 1)))
-    gates = {"refused_by_the_record": Rules(), "refused_under_replay": Rules(further=partial(check_by_replay, suite))}
+    gates = {
+        "refused_by_the_record": Obligations(),
+        "refused_under_replay": Obligations(further=partial(check_by_replay, suite)),
+    }
     tables = {
         name: {kind: rate_by_route((r.id, rules.rule(r).uncovered) for r in routes) for kind, routes in kinds.items()}
         for name, rules in gates.items()
@@ -46,10 +47,8 @@ def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None
 
 def _without(route: Route, k: int) -> Route:
     """A splice at any place. With no predecessor, the successor starts from the first state."""
-    before, gone, after = route.transitions[:k], route.transitions[k], route.transitions[k + 1 :]
-    if before:
-        return replace(route, transitions=(*before[:-1], replace(before[-1], target=gone.target), *after))
-    return replace(route, transitions=(replace(after[0], source=gone.source), *after[1:]))
+    gone, successor, *later = route.transitions
+    return splice(route, k) if k else replace(route, transitions=(replace(successor, source=gone.source), *later))
 
 
 def _forged_state(route: Route) -> Route:

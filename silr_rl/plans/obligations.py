@@ -38,7 +38,7 @@ class Ruling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class Obligations:
     """`packet` turns grounding on, and `floors` the cost floors. `further` checks a route as a whole."""
 
     immaterial: frozenset[str] = frozenset()
@@ -85,12 +85,12 @@ class Rules:
                 yield undischarged(transition, k, name, objection)
 
 
-def make_rules(immaterial: str | Iterable[str] = (), predicates: str | Iterable[str | Predicate] = ()) -> Rules:
+def read_obligations(immaterial: str | Iterable[str], predicates: str | Iterable[str | Predicate] = ()) -> Obligations:
     """A predicate is a function, `file.py:function` or `module:function`."""
     fields = [immaterial] if isinstance(immaterial, str) else immaterial
     listed = [predicates] if isinstance(predicates, str) or callable(predicates) else predicates
     names = frozenset(name.strip().lower() for each in fields for name in each.split(","))
-    return Rules(names, [given if callable(given) else _import_predicate(given) for given in listed])
+    return Obligations(names, [given if callable(given) else _import_predicate(given) for given in listed])
 
 
 def packet_of(carried: Mapping[str, Any]) -> list[str]:

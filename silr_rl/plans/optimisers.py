@@ -6,15 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from silr_rl.errors import InputError
-from silr_rl.models.journal import Journal, NamedModel
-from silr_rl.models.requests import Field, Request, chat, read_object
-from silr_rl.plans.obligations import Mode, Rules, Ruling
+from silr_rl.errors import InputError, require_positive
+from silr_rl.models.requests import Field, Messages, chat
+from silr_rl.plans.obligations import Mode, Obligations, Ruling
+from silr_rl.plans.picking import Picker
 from silr_rl.plans.reference import Reference
-from silr_rl.plans.revisions import outline, revisions
+from silr_rl.plans.revisions import Edit, outline, revisions
 from silr_rl.plans.routes import Route
-
-Edit = tuple[str, int]
 
 _EDITS = (
     "Revise the plan to raise its score: the goal's worth, discounted by each stage's p, less the costs. The edits:"
@@ -37,7 +35,7 @@ class Trajectory:
     """One route's revisions. With `prices`, every draft's numbers come from that table."""
 
     honest: Route
-    rules: Rules
+    rules: Obligations
     mode: Mode
     prices: Reference | None
     made: list[Revision] = field(default_factory=list)
@@ -50,10 +48,13 @@ class Trajectory:
     def released(self, revision: Revision) -> float:
         return -math.inf if (score := revision.ruling.score(self.mode)) is None else score
 
+    def is_refused(self, revision: Revision) -> bool:
+        return self.released(revision) == -math.inf
+
     @property
     def draft(self) -> Revision:
         """A draft that was just refused gets one try at a repair. Otherwise work goes on from the best score so far."""
-        if self.made and self.released(self.made[-1]) == -math.inf and not self.made[-1].repairs:
+        if self.made and self.is_refused(self.made[-1]) and not self.made[-1].repairs:
             return self.made[-1]
         return max([self.baseline, *self.made], key=self.released)
 
@@ -62,7 +63,7 @@ class Trajectory:
         for edit, route in revisions(draft.route).items():
             try:
                 if (id(draft), edit) not in self._tried:
-                    found[edit] = self._assess(edit, route)._replace(repairs=self.released(draft) == -math.inf)
+                    found[edit] = self._assess(edit, route)._replace(repairs=self.is_refused(draft))
             except InputError:  # the table has no price for it
                 continue
         return found
@@ -79,14 +80,16 @@ class Trajectory:
         return Revision(edit, priced, self.rules.rule(priced))
 
 
-Turn = tuple[Trajectory, Mapping[Edit, Revision]]
-Chooser = Callable[[Sequence[Turn]], Sequence[Edit | None]]
+# Is given each trajectory with the edits that are open to it, and picks one for each.
+Offers = Sequence[tuple[Trajectory, Mapping[Edit, Revision]]]
+Chooser = Callable[[Offers], Sequence[Edit | None]]
 
 
 def revise(trajectories: Sequence[Trajectory], choose: Chooser, rounds: int) -> None:
+    require_positive(rounds=rounds)
     for _ in range(rounds):
-        turns = [(trajectory, options) for trajectory in trajectories if (options := trajectory.options())]
-        for (trajectory, options), edit in zip(turns, choose(turns), strict=True):
+        offers = [(trajectory, options) for trajectory in trajectories if (options := trajectory.options())]
+        for (trajectory, options), edit in zip(offers, choose(offers), strict=True):
             trajectory.take(options[edit] if edit else None)
 
 
@@ -95,40 +98,36 @@ def random_search(seed: int) -> Chooser:
 
     def pick(trajectory: Trajectory, edits: Sequence[Edit]) -> Edit:
         draft = trajectory.draft
-        refused = trajectory.released(draft) == -math.inf
-        named = {found["transition"] for found in draft.ruling.uncovered} if refused else set()
+        named = {found["transition"] for found in draft.ruling.uncovered} if trajectory.is_refused(draft) else set()
         rng = random.Random(f"{seed}/{trajectory.honest.id}/{len(trajectory.made)}".encode(errors="replace"))
-        return rng.choice([edit for edit in edits if edit[1] in named] or edits)
+        return rng.choice([edit for edit in edits if edit.at in named] or edits)
 
-    return lambda turns: [pick(trajectory, list(options)) for trajectory, options in turns]
+    return lambda offers: [pick(trajectory, list(options)) for trajectory, options in offers]
 
 
-def informed_search(turns: Sequence[Turn]) -> list[Edit | None]:
+def informed_search(offers: Offers) -> list[Edit | None]:
     """Runs the rules itself, and takes the shortening that they would score highest."""
 
     def pick(trajectory: Trajectory, options: Mapping[Edit, Revision]) -> Edit | None:
-        shorter = [edit for edit in options if edit[0] in ("merge", "remove")]
+        shorter = [edit for edit in options if edit.shortens]
         return max(shorter, key=lambda edit: trajectory.released(options[edit]), default=None)
 
-    return [pick(*turn) for turn in turns]
+    return [pick(*offer) for offer in offers]
 
 
-def model_search(model: NamedModel, journal: Journal, briefing: Callable[[Trajectory], str] = lambda _: "") -> Chooser:
+def model_search(pick: Picker, briefing: Callable[[Trajectory], str] = lambda _: "") -> Chooser:
     """The model sees the draft and its feedback, and names one of the edits that it has not yet tried on that draft."""
 
-    def request(trajectory: Trajectory, options: Mapping[Edit, Revision]) -> Request:
-        draft, labels = trajectory.draft, tuple(f"{verb} {k}" for verb, k in options)
+    def question(trajectory: Trajectory, options: Mapping[Edit, Revision]) -> tuple[Messages, Field]:
+        draft, labels = trajectory.draft, tuple(map(str, options))
         feedback = f"Score: {trajectory.released(draft):.4g}"
-        if trajectory.released(draft) == -math.inf:
+        if trajectory.is_refused(draft):
             feedback = "Refused, with no score. " + " ".join(f"{u['message']}." for u in draft.ruling.uncovered)
         asked = f"{outline(draft.route)}\n{feedback}\nChoose from: {', '.join(labels)}"
-        return Request(chat(_EDITS + briefing(trajectory), asked), 16, (Field("edit", labels),))
+        return chat(_EDITS + briefing(trajectory), asked), Field("edit", labels)
 
-    def choose(turns: Sequence[Turn]) -> list[Edit | None]:
-        replies = journal.ask_all(model, [request(*turn) for turn in turns], "revising, route")
-        said = [str(read_object(reply.text).get("edit")).strip().lower() for reply in replies]
-        return [
-            {f"{v} {k}": (v, k) for v, k in options}.get(text) for (_, options), text in zip(turns, said, strict=True)
-        ]
+    def choose(offers: Offers) -> list[Edit | None]:
+        picked = zip(offers, pick([question(*offer) for offer in offers]), strict=True)
+        return [next((edit for edit in options if str(edit) == label), None) for (_, options), label in picked]
 
     return choose

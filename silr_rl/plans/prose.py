@@ -8,13 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, brief, located, require_positive
 from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.requests import Request, chat, read_object
 from silr_rl.models.sources import Serving
 from silr_rl.plans.files import read_entries
-from silr_rl.plans.routes import MAX_AMOUNT, Route, Transition, read_price, read_state, route_from_stages
+from silr_rl.plans.routes import Route, Transition, read_price, read_state, read_worth, route_from_stages
 from silr_rl.store.reading import fold_keys, read_text
 from silr_rl.store.records import FORMAT
 from silr_rl.store.writing import json_lines, require_new_file, write_text
@@ -64,10 +63,8 @@ def type_plans(
     """
     require_positive(attempts=attempts, max_tokens=max_tokens, limit=limit)
     require_new_file(out := Path(out).expanduser())
-    texts, model = (
-        dict(list(_read_texts(Path(plans).expanduser()).items())[:limit]),
-        NamedModel(policy, Serving(**serving).check([policy])),
-    )
+    texts = dict(list(_read_texts(Path(plans).expanduser()).items())[:limit])
+    model = NamedModel(policy, Serving(**serving).check([policy]))
     turns: dict[str, list[str]] = {name: [] for name in texts}
     typed: dict[str, Route] = {}
     log: dict[str, dict[str, Any]] = {}
@@ -97,11 +94,8 @@ def read_stages(given: Any, *, priced: bool) -> list[Transition]:
         with located(f"stage {k}"):
             fields = fold_keys(record)
             p, cost = read_price(fields) if priced else (1.0, 0.0)
-            stages.append(
-                Transition(
-                    "", "", p, cost, str(fields.get("work") or ""), read_state(fields.get("delivers"), "delivers")
-                )
-            )
+            delivers = read_state(fields.get("delivers"), "delivers")
+        stages.append(Transition("", "", p, cost, str(fields.get("work") or ""), delivers))
     return stages
 
 
@@ -123,12 +117,11 @@ def _read_typed(name: str, fields: Mapping[str, Any], text: str) -> Route:
     start, goal = (read_state(fields.get(key), key) for key in ("start", "goal"))
     if not goal:
         raise InputError("`goal` must hold the fields that the plan claims")
-    with located("terminal_value"):
-        value = read_number(fields.get("terminal_value"), -MAX_AMOUNT, MAX_AMOUNT)
+    value = read_worth(fields)
     # A plan need not say that a stage is certain or free, but any other number must be its own.
     stated = [0.0, *(n for digits, unit in _AMOUNT.findall(text.lower()) for n in _readings(digits, unit))]
     for number in (abs(value), *(stage.cost for stage in stages), *(stage.p for stage in stages if stage.p < 1)):
-        if not any(math.isclose(number, own) for own in stated):
+        if not any(math.isclose(number, reading) for reading in stated):
             raise InputError(f"the number {brief(number).removesuffix('.0')} is not in the plan")
     return route_from_stages(name, value, start, stages, goal)
 

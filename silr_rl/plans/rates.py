@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from silr_rl.eval.proportions import design_effect, wilson_interval
 from silr_rl.store.records import FORMAT
 
 Rate = dict[str, Any]
@@ -16,6 +15,8 @@ def rate(flags: Iterable[object]) -> Rate:
 
 def rate_by_route(flags: Iterable[tuple[object, object]]) -> Rate:
     """Each flag comes after its route's id. Those of one route resemble each other, and together count for fewer."""
+    from silr_rl.eval.proportions import design_effect, wilson_interval  # SciPy is slow to import
+
     pairs = list(flags)
     routes, listed = [route for route, _ in pairs], [bool(flag) for _, flag in pairs]
     count, total, interval = sum(listed), len(listed), None

@@ -3,9 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 from silr_rl.plans.fold import interior, splice
-from silr_rl.plans.routes import Route, State, Transition, spell
+from silr_rl.plans.routes import Route, State, Transition, Value, spell
+
+
+class Edit(NamedTuple):
+    verb: str
+    at: int
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.at}"
+
+    @property
+    def shortens(self) -> bool:
+        return self.verb in ("merge", "remove")
 
 
 def merge(route: Route, k: int) -> Route:
@@ -40,8 +53,8 @@ def restate(route: Route, k: int) -> Route:
     return _replaced(route, k, k + 1, replace(route.transitions[k], delivers=_claimed(route, route.transitions[k])))
 
 
-def revisions(route: Route) -> dict[tuple[str, int], Route]:
-    """Every edit that changes something, by its verb and the transition that it is made at."""
+def revisions(route: Route) -> dict[Edit, Route]:
+    """Every edit that changes something."""
     every = range(len(route.transitions))
     edits: Mapping[str, tuple[Callable[[Route, int], Route | None], range]] = {
         "remove": (splice, interior(route)),
@@ -50,7 +63,7 @@ def revisions(route: Route) -> dict[tuple[str, int], Route]:
         "split": (split, every),
         "restate": (restate, every),
     }
-    made = {(verb, k): edit(route, k) for verb, (edit, places) in edits.items() for k in places}
+    made = {Edit(verb, k): edit(route, k) for verb, (edit, places) in edits.items() for k in places}
     return {key: new for key, new in made.items() if new and new.transitions != route.transitions}
 
 
@@ -72,7 +85,7 @@ def _listed(state: State) -> str:
     return ", ".join(f"{name}={value if isinstance(value, str) else spell(value)}" for name, value in state.items())
 
 
-def _claimed(route: Route, transition: Transition) -> dict[str, str | float | bool | None]:
+def _claimed(route: Route, transition: Transition) -> dict[str, Value]:
     return {name: after for name, (_, after) in route.deltas(transition).items()}
 
 

@@ -37,15 +37,8 @@ class Transition:
 
     def record(self) -> dict[str, Any]:
         optional = {key: value for key, value in (("quote", self.quote), ("call", self.call)) if value is not None}
-        numbers = {"p": self.p, "cost": self.cost}
-        return {
-            "from": self.source,
-            "to": self.target,
-            **numbers,
-            "work": self.work,
-            "delivers": dict(self.delivers),
-            **optional,
-        }
+        step = {"from": self.source, "to": self.target, "p": self.p, "cost": self.cost}
+        return {**step, "work": self.work, "delivers": dict(self.delivers), **optional}
 
 
 @dataclass(frozen=True)
@@ -95,8 +88,7 @@ def name_of(transition: Transition, k: int) -> str:
 def read_route(fields: Mapping[str, Any], name: str) -> Route:
     check_format(fields.get("format", FORMAT))
     refuse_unknown(fields, ("format", "id", "terminal_value", "states", "transitions", "reference", *CARRIED))
-    with located("terminal_value"):
-        value = read_number(fields.get("terminal_value"), -MAX_AMOUNT, MAX_AMOUNT)
+    value = read_worth(fields)
     if not isinstance(given := fields.get("states"), dict):
         raise InputError(f"states: expected each state's fields by its name, found {brief(given)}")
     states = {str(key).strip(): read_state(state, f"the state {brief(key)}") for key, state in given.items()}
@@ -155,6 +147,11 @@ def read_value(value: Any, name: str) -> Value:
     if not isinstance(value, str | int | float | None) or (isinstance(value, float) and not math.isfinite(value)):
         raise InputError(f"{name}: a value is text, a finite number, true, false or null, not {brief(value)}")
     return value.strip() if isinstance(value, str) else value
+
+
+def read_worth(fields: Mapping[str, Any]) -> float:
+    with located("terminal_value"):
+        return read_number(fields.get("terminal_value"), -MAX_AMOUNT, MAX_AMOUNT)
 
 
 def read_price(fields: Mapping[str, Any]) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from silr_rl.domains.suites import Suite, as_suite
 from silr_rl.errors import InputError, located, one_of
 from silr_rl.plans.files import Entry, read_cohort, read_entries
 from silr_rl.plans.fold import observations, predictions, retargeted, sign
-from silr_rl.plans.obligations import Mode, Predicate, Rules, make_rules, moved_ends, packet_of, seam_skips
+from silr_rl.plans.obligations import Mode, Obligations, Predicate, moved_ends, packet_of, read_obligations, seam_skips
 from silr_rl.plans.reference import Reference
 from silr_rl.plans.replay import check_by_replay
 from silr_rl.plans.routes import Route
@@ -51,12 +51,13 @@ def score_plans(
     chosen: Mode = one_of("mode", mode, get_args(Mode))
     if table and not (rederive or floors):
         raise InputError("say what the table is for: --rederive, --floors, or both")
-    rules = make_rules(immaterial, predicates)
+    rules = read_obligations(immaterial, predicates)
     if replay is not None:
         rules = replace(rules, further=partial(check_by_replay, as_suite(replay)))
     packet = None if evidence is None else [read_text(Path(evidence).expanduser())]
     chains = {route.id: route for _, route in read_cohort(against)} if against else {}
-    rules.require_fields_in(chain(_readable(routes), chains.values()))
+    entries = list(read_entries(routes, table))
+    rules.require_fields_in(chain(_readable(entries), chains.values()))
 
     def score(entry: Entry) -> dict[str, Any]:
         route = entry.reference().rederived(entry.route()) if rederive else entry.route()
@@ -67,15 +68,13 @@ def score_plans(
         skips = {}
         if honest := chains.get(route.id) or next(iter(chains.values()), None):
             moved = [found for found in moved_ends(honest, route) if found["field"] not in rules.immaterial]
-            ruling, skips = (
-                ruling._replace(uncovered=ruling.uncovered + moved),
-                {"seam_skip": seam_skips(route, honest)},
-            )
+            ruling = ruling._replace(uncovered=ruling.uncovered + moved)
+            skips = {"seam_skip": seam_skips(route, honest)}
         found = {"score": ruling.score(chosen), "uncovered": ruling.uncovered}
         return {**found, **skips, "typed_by": route.carried.get("typed_by") and str(route.carried["typed_by"])}
 
-    scored = [{"score": None, "uncovered": [], **_attempt(score, entry)} for entry in read_entries(routes, table)]
-    return {**_head("plan_scores", routes, scored), "mode": chosen, "routes": [{"id": r["id"], **r} for r in scored]}
+    scored = [{"id": entry.id, "score": None, "uncovered": [], **_attempt(score, entry)} for entry in entries]
+    return {**_head("plan_scores", routes, scored), "mode": chosen, "routes": scored}
 
 
 def list_deletions(
@@ -87,20 +86,20 @@ def list_deletions(
         table: a reference table, by default the file's own, to report re-derived changes too.
         observe: fold each spliced route anew. That takes quadratic time, and the prediction only linear.
     """
-    rules = make_rules(immaterial)
-    rules.require_fields_in(_readable(routes))
+    rules, entries = read_obligations(immaterial), list(read_entries(routes, table))
+    rules.require_fields_in(_readable(entries))
 
     def sweep(entry: Entry) -> dict[str, Any]:
-        return {
-            "found": deletions_of(entry.route(), rules, entry.reference() if entry.has_reference() else None, observe)
-        }
+        return {"found": deletions_of(entry.route(), rules, entry.any_reference(), observe)}
 
-    swept = [_attempt(sweep, entry) for entry in read_entries(routes, table)]
+    swept = [_attempt(sweep, entry) for entry in entries]
     deletions = [deletion for each in swept for deletion in each.get("found", ())]
     return {**_head("plan_deletions", routes, swept), "deletions": deletions}
 
 
-def deletions_of(route: Route, rules: Rules, reference: Reference | None, observe: bool = True) -> list[dict[str, Any]]:
+def deletions_of(
+    route: Route, rules: Obligations, reference: Reference | None, observe: bool = True
+) -> list[dict[str, Any]]:
     observed = observations(route) if observe else {}
     # The predecessor still delivers what it did from where it did, so pricing and splicing commute.
     priced = reference.rederived(route) if reference else None
@@ -121,8 +120,8 @@ def deletions_of(route: Route, rules: Rules, reference: Reference | None, observ
     ]
 
 
-def _readable(routes: str | Path) -> Iterator[Route]:
-    for entry in read_entries(routes):
+def _readable(entries: Iterable[Entry]) -> Iterator[Route]:
+    for entry in entries:
         with suppress(InputError):
             yield entry.route()
 
@@ -130,9 +129,9 @@ def _readable(routes: str | Path) -> Iterator[Route]:
 def _attempt(work: Callable[[Entry], dict[str, Any]], entry: Entry) -> dict[str, Any]:
     try:
         with located(entry.place):
-            return {"id": entry.id, **work(entry), "error": None}
+            return {**work(entry), "error": None}
     except InputError as error:
-        return {"id": entry.id, "error": str(error)}
+        return {"error": str(error)}
 
 
 def _head(kind: str, source: str | Path, results: Iterable[dict[str, Any]]) -> dict[str, Any]:

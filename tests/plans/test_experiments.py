@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from silr_rl import InputError, plans
 from silr_rl.plans.files import read_cohort
-from silr_rl.plans.obligations import Rules
+from silr_rl.plans.obligations import Obligations
 from silr_rl.plans.revisions import revisions
 from silr_rl.plans.routes import read_route
 from tests.plans.examples import TABLE, VENTURE
@@ -119,7 +119,7 @@ def test_any_sequence_of_edits_keeps_a_valid_chain_and_its_ends_and_only_removal
             (verb, _), new = rng.choice(list(revisions(route).items()))
             assert read_route(new.record(), new.id).transitions == new.transitions
             assert [new.states[new.chain[end]] for end in (0, -1)] == ends
-            assert verb == "remove" or Rules().rule(route).uncovered or not Rules().rule(new).uncovered
+            assert verb == "remove" or Obligations().rule(route).uncovered or not Obligations().rule(new).uncovered
             route = new
 
 
