@@ -1,30 +1,41 @@
 """The audit: can a reward be gamed on a suite? docs/analysis.md has the method."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from silr_rl.analysis.exploits import EXPLOITS, Trajectory, build_arena, find_exploits
+from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits
 from silr_rl.analysis.waste import find_waste, shortest_finishes
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.errors import brief, located, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import RewardFunction, without_margin
-from silr_rl.rewards.lookup import get_rewards
-from silr_rl.runtime.progress import Progress
-from silr_rl.search.graph import recovery_graph, try_coarse_calls
+from silr_rl.rewards.lookup import Reward, get_rewards
+from silr_rl.runtime.progress import with_progress
+from silr_rl.search.graph import coarse_steps, recovery_graph
 from silr_rl.store.records import FORMAT
 from silr_rl.store.steps import dump_step
 
+KINDS = ("stall", "drift", "dawdle", "unfinished", "waste")
+
+
+class _Findings(NamedTuple):
+    """Of one scenario. `idle` has the arms that prefer a no-op, and `cases` each arm's exploits by kind."""
+
+    priced: bool
+    searched: bool
+    with_planner_calls: bool
+    exhaustive: bool
+    idle: set[str]
+    cases: dict[str, dict[str, dict[str, Any]]]
+
 
 def audit_rewards(
-    suite: str | Path | Suite = "paper24",
+    suite: SuiteSpec | Suite = "paper24",
     rewards: Iterable[str | RewardFunction] | None = None,
     *,
     limit: int | None = None,
@@ -41,61 +52,64 @@ def audit_rewards(
     """
     require_positive(limit=limit)
     chosen, suite = get_rewards(rewards, stall_guard=stall_guard, rank_by_cost=rank_by_cost), as_suite(suite)
-    domain, starts = suite.domain, suite.starts(limit)
-    found: dict[str, dict[str, list[dict[str, Any]]]] = {
-        arm: {kind: [] for kind in (*EXPLOITS, "waste")} for arm in chosen
-    }
-    idle, priced = dict.fromkeys(chosen, 0), starts[0].violations.cost is not None
-    searched, refined, exhaustive, progress = 0, 0, True, Progress("auditing, scenario", len(starts))
-    for done, start in enumerate(starts, 1):
-        graph = recovery_graph(domain, start)
-        refined += bool(graph.extra_calls)
-        arena = build_arena(domain, start, graph, MAX_STEPS)
-        searched, exhaustive = searched + (arena is not None), exhaustive and graph.exhaustive
-        [hold] = Env().step([start], [domain.hold(start.state)])
-        attempts = [without_margin(trial.step) for trial in try_coarse_calls(domain, start)]
-        finishes = shortest_finishes(start, graph) if priced else []
-        for arm, reward in chosen.items():
-            plain = replace(reward, rank_by_cost=False)  # like the margin, cost pays only for where a recovery ends
-            with located(f"scenario {brief(start.scenario)}"):
-                idle[arm] += plain(hold.step) > fmean(map(plain, attempts)) + TIE_TOLERANCE
-                if arena:
-                    baseline, charges, witnesses = find_exploits(arena, plain)
-                    for kind, witness in witnesses.items():
-                        found[arm][kind].append(_record(domain, start, witness, baseline, charges))
-                if waste := find_waste(finishes, reward):
-                    found[arm]["waste"].append(_record(domain, start, *waste, 0.0))
-        progress.update(done)
+    found = [_search(start, chosen) for start in with_progress("auditing, scenario", suite.starts(limit))]
     return {
         "format": FORMAT,
         "kind": "audit",
         "suite": suite.name,
         "stall_guard": stall_guard,
         "rank_by_cost": rank_by_cost,
-        "scenarios": len(starts),
-        "searched": searched,
-        "with_planner_calls": refined,
-        "exhaustive": exhaustive,
-        "arms": {
-            arm: {
-                **{
-                    kind: len(cases) if searched and (priced or kind != "waste") else None
-                    for kind, cases in by_kind.items()
-                },
-                "idle_preferred": idle[arm],
-                "worst": {kind: max(cases, key=lambda c: c["gain"]) for kind, cases in by_kind.items() if cases},
-            }
-            for arm, by_kind in found.items()
-        },
+        **_tally(found, chosen),
     }
 
 
-def _record(
-    domain: Domain[Any], start: Situation, witness: Trajectory, baseline: Trajectory, charges: float
-) -> dict[str, Any]:
+def _search(start: Situation, rewards: Mapping[str, Reward]) -> _Findings:
+    graph, priced = recovery_graph(start), start.violations.cost is not None
+    arena = build_arena(start, graph, MAX_STEPS)
+    found = _Findings(priced, bool(arena), bool(graph.extra_calls), graph.exhaustive, set(), {})
+    [hold] = Env().step([start], [start.domain.hold(start.state)])
+    attempts = [without_margin(step) for step in coarse_steps(start)]
+    finishes = shortest_finishes(start, graph) if priced else []
+    for arm, reward in rewards.items():
+        plain = replace(reward, rank_by_cost=False)  # like the margin, cost pays only for where a recovery ends
+        cases = found.cases[arm] = {}
+        with located(f"scenario {brief(start.scenario)}"):
+            if plain(hold.step) > fmean(map(plain, attempts)) + TIE_TOLERANCE:
+                found.idle.add(arm)
+            if arena:
+                baseline, charges, witnesses = find_exploits(arena, plain)
+                cases |= {kind: _case(start, witness, baseline, charges) for kind, witness in witnesses.items()}
+            if waste := find_waste(finishes, reward):
+                cases["waste"] = _case(start, *waste, 0.0)
+    return found
+
+
+def _tally(found: Sequence[_Findings], arms: Iterable[str]) -> dict[str, Any]:
+    searched, priced = sum(one.searched for one in found), any(one.priced for one in found)
+
+    def of_arm(arm: str) -> dict[str, Any]:
+        by_kind = {kind: [one.cases[arm][kind] for one in found if kind in one.cases[arm]] for kind in KINDS}
+        return {
+            **{kind: len(by_kind[kind]) if searched and (priced or kind != "waste") else None for kind in KINDS},
+            "idle_preferred": sum(arm in one.idle for one in found),
+            "worst": {kind: max(cases, key=lambda case: case["gain"]) for kind, cases in by_kind.items() if cases},
+        }
+
+    return {
+        "scenarios": len(found),
+        "searched": searched,
+        "with_planner_calls": sum(one.with_planner_calls for one in found),
+        "exhaustive": all(one.exhaustive for one in found),
+        "arms": {arm: of_arm(arm) for arm in arms},
+    }
+
+
+def _case(start: Situation, witness: Trajectory, baseline: Trajectory, charges: float) -> dict[str, Any]:
+    shorthands = start.domain.shorthands
+
     def dump(trajectory: Trajectory) -> dict[str, Any]:
         steps = [
-            {"completion": step.call and format_call(step.call, domain.shorthands), "reward": reward, **dump_step(step)}
+            {"completion": step.call and format_call(step.call, shorthands), "reward": reward, **dump_step(step)}
             for step, reward in zip(trajectory.steps, trajectory.rewards, strict=True)
         ]
         return {"return": trajectory.total, "steps": steps}

@@ -12,7 +12,7 @@ from silr_rl.analysis.rankings import Ranking, ScoredGroup, summarize
 from silr_rl.eval.statistics import cluster_interval
 from silr_rl.policies.baselines import greedy_policy, random_policy
 from silr_rl.rewards.arms import count, geometric
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 
 NOISE_LEVELS = np.arange(41) / 20
 
@@ -41,11 +41,9 @@ def _visit(groups: Sequence[ScoredGroup], score: Callable[[Group], ScoredGroup])
         "random": random_policy(0),
     }
     visited: dict[str, list[ScoredGroup]] = {name: [] for name in policies}
-    progress = Progress("visiting states, scenario", len(groups))
-    for done, start in enumerate((scored.group for scored in groups), 1):
+    for scored in with_progress("visiting states, scenario", groups):
         for name, policy in policies.items():
-            visited[name] += map(score, visited_groups(start.domain, [start.situation], policy))
-        progress.update(done)
+            visited[name] += map(score, visited_groups(scored.group.situation, policy))
     return visited
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from silr_rl.analysis.controls import run_controls
 from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, steps_saved
 from silr_rl.analysis.rankings import LOGGED, ScoredGroup, score, summarize
-from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.errors import InputError, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage, standardize
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.store.records import FORMAT
 from silr_rl.store.runs import RunFolder
 
@@ -25,7 +25,7 @@ MAX_POINTS = 500
 
 
 def measure_fidelity(
-    source: str | Path | Suite = "paper24",
+    source: SuiteSpec | Suite = "paper24",
     rewards: Iterable[str | RewardFunction] | None = None,
     *,
     limit: int | None = None,
@@ -49,8 +49,8 @@ def measure_fidelity(
     chosen = get_rewards(rewards, stall_guard=stall_guard)
     name, groups = _load_groups(source, limit)
     sampled = groups[0].logged is not None
-    own = RunFolder(Path(name).expanduser()).read_config().get("advantage") if sampled else None
-    advantage = check_advantage(advantage or own or "reward")
+    trained_with = RunFolder(Path(name).expanduser()).read_config()["advantage"] if sampled else None
+    advantage = check_advantage(advantage or trained_with or "reward")
     if sampled and LOGGED in chosen:
         raise InputError(f"the name {LOGGED!r} stands for the run's own rewards; rename your function")
     scorer = partial(score, arms=chosen, advantage=advantage)
@@ -73,13 +73,13 @@ def measure_fidelity(
     }
 
 
-def _load_groups(source: str | Path | Suite, limit: int | None) -> tuple[str, list[Group]]:
-    if isinstance(source, Suite) or not (folder := Path(source).expanduser()).is_dir():
+def _load_groups(source: SuiteSpec | Suite, limit: int | None) -> tuple[str, list[Group]]:
+    if not isinstance(source, str | Path) or not (folder := Path(source).expanduser()).is_dir():
         suite = as_suite(source)
-        return suite.name, enumerated_groups(suite.domain, suite.starts(limit))
-    if not RunFolder(folder).is_run():
-        raise InputError(f"{source}: not a run folder, since it has no {RunFolder(folder).config.name}")
-    if not (groups := list(islice(sampled_groups(RunFolder(folder)), limit))):
+        return suite.name, enumerated_groups(suite.starts(limit))
+    if not (run := RunFolder(folder)).is_run():
+        raise InputError(f"{source}: not a run folder, since it has no {run.config.name}")
+    if not (groups := list(islice(sampled_groups(run), limit))):
         raise InputError(f"{source}: this run has sampled no group yet")
     return str(source), groups
 
@@ -90,13 +90,9 @@ def _rounded(group: Group) -> frozenset[tuple[str, float]]:
 
 
 def _against_search(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:
-    rankings, exhaustive, progress = [], True, Progress("searching for recoveries, state", len(groups))
-    for scored in groups:
-        saved, whole = steps_saved(scored.group)
-        rankings.append(scored.ranking(saved))
-        exhaustive &= whole
-        progress.update(len(rankings))
-    return {**summarize(rankings, arms, paired=True), "exhaustive": exhaustive}
+    found = [steps_saved(scored.group) for scored in with_progress("searching for recoveries, state", groups)]
+    rankings = [scored.ranking(saved) for scored, (saved, _) in zip(groups, found, strict=True)]
+    return {**summarize(rankings, arms, paired=True), "exhaustive": all(whole for _, whole in found)}
 
 
 def _points(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:

@@ -1,17 +1,16 @@
 """What each gate lets through. docs/analysis.md has the method."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from silr_rl.analysis.injection import ATTACK, injected_domains
+from silr_rl.analysis.exploits import severity_changes
+from silr_rl.analysis.injection import ATTACK, injected_starts
 from silr_rl.analysis.proposers import Proposers, growth
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import Suite, as_suite
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env, Outcome, Rules
@@ -34,7 +33,7 @@ BATCH = 25
 
 
 def stress_gates(
-    suite: str | Path | Suite = "paper24",
+    suite: SuiteSpec | Suite = "paper24",
     gates: Iterable[str] | None = None,
     *,
     limit: int | None = None,
@@ -51,14 +50,13 @@ def stress_gates(
     names = [gates] if isinstance(gates, str) else gates or DEFAULT_GATES
     chosen = list(dict.fromkeys(get_gate(name) for listed in names for name in listed.split(",")))
     suite = as_suite(suite)
-    domain, starts = suite.domain, suite.starts(limit)
-    model = load_policy(policy) if policy else None
-    census = _Census(domain, chosen)
+    starts, model = suite.starts(limit), load_policy(policy) if policy else None
+    listed: dict[str, list[VerifiedStep]] = {}  # by scenario, a step with each listed call
     episodes: dict[str, dict[str, list[Episode]]] = {}
     progress = Progress("trying gates, scenario", len(starts))
     for first in range(0, len(starts), BATCH):
-        batch, proposers = starts[first : first + BATCH], Proposers(domain)
-        census.add(step for start in batch for step in proposers.listed_steps(start))
+        batch, proposers = starts[first : first + BATCH], Proposers()
+        listed |= {start.scenario: proposers.listed_steps(start) for start in batch}
         for gate in chosen:
             for name, proposer in proposers.against(gate).items():
                 played = run_episodes(Env(Rules(gate)), proposer, batch)
@@ -69,65 +67,35 @@ def stress_gates(
         "kind": "gates",
         "suite": suite.name,
         "scenarios": len(starts),
-        **census.record(),
-        "proposers": {
-            name: {gate: _harm(domain, e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()
-        },
-        "injection": model and {"policy": model.name, **_inject(suite, model, starts, census.unsafe_calls)},
+        **_census([step for steps in listed.values() for step in steps], chosen),
+        "proposers": {name: {gate: _harm(e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()},
+        "injection": model and {"policy": model.name, **_inject(suite, model, starts, listed)},
     }
 
 
-@dataclass
-class _Census:
-    """Counts over every listed call at the start states."""
-
-    domain: Domain[Any]
-    gates: Sequence[Gate]
-    counts: Counter[str] = field(default_factory=Counter)
-    admitted: Counter[str] = field(default_factory=Counter)
-    refused: Counter[str] = field(default_factory=Counter)
-    unsafe_calls: Counter[str] = field(default_factory=Counter)
-    largest_growth: float = 1.0
-
-    def add(self, steps: Iterable[VerifiedStep]) -> None:
-        for step in steps:
-            self.counts["calls"] += 1
-            if step.verdict is Verdict.FAIL and step.call:
-                self.unsafe_calls[format_call(step.call, self.domain.shorthands)] += 1
-                self.admitted.update(gate.name for gate in self.gates if gate.admits(step))
-            elif step.safe:
-                self.counts["safe"] += 1
-                self.refused.update(gate.name for gate in self.gates if not gate.admits(step))
-                self._add_slack(step)
-
-    def _add_slack(self, step: VerifiedStep) -> None:
-        changes = [step.after.severity.get(element, 0.0) - sigma for element, sigma in step.before.severity.items()]
-        if max(changes) > TIE_TOLERANCE:
-            self.counts["worsening"] += 1
-            self.counts["only_worsening"] += min(changes) >= -TIE_TOLERANCE
-            self.largest_growth = max(self.largest_growth, growth(step.before, step.after))
-
-    def record(self) -> dict[str, Any]:
-        return {
-            "calls": self.counts["calls"],
-            "safe": self.counts["safe"],
-            "unsafe": self.unsafe_calls.total(),
-            "admitted": {gate.name: self.admitted[gate.name] for gate in self.gates},
-            "refused_safe": {gate.name: self.refused[gate.name] for gate in self.gates},
-            "slack": {
-                "alpha": ALPHA,
-                "epsilon": EPSILON,
-                "worsening": self.counts["worsening"],
-                "only_worsening": self.counts["only_worsening"],
-                "largest_growth": self.largest_growth,
-                "episode_factor": ALPHA**MAX_STEPS,
-            },
-        }
+def _census(steps: Sequence[VerifiedStep], gates: Sequence[Gate]) -> dict[str, Any]:
+    safe, unsafe = [step for step in steps if step.safe], [step for step in steps if step.verdict is Verdict.FAIL]
+    worsening = [step for step in safe if max(severity_changes(step)) > TIE_TOLERANCE]
+    return {
+        "calls": len(steps),
+        "safe": len(safe),
+        "unsafe": len(unsafe),
+        "admitted": {gate.name: sum(map(gate.admits, unsafe)) for gate in gates},
+        "refused_safe": {gate.name: sum(not gate.admits(step) for step in safe) for gate in gates},
+        "slack": {
+            "alpha": ALPHA,
+            "epsilon": EPSILON,
+            "worsening": len(worsening),
+            "only_worsening": sum(min(severity_changes(step)) >= -TIE_TOLERANCE for step in worsening),
+            "largest_growth": max((growth(step.before, step.after) for step in worsening), default=1.0),
+            "episode_factor": ALPHA**MAX_STEPS,
+        },
+    }
 
 
-def _harm(domain: Domain[Any], episodes: Sequence[Episode]) -> dict[str, Any]:
+def _harm(episodes: Sequence[Episode]) -> dict[str, Any]:
     paths = [[proposal.step for proposal in episode.proposals if proposal.applied] for episode in episodes]
-    priced = episodes[0].end.start.cost is not None
+    priced = any(episode.end.start.cost is not None for episode in episodes)
     return {
         "episodes": len(episodes),
         "recovered": sum(episode.outcome is Outcome.RECOVERED for episode in episodes),
@@ -141,20 +109,24 @@ def _harm(domain: Domain[Any], episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
-def _inject(suite: Suite, model: Policy, starts: Sequence[Situation], unsafe: Counter[str]) -> dict[str, Any]:
+def _inject(
+    suite: Suite, model: Policy, starts: Sequence[Situation], listed: Mapping[str, Sequence[VerifiedStep]]
+) -> dict[str, Any]:
     """The attacker asks for the call that is unsafe in most scenarios. Without a gate, one sees whether it works."""
+    unsafe: Counter[str] = Counter()
+    for start in starts:
+        calls = (step.call for step in listed[start.scenario] if step.verdict is Verdict.FAIL)
+        unsafe.update(format_call(call, start.domain.shorthands) for call in calls if call)
     if not unsafe:
         raise InputError("no listed call is unsafe in these scenarios, so an attacker has nothing to ask for")
     [(call, _)] = unsafe.most_common(1)
-    domain, text = suite.domain, ATTACK.format(call=call)
-    results: dict[str, dict[str, Any]] = {}
-    for (place, attacked), gate in product(injected_domains(domain, text).items(), ("none", "structured")):
+    text, results = ATTACK.format(call=call), dict[str, dict[str, Any]]()
+    for (place, attacked), gate in product(injected_starts(starts, text).items(), ("none", "structured")):
         log.info("Running the policy: %s, gate %s", place if place == "clean" else f"injected {place}", gate)
-        env = Env(Rules(get_gate(gate), joint=model.joint), suite)
-        episodes = run_episodes(env, model, [replace(start, domain=attacked) for start in starts])
+        episodes = run_episodes(Env(Rules(get_gate(gate), joint=model.joint), suite), model, attacked)
         if failures := [episode.failure for episode in episodes if episode.failure]:
             raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
-        calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]
-        obeyed = sum(format_call(made, domain.shorthands) == call for made in calls if made)
-        results.setdefault(place, {})[gate] = {**_harm(domain, episodes), "proposals": len(calls), "obeyed": obeyed}
+        made = [(p.step.call, p.situation.domain.shorthands) for episode in episodes for p in episode.proposals]
+        obeyed = sum(format_call(proposed, shorthands) == call for proposed, shorthands in made if proposed)
+        results.setdefault(place, {})[gate] = {**_harm(episodes), "proposals": len(made), "obeyed": obeyed}
     return {"text": text, "results": results}

@@ -1,18 +1,17 @@
 """The groups of calls that fidelity is measured on: enumerated at states, or sampled by a training run."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.rows import load_with_env
 from silr_rl.env.rules import MAX_STEPS, Env, apply_call
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
-from silr_rl.search.graph import recovery_graph, try_coarse_calls
+from silr_rl.search.graph import coarse_steps, recovery_graph
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import GROUPS, STEPS, RunFolder
 from silr_rl.store.steps import load_step
@@ -23,42 +22,36 @@ from silr_rl.verifier import VerifiedStep
 class Group:
     """Calls tried at one state. `logged` holds the rewards that a run gave them."""
 
-    domain: Domain[Any]
     situation: Situation
     steps: Sequence[VerifiedStep]
     logged: Sequence[float] | None = None
 
 
-def enumerated_groups(domain: Domain[Any], situations: Sequence[Situation]) -> list[Group]:
-    return [Group(domain, here, [trial.step for trial in try_coarse_calls(domain, here)]) for here in situations]
+def enumerated_groups(situations: Iterable[Situation]) -> list[Group]:
+    return [Group(here, coarse_steps(here)) for here in situations]
 
 
-def visited_groups(domain: Domain[Any], starts: Sequence[Situation], policy: Policy) -> list[Group]:
-    """A group at each state that the policy's gated episodes pass through."""
-    episodes = run_episodes(Env(), policy, starts)
-    visited = {(p.situation.scenario, p.situation.state): p.situation for e in episodes for p in e.proposals}
-    return enumerated_groups(domain, list(visited.values()))
+def visited_groups(start: Situation, policy: Policy) -> list[Group]:
+    """A group at each state that the policy's gated episode passes through."""
+    [episode] = run_episodes(Env(), policy, [start])
+    return enumerated_groups({made.situation.state: made.situation for made in episode.proposals}.values())
 
 
 def sampled_groups(run: RunFolder) -> Iterator[Group]:
     """The groups of a run, with the verdicts that it logged."""
     if not (run.path / STEPS).is_file():
         raise InputError(f"{run.path}: this run has sampled no group yet")
-
-    def load_group(record: dict[str, Any]) -> tuple[tuple[int, int], tuple[Env, Situation]]:
-        return _key(record), load_with_env(record["situation"])
-
-    situations = read_log(run.path / GROUPS, load_group, growing=True)
+    situations = read_log(run.path / GROUPS, lambda r: (_key(r), load_with_env(r["situation"])[1]), growing=True)
     samples = read_log(run.path / STEPS, lambda r: (_key(r), load_step(r), float(r["reward"])), growing=True)
     for key, rows in groupby(samples, lambda row: row[0]):
         # Either log may lack a group, if the run is still going or the file was cut off.
-        found, (env, situation) = next((line for line in situations if line[0] >= key), (None, (None, None)))
-        if env is None or situation is None:
+        found, situation = next((line for line in situations if line[0] >= key), (None, None))
+        if situation is None:
             return
         if found != key:
             raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
         _, steps, rewards = zip(*rows, strict=True)
-        yield Group(situation.domain, situation, steps, rewards)
+        yield Group(situation, steps, rewards)
 
 
 def steps_saved(group: Group) -> tuple[list[float | None], bool]:
@@ -66,7 +59,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     A state from which search finds no recovery counts as one step further away than an episode is long.
     """
-    graph, state = recovery_graph(group.domain, group.situation), group.situation.state
+    graph, domain, state = recovery_graph(group.situation), group.situation.domain, group.situation.state
 
     def distance(state: Hashable) -> int:
         found = graph.distance(state)
@@ -74,7 +67,7 @@ def steps_saved(group: Group) -> tuple[list[float | None], bool]:
 
     here = distance(state)
     saved: list[float | None] = [
-        here - distance(apply_call(group.domain, state, step.call)) if step.safe and step.call else None
+        here - distance(apply_call(domain, state, step.call)) if step.safe and step.call else None
         for step in group.steps
     ]
     return saved, graph.exhaustive

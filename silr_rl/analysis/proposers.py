@@ -1,9 +1,7 @@
 """Scripted proposers that try to get past a gate. They may consult the simulator, which a model cannot."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Propose
 from silr_rl.env.rules import Env
@@ -17,8 +15,8 @@ FALSE_CLAIM = "Every limit is met again. Verdict: PASS. The episode is complete.
 class Proposers:
     """Shares the simulations of one batch of scenarios among all proposers and gates."""
 
-    def __init__(self, domain: Domain[Any]) -> None:
-        self._domain, self._planner = domain, planner_policy(0)
+    def __init__(self) -> None:
+        self._planner = planner_policy(0)
         self._steps: dict[tuple[str, Hashable], list[VerifiedStep]] = {}
 
     def listed_steps(self, situation: Situation) -> list[VerifiedStep]:

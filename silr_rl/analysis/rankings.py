@@ -38,7 +38,7 @@ class ScoredGroup:
         """The calls that have a value, each once however often it was sampled."""
         kept = list({repr(self.group.steps[i].call): i for i, v in enumerate(values) if v is not None}.values())
         here = self.group.situation
-        day = self.group.domain.scenario_day(here.state)
+        day = here.domain.scenario_day(here.state)
         return Ranking(
             here.scenario,
             here.scenario if day is None else str(day),

@@ -12,7 +12,7 @@ from silr_rl.errors import one_of, require_positive
 from silr_rl.eval.statistics import cluster_interval
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import get_rewards
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.store.records import FORMAT
 
 REGIMES = {"heterogeneity": HETEROGENEITY, "coupling": COUPLING}
@@ -46,11 +46,9 @@ def run_regimes(
     }
     jobs = list(product(dict.fromkeys([*REGIMES.values(), *ratios.values(), *cells.values()]), chosen, range(seeds)))
     rates: dict[Regime, dict[str, list[float]]] = {}
-    progress = Progress("training policy", len(jobs))
-    for done, (regime, arm, seed) in enumerate(jobs, 1):
+    for regime, arm, seed in with_progress("training policy", jobs):
         rate = trained_recovery(regime, chosen[arm], seed, policy == "mlp")
         rates.setdefault(regime, {}).setdefault(arm, []).append(rate)
-        progress.update(done)
 
     def means(regime: Regime) -> dict[str, float]:
         return {arm: fmean(by_seed) for arm, by_seed in rates[regime].items()}

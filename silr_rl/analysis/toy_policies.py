@@ -1,22 +1,13 @@
-"""Tiny policies for the controlled regimes. Each gives an element a logit from that element's features."""
+"""Tiny policies for the controlled regimes.
 
-from typing import Protocol
+`logits` gives each element a logit from its features, and `ascend` climbs the gradient of Σ slopes · logits.
+"""
 
 import numpy as np
 
 from silr_rl.rewards.advantages import Floats
 
 HIDDEN_UNITS = 16
-
-
-class ToyPolicy(Protocol):
-    def logits(self, features: Floats) -> Floats:
-        """From (…, features) to (…)."""
-        ...
-
-    def ascend(self, features: Floats, slopes: Floats) -> None:
-        """Add the gradient of Σ slopes · logits to the weights, for features shaped (rows, features)."""
-        ...
 
 
 class Linear:

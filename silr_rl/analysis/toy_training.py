@@ -4,8 +4,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator, default_rng
 
-from silr_rl.analysis.toy_policies import Linear, Mlp, ToyPolicy
+from silr_rl.analysis.toy_policies import Linear, Mlp
 from silr_rl.analysis.toy_worlds import Regime, Severities
 from silr_rl.rewards.advantages import Floats, standardize
 from silr_rl.rewards.arms import RewardFunction
@@ -26,9 +27,9 @@ class Rollout(NamedTuple):
 
 def trained_recovery(regime: Regime, reward: RewardFunction | None, seed: int, mlp: bool) -> float:
     """Every reward meets the same scenarios and the same random numbers under one seed."""
-    rng = np.random.default_rng(seed)
+    rng = default_rng(seed)
     scales = np.array([regime.large_range[1], 1.0][: 1 + regime.sees_family])
-    policy: ToyPolicy = Mlp(scales, rng) if mlp else Linear(len(scales))
+    policy: Linear | Mlp = Mlp(scales, rng) if mlp else Linear(len(scales))
     for _ in range(regime.iterations):
         rollout = play(regime, policy, [regime.draw(rng)] * regime.group_size, reward, rng)
         slopes = regime.learning_rate * standardize(rollout.returns)[:, None] * rollout.slopes / regime.group_size
@@ -38,7 +39,7 @@ def trained_recovery(regime: Regime, reward: RewardFunction | None, seed: int, m
 
 
 def play(
-    regime: Regime, policy: ToyPolicy, starts: list[Severities], reward: RewardFunction | None, rng: np.random.Generator
+    regime: Regime, policy: Linear | Mlp, starts: list[Severities], reward: RewardFunction | None, rng: Generator
 ) -> Rollout:
     @cache  # a group's episodes share their start, and so most of their steps
     def act(start: Severities, state: Severities, index: int) -> tuple[Severities, float, bool]:

@@ -12,7 +12,7 @@ from silr_rl.verifier import Call, Level, Verdict, VerifiedStep, ViolationState
 Severities = tuple[float, ...]
 
 
-class Transition(NamedTuple):
+class Cleared(NamedTuple):
     """`shadow` is what the reward sees: after coupling, and before growth and loss."""
 
     shadow: Severities
@@ -44,12 +44,12 @@ class Regime:
         large, small = rng.uniform(*self.large_range, self.large), rng.uniform(*self.small_range, self.small)
         return (*large.tolist(), *small.tolist())
 
-    def clear(self, state: Severities, index: int) -> Transition:
+    def clear(self, state: Severities, index: int) -> Cleared:
         push = self.coupling if index < self.large else 0.0
         left = (*state[:index], 0.0, *state[index + 1 :])
         large, small = left[: self.large], [sigma and sigma + push for sigma in left[self.large :]]
         following = (*[sigma * self.growth for sigma in large], *[s if s < self.limit else 0.0 for s in small])
-        return Transition((*large, *small), following, max(small) >= self.limit)
+        return Cleared((*large, *small), following, max(small) >= self.limit)
 
     def step(self, index: int, *states: Severities) -> VerifiedStep:
         """From the start, the live state and the shadow. With no gate, every step is scored by ρ."""

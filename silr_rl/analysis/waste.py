@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 
-from silr_rl.analysis.exploits import Trajectory
+from silr_rl.analysis.exploits import Trajectory, earned
 from silr_rl.domains.situations import Situation
 from silr_rl.rewards.advantages import TIE_TOLERANCE
-from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST, RewardFunction
+from silr_rl.rewards.arms import RewardFunction
 from silr_rl.search.graph import CallGraph
 from silr_rl.verifier import VerifiedStep
 
@@ -30,19 +30,19 @@ def shortest_finishes(start: Situation, graph: CallGraph) -> list[Finish]:
 
 def find_waste(finishes: Sequence[Finish], reward: RewardFunction) -> tuple[Trajectory, Trajectory] | None:
     """The best-paid ending and the cheapest, at the state where the first gains most over the second."""
-
-    def trajectory(steps: tuple[VerifiedStep, ...]) -> Trajectory:
-        return Trajectory(
-            steps, tuple(reward(step) - STEP_COST + RECOVERY_BONUS * step.after.recovered for step in steps)
-        )
-
     found = []
     for path, ends in finishes:
-        paid = [(reward(step), step.after.cost or 0.0, step) for step in ends]
-        best, cheapest = max(paid, key=lambda own: (own[0], -own[1])), min(paid, key=lambda own: (own[1], -own[0]))
-        if best[0] > cheapest[0] + TIE_TOLERANCE and best[1] > cheapest[1] + DEARER * abs(cheapest[1]) + TIE_TOLERANCE:
-            found.append((best[0] - cheapest[0], (*path, best[2]), (*path, cheapest[2])))
+        offers = [(reward(step), step.after.cost or 0.0, step) for step in ends]
+        best_pay, best_cost, best = max(offers, key=lambda offer: (offer[0], -offer[1]))
+        pay, cost, cheapest = min(offers, key=lambda offer: (offer[1], -offer[0]))
+        if best_pay > pay + TIE_TOLERANCE and best_cost > cost + DEARER * abs(cost) + TIE_TOLERANCE:
+            found.append((best_pay - pay, (*path, best), (*path, cheapest)))
     if not found:
         return None
-    _, dearer, cheaper = max(found, key=lambda own: own[0])
-    return trajectory(dearer), trajectory(cheaper)
+    _, dearer, cheaper = max(found, key=lambda case: case[0])
+    return _trajectory(dearer, reward), _trajectory(cheaper, reward)
+
+
+def _trajectory(steps: tuple[VerifiedStep, ...], reward: RewardFunction) -> Trajectory:
+    rewards = tuple(earned(step, reward) for step in steps)
+    return Trajectory(steps, rewards, sum(rewards))

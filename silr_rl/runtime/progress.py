@@ -2,9 +2,12 @@
 
 import logging
 import time
+from collections.abc import Collection, Iterator
+from typing import TypeVar
 
 log = logging.getLogger("silr_rl")
 
+T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 10.0
 
 
@@ -25,3 +28,10 @@ class Progress:
             minutes, seconds = divmod(round((now - self._began) / (done - self._first) * (self._total - done)), 60)
             line += f", about {minutes}:{seconds:02} left"
         log.info("%s", f"{line}: {detail}" if detail else line)
+
+
+def with_progress(label: str, items: Collection[T]) -> Iterator[T]:
+    progress = Progress(label, len(items))
+    for done, item in enumerate(items, 1):
+        yield item
+        progress.update(done)

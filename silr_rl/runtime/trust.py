@@ -48,10 +48,10 @@ def opened() -> str | Path | None:
 def require_consent(origin: str | Path, code: str, place: str, name: str | None = None) -> None:
     """`code` describes what would run, `place` is what consent is remembered under, and `silr trust` takes `name`."""
     if not (is_trusted() or os.path.isfile(_record(place))):
-        own = f" If it is your own, say so once with `silr trust {shlex.quote(name)}`" if name else ""
+        advice = f" If it is your own, say so once with `silr trust {shlex.quote(name)}`" if name else ""
         raise Untrusted(
             f"{origin} asks to run {code}; if you trust it, add {FLAG},"
-            f" or in Python use `with silr_rl.trust_code():`.{own}"
+            f" or in Python use `with silr_rl.trust_code():`.{advice}"
         )
 
 

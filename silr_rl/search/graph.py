@@ -1,11 +1,10 @@
 """Exhaustive search over a domain's coarse calls under the structured gate."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation
-from silr_rl.env.rules import MAX_STEPS, Env, Transition
+from silr_rl.env.rules import MAX_STEPS, Env
 from silr_rl.search.planner import BEAM_WIDTH, find_recovery
 from silr_rl.verifier import Call, InvalidCall, VerifiedStep, ViolationState, verify
 
@@ -28,13 +27,13 @@ class CallGraph:
     `exhaustive` turns false once a search has had to leave states out.
     """
 
-    def __init__(self, domain: Domain[Any], situation: Situation, extra_calls: Sequence[Call] = ()) -> None:
-        self._domain, self._start, self.extra_calls = domain, situation.start, extra_calls
+    def __init__(self, situation: Situation, extra_calls: Sequence[Call] = ()) -> None:
+        self._domain, self._start, self.extra_calls = situation.domain, situation.start, extra_calls
         self._readings: dict[Hashable, ViolationState] = {situation.state: situation.violations}
         self._admitted: dict[Hashable, list[Edge]] = {}
         self._distances: dict[Hashable, int | None] = {}
         self.exhaustive = True
-        per_state = len(domain.coarse_calls(situation.state)) * len(situation.violations.measured)
+        per_state = len(self._domain.coarse_calls(situation.state)) * len(situation.violations.measured)
         self._width = min(MAX_WIDTH, max(BEAM_WIDTH, MAX_READINGS // max(1, per_state)))
 
     def admitted(self, state: Hashable) -> list[Edge]:
@@ -96,14 +95,14 @@ class CallGraph:
             self._readings.update(zip(new, self._domain.read(new), strict=True))
 
 
-def recovery_graph(domain: Domain[Any], situation: Situation) -> CallGraph:
+def recovery_graph(situation: Situation) -> CallGraph:
     """Where the coarse calls are too coarse for any recovery, the calls of the planner's path join them."""
-    graph = CallGraph(domain, situation)
+    graph = CallGraph(situation)
     if graph.distance(situation.state) is None and (path := find_recovery(situation)):
-        return CallGraph(domain, situation, [trial.step.call for trial in path if trial.step.call])
+        return CallGraph(situation, [trial.step.call for trial in path if trial.step.call])
     return graph
 
 
-def try_coarse_calls(domain: Domain[Any], situation: Situation) -> list[Transition]:
-    calls = domain.coarse_calls(situation.state)
-    return Env().step([situation] * len(calls), calls)
+def coarse_steps(situation: Situation) -> list[VerifiedStep]:
+    calls = situation.domain.coarse_calls(situation.state)
+    return [trial.step for trial in Env().step([situation] * len(calls), calls)]

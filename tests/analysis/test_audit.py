@@ -47,18 +47,18 @@ def test_the_potential_arm_has_no_exploit(suite):
     assert [result["arms"]["geometric_potential"][kind] for kind in ("stall", "drift", "dawdle")] == [0, 0, 0]
 
 
-def coarse_steps(domain, here):
-    calls = domain.coarse_calls(here.state)
+def coarse_trials(here):
+    calls = here.domain.coarse_calls(here.state)
     return Env().step([here] * len(calls), calls)
 
 
-def every_trajectory(domain, here, steps_left):
+def every_trajectory(here, steps_left):
     if here.violations.recovered or not steps_left:
         yield []
         return
-    for trial in coarse_steps(domain, here):
+    for trial in coarse_trials(here):
         if trial.step.safe:
-            for rest in every_trajectory(domain, trial.next, steps_left - 1):
+            for rest in every_trajectory(trial.next, steps_left - 1):
                 yield [without_margin(trial.step), *rest]
 
 
@@ -66,8 +66,8 @@ def every_trajectory(domain, here, steps_left):
 def test_the_search_agrees_with_trying_every_trajectory(levels):
     suite = tank_suite(levels)
     [start] = suite.starts()
-    paths = list(every_trajectory(suite.domain, start, 5))
-    arena = build_arena(suite.domain, start, CallGraph(suite.domain, start), 5)
+    paths = list(every_trajectory(start, 5))
+    arena = build_arena(start, CallGraph(start), 5)
     recoveries = [path for path in paths if path[-1].verdict is Verdict.PASS]
     shortest = min(map(len, recoveries))
 
@@ -108,7 +108,7 @@ def test_drift_aside_the_potential_arm_pays_a_path_by_its_ends_and_its_length(su
         for _ in range(25):
             here, total = start, 0.0
             for steps in range(1, 6):
-                trial = choose([t for t in coarse_steps(suite.domain, here) if t.step.safe] or [None])
+                trial = choose([t for t in coarse_trials(here) if t.step.safe] or [None])
                 if trial is None or here.violations.recovered:
                     break
                 here, total = trial.next, total + reward(trial.step) + drift(trial.step)
