@@ -1,18 +1,20 @@
 """Domains by name: built-in ones, with a user's grid or dataset after a colon, entry points, and import paths."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.errors import USER_FAULTS, InputError, brief, gist, unknown
+from silr_rl.errors import USER_FAULTS, InputError, brief, gist, one_of, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
 from silr_rl.runtime.trust import opened, opening
 
 BUILT_IN = ("anm", "citylearn", "grid")
+BACKENDS = {"anm": ("power-grid-model", "gym-anm"), "grid": ("batched", "pandapower")}
 ENTRY_POINTS = "silr_rl.domains"
 # By name and back end, each domain with the user's files that it was made from.
 _LOADED: dict[tuple[str, str | None], tuple[Domain[Any], Sequence[Path]]] = {}
@@ -37,6 +39,35 @@ def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> 
     return _LOADED[key][0]
 
 
+def backend_for(name: str, backend: str | None) -> str | None:
+    """The back end if the named domain has it, and otherwise None, since one option serves all networks of a suite."""
+    if backend is None:
+        return None
+    backend = one_of("backend", backend, [known for offered in BACKENDS.values() for known in offered])
+    return backend if backend in BACKENDS.get(name.partition(":")[0], ()) else None
+
+
+def network_names(names: Iterable[str]) -> dict[str, str]:
+    """For tables, each domain's shortest name that no other has: `feeder` for `grid:/data/feeder.json`."""
+    choices = {name: _shortenings(name) for name in names}
+    uses = Counter(short for shorts in choices.values() for short in shorts)
+    return {name: next((short for short in shorts if uses[short] == 1), name) for name, shorts in choices.items()}
+
+
+def _shortenings(name: str) -> list[str]:
+    """From the shortest on. They grow by the file's suffix, the kind of domain, and folder after folder."""
+    kind, _, source = name.partition(":")
+    if kind not in BUILT_IN:
+        kind, source = "", name
+    file, _, attribute = source.rpartition(":")
+    path, ending = (Path(file), f":{attribute}") if file else (Path(source), "")
+    tails = ["/".join(path.parts[-count:]) + ending for count in range(1, len(path.parts) + 1)]
+    shorts = [attribute if file else path.stem]
+    for tail in tails:
+        shorts += [tail, f"{kind}:{tail}"] if kind else [tail]
+    return [*dict.fromkeys(short for short in shorts if short)] or [name]
+
+
 def registered_as(domain: Domain[Any]) -> tuple[str, str | None]:
     """The name and the back end under which `get_domain` gives it."""
     return _REGISTRATIONS[domain]
@@ -53,9 +84,11 @@ def installed_domains() -> dict[str, EntryPoint]:
     return {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
 
 
-def domain_digests(role: str, domain: Domain[Any]) -> dict[str, str]:
-    """Of the grid, dataset or code that a user's domain was made from, as it was then."""
-    return {role: digest} if (digest := _DIGESTS.get(domain)) else {}
+def domain_digests(role: str, *domains: Domain[Any]) -> dict[str, str]:
+    """Of the grid, dataset or code that each user's domain was made from, as it was then."""
+    names = network_names(domain.name for domain in domains)
+    roles = {domain: f"{role} {names[domain.name]}" if len(names) > 1 else role for domain in domains}
+    return {roles[domain]: digest for domain in domains if (digest := _DIGESTS.get(domain))}
 
 
 def forget_edited_domains() -> None:

@@ -2,13 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Iterable, Mapping
+import os
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import forget_edited_domains, get_domain
+from silr_rl.domains.registry import backend_for, forget_edited_domains, get_domain, network_names
 from silr_rl.domains.scenario_files import NOTES, read_records
 from silr_rl.domains.situations import Situation, read_states
 from silr_rl.errors import InputError, brief, listing, located, unknown
@@ -36,35 +40,70 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Suite:
-    """The scenarios of one source, with one split, some `chosen` by id, or all of them, in view."""
+    """Scenarios of one network or of many, with one split, some `chosen` by id, or all of them, in view.
+
+    A suite of several sources has each as one of its `parts`, at a split of its own.
+    """
 
     source: str
     split: str | None
     everything: tuple[Scenario, ...]
     chosen: tuple[Scenario, ...] = ()
+    parts: tuple["Suite", ...] = ()
     _told: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @property
     def name(self) -> str:
+        if self.parts and not self.chosen:
+            return listing([part.name for part in self.parts])
         return f"{self.source}:{self.split}" if self.split else self.source
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        if self.chosen or self.parts:
+            return [*self.chosen] or [scenario for part in self.parts for scenario in part.scenarios]
+        return [scenario for scenario in self.everything if self.split in (None, scenario.split)]
 
     @property
     def domain(self) -> Domain[Any]:
         return self.everything[0].domain
 
     @property
-    def scenarios(self) -> list[Scenario]:
-        return [*self.chosen] or [scenario for scenario in self.everything if self.split in (None, scenario.split)]
+    def domains(self) -> list[Domain[Any]]:
+        """Of the scenarios in view."""
+        return [*dict.fromkeys(scenario.domain for scenario in self.scenarios)]
+
+    @cached_property
+    def networks(self) -> dict[Domain[Any], str]:
+        """The short name of every domain in any split, so that a network has one name in all results."""
+        domains = dict.fromkeys(scenario.domain for scenario in self.everything)
+        names = network_names(domain.name for domain in domains)
+        return {domain: names[domain.name] for domain in domains}
+
+    def sole_domain(self, user: str) -> Domain[Any]:
+        """For a `user` that cannot work on several networks, which the refusal names."""
+        if len(names := self.networks) > 1:
+            raise InputError(f"{user} takes one network, and {self.source} has {listing(names.values(), 5)}")
+        return self.everything[0].domain
+
+    def first(self, limit: int | None) -> list[Scenario]:
+        """So many of the scenarios in view. They are taken from each network in turn, so that all get their share."""
+        scenarios, places = self.scenarios, dict[Domain[Any], list[int]]()
+        for place, scenario in enumerate(scenarios):
+            places.setdefault(scenario.domain, []).append(place)
+        in_turn = (place for place in chain(*zip_longest(*places.values())) if place is not None)
+        return [scenarios[place] for place in sorted(islice(in_turn, limit))]
 
     def view(self, split: str) -> "Suite":
-        """The same source at another split if it has that one, and otherwise at its own."""
+        """Each source at another split if it has that one, and otherwise at its own."""
+        if self.parts:
+            return _joined([part.view(split) for part in self.parts])
         return replace(self, split=split if any(s.split == split for s in self.everything) else self.split, chosen=())
 
     def only(self, ids: Iterable[str]) -> "Suite":
         """These scenarios, of any split."""
         chosen = tuple(self.find(name) for name in dict.fromkeys(str(name).strip() for name in ids))
-        splits = {scenario.split for scenario in chosen}
-        return replace(self, split=splits.pop() if len(splits) == 1 else None, chosen=chosen)
+        return replace(self, split=_common_split(chosen), chosen=chosen)
 
     def find(self, name: str) -> Scenario:
         """By id, in any split."""
@@ -82,7 +121,7 @@ class Suite:
 
     def starts(self, limit: int | None = None) -> list[Situation]:
         """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
-        scenarios = self.scenarios[:limit]
+        scenarios = self.first(limit)
         begun = begin(scenarios)
         starts = [start for start in begun if not start.violations.recovered]
         if not starts:
@@ -96,41 +135,49 @@ class Suite:
         return starts
 
 
-def load_suite(spec: str | Path, *, default_split: str = "test", backend: str | None = None) -> Suite:
-    """Read a built-in suite or a scenario file, either of which may be followed by `:split`.
+SuiteSpec = str | Path | Sequence[str | Path]
 
-    Without a split in `spec`, this is `default_split` if the source has it, and otherwise every scenario.
+
+def load_suite(spec: SuiteSpec, *, default_split: str = "test", backend: str | None = None) -> Suite:
+    """Read a built-in suite, a scenario file, or a list of those. Each may be followed by `:split`.
+
+    A source without a split gives `default_split` if it has that, and otherwise every scenario.
+    Where sources have an id in common, each of their ids gets its source's name in front, as in `north/s1`.
+    `backend` is used for the networks that have it.
     """
-    source, split = split_spec(str(spec))
-    path = Path(source).expanduser()
-    if source in BUILT_IN:
-        path = DATA / f"{source}.jsonl"
-    elif not path.exists() and not path.suffix and len(path.parts) <= 1:
-        raise unknown("suite", source, BUILT_IN)
+    specs = [spec] if isinstance(spec, str | Path) or not isinstance(spec, Sequence) else spec
+    if not specs:
+        raise InputError("the list of suites is empty")
+    named = [split_spec(str(item)) for item in specs]
+    files = [os.path.realpath(_file_of(source)) for source, _ in named]
+    for (source, _), file in zip(named, files, strict=True):
+        if files.count(file) > 1:
+            raise InputError(f"the suite {source} is named twice; name each source once, with one split or none")
     forget_edited_domains()
-    with opening("the scenario"):
-        scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
-    if not scenarios:
-        raise InputError(f"{source}: holds no scenario")
-    _check_consistent(scenarios)
-    suite = Suite(source, None, scenarios).view(split or default_split)
-    if split and suite.split != split:
-        present = [name for name in SPLITS if any(scenario.split == name for scenario in scenarios)]
-        fix = f"choose from {', '.join(present)}" if present else "it has no splits, so name it alone"
-        raise InputError(f"{source} has no split {brief(split)}; {fix}")
-    if not suite.split and scenarios[0].split:
-        log.warning("%s has no %s split, so all of its scenarios are used", source, default_split)
+    parts = [_load_source(source, split, default_split, backend) for source, split in named]
+    suite = parts[0] if len(parts) == 1 else _joined(_with_ids_apart(parts, files))
+    require_backend(suite.domains, backend)
     return suite
 
 
-def as_suite(suite: str | Path | Suite) -> Suite:
-    return suite if isinstance(suite, Suite) else load_suite(suite)
+def as_suite(suite: SuiteSpec | Suite, default_split: str = "test") -> Suite:
+    return suite if isinstance(suite, Suite) else load_suite(suite, default_split=default_split)
+
+
+def require_backend(domains: Sequence[Domain[Any]], backend: str | None) -> None:
+    """Refuse a back end that none of the networks has."""
+    if not any(backend_for(domain.name, backend) for domain in domains):
+        get_domain(domains[0].name, backend)  # it says which there are
 
 
 def suite_digest(suite: Suite) -> str:
     """An implied field counts the same whether it is written or not."""
-    dump, implied = suite.domain.dump, suite.domain.implied.items()
-    content = [(s.id, dict(pair for pair in dump(s.state).items() if pair not in implied)) for s in suite.scenarios]
+    content = []
+    for scenario in suite.scenarios:
+        domain = scenario.domain
+        fields = dict(pair for pair in domain.dump(scenario.state).items() if pair not in domain.implied.items())
+        network = [suite.networks[domain]] if len(suite.networks) > 1 else []
+        content.append([scenario.id, fields, *network])
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -156,7 +203,10 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
         split = str(split).strip().lower() if split else None
         if split and split not in SPLITS:
             raise unknown("split", split, SPLITS)
-    domain = _domain_at(place, domain_name, backend, folder)
+    with located(place):
+        domain = get_domain(domain_name, None, folder)
+    if backend := backend_for(domain.name, backend):  # a wrong back end is the option's fault, not the file's
+        domain = get_domain(domain_name, backend, folder)
     with located(place):
         implied = domain.implied if "class" in given else {}  # mining writes `class`
         return Scenario(str(name).strip(), domain, domain.load({**implied, **fields}), split, place)
@@ -171,21 +221,57 @@ def begin(scenarios: list[Scenario]) -> list[Situation]:
     return [Situation(s.id, s.domain, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
 
 
-def _domain_at(place: str, name: str, backend: str | None, folder: Path) -> Domain[Any]:
-    with located(place):
-        get_domain(name, None, folder)
-    return get_domain(name, backend, folder)  # a wrong back end is the option's fault, not the file's
+def _file_of(source: str) -> Path:
+    path = Path(source).expanduser()
+    if source in BUILT_IN:
+        return DATA / f"{source}.jsonl"
+    if not path.exists() and not path.suffix and len(path.parts) <= 1:
+        raise unknown("suite", source, BUILT_IN)
+    return path
 
 
-def _check_consistent(scenarios: Iterable[Scenario]) -> None:
+def _load_source(source: str, split: str | None, default_split: str, backend: str | None) -> Suite:
+    path = _file_of(source)
+    with opening("the scenario"):
+        scenarios = tuple(read_scenario(fields, place, backend, path.parent) for place, fields in read_records(path))
+    if not scenarios:
+        raise InputError(f"{source}: holds no scenario")
+    _require_distinct_ids(scenarios)
+    for scenario in scenarios:
+        if (scenario.split is None) != (scenarios[0].split is None):
+            raise InputError(f'{scenario.place}: give every scenario a "split", or none')
+    suite = Suite(source, None, scenarios).view(split or default_split)
+    if split and suite.split != split:
+        present = [name for name in SPLITS if any(scenario.split == name for scenario in scenarios)]
+        fix = f"choose from {', '.join(present)}" if present else "it has no splits, so name it alone"
+        raise InputError(f"{source} has no split {brief(split)}; {fix}")
+    if not suite.split and scenarios[0].split:
+        log.warning("%s has no %s split, so all of its scenarios are used", source, default_split)
+    return suite
+
+
+def _joined(parts: Sequence[Suite]) -> Suite:
+    everything = tuple(scenario for part in parts for scenario in part.everything)
+    return Suite(listing([part.source for part in parts]), _common_split(parts), everything, parts=tuple(parts))
+
+
+def _common_split(items: Iterable[Scenario | Suite]) -> str | None:
+    splits = {item.split for item in items}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _with_ids_apart(parts: Sequence[Suite], files: Sequence[str]) -> list[Suite]:
+    uses = Counter(scenario.id for part in parts for scenario in part.everything)
+    names, apart = network_names(files), []
+    for part, file in zip(parts, files, strict=True):
+        prefix = f"{names[file]}/" if any(uses[scenario.id] > 1 for scenario in part.everything) else ""
+        apart.append(replace(part, everything=tuple(replace(s, id=prefix + s.id) for s in part.everything)))
+    _require_distinct_ids(scenario for part in apart for scenario in part.everything)
+    return apart
+
+
+def _require_distinct_ids(scenarios: Iterable[Scenario]) -> None:
     by_id: dict[str, Scenario] = {}
     for scenario in scenarios:
-        with located(scenario.place):
-            earlier = by_id.setdefault(scenario.id, scenario)
-            first = next(iter(by_id.values()))
-            if earlier is not scenario:
-                raise InputError(f"the id {brief(scenario.id)} is already used at {earlier.place}")
-            if scenario.domain is not first.domain:
-                raise InputError(f"a suite has one domain, and {first.place} has {brief(first.domain.name, 200)}")
-            if (scenario.split is None) != (first.split is None):
-                raise InputError('give every scenario a "split", or none')
+        if (earlier := by_id.setdefault(scenario.id, scenario)) is not scenario:
+            raise InputError(f"{scenario.place}: the id {brief(scenario.id)} is already used at {earlier.place}")

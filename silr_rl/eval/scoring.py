@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.suites import begin, read_scenario
+from silr_rl.domains.suites import begin, read_scenario, require_backend
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
 from silr_rl.rewards.arms import RewardFunction
@@ -30,6 +30,7 @@ def score_file(
         texts.append(action if isinstance(action, str) else json.dumps(action))
     if not scenarios:
         raise InputError(f"{path}: holds nothing to score")
+    require_backend([scenario.domain for scenario in scenarios], backend)
     results = []
     for scenario, made in zip(scenarios, Env(Rules(joint=joint)).step(begin(scenarios), texts), strict=True):
         with located(scenario.place):
