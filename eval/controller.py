@@ -1,4 +1,4 @@
-"""A controller of your own is a function of an observation. docs/controllers.md walks through this one.
+"""A controller of your own is a function of an observation. docs/evaluation.md says what it is shown.
 
 silr eval --policy eval/controller.py:act --suite anm
 silr eval --policy eval/controller.py:all_at_once --suite anm --joint
