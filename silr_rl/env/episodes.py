@@ -1,8 +1,12 @@
-"""The episode loop. All episodes advance together, so that work is batched."""
+"""The one loop in which a policy is asked and its proposals are verified, in training and evaluation alike.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+On a frozen scenario it plays the whole episode. On a timeline it plays the calls of one tick, which
+`timelines.ticks` then lets pass. All episodes advance together, so that work is batched.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Outcome, Transition
@@ -10,10 +14,11 @@ from silr_rl.errors import Unanswered
 
 # A policy answers each situation with text. Baselines do too, so they can use no call that a model could not write.
 Propose = Callable[[Env, Sequence[Situation]], Sequence[str | Unanswered]]
+# The identity of a situation, and the answer that was given there.
+_Move = tuple[int, str | Unanswered]
 
 
-@dataclass(frozen=True)
-class Episode:
+class Episode(NamedTuple):
     """`failure` says why a policy gave no answer."""
 
     outcome: Outcome
@@ -23,31 +28,35 @@ class Episode:
 
 
 def run_episodes(env: Env, propose: Propose, starts: Sequence[Situation], rounds: int | None = None) -> list[Episode]:
-    """`rounds` cuts each episode off after that many proposals, and leaves it `UNANSWERED` if it is not over."""
-    situations, made = list(starts), [list[Transition]() for _ in starts]
-    failures: dict[int, Unanswered] = {}
+    """Play until the rules say that each episode is over, or leave it `UNFINISHED` after `rounds` proposals."""
+    episodes = [_reaching(env, start, ()) for start in starts]
     for _ in count() if rounds is None else range(rounds):
-        if not (asked := [i for i, here in enumerate(situations) if not env.rules.outcome(here) and i not in failures]):
+        running = {place: episode for place, episode in enumerate(episodes) if episode.outcome is Outcome.UNFINISHED}
+        if not running:
             break
-        answers = dict(zip(asked, propose(env, [situations[index] for index in asked]), strict=True))
-        failures |= {index: answer for index, answer in answers.items() if isinstance(answer, Unanswered)}
-        # A group's episodes often make one proposal at one situation, which is then verified once.
-        keys = {index: (id(situations[index]), text) for index, text in answers.items() if isinstance(text, str)}
-        distinct = {key: situations[index] for index, key in keys.items()}
-        tried = env.step([*distinct.values()], [text for _, text in distinct])
-        results = {key: (transition, transition.next) for key, transition in zip(distinct, tried, strict=True)}
-        for index, key in keys.items():
-            transition, situations[index] = results[key]
-            made[index].append(transition)
-    return [
-        _ended(env, end, tuple(proposals), failures.get(index))
-        for index, (end, proposals) in enumerate(zip(situations, made, strict=True))
-    ]
+        situations = [episode.end for episode in running.values()]
+        # A group's episodes often give one answer at one situation. They then go on as one object, verified once.
+        moves = list(zip(map(id, situations), propose(env, situations), strict=True))
+        continued = _continued(env, dict(zip(moves, running.values(), strict=True)))
+        for place, move in zip(running, moves, strict=True):
+            episodes[place] = continued[move]
+    return episodes
 
 
-def _ended(env: Env, end: Situation, proposals: tuple[Transition, ...], failure: Unanswered | None) -> Episode:
-    if failure is None:
-        return Episode(env.rules.outcome(end) or Outcome.UNANSWERED, proposals, end)
-    # A policy that fills its context has failed. If even the first prompt does not fit, the set-up is at fault.
-    outcome = Outcome.OUT_OF_CONTEXT if failure.too_long and proposals else Outcome.UNANSWERED
-    return Episode(outcome, proposals, end, failure.reason)
+def _continued(env: Env, episodes: Mapping[_Move, Episode]) -> dict[_Move, Episode]:
+    answered = [(episode.end, text) for (_, text), episode in episodes.items() if isinstance(text, str)]
+    transitions = iter(env.step([here for here, _ in answered], [text for _, text in answered]))
+    continued = {}
+    for move, episode in episodes.items():
+        if isinstance(failure := move[1], Unanswered):
+            # A policy that fills its context has failed. If even the first prompt does not fit, the set-up is at fault.
+            outcome = Outcome.OUT_OF_CONTEXT if failure.too_long and episode.proposals else Outcome.UNANSWERED
+            continued[move] = episode._replace(outcome=outcome, failure=failure.reason)
+        else:
+            made = next(transitions)
+            continued[move] = _reaching(env, made.next, (*episode.proposals, made))
+    return continued
+
+
+def _reaching(env: Env, end: Situation, proposals: tuple[Transition, ...]) -> Episode:
+    return Episode(env.rules.outcome(end) or Outcome.UNFINISHED, proposals, end)

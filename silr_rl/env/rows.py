@@ -6,12 +6,12 @@ from typing import Any
 
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import get_domain
-from silr_rl.domains.situations import Situation, Turn
+from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.env.prompts import SHORT_STYLES, Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.runtime.trust import opening
 from silr_rl.store.records import FORMAT, check_format
-from silr_rl.store.steps import dump_violations, load_violations
+from silr_rl.store.steps import dump_step, dump_violations, load_step, load_violations
 from silr_rl.verifier import Call, dump_call
 
 Row = dict[str, Any]
@@ -38,26 +38,30 @@ def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, An
         "steps": situation.steps,
         "state": situation.domain.dump(situation.state),
         "start": dump_violations(situation.start),
-        **({"history": history} if history else {}),
-        **({"joint": True} if env.rules.joint else {}),
+        "refusals": [dump_step(step) for step in situation.refusals],
+        "history": history,
+        "joint": env.rules.joint,
     }
 
 
-def load_situations(domain: Domain[Any], records: Sequence[Mapping[str, Any]]) -> list[Situation]:
+def load_situations(records: Sequence[Mapping[str, Any]], domains: Sequence[Domain[Any]]) -> list[Situation]:
+    """Each record on its own domain."""
     for record in records:
         check_format(record["format"])
-    states, situations = [domain.load(record["state"]) for record in records], []
-    for record, state, violations in zip(records, states, domain.read(states), strict=True):
+    states, situations = [domain.load(record["state"]) for record, domain in zip(records, domains, strict=True)], []
+    for record, domain, state, violations in zip(records, domains, states, read_states(domains, states), strict=True):
         history = tuple(
             Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
             for turn in record.get("history", ())
         )
-        start = load_violations(record["start"])
-        situations.append(Situation(record["id"], domain, state, start, violations, record["steps"], history=history))
+        start, refusals = load_violations(record["start"]), tuple(map(load_step, record.get("refusals", ())))
+        situations.append(
+            Situation(record["id"], domain, state, start, violations, record["steps"], 0, refusals, history)
+        )
     return situations
 
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
     with opening("the stored state"):
         domain = get_domain(record["domain"], backend)
-    return Env(Rules(joint=bool(record.get("joint")))), load_situations(domain, [record])[0]
+    return Env(Rules(joint=bool(record.get("joint")))), load_situations([record], [domain])[0]

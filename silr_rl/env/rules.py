@@ -21,11 +21,16 @@ STRUCTURED = Gate("structured")
 
 
 class Outcome(StrEnum):
+    """Why an episode ended. Only the calls of a tick end as `HELD` or `REFUSED`."""
+
     RECOVERED = "recovered"
     OUT_OF_STEPS = "out_of_steps"
     COLLAPSED = "collapsed"
     OUT_OF_CONTEXT = "out_of_context"
     UNANSWERED = "unanswered"
+    HELD = "held"
+    REFUSED = "refused"
+    UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class Rules:
         if not situation.violations.complete:
             return Outcome.COLLAPSED
         return Outcome.OUT_OF_STEPS if situation.steps >= self.max_steps else None
+
+    def afresh(self, situation: Situation) -> Situation:
+        """The start of a new episode, where this one stands."""
+        found = situation.violations
+        return Situation(situation.scenario, situation.domain, situation.state, found, found)
 
 
 class Transition(NamedTuple):
@@ -133,6 +143,6 @@ def step_each(placed: Sequence[tuple[Env, Situation]], texts: Sequence[str]) -> 
     """`Env.step` where each situation brings its own environment."""
     made: dict[int, Transition] = {}
     for env in dict.fromkeys(env for env, _ in placed):
-        own = [index for index, (other, _) in enumerate(placed) if other == env]
-        made.update(zip(own, env.step([placed[i][1] for i in own], [texts[i] for i in own]), strict=True))
+        places = [index for index, (other, _) in enumerate(placed) if other == env]
+        made.update(zip(places, env.step([placed[i][1] for i in places], [texts[i] for i in places]), strict=True))
     return [made[index] for index in range(len(texts))]

@@ -1,13 +1,28 @@
-"""What the ticks after a moment will earn, as a small network learns it. This carries credit across ticks."""
+"""Credit across the ticks of a timeline: a small network learns what the ticks after a moment will earn."""
 
 import math
+from collections.abc import Sequence, Set
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from silr_rl.domains.situations import Situation, per_domain, read_states
+from silr_rl.env.episodes import Episode
+from silr_rl.env.numbers import feature_table
+from silr_rl.env.rules import Outcome, Transition
+from silr_rl.rewards.arms import ERROR_REWARD
+from silr_rl.rewards.lookup import Reward
 from silr_rl.rewards.upkeep import VIOLATION
+from silr_rl.timelines.base import HOLD
+from silr_rl.timelines.ticks import pass_ticks
+from silr_rl.train.credit import Credit, Credited, step_advantages
+from silr_rl.train.health import is_tied
+from silr_rl.verifier import Verdict, verify
 
 WEIGHTS = "critic.safetensors"
 # Groups that are remembered; then, for each GRPO step, updates × groups × samples of a group.
@@ -17,6 +32,106 @@ WIDTH, LEARNING_RATE = 128, 1e-3
 # What the critic charges for the mildest violation, in ticks' savings. Its error grows with this, and an error that
 # hides the savings makes a policy shed load for nothing. Tuned on dev.
 FORESEEN_VIOLATION = 5.0
+
+
+class Consequence(NamedTuple):
+    """What follows from one call. `violated` is None if its tick goes on. The `steps` of `reached` count ticks."""
+
+    made: Transition
+    reward: float
+    discount: float
+    reached: Situation
+    violated: bool | None
+
+
+class ValueCredit(Credit):
+    """The calls at one moment are compared by their tick's reward, and by the critic's worth of what follows.
+
+    Args:
+        starts: examples of what the critic will read.
+        horizon: the most ticks in a training episode.
+        ends: the ticks at which the data of a training episode stops.
+        safety_first: whether this tick's violation comes before any estimate of later ones.
+    """
+
+    def __init__(
+        self,
+        reward: Reward,
+        starts: Sequence[Situation],
+        group_size: int,
+        discount: float,
+        horizon: int,
+        ends: Set[float],
+        safety_first: bool,
+        seed: int,
+    ) -> None:
+        self._reward, self._discount, self._horizon, self._ends = reward, discount, horizon, ends
+        self._invalid_reward = -VIOLATION / 2 if safety_first else ERROR_REWARD
+        rows = _lasting_features(starts)
+        self._features = sorted({name for row in rows for name in row})
+        examples = torch.from_numpy(feature_table(self._features, rows))
+        self.critic = (SafetyFirstCritic if safety_first else Critic)(examples, group_size, discount, seed)
+
+    def rewarded(self, episodes: Sequence[Episode]) -> list[Consequence]:
+        """An invalid call is charged at once. The reward is paid when the calls of a tick are over, and it passes."""
+        distinct, consequences = {id(episode): episode for episode in episodes}, {}
+        for key, episode in distinct.items():
+            [made] = episode.proposals
+            charge = self._invalid_reward * (made.step.verdict is Verdict.ERROR)
+            consequences[key] = Consequence(made, charge, 1.0, replace(episode.end, steps=made.situation.steps), None)
+        over = {key: episode.end for key, episode in distinct.items() if episode.outcome is not Outcome.UNFINISHED}
+        passed = pass_ticks([*over.values()])
+        readings = read_states([end.domain for end in over.values()], [tick.following for tick in passed])
+        for key, (_, truth, following), seen in zip(over, passed, readings, strict=True):
+            made, charge, *_ = consequences[key]
+            here = made.situation
+            reward = charge + self._reward(verify(made.step.call or HOLD, here.start, here.violations, truth))
+            reached = Situation(here.scenario, here.domain, following, seen, seen, here.steps + 1)
+            if truth.complete:
+                consequences[key] = Consequence(made, reward, self._discount, reached, not truth.recovered)
+            else:  # a collapse goes on for ever
+                consequences[key] = Consequence(made, reward / (1 - self._discount), 0.0, reached, True)
+        return [consequences[id(episode)] for episode in episodes]
+
+    def assign(self, groups: Sequence[Sequence[Consequence]], args: Any, step: int) -> Credited:
+        drawn = [sample for group in groups for sample in group]
+        # A group's samples often coincide, and their features are then worked out once.
+        distinct = {id(sample): sample for sample in drawn}
+        rows = {key: row for row, key in enumerate(distinct)}
+        places = torch.tensor([rows[id(sample)] for sample in drawn]).view(len(groups), -1)
+        tables = {
+            "rewards": torch.tensor([sample.reward for sample in distinct.values()])[places],
+            "discounts": torch.tensor([sample.discount for sample in distinct.values()])[places],
+            "reached": self._table([sample.reached for sample in distinct.values()])[places],
+        }
+        error = self.critic.learn(step, moments=self._table([group[0].made.situation for group in groups]), **tables)
+        scores = self.critic.scores(**tables)
+        metrics = {
+            "score": tables["rewards"].mean().item(),
+            "violation_ticks": fmean([sample.violated for sample in drawn if sample.violated is not None] or [0]),
+            "holds": fmean(sample.made.step.call == HOLD for sample in drawn),
+            "verdicts/error": fmean(sample.made.step.verdict is Verdict.ERROR for sample in drawn),
+            "critic/error": error,
+            "groups/tied": fmean(map(is_tied, scores.tolist())),
+            "groups/distinct_completions": fmean(len({*group}) for group in places.tolist()),
+        }
+        return Credited(scores.tolist(), step_advantages(scores, args)[..., None].tolist(), True, metrics)
+
+    def next_start(self, group: Sequence[Consequence]) -> Situation | None:
+        """A group goes on by its first sample, until the horizon or the end of its day or week."""
+        here = group[0].reached
+        collapsed = not (group[0].discount and here.violations.complete)
+        return None if collapsed or here.steps >= self._horizon or here.state.tick in self._ends else here
+
+    def _table(self, situations: Sequence[Situation]) -> torch.Tensor:
+        return torch.from_numpy(feature_table(self._features, _lasting_features(situations)))
+
+
+def _lasting_features(situations: Sequence[Situation]) -> list[dict[str, float]]:
+    def features(timeline: Any, batch: list[Situation]) -> Any:
+        return timeline.lasting_features([here.state for here in batch], [here.violations for here in batch])
+
+    return per_domain([here.domain for here in situations], situations, features)
 
 
 class Critic:
@@ -48,32 +163,23 @@ class Critic:
 
     def learn(self, step: int, **groups: torch.Tensor) -> float:
         """Gives the last update's error."""
-        memory = self._memory = {key: torch.cat([own, groups[key]])[-MEMORY:] for key, own in self._memory.items()}
-        generator, (size, group_size) = (
-            torch.Generator().manual_seed(self._seed * 0x9E3779B1 + step),
-            memory["rewards"].shape,
-        )
+        memory = self._memory = {key: torch.cat([old, groups[key]])[-MEMORY:] for key, old in self._memory.items()}
+        generator = torch.Generator().manual_seed(self._seed * 0x9E3779B1 + step)
+        size, group_size = memory["rewards"].shape
         with torch.enable_grad():
             for _ in range(UPDATES):
-                rows, draws = (
-                    torch.randint(size, (BATCH, 1), generator=generator),
-                    torch.randint(group_size, (BATCH, DRAWS), generator=generator),
-                )
-                target = self.worth(*(memory[key][rows, draws] for key in ("rewards", "discounts", "reached"))).mean(
-                    dim=1
-                )
-                loss = nn.functional.mse_loss(self._value(memory["moments"][rows[:, 0]]), target)
+                rows = torch.randint(size, (BATCH, 1), generator=generator)
+                draws = torch.randint(group_size, (BATCH, DRAWS), generator=generator)
+                worths = self.worth(*(memory[key][rows, draws] for key in ("rewards", "discounts", "reached")))
+                loss = nn.functional.mse_loss(self._value(memory["moments"][rows[:, 0]]), worths.mean(dim=1))
                 self._optimizer.zero_grad()
                 loss.backward()
                 self._optimizer.step()
         return float(loss.item() ** 0.5)
 
     def save(self, folder: Path) -> None:
-        moments = {
-            f"{n}.{key}": value
-            for n, own in self._optimizer.state_dict()["state"].items()
-            for key, value in own.items()
-        }
+        states = self._optimizer.state_dict()["state"]
+        moments = {f"{n}.{key}": value for n, state in states.items() for key, value in state.items()}
         save_file({**self._memory, **self._network.state_dict(), **moments}, folder / WEIGHTS)
 
     def load(self, folder: Path) -> None:

@@ -1,16 +1,14 @@
 """What is written down of each batch of trajectories."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from statistics import fmean
 from typing import Any
 
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import dump_situation
-from silr_rl.env.rules import Env, Outcome, Transition
+from silr_rl.env.rules import Env, Transition
 from silr_rl.rewards.callback import verdict_metrics
 from silr_rl.store.runs import GROUPS, STEPS
 from silr_rl.store.steps import dump_step
-from silr_rl.train.config import TrainConfig
 from silr_rl.train.credit import Advantages, Group
 from silr_rl.train.health import group_metrics, watch_for_collapse
 from silr_rl.train.recorder import Recorder
@@ -30,24 +28,15 @@ def log_groups(recorder: Recorder, env: Env, style: Style, groups: Sequence[Grou
 
 
 def watch_groups(
-    recorder: Recorder, groups: Sequence[Group], advantages: Advantages, config: TrainConfig
+    recorder: Recorder, groups: Sequence[Group], credit: Advantages | None, early: bool
 ) -> dict[str, float]:
-    """Warn of a collapse, and give the batch's metrics."""
-    single_turn = config.credit == "step"
+    """Warn of a collapse, and give the batch's metrics. A group of whole episodes is tied if all its `credit` is."""
     made = [[transition for episode, _ in group for transition in episode.proposals] for group in groups]
-    # A group of whole episodes is tied if all of its advantages are.
-    values = [[trajectory.rewards for trajectory in group] for group in groups] if single_turn else advantages
+    values = credit or [[trajectory.rewards for trajectory in group] for group in groups]
     metrics = group_metrics(made, [[value for row in group for value in row] for group in values])
     metrics |= verdict_metrics([transition.step for group in made for transition in group])
-    early = recorder.state["steps"] < config.grpo["max_steps"] / 4
     recorder.state["watch"], warnings = watch_for_collapse(recorder.state.get("watch", {}), dict(metrics), early)
     recorder.warn(*warnings)
-    episodes, rewards = zip(*(trajectory for group in groups for trajectory in group), strict=True)
-    if config.advantage == "lexicographic":
-        metrics["score"] = fmean(map(sum, rewards))  # `reward` is then the mean rank, which is always a half
-    if not single_turn:
-        metrics["episodes/recovered"] = fmean(episode.outcome is Outcome.RECOVERED for episode in episodes)
-        metrics["episodes/proposals"] = fmean(len(episode.proposals) for episode in episodes)
     return metrics
 
 

@@ -25,11 +25,18 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
     sharing = None
 
     def __init__(
-        self, policy: NumericPolicy, args: Any, rows: Sequence[Row], rollouts: Rollouts, **options: Any
+        self,
+        policy: NumericPolicy,
+        args: Any,
+        rows: Sequence[Row],
+        rollouts: Rollouts,
+        exploration: float,
+        **options: Any,
     ) -> None:
         super().__init__(policy.network, args, train_dataset=rows, **options)
         self._policy, self._rollouts, self._metrics = policy, rollouts, {"train": defaultdict(list)}
-        self._texts = [format_call(call, rollouts.domain.shorthands) for call in policy.actions]
+        self._exploration = exploration
+        self._texts = [format_call(call, rollouts.starts[0].domain.shorthands) for call in policy.actions]
 
     def get_train_dataloader(self) -> Any:
         """Only the step's number, which seeds all that the step draws, so that a resumed run repeats it."""
@@ -58,7 +65,7 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
             batch = self._rollouts(rows, sample)
         entropy = torch.cat(entropies).mean()
         self.add_metrics({**batch.metrics, "reward": fmean(map(fmean, batch.scores)), "entropy": entropy.item()})
-        bonus = args.entropy_coef * entropy + self._rollouts.config.numeric.exploration * torch.cat(spreads).mean()
+        bonus = args.entropy_coef * entropy + self._exploration * torch.cat(spreads).mean()
         return -(torch.cat(chosen)[batch.samples] * torch.tensor(batch.advantages)).mean() - bonus
 
     def log(self, logs: dict[str, float], *args: Any) -> None:

@@ -40,7 +40,7 @@ def test_the_history_holds_calls_verdicts_and_states_but_none_of_the_models_word
     assert all(words in messages[3]["content"] for words in ("Applied", "now 10", "Your answer was refused"))
     assert messages[5]["content"].startswith("Refused: it would")
     assert "evil" not in json.dumps(messages)
-    assert Env().prompt(load_situations(domain, [dump_situation(Env(), later, "tools")])[0], "tools") == messages
+    assert Env().prompt(load_situations([dump_situation(Env(), later, "tools")], [domain])[0], "tools") == messages
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_the_loss_gets_the_same_tensors_and_the_log_the_same_metrics(quick, fini
     load_adapter(trainer.model, finished_run / "warm")
     trainer.model.train()
     rows = next(iter(trainer.get_train_dataloader()))
-    starts = load_situations(task.suite.domain, [json.loads(row["state"]) for row in rows])
+    starts = load_situations([json.loads(row["state"]) for row in rows], [task.suite.starts()[0].domain] * len(rows))
     rows = [dataset_row(task.env, start) for start in starts]  # with the prompts that TRL wants
 
     def batch():

@@ -90,7 +90,7 @@ class NumericTask(RecoveryTask):
         rows = [state_row(self.env, start, "compact") for start in self.suite.starts()]
         # Every step's samples would take half a gigabyte.
         rollouts = self.make_rollouts(recorder, args, "compact", int(args.logging_steps))
-        return NumericTrainer(self.make_policy(), args, rows, rollouts)
+        return NumericTrainer(self.make_policy(), args, rows, rollouts, self.config.numeric.exploration)
 
     def live_policy(self) -> Policy:
         policy: Policy = self._model
