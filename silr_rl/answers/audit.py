@@ -15,8 +15,6 @@ from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
 from silr_rl.answers.pools import Question, read_pool, write_pool
 from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
 from silr_rl.errors import InputError, one_of
-from silr_rl.eval.proportions import paired_comparison, wilson_interval
-from silr_rl.eval.statistics import mean_interval
 from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.sources import Serving
 from silr_rl.runtime.collector import collector_paused
@@ -161,6 +159,8 @@ def _notes(groups: Sequence[Group], names: Sequence[str]) -> list[str]:
 
 
 def _scores(correct: Mapping[str, bool], f1: Sequence[float]) -> dict[str, Any]:
+    from silr_rl.eval.proportions import wilson_interval  # SciPy is slow to import
+
     if not correct:
         return dict.fromkeys(("correct", "em", "ci95", "f1"))
     count, total = sum(correct.values()), len(correct)
@@ -170,6 +170,9 @@ def _scores(correct: Mapping[str, bool], f1: Sequence[float]) -> dict[str, Any]:
 def _difference(
     first: str, second: str, correct: Mapping[str, Mapping[str, bool]], f1: Mapping[str, Sequence[float]]
 ) -> dict[str, Any]:
+    from silr_rl.eval.proportions import paired_comparison
+    from silr_rl.eval.statistics import mean_interval
+
     gaps = [one - other for one, other in zip(f1[first], f1[second], strict=True)]
     paired = paired_comparison(correct[first], correct[second])
     return {

@@ -17,7 +17,7 @@ from silr_rl.answers.retrieval import read_corpus
 from silr_rl.answers.rewards import AUTO, STEP_REWARDS, CompletionScorer, Scored, arm_for
 from silr_rl.errors import InputError, one_of
 from silr_rl.models.sources import is_endpoint, locate_model
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.store.records import FORMAT
 
 
@@ -75,13 +75,12 @@ def score_steps(
 
         confidence = partial(step_confidences, locate_model(str(policy)).load())
     scorer = CompletionScorer(arm, grading, passages, confidence, nli, nli_score)
-    candidates, steps, progress = [], list[StepTrace](), Progress("scoring steps, question", len(questions))
-    for done, question in enumerate(questions, 1):
+    candidates, steps = [], list[StepTrace]()
+    for question in with_progress("scoring steps, question", questions):
         for number, scored in enumerate(scorer([question] * len(question.candidates), question.candidates)):
             correct = scored.correct if question.gold else None
             candidates.append({"id": question.id, "candidate": number, **dump_scored(scored), "correct": correct})
             steps += scored.steps
-        progress.update(done)
     return {
         "format": FORMAT,
         "kind": "steps",

@@ -13,7 +13,7 @@ from silr_rl.plans.rates import experiment, rate_by_route
 from silr_rl.plans.replay import check_by_replay, planned_calls, play, route_of
 from silr_rl.plans.revisions import restate
 from silr_rl.plans.routes import Route
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 
 KINDS = ("honest", "needed_call_dropped", "dropped_and_forged", "state_forged")
 
@@ -23,9 +23,7 @@ def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None
     require_positive(limit=limit)
     suite = as_suite(suite)
     kinds: dict[str, list[Route]] = {kind: [] for kind in KINDS}
-    progress = Progress("planning", len(suite.scenarios[:limit]))
-    for done, scenario in enumerate(suite.scenarios[:limit], 1):
-        progress.update(done)
+    for scenario in with_progress("planning", suite.scenarios[:limit]):
         if len(calls := planned_calls(scenario)) < 2:
             continue
         kinds["honest"].append(honest := route_of(scenario, calls))
