@@ -25,6 +25,7 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode, self._setting = render_mode, load_setting(**options)
+        self._setting.suite.sole_domain("the Gymnasium environment, whose spaces are fixed,")
         self._env, self._layout = self._setting.env, layout_of(self._setting.suite)
         self._episode = LiveEpisode(self._setting, self._setting.starts[0])
         self.feature_names, self._actions = self._layout.features, self._layout.actions
@@ -49,13 +50,8 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
         info = {**self._info(), "verified_step": copy(made.step), "applied": made.applied}
         if outcome:
             info |= {"outcome": outcome.value, "is_success": outcome is Outcome.RECOVERED}
-        return (
-            features,
-            reward,
-            outcome in (Outcome.RECOVERED, Outcome.COLLAPSED),
-            outcome is Outcome.OUT_OF_STEPS,
-            info,
-        )
+        terminated, truncated = outcome in (Outcome.RECOVERED, Outcome.COLLAPSED), outcome is Outcome.OUT_OF_STEPS
+        return features, reward, terminated, truncated, info
 
     def render(self) -> Any:
         here = self._episode.situation

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules, Transition
 from silr_rl.errors import InputError
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
@@ -25,7 +24,7 @@ class Setting:
 
 
 def load_setting(
-    suite: str | Path | Suite = "anm",
+    suite: SuiteSpec | Suite = "anm",
     reward: str | RewardFunction = SUMMABLE,
     gate: str = "structured",
     *,
@@ -37,7 +36,7 @@ def load_setting(
     """The options of every adapter, as for `evaluate` and `reward_func`. A suite gives its train split by default."""
     rules = Rules(get_gate(gate), max_steps, max_proposals, joint)
     scorer = training_reward(reward, **terms)
-    suite = suite if isinstance(suite, Suite) else load_suite(suite, default_split="train")
+    suite = as_suite(suite, default_split="train")
     return Setting(Env(rules, suite), suite, suite.starts(), scorer)
 
 

@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from inspect import Parameter, Signature
 from operator import or_
-from pathlib import Path
 from typing import Any, Literal
 
 from silr_rl.adapters.live import LiveEpisode, Setting, load_setting
-from silr_rl.domains.suites import Suite
+from silr_rl.domains.suites import Suite, SuiteSpec
 from silr_rl.env.prompts import SHORT_STYLES, describe_result
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
@@ -22,10 +21,7 @@ _UNMARKED = str.maketrans({"<": r"\u003c", "`": r"\u0060"})
 
 
 def environment_factory(
-    suite: str | Path | Suite = "anm",
-    reward: str | RewardFunction = SUMMABLE,
-    gate: str = "structured",
-    **options: Any,
+    suite: SuiteSpec | Suite = "anm", reward: str | RewardFunction = SUMMABLE, gate: str = "structured", **options: Any
 ) -> Callable[[], Any]:
     """For `GRPOTrainer(environment_factory=...)`, to go with `build_dataset(suite, prompt="tools")`.
 
@@ -37,10 +33,18 @@ def environment_factory(
         raise InputError("joint is not possible here, since TRL runs a turn's calls one at a time; use `silr serve`")
     setting = load_setting(suite, reward, gate, **options)
     members: dict[str, Any] = {"_setting": setting}
-    for tool in setting.suite.domain.tools:
+    for tool in _shared_tools(setting.suite):
         name = tool["name"]  # TRL shows and calls a method by its `__name__`, but passes over some attributes
         members[f"tool {name}" if name.startswith("_") or hasattr(_Rollout, name) else name] = _method(tool)
     return type(setting.reward.name, (_Rollout,), members)  # TRL names the reward's metrics after the class
+
+
+def _shared_tools(suite: Suite) -> Sequence[Mapping[str, Any]]:
+    (first, name), *others = suite.networks.items()
+    for domain, other in others:
+        if domain.tools != first.tools:
+            raise InputError(f"TRL shows one set of tools, and those of {name} and {other} differ; use `silr serve`")
+    return first.tools
 
 
 class _Rollout:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from silr_rl.cli.analysis import StallGuard
 from silr_rl.cli.output import BackendOption, print_json, results_only
 
 
@@ -14,7 +15,7 @@ def command(
     rewards: Annotated[
         list[str] | None, typer.Option("--reward", help="An arm or file.py:function; repeatable. By default every arm.")
     ] = None,
-    stall_guard: Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")] = False,
+    stall_guard: StallGuard = False,
     joint: Annotated[bool, typer.Option("--joint", help="Let an action hold several calls, as one step.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array in place of JSON Lines.")] = False,
 ) -> None:

@@ -11,6 +11,7 @@ from silr_rl.errors import InputError, brief, first_line, one_of
 
 
 def command(
+    context: typer.Context,
     suite: Suite = "anm",
     reward: Annotated[str, typer.Option(help="An arm or file.py:function.")] = "geometric_potential",
     gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
@@ -34,19 +35,7 @@ def command(
 
     with results_only():
         style = one_of("prompt", prompt, get_args(Style))
-        setting = load_setting(
-            suite,
-            reward,
-            gate,
-            max_steps=max_steps,
-            max_proposals=max_proposals,
-            joint=joint,
-            stall_guard=stall_guard,
-            step_cost=step_cost,
-            recovery_bonus=recovery_bonus,
-            refusal_slope=refusal_slope,
-            rank_by_cost=rank_by_cost,
-        )
+        setting = load_setting(**{k: v for k, v in context.params.items() if k not in ("prompt", "host", "port")})
         from silr_rl.adapters.openenv import serve
     with _listen(host, port) as listener:
         address, port, *_ = listener.getsockname()

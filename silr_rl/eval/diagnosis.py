@@ -33,10 +33,10 @@ def diagnose(env: Env, episode: Episode) -> str | None:
 def _why_unsafe(env: Env, made: Transition) -> str:
     """Tries the listed calls of the device that was set, to see where the good ones lay."""
     here, call = made.situation, made.step.call
-    own = [listed for listed in here.domain.calls(here.state).values() if call and _sets_same_device(call, listed)]
-    if not own:
+    offered = here.domain.calls(here.state).values()
+    if not (listed := next((calls for calls in offered if call and _sets_same_device(call, calls)), None)):
         return "other"
-    tried = env.step([here] * len(own[0]), own[0])
+    tried = env.step([here] * len(listed), listed)
     if not (good := [place for place, one in enumerate(tried) if one.step.safe and not is_stall(one.step)]):
         return "wrong_device"
     numbers = [dict(numbers_in(here.domain.dump(one.shadow))) for one in tried]

@@ -55,13 +55,13 @@ def curves(
         handles, narrow = {}, is_narrow(canvas)
         for axes, (title, panel) in zip(_grid(canvas, len(panels), 3, 2.7), panels.items(), strict=True):
             for label in dict.fromkeys(curve.label for curve in panel):
-                place, own = labels.index(label), [curve[1:] for curve in panel if curve.label == label]
+                place, runs = labels.index(label), [curve[1:] for curve in panel if curve.label == label]
                 colour = COLOURS[place % len(COLOURS)]
-                x, y, reach = _mean_curve([_running_mean(*curve) for curve in own] if smooth else own)
+                x, y, reach = _mean_curve([_running_mean(*curve) for curve in runs] if smooth else runs)
                 dashes = ("-", "--", "-.", ":")[(place // len(COLOURS) + place * (not smooth)) % 4]
                 style = {"linewidth": 1.3} if smooth else {"marker": "o" if len(x) < 12 else ""}
                 [handles[label]] = axes.plot(x, y, color=colour, markersize=3, linestyle=dashes, **style)
-                if len(own) > 1:
+                if len(runs) > 1:
                     band = np.clip([y - reach, y + reach], *(bounds or {}).get(title, (-math.inf, math.inf)))
                     axes.fill_between(x, *band, color=colour, alpha=0.18, linewidth=0)
             axes.set(title=plot_label(title), xlabel=x_label)

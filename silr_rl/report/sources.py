@@ -20,9 +20,9 @@ from silr_rl.store.reading import read_objects
 from silr_rl.store.records import check_format, read_record, stored_record
 from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
-# Each kind of result is shown by the module of its name.
-_MODULES = {name: import_module(f"{contents.__name__}.{name}") for _, name, _ in iter_modules(contents.__path__)}
-CONTENTS = {kind: module for kind, module in _MODULES.items() if hasattr(module, "title")}
+# Each kind of result is shown by the module of its name. The other two hold the blocks of runs and evaluations.
+_KINDS = {name for _, name, _ in iter_modules(contents.__path__)} - {"results", "training"}
+CONTENTS = {kind: import_module(f"{contents.__name__}.{kind}") for kind in _KINDS}
 _EXPECTED = "a run, a comparison, an evaluation's summary or traces, or the JSON of an analysis"
 
 
@@ -62,9 +62,8 @@ def read_parts(path: Path, per_outcome: int) -> Iterator[Part]:
 def _parts_below(path: Path, per_outcome: int) -> Iterator[Part]:
     """Of the runs, comparisons and evaluations at any depth. One that has not finished is named, and stops no other."""
     for folder in sorted(path.glob("[!.]*/")):
-        if any(
-            map(os.path.isfile, (RunFolder(folder).config, folder / COMPARISON_PLAN, EvaluationFolder(folder).settings))
-        ):
+        marks = RunFolder(folder).config, folder / COMPARISON_PLAN, EvaluationFolder(folder).settings
+        if any(map(os.path.isfile, marks)):
             try:
                 yield from read_parts(folder, per_outcome)
             except _Unfinished as error:
@@ -100,14 +99,8 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
             if record.get(key) is not None
         ]
         title = f"Recovery of {name} on {record['suite']}, {', '.join(settings)}"
-        return Part(
-            path,
-            f"Evaluation of {name}",
-            chain(
-                result_blocks(title, {name: record}, featured=name),
-                training.failure_blocks(name, record, folder.traces if path == folder.summary else None),
-            ),
-        )
+        failures = training.failure_blocks(name, record, folder.traces if path == folder.summary else None)
+        return Part(path, f"Evaluation of {name}", chain(result_blocks(title, {name: record}, name), failures))
     if "proposals" not in record:
         return None
     if path == folder.traces and folder.settings.is_file():

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
 
-from silr_rl.domains.suites import Suite, load_suite
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import dataset_row, load_with_env
 from silr_rl.env.rules import Env, Rules, step_each
@@ -19,8 +18,11 @@ from silr_rl.verifier import Verdict, VerifiedStep
 if TYPE_CHECKING:
     from datasets import Dataset
 
+# From a batch's dataset rows and completions, to their rewards and the metrics to log.
+BatchScorer = Callable[[Sequence[str], list[str]], tuple[list[float], dict[str, float]]]
 
-def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str = "compact") -> "Dataset":
+
+def build_dataset(suite: SuiteSpec | Suite, *, joint: bool = False, prompt: str = "compact") -> "Dataset":
     """A row for each scenario's start state, with the columns `prompt` and `state`.
 
     A suite named without a split gives its train split, if it has one.
@@ -30,62 +32,54 @@ def build_dataset(suite: str | Path | Suite, *, joint: bool = False, prompt: str
     from datasets import Dataset  # slow to import
 
     style = one_of("prompt", prompt, get_args(Style))
-    if not isinstance(suite, Suite):
-        suite = load_suite(suite, default_split="train")
-    env = Env(Rules(joint=joint))
-    return Dataset.from_list([dataset_row(env, start, style) for start in suite.starts()])
+    env, starts = Env(Rules(joint=joint)), as_suite(suite, default_split="train").starts()
+    return Dataset.from_list([dataset_row(env, start, style) for start in starts])
 
 
 def reward_func(
     reward: str | RewardFunction = "geometric",
     *,
-    stall_guard: bool | None = None,
-    step_cost: float | None = None,
-    recovery_bonus: float | None = None,
-    refusal_slope: float | None = None,
-    rank_by_cost: bool | None = None,
     backend: str | None = None,
     advantage: str = "reward",
     num_generations: int | None = None,
+    **terms: Any,
 ) -> Callable[..., list[float]]:
     """A callback for `GRPOTrainer(reward_funcs=...)`, to go with `build_dataset`.
 
-    The terms are those of `get_reward`, and any that is left out is as in `silr train`.
+    The terms are those of `get_reward`, such as `step_cost`, and any that is left out is as in `silr train`.
     With `advantage="lexicographic"` it returns each sample's rank in its group, and needs the trainer's
     `num_generations` to find the groups.
     """
-    rank_among = ranked_among(advantage, num_generations)
-    scorer = training_reward(
-        reward,
-        stall_guard=stall_guard,
-        step_cost=step_cost,
-        recovery_bonus=recovery_bonus,
-        refusal_slope=refusal_slope,
-        rank_by_cost=rank_by_cost,
-    )
+    scorer, rank_among = training_reward(reward, **terms), ranked_among(advantage, num_generations)
 
-    def callback(
-        completions: Sequence[Any],
-        state: Sequence[str] | None = None,
-        log_metric: Callable[[str, float], None] | None = None,
-        **_: Any,
-    ) -> list[float]:
-        if state is None:
-            raise InputError("the dataset has no `state` column; make it with silr_rl.build_dataset")
-        if not state:
-            return []
-        placed = {column: load_with_env(json.loads(column), backend) for column in dict.fromkeys(state)}
-        steps = [t.step for t in step_each([placed[column] for column in state], [*map(completion_text, completions)])]
+    def score(rows: Sequence[str], texts: Sequence[str]) -> tuple[list[float], dict[str, float]]:
+        placed = {row: load_with_env(json.loads(row), backend) for row in dict.fromkeys(rows)}
+        steps = [made.step for made in step_each([placed[row] for row in rows], texts)]
         rewards, metrics = [*map(scorer, steps)], verdict_metrics(steps)
-        if rank_among:
-            metrics["score"] = fmean(rewards)  # TRL's own `reward` is then the mean rank, which is always a half
-        if log_metric:
-            for name, value in metrics.items():
-                log_metric(name, value)
-        graded = [(step.verdict, score) for step, score in zip(steps, rewards, strict=True)]
-        return ranks_in_groups(state, graded, rank_among, _verdict_ranks) if rank_among else rewards
+        if not rank_among:
+            return rewards, metrics
+        graded = [(step.verdict, reward) for step, reward in zip(steps, rewards, strict=True)]
+        # TRL's own `reward` is then the mean rank, which is always a half.
+        return ranks_in_groups(rows, graded, rank_among, _verdict_ranks), {**metrics, "score": fmean(rewards)}
 
-    callback.__name__ = scorer.name  # TRL names the reward's metrics after it
+    return trl_callback(scorer.name, score, "state", "silr_rl")
+
+
+def trl_callback(name: str, score: BatchScorer, column: str, package: str) -> Callable[..., list[float]]:
+    """A reward function as TRL calls it. `column` is the one that `package`'s `build_dataset` adds."""
+
+    def callback(completions: Sequence[Any], log_metric: Any = None, **columns: Any) -> list[float]:
+        if (rows := columns.get(column)) is None:
+            raise InputError(f"the dataset has no `{column}` column; make it with {package}.build_dataset")
+        if not rows:
+            return []
+        rewards, metrics = score(rows, [*map(completion_text, completions)])
+        if log_metric:
+            for key, value in metrics.items():
+                log_metric(key, value)
+        return rewards
+
+    callback.__name__ = name  # TRL names the reward's metrics after it
     return callback
 
 

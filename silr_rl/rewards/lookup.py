@@ -54,6 +54,15 @@ class Reward:
     refusal_slope: float = 0.0
     rank_by_cost: CostRanking = False
 
+    def __post_init__(self) -> None:
+        for term in ("step_cost", "recovery_bonus", "refusal_slope"):
+            if not isinstance(value := getattr(self, term), Real) or not math.isfinite(value):
+                raise InputError(f"{term} must be a finite number, not {brief(value)}")
+        if self.refusal_slope < 0:
+            raise InputError("refusal_slope must be at least 0")
+        if self.rank_by_cost not in (True, False, "auto"):
+            raise InputError(f"rank_by_cost must be True, False or 'auto', not {brief(self.rank_by_cost)}")
+
     def __call__(self, step: VerifiedStep) -> float:
         stalled = self.stall_guard and is_stall(step)
         if self.rank_by_cost is True and step.before.cost is None and step.before.complete:
@@ -106,17 +115,6 @@ def get_reward(
         refusal_slope: charge an unsafe, invalid or stalled call by how far it is from a recovery.
         rank_by_cost: pay a PASS for a low cost, in place of its margin.
     """
-    for term, value in {
-        "step_cost": step_cost,
-        "recovery_bonus": recovery_bonus,
-        "refusal_slope": refusal_slope,
-    }.items():
-        if not isinstance(value, Real) or not math.isfinite(value):
-            raise InputError(f"{term} must be a finite number, not {brief(value)}")
-    if refusal_slope < 0:
-        raise InputError("refusal_slope must be at least 0")
-    if rank_by_cost not in (True, False, "auto"):
-        raise InputError(f"rank_by_cost must be True, False or 'auto', not {brief(rank_by_cost)}")
     if callable(reward):
         name, function = getattr(reward, "__name__", None) or getattr(reward, "name", type(reward).__name__), reward
     elif ":" in reward:
@@ -138,15 +136,11 @@ def training_reward(reward: str | RewardFunction, **terms: Any) -> Reward:
 
 
 def get_rewards(
-    rewards: Iterable[str | RewardFunction] | None,
-    *,
-    stall_guard: bool = False,
-    rank_by_cost: bool = False,
-    default: Iterable[str] = ARMS,
+    rewards: Iterable[str | RewardFunction] | None, default: Iterable[str] = ARMS, **terms: bool
 ) -> dict[str, Reward]:
-    """Several rewards by name. A text may list them with commas."""
+    """Several rewards by name, with the same terms. A text may list them with commas."""
     given = [rewards] if isinstance(rewards, str) or callable(rewards) else list(rewards or default)
-    chosen = [get_reward(reward, stall_guard=stall_guard, rank_by_cost=rank_by_cost) for reward in split_names(given)]
+    chosen = [get_reward(reward, **terms) for reward in split_names(given)]
     by_name = {reward.name: reward for reward in chosen}
     if twins := [reward.name for reward in chosen if by_name[reward.name] is not reward]:
         raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")
