@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
 
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import dataset_row, load_with_env
-from silr_rl.env.rules import Env, Rules, step_each
+from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, one_of
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, ranked_among, ranks_in_groups
 from silr_rl.rewards.arms import RewardFunction, is_stall
@@ -53,8 +54,7 @@ def reward_func(
     scorer, rank_among = training_reward(reward, **terms), ranked_among(advantage, num_generations)
 
     def score(rows: Sequence[str], texts: Sequence[str]) -> tuple[list[float], dict[str, float]]:
-        placed = {row: load_with_env(json.loads(row), backend) for row in dict.fromkeys(rows)}
-        steps = [made.step for made in step_each([placed[row] for row in rows], texts)]
+        steps = _verified_steps(rows, texts, backend)
         rewards, metrics = [*map(scorer, steps)], verdict_metrics(steps)
         if not rank_among:
             return rewards, metrics
@@ -86,6 +86,16 @@ def trl_callback(name: str, score: BatchScorer, column: str, package: str) -> Ca
 def verdict_metrics(steps: Sequence[VerifiedStep]) -> dict[str, float]:
     shares = {f"verdicts/{verdict.lower()}": fmean(step.verdict is verdict for step in steps) for verdict in Verdict}
     return {**shares, "stalls": fmean(map(is_stall, steps))}
+
+
+def _verified_steps(rows: Sequence[str], texts: Sequence[str], backend: str | None) -> list[VerifiedStep]:
+    """Rows are verified as one batch for as long as they agree on whether calls may be joint."""
+    loaded = {row: load_with_env(json.loads(row), backend) for row in dict.fromkeys(rows)}
+    samples, steps = [(*loaded[row], text) for row, text in zip(rows, texts, strict=True)], []
+    for env, batch in groupby(samples, lambda sample: sample[0]):
+        _, situations, proposals = zip(*batch, strict=True)
+        steps += [made.step for made in env.step(situations, proposals)]
+    return steps
 
 
 def _verdict_ranks(group: Sequence[tuple[Verdict, float]]) -> Floats:
