@@ -1,6 +1,7 @@
 """Intervals and tests for the outcomes of single policies. An interval leaves out 0 exactly when its p is below 0.05.
 
-Scenarios of one day resemble each other, so together they count for fewer: see `design_effect`.
+Scenarios of one day resemble each other, so together they count for fewer: see `design_effect`. Where
+there are several networks, those take the place of the days, and a figure is about further networks of their kind.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,11 +11,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainc, betaincinv, ndtri, stdtrit
 
-from silr_rl.eval.statistics import SIGNIFICANCE, cluster_totals
+from silr_rl.eval.statistics import SIGNIFICANCE, cluster_totals, network_interval
 
-# The day of each scenario, or nothing where scenarios are independent.
-Days = Mapping[str, Any] | None
+# The day or the network of each scenario, or nothing where those do not set scenarios apart.
+Clusters = Mapping[str, Any] | None
 
+# Fewer networks cannot show how much networks vary. Even if all of them favour one policy, a sign test finds nothing.
+FEWEST_NETWORKS = 6
 _TAIL = SIGNIFICANCE / 2
 _Z = float(ndtri(1 - _TAIL))
 _QUANTILES = (np.arange(200) + 0.5) / 200
@@ -26,18 +29,25 @@ def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     return (middle - reach if successes else 0.0), (middle + reach if successes < trials else 1.0)
 
 
-def rate_interval(won: Mapping[str, float], days: Days = None) -> tuple[float, float]:
+def rate_interval(won: Mapping[str, float], days: Clusters = None, networks: Clusters = None) -> Sequence[float]:
+    if networks:
+        return network_interval([*won.values()], [networks[name] for name in won], (0, 1))
     effect = design_effect([*won.values()], days and [days[name] for name in won])
     return wilson_interval(sum(won.values()) / effect, len(won) / effect)
 
 
-def paired_comparison(first: Mapping[str, bool], second: Mapping[str, bool], days: Days = None) -> dict[str, Any]:
+def paired_comparison(
+    first: Mapping[str, bool], second: Mapping[str, bool], days: Clusters = None, networks: Clusters = None
+) -> dict[str, Any]:
     """How much more often the first policy recovers than the second, with McNemar's exact test."""
     if first.keys() != second.keys():
         raise ValueError("a paired comparison needs both policies' results on the same scenarios")
     gaps = [int(first[name]) - int(second[name]) for name in first]
     counts = wins, losses, total = gaps.count(1), gaps.count(-1), len(gaps)
-    effect = design_effect(gaps, days and [days[name] for name in first])
+    if networks:
+        effect = network_effect(gaps, [networks[name] for name in first])
+    else:
+        effect = design_effect(gaps, days and [days[name] for name in first])
     ahead, behind, size = (count / effect for count in counts)
     fewer, more = sorted((ahead, behind))
     return {
@@ -49,7 +59,7 @@ def paired_comparison(first: Mapping[str, bool], second: Mapping[str, bool], day
     }
 
 
-def design_effect(values: Sequence[float], clusters: Sequence[Any] | Days) -> float:
+def design_effect(values: Sequence[float], clusters: Sequence[Any] | Clusters) -> float:
     """How many of these values are worth one independent one, after Korn and Graubard (1998). At least 1."""
     if not clusters:
         return 1.0
@@ -62,6 +72,23 @@ def design_effect(values: Sequence[float], clusters: Sequence[Any] | Days) -> fl
     # The spread of a few days is itself uncertain.
     doubt = float(stdtrit(count - 1, 1 - _TAIL) / stdtrit(len(values) - 1, 1 - _TAIL)) ** 2
     return min(max(ratio, 1.0) * doubt, len(values))
+
+
+def network_effect(values: Sequence[float], networks: Sequence[Any]) -> float:
+    """The design effect where the clusters are networks, which may be few and of very unequal sizes.
+
+    At most, the values of a network are all worth one. That is assumed wherever the data cannot show otherwise.
+    """
+    centred = np.array(values, dtype=float) - np.mean(values)
+    sums, sizes = cluster_totals(centred.tolist(), networks)
+    most, spread = float(sizes @ sizes) / len(values), float(centred @ centred)
+    count = len(values) / most  # as many networks of one size would tell as much
+    if round(count) < FEWEST_NETWORKS or spread < 1e-12:
+        return most
+    # A large network pulls the mean towards itself, and so hides part of its own deviation.
+    ratio = float((sums**2 / (1 - sizes / len(values))).sum()) / spread
+    doubt = float(stdtrit(count - 1, 1 - _TAIL) / _Z) ** 2
+    return min(max(ratio, 1.0) * doubt, most)
 
 
 def _lower_limit(wins: float, losses: float, total: float) -> float:

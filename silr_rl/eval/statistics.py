@@ -41,6 +41,20 @@ def cluster_interval(values: Sequence[float], clusters: Sequence[str], span: Spa
     return _percentiles(_resampled(values, clusters), count, span) if (count := len(set(clusters))) > 1 else None
 
 
+def network_interval(values: Sequence[float], networks: Sequence[Any], span: Span) -> list[float]:
+    """Of the mean on further networks that are drawn as these were, each with its own number of values.
+
+    The networks get random weights, as in a Bayesian bootstrap, and so does one more: as large as the largest, and at
+    the end of the span (Gaffke, 2005). It stands for a kind of network that the sample missed, which no spread among
+    the others can reveal. So the interval also holds for two networks, and where all of them look alike.
+    """
+    sums, sizes = np.array(sorted(zip(*cluster_totals(values, networks), strict=True))).T
+    weights = np.random.default_rng(0).standard_exponential((RESAMPLES, len(sums) + 1))
+    missed, total = weights[:, 0] * sizes.max(), weights[:, 1:] @ sums
+    low, high = ((total + missed * end) / (weights[:, 1:] @ sizes + missed) for end in span)
+    return [float(np.quantile(low, SIGNIFICANCE / 2)), float(np.quantile(high, 1 - SIGNIFICANCE / 2))]
+
+
 def cluster_difference(gaps: Sequence[float], clusters: Sequence[str], span: Span | None = None) -> dict[str, Any]:
     """`ci95` and `p` of a mean difference. It counts as shown only if the bootstrap and the ranks both show it."""
     bounds, p = cluster_interval(gaps, clusters, span), signed_rank_p(gaps, clusters)
