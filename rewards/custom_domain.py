@@ -4,6 +4,7 @@ silr check-domain rewards/custom_domain.py:Services
 silr mine rewards/custom_domain.py:Services --families 2 --out services.jsonl
 """
 
+import math
 from typing import NamedTuple
 
 from silr_rl import Call, Domain, measure
@@ -52,6 +53,11 @@ class Services(Domain[State]):
 
     def hold(self, state):
         return Call("scale", {"service": "web", "replicas": state.replicas[0]})
+
+    def rule(self, state):  # optional: give each service just the replicas that it needs, and free memory first
+        needed = [min(9, math.ceil(state.requests[i] / (0.8 * REQUESTS_PER_REPLICA[i])) or 1) for i in range(3)]
+        i = min(range(3), key=lambda i: (needed[i] == state.replicas[i], needed[i] - state.replicas[i]))
+        return Call("scale", {"service": NAMES[i], "replicas": needed[i]})
 
     def sample(self, rng, split):
         requests = tuple(rng.randint(10, 5 * capacity) for capacity in REQUESTS_PER_REPLICA)

@@ -7,7 +7,9 @@ from .analysis.regimes import run_regimes as run_regimes
 from .cli import main as main
 from .compare.comparison import compare_runs as compare_runs
 from .compare.experiment import compare_rewards as compare_rewards
+from .domains.diagrams import Diagram as Diagram
 from .domains.protocol import Domain as Domain
+from .domains.protocol import Inspection as Inspection
 from .domains.protocol import Shorthand as Shorthand
 from .domains.suites import load_suite as load_suite
 from .env.observations import Observation as Observation

@@ -1,5 +1,6 @@
 """A second domain, small enough to work by hand: two overfull tanks, whose levels are in different units."""
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.suites import Scenario, Suite
 from silr_rl.verifier import Call, InvalidCall, measure
 
@@ -7,7 +8,7 @@ from silr_rl.verifier import Call, InvalidCall, measure
 VALVES = {"hold": (0, 0), "big": (-100, 0), "half": (-50, 0), "small": (0, -1), "leak": (2, 0), "pour": (-60, 3)}
 
 
-class Tanks:
+class Tanks(Domain):
     name = "tanks"
     instructions = "Empty the tanks."
     tools = ()
@@ -29,9 +30,6 @@ class Tanks:
     def calls(self, state):
         return {"valve": self.coarse_calls(state)}
 
-    def search_calls(self, state, thorough=False):
-        return self.calls(state)
-
     def hold(self, state):
         return Call("hold", {})
 
@@ -41,8 +39,8 @@ class Tanks:
     def features(self, states, readings):
         return [{"big": big, "small": small} for big, small in states]
 
-    def scenario_day(self, state):
-        return None
+    def load(self, fields):
+        return tuple(fields["levels"])
 
     def dump(self, state):
         return {"levels": list(state)}

@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
@@ -20,7 +21,7 @@ from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
-CHECKS = ("deterministic", "immutable", "json", "readings", "calls")
+CHECKS = ("deterministic", "immutable", "json", "readings", "calls", "baselines", "views")
 WALK_STEPS = 3
 SHADOWS = 6
 
@@ -56,6 +57,8 @@ def check_domain(
         progress.update(done)
     if not (checker.moved or checker.problems):
         checker.problems["calls"] = "no call that was tried changes the state; `apply` must return the new one"
+    if not checker.problems:  # the optional parts rest on the others, whose faults they would repeat
+        checker.optional_parts(starts)
     return {
         "format": FORMAT,
         "domain": target.name,
@@ -94,6 +97,11 @@ class _Checker:
         self._run("readings", starts[0], self._independent, starts)
         self._run("calls", starts[0], self._same_order, starts)
 
+    def optional_parts(self, starts: Sequence[Hashable]) -> None:
+        for start in starts:
+            self._run("baselines", start, self._baselines)
+            self._run("views", start, self._views, starts[0])
+
     def walk(self, state: Hashable, rng: random.Random) -> None:
         for _ in range(WALK_STEPS):
             self.visited += 1
@@ -114,6 +122,8 @@ class _Checker:
         try:
             for name, problem in look(state, *arguments):
                 self.problems.setdefault(name, problem + place)
+        except InputError as error:  # the guard's findings
+            self.problems.setdefault(check, f"{error}{place}")
         except USER_FAULTS as error:
             self.problems.setdefault(check, f"{_origin(error)} raised {gist(error)}{place}")
         if _snapshot(state) != before:
@@ -220,6 +230,30 @@ class _Checker:
                 yield "readings", "`read` must build its result with silr_rl.measure"
             if unnamed := sorted(element for element in reading.measured if "/" not in element):
                 yield "readings", f"the element {brief(unnamed[0])} needs a name of the form family/id"
+
+    def _baselines(self, state: Hashable) -> Iterator[Finding]:
+        domain = self._guard or self._domain
+        if not self._read(state).severity:
+            return
+        askers = {"rule": lambda: [domain.rule(state)], "opf": lambda: domain.opf(state)}
+        for name in domain.baselines:
+            if (calls := askers[name]()) != askers[name]():
+                yield "deterministic", f"`{name}` differs when asked again"
+            for call in calls:
+                try:
+                    self._domain.apply(state, deepcopy(call))
+                except InvalidCall as error:
+                    yield "baselines", f"`apply` refuses {format_call(call, domain.shorthands)} from `{name}`: {error}"
+
+    def _views(self, state: Hashable, first: Hashable) -> Iterator[Finding]:
+        domain = self._guard or self._domain
+        drawn = [diagram and replace(diagram, open=()) for diagram in map(domain.diagram, (state, first))]
+        if drawn[0] != drawn[1]:
+            yield "views", "`diagram` differs between states in more than its `open` branches"
+        if type(self._domain).inspect is not Domain.inspect and self._read(state).complete:
+            domain.inspect(state)
+        if type(self._domain).nominal is not Domain.nominal:
+            domain.load(domain.nominal())
 
     def _read(self, state: Hashable) -> ViolationState:
         [reading] = self._domain.read([state])

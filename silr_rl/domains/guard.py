@@ -1,15 +1,18 @@
 """Stands between a model's calls and a user's domain, so that no call can crash a run."""
 
+import math
 import random
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 from referencing import Registry
 
-from silr_rl.domains.protocol import Domain
-from silr_rl.errors import InputError, brief, first_line, gist, located, unknown
+from silr_rl.domains.diagrams import Diagram
+from silr_rl.domains.protocol import Domain, Inspection
+from silr_rl.errors import USER_FAULTS, InputError, brief, first_line, gist, located, unknown
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import flatten, stored_record
 from silr_rl.verifier import Call, InvalidCall, Level, ViolationState
@@ -28,7 +31,7 @@ class Guarded(Domain[Hashable]):
         with located(f"{type(inner).__name__}.tools"), stored_record(wanted):
             self._validators = {tool["name"]: _validator(tool) for tool in inner.tools}
         self.inner, self.instructions, self.tools = inner, inner.instructions, inner.tools
-        self.task, self.shorthands = inner.task, inner.shorthands
+        self.task, self.shorthands, self.baselines = inner.task, inner.shorthands, inner.baselines
         self._objection = lru_cache(maxsize=4096)(self._find_objection)  # search repeats the same calls
         self._warned: set[tuple[str, type]] = set()
 
@@ -88,12 +91,8 @@ class Guarded(Domain[Hashable]):
         return self.inner.shed_mwh(states)
 
     def advance(self, state: Hashable) -> Hashable:
-        try:
+        with _faults_of("advance"):
             return _hashable(self.inner.advance(state), "advance")
-        except InputError:
-            raise
-        except Exception as error:  # the user's code
-            raise InputError(f"the domain's `advance` raised {gist(error)}") from error
 
     def coarse_calls(self, state: Hashable) -> Sequence[Call]:
         return self.inner.coarse_calls(state)
@@ -116,6 +115,44 @@ class Guarded(Domain[Hashable]):
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return self.inner.sample(rng, split)
+
+    def rule(self, state: Hashable) -> Call:
+        with _faults_of("rule"):
+            return self._legal(self.inner.rule(state), "rule")
+
+    def opf(self, state: Hashable) -> Sequence[Call]:
+        with _faults_of("opf"):
+            if not isinstance(calls := self.inner.opf(state), list | tuple):
+                raise InputError(f"`opf` must return a list of calls, not {brief(calls)}")
+            return [self._legal(call, "opf") for call in calls]
+
+    def diagram(self, state: Hashable) -> Diagram | None:
+        with _faults_of("diagram"):
+            diagram = self.inner.diagram(state)
+        return None if diagram is None else _checked_diagram(diagram)
+
+    def inspect(self, state: Hashable) -> Inspection:
+        with _faults_of("inspect"):
+            found = self.inner.inspect(state)
+        with stored_record("a silr_rl.Inspection from `inspect`, with a dictionary of numbers for each table"):
+            tables = {
+                str(name): {str(key): _finite_or_none(value) for key, value in table.items()}
+                for name, table in found.tables.items()
+            }
+            return Inspection(tables, [*map(str, found.no_limit)])
+
+    def nominal(self) -> dict[str, Any]:
+        with _faults_of("nominal"):
+            return self.inner.nominal()
+
+    def _legal(self, call: object, method: str) -> Call:
+        if not isinstance(call, Call):
+            raise InputError(f"`{method}` gave {brief(call)}, which is no silr_rl.Call")
+        try:
+            self.check_call(call)
+        except InvalidCall as error:
+            raise InputError(f"`{method}` gave {brief(call, 200)}, which its tools do not allow: {error}") from error
+        return call
 
     def _find_objection(self, tool: str, typed: tuple[tuple[str, type, Any], ...]) -> str | None:
         """Made of the schema's words alone, since the policy is shown it."""
@@ -156,8 +193,41 @@ class _Watched(dict[str, Any]):
 
     def unread(self) -> list[str]:
         """Dotted keys. Where `load` asked for none, it took the object whole, as with `State(**fields)`."""
-        own = [self._path + key for key in self if self._read and key not in self._read]
-        return own + [key for inner in self.values() if isinstance(inner, _Watched) for key in inner.unread()]
+        unread = [self._path + key for key in self if self._read and key not in self._read]
+        return unread + [key for inner in self.values() if isinstance(inner, _Watched) for key in inner.unread()]
+
+
+@contextmanager
+def _faults_of(method: str) -> Iterator[None]:
+    """For the methods that judge no call, so that no verdict can stand for their failure."""
+    try:
+        yield
+    except InputError:
+        raise
+    except USER_FAULTS as error:
+        raise InputError(f"the domain's `{method}` raised {gist(error)}") from error
+
+
+def _checked_diagram(given: Diagram) -> Diagram:
+    """With every name as text."""
+    with stored_record("a silr_rl.Diagram from `diagram`"):
+        buses = [*map(str, given.buses)]
+        branches = {str(name): [*map(str, ends)] for name, ends in given.branches.items()}
+        devices = [(str(bus), str(label)) for bus, label in given.devices]
+        places: dict[Hashable, Any] = {str(bus): (float(x), float(y)) for bus, (x, y) in given.places.items()}
+        opened = [*map(str, given.open)]
+    if not buses or len({*buses}) < len(buses) or any(len(ends) < 2 for ends in branches.values()):
+        raise InputError("`diagram` needs buses with different names, and two of them for each branch")
+    root = buses[0] if given.root is None else str(given.root)
+    mentioned = {root, *places, *(bus for bus, _ in devices), *(bus for ends in branches.values() for bus in ends)}
+    for kind, named, known in (("bus", mentioned, buses), ("branch", {*opened}, branches)):
+        if strange := named.difference(known):
+            raise InputError(f"`diagram`: {unknown(kind, min(map(str, strange)), known)}")
+    return Diagram(buses, branches, devices, places, root, opened)
+
+
+def _finite_or_none(value: Any) -> float | None:
+    return None if value is None or not math.isfinite(value) else float(value)
 
 
 def _validator(tool: Mapping[str, Any]) -> Any:

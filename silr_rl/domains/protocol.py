@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.set_points import coarse_count
 from silr_rl.errors import InputError
 from silr_rl.verifier import Call, ViolationState
@@ -33,6 +34,19 @@ class Shorthand:
     tool: str
     fixed: Mapping[str, Any]
     positional: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A state's raw readings, as `silr inspect` prints them.
+
+    Attributes:
+        tables: each named after a family and its unit, as `voltage_pu`, with a reading or None for each element's id.
+        no_limit: the ids of elements that have no limit, so that the verifier cannot see them overloaded.
+    """
+
+    tables: Mapping[str, Mapping[str, float | None]]
+    no_limit: Sequence[str] = ()
 
 
 class Domain(ABC, Generic[StateT]):
@@ -63,6 +77,12 @@ class Domain(ABC, Generic[StateT]):
             for tool in self.tools
             if re.fullmatch(r"\w+", tool["name"], re.ASCII)
         }
+
+    @cached_property
+    def baselines(self) -> tuple[str, ...]:
+        """Which of `rule` and `opf` it offers. By default, those that its class defines."""
+        defined = {"rule": type(self).rule is not Domain.rule, "opf": type(self).opf is not Domain.opf}
+        return tuple(name for name, offered in defined.items() if offered)
 
     @abstractmethod
     def load(self, fields: Mapping[str, Any]) -> StateT:
@@ -137,6 +157,30 @@ class Domain(ABC, Generic[StateT]):
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         """The fields of a random scenario for `train`, `dev` or `test`. Only mining needs it."""
         raise InputError("this domain has no `sample` method to draw scenarios with; add one, or write a scenario file")
+
+    def rule(self, state: StateT) -> Call:
+        """The baseline `rule`: the next call of a fixed controller, in a state that has a violation."""
+        raise no_baseline("rule")
+
+    def opf(self, state: StateT) -> Sequence[Call]:
+        """The baseline `opf`: the calls, in any order, that lead to the cheapest safe state. Once there, none."""
+        raise no_baseline("opf")
+
+    def diagram(self, state: StateT) -> Diagram | None:
+        """What a report draws beside an episode. Only its `open` branches may differ between states."""
+        return None
+
+    def inspect(self, state: StateT) -> Inspection:
+        """The simulator's raw readings, for `silr inspect`."""
+        raise InputError("this domain has no `inspect` method; `silr play` shows any domain's state")
+
+    def nominal(self) -> dict[str, Any]:
+        """The fields of the state that `silr inspect` shows when it is given no scenario."""
+        raise InputError("this domain has no `nominal` method, so name a state with --suite and --scenario")
+
+
+def no_baseline(name: str) -> InputError:
+    return InputError(f"this domain has no `{name}` baseline; add that method, or write a policy as file.py:function")
 
 
 def severity_features(violations: ViolationState) -> dict[str, float]:

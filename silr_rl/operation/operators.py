@@ -92,11 +92,9 @@ def _baseline(name: str, first: Timeline) -> Callable[[Any, Situation], Call] | 
         # A refused move is not made again.
         return lambda timeline, here: timeline.rule(here.state._replace(calls=here.proposals))
     if name == "opf":
-        if not getattr(first.inner, "optimum", None):
+        if "opf" not in first.baselines:
             raise InputError("this timeline has no `opf`")
-        return lambda timeline, here: join_calls(
-            (not here.proposals and timeline.inner.optimum(here.state.state)) or [HOLD]
-        )
+        return lambda timeline, here: join_calls((not here.proposals and timeline.opf(here.state)) or [HOLD])
     if kind in ("mpc", "mpc-perfect", "rbc"):
         from silr_rl.operation.agents import simulators_agent
 

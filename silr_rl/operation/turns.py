@@ -76,7 +76,7 @@ def make_guard(
                 f"a {'reserve' if reserve else 'fallback'} has no effect without a gate; add --gate structured"
             )
         return Guard(chosen, None)
-    default = "planner" if type(timeline).rule is Timeline.rule else "rule"
+    default = "planner" if "rule" not in timeline.baselines else "rule"
     operator = make_operator(fallback or default, timeline, options or PolicyOptions())
     return Guard(
         chosen,

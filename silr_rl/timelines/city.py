@@ -169,7 +169,7 @@ class CityTimeline(Profiled):
     def rule(self, moment: Moment) -> Call:
         """Each battery covers its own building, and then the feeder is relieved."""
         if moment.calls:
-            return self.inner.rule(moment.state) if self.inner.read([moment.state])[0].severity else HOLD
+            return super().rule(moment)
         return self.call(-np.array(moment.known[2:])[self._homes] / self._tops)
 
     def action(self, state: CityState) -> list[float]:

@@ -25,7 +25,7 @@ class GridTimeline(Profiled):
     def __init__(self, inner: GridDomain, foresight: bool) -> None:
         super().__init__(inner, foresight)
         if inner.network.series is None:
-            raise InputError("this network has no time series; name one under `series`, as docs/series.md shows")
+            raise InputError("this network has no time series; name one under `series`, as docs/grids.md shows")
         self._series, self._states = inner.network.series, inner.states
         self.ticks_per_day = max(1, round(24 * 60 / self._series.step_minutes))
         self.has_batteries = bool(inner.states.batteries)

@@ -3,9 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from silr_rl import InputError, evaluate, load_policy, load_suite, observe
-from tests.adapters.test_gym import SERVICES
-from tests.support import WINDY, start_of, write_lines
+from silr_rl import evaluate, load_policy, load_suite, observe
+from tests.support import WINDY, start_of
 
 
 @pytest.mark.parametrize(("suite", "least"), [("anm", 0.97), ("anm-hard", 0.85), ("anm-dual", 0.85), ("city", 0.85)])
@@ -23,7 +22,7 @@ def test_the_rule_simulates_no_state_but_the_live_one(monkeypatch):
 
 
 def optimum_of(domain, state):
-    for call in domain.optimum(state):
+    for call in domain.opf(state):
         state = domain.apply(state, call)
     return state
 
@@ -59,8 +58,3 @@ def test_no_safe_neighbour_of_a_districts_optimum_uses_less_power():
 def test_the_optimiser_dispatches_at_once_if_it_may():
     assert evaluate("opf", "anm-hard:dev", limit=20, joint=True).summary["mean_steps"] == 1
     assert len(load_policy("opf").act(observe(WINDY, joint=True)).parts) > 1
-
-
-def test_a_users_domain_has_neither(tmp_path):
-    with pytest.raises(InputError, match="no `rule` baseline"):
-        evaluate("rule", write_lines(tmp_path / "s.jsonl", [SERVICES]))

@@ -20,9 +20,9 @@ from silr_rl.domains.anm.reference import GymAnmBackend
 from silr_rl.domains.anm.sampling import sample_scenario
 from silr_rl.domains.anm.sensitivities import find_sensitivities
 from silr_rl.domains.anm.state import AnmState, dump_state, load_state, p_ranges
-from silr_rl.domains.diagrams import diagram
+from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.fields import as_table
-from silr_rl.domains.protocol import Domain, Shorthand, severity_features
+from silr_rl.domains.protocol import Domain, Inspection, Shorthand, severity_features
 from silr_rl.domains.relief import Meters, relieve
 from silr_rl.domains.set_points import coarse_count, round_set_points, stepped_set_points, with_set_point
 from silr_rl.errors import one_of
@@ -54,7 +54,7 @@ class AnmDomain(Domain[AnmState]):
         )
         fast = partial(_solve_with, BatchedBackend(grid))  # an optimiser needs thousands of solves
         self._cheapest = lru_cache(maxsize=4096)(partial(optimum.cheapest, grid, fast))
-        self.optimum = self._calls_to_optimum if len(grid.controlled) <= optimum.MAX_DEVICES else None
+        self.baselines = ("rule", "opf") if len(grid.controlled) <= optimum.MAX_DEVICES else ("rule",)
         self.tools = [briefing.tool(grid, TOOL)]
         self.shorthands = {
             **{device.name: Shorthand(TOOL, {"device": device.id}, ("p_mw", "q_mvar")) for device in grid.controlled},
@@ -166,6 +166,10 @@ class AnmDomain(Domain[AnmState]):
         rows = features(self.grid, states, self.solve(states))
         return [row | severity_features(violations) for row, violations in zip(rows, readings, strict=True)]
 
+    def inspect(self, state: AnmState) -> Inspection:
+        tables = self.solution(state)
+        return Inspection(tables, [name for name, loading in tables["loading_percent"].items() if loading is None])
+
     def solution(self, state: AnmState) -> dict[str, Any]:
         grid, flows = self.grid, self.solve([state])
         loadings = zip(grid.lines, flows.apparent_mva[0].tolist(), state.rating_mva, strict=True)
@@ -178,7 +182,7 @@ class AnmDomain(Domain[AnmState]):
             },
         }
 
-    def nominal_fields(self) -> dict[str, Any]:
+    def nominal(self) -> dict[str, Any]:
         """Every load at its largest, and every other device idle."""
         return {
             "load_mw": {load.id: load.p_range[0] for load in self.grid.loads},
@@ -186,12 +190,11 @@ class AnmDomain(Domain[AnmState]):
             "soc_mwh": {battery.id: sum(battery.soc_range) / 2 for battery in self.grid.batteries},
         }
 
-    def diagram(self) -> dict[str, Any]:
+    def diagram(self, state: AnmState) -> Diagram:
         grid = self.grid
         lines = {line.id: (line.from_bus, line.to_bus) for line in grid.lines}
-        return diagram(
-            (grid.slack_bus, *grid.buses), grid.slack_bus, lines, [(d.bus, d.name) for d in grid.controlled], {}
-        )
+        devices = [(grid.slack_bus, "slack"), *((device.bus, device.name) for device in grid.controlled)]
+        return Diagram((grid.slack_bus, *grid.buses), lines, devices)
 
     def meters(self, state: AnmState) -> Meters:
         return read_meters(self.grid, self._sensitivities, state, self.solve([state]), self._reactive)
@@ -204,7 +207,7 @@ class AnmDomain(Domain[AnmState]):
         powers = {"p_mw": state.p_mw[index], "q_mvar": value} if reactive else {"p_mw": value}
         return Call(TOOL, {"device": self.grid.controlled[index].id, **powers})
 
-    def _calls_to_optimum(self, state: AnmState) -> list[Call]:
+    def opf(self, state: AnmState) -> list[Call]:
         best = self._cheapest(state._replace(p_mw=(), q_mvar=())) or state
         moves = zip(self.grid.controlled, best.p_mw, best.q_mvar, state.p_mw, state.q_mvar, strict=True)
         return [

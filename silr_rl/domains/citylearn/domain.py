@@ -132,7 +132,7 @@ class CityDomain(Domain[CityState]):
         index, power = dispatch.relieve(self.district, state, soc, net)
         return Call(TOOL, {"building": self.district.batteries[index].building, "power_kw": power})
 
-    def optimum(self, state: CityState) -> list[Call]:
+    def opf(self, state: CityState) -> list[Call]:
         best = dispatch.cheapest(self.district, state) or state
         moves = zip(self.district.batteries, best.power_kw, state.power_kw, strict=True)
         return [Call(TOOL, {"building": b.building, "power_kw": power}) for b, power, now in moves if power != now]

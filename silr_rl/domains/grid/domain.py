@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.diagrams import diagram
+from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.fields import Array
 from silr_rl.domains.grid import describe
 from silr_rl.domains.grid.batched import BatchedBackend
@@ -21,7 +21,7 @@ from silr_rl.domains.grid.optimum import Candidate, cheapest
 from silr_rl.domains.grid.reference import PandapowerBackend
 from silr_rl.domains.grid.sampling import Sampler
 from silr_rl.domains.grid.state import QUANTITIES, GridState, Point, States
-from silr_rl.domains.protocol import Domain
+from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.domains.relief import Meters, relieve
 from silr_rl.domains.set_points import stepped_set_points
 from silr_rl.errors import InputError, gist, one_of
@@ -164,6 +164,10 @@ class GridDomain(Domain[GridState]):
         point = self.states.point(states)
         return describe.features(self.states, point, self.elements, self.levels(states, point))
 
+    def inspect(self, state: GridState) -> Inspection:
+        tables = self.solution(state)
+        return Inspection(tables, tables.pop("no_limit"))
+
     def solution(self, state: GridState) -> dict[str, Any]:
         network, flows = self.network, self.solve([state], point := self.states.point([state]))
         if np.isnan(flows.losses_mw[0]):
@@ -184,14 +188,14 @@ class GridDomain(Domain[GridState]):
             "no_limit": [*(name for name in network.unrated if name in loading), *network.impedances],
         }
 
-    def nominal_fields(self) -> dict[str, Any]:
+    def nominal(self) -> dict[str, Any]:
         return {}
 
     def out_of_service(self, state: GridState) -> list[str]:
         outage, tie = state.topology
         return [own.id for own in self.network.branches if (own.open and own.id != tie) or own.id == outage]
 
-    def diagram(self) -> dict[str, Any]:
+    def diagram(self, state: GridState) -> Diagram:
         network, net, places = self.network, self.network.net, {}
         for bus in network.buses:
             with suppress(
@@ -206,7 +210,9 @@ class GridDomain(Domain[GridState]):
         links |= {f"impedance_{row.Index}": (row.from_bus, row.to_bus) for row in net.impedance.itertuples()}
         links |= {own.id: own.buses for own in sorted(network.branches, key=lambda own: own.open)}
         devices = [(network.injectors[device.place].bus, device.name) for device in network.devices]
-        return diagram(network.buses, min(network.slack_buses), links, devices, places)
+        slack, live = min(network.slack_buses), {*network.buses}
+        links = {name: ends for name, ends in links.items() if {*ends} <= live}
+        return Diagram(network.buses, links, [(slack, "slack"), *devices], places, slack, self.out_of_service(state))
 
     def meters(self, state: GridState) -> Meters:
         """With the slopes of the present operating point, as a control room's state estimator gives them."""
@@ -222,7 +228,7 @@ class GridDomain(Domain[GridState]):
     def rule(self, state: GridState) -> Call:
         return self.lever_call(*move) if (move := relieve(self.meters(state), digits=5)) else self.hold(state)
 
-    def optimum(self, state: GridState) -> list[Call]:
+    def opf(self, state: GridState) -> list[Call]:
         """The calls that lead to the cheapest safe set-points, or to the least unsafe where none is safe."""
         self._require_devices()
         levers, now = self.states.levers, self.states.point([state]).active[:, 0]

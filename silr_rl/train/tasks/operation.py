@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from silr_rl.domains.suites import Suite, suite_digest
-from silr_rl.env.numbers import feature_table, layout_of, require_fit
+from silr_rl.env.numbers import layout_of, require_fit
 from silr_rl.env.prompts import Style
-from silr_rl.env.rules import Env, Rules
+from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, located
 from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.proportions import rate_interval
@@ -19,7 +19,7 @@ from silr_rl.models.sources import ModelSource
 from silr_rl.operation.operating import play_all
 from silr_rl.operation.operators import make_operator
 from silr_rl.operation.summary import summarize
-from silr_rl.operation.turns import make_guard, situate
+from silr_rl.operation.turns import make_guard
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards import upkeep
@@ -28,7 +28,7 @@ from silr_rl.runtime.imports import function_digests
 from silr_rl.runtime.processes import Processes, launched
 from silr_rl.store.runs import RunFolder
 from silr_rl.timelines import loading
-from silr_rl.timelines.base import Timeline
+from silr_rl.timelines.ticks import TickRules, situate
 from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Source, Task
 from silr_rl.train.tasks.numeric import NumericTask
 from silr_rl.train.tasks.recovery import RecoveryTask
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 # With a recovery's, the policy settles before the critic has learned what a charged battery is worth.
 ENTROPY_BONUS = 0.2
-_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "cost_weight", "safety_first", "foresight")
+_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "max_proposals", "cost_weight", "safety_first", "foresight")
 
 
 class OperationTask(RecoveryTask):
@@ -103,8 +103,8 @@ class OperationTask(RecoveryTask):
         self.evaluation = Source(held.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
         alike = held.timeline.name == source.timeline.name
         self.held_out = not alike or (source.timeline.held_out and held.split not in (None, source.split))
-        self.baselines = ("hold", *(["rule"] * (type(held.timeline).rule is not Timeline.rule)))
-        self.env, rng = Env(Rules(get_gate("none"))), random.Random(0)
+        self.baselines = ("hold", *(["rule"] * ("rule" in held.timeline.baselines)))
+        self.env, rng = Env(TickRules(get_gate("none"), config.calls_per_tick, config.max_proposals)), random.Random(0)
         seen = [made.step.after for made in self.env.step(starts, [random_call(own, rng) for own in starts])]
         priced = starts[0].violations.cost is not None
         self.reward = (
@@ -144,28 +144,23 @@ class OperationTask(RecoveryTask):
         return loading.training_moments(_training_source(config))
 
     def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
-        import torch
+        from silr_rl.train.critic import ValueCredit
+        from silr_rl.train.rollouts import Rollouts
 
-        from silr_rl.train.critic import Critic, SafetyFirstCritic
-        from silr_rl.train.tick_rollouts import TickRollouts, lasting_features
-
-        rows, config = lasting_features(self.suite.starts()), self.config
-        features = sorted({name for row in rows for name in row})
-        examples = torch.from_numpy(feature_table(features, rows))
-        kind = SafetyFirstCritic if config.safety_first and config.reward == upkeep.NAME else Critic
-        recorder.keep(critic := kind(examples, args.num_generations, config.discount, config.seed))
-        return TickRollouts(
-            config,
-            args,
-            self.env,
-            self.suite.domain,
-            style,
+        config, starts = self.config, self.suite.starts()
+        safety_first = config.safety_first and config.reward == upkeep.NAME
+        credit = ValueCredit(
             self.reward,
-            recorder,
-            critic=critic,
-            features=features,
-            ends=self.ends,
+            starts,
+            args.num_generations,
+            config.discount,
+            config.horizon,
+            self.ends,
+            safety_first,
+            config.seed,
         )
+        recorder.keep(credit.critic)
+        return Rollouts(self.env, starts, style, credit, recorder, args, log_every=0)
 
     @staticmethod
     def status(metrics: Mapping[str, Any]) -> str:

@@ -16,7 +16,6 @@ from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource, template_options
 from silr_rl.policies.base import Policy
-from silr_rl.policies.engineering import offered_by
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import is_stall
@@ -86,7 +85,7 @@ class RecoveryTask(Task):
                 raise InputError(f"dev.every: {suite.source} has no dev split beside the training scenarios")
             seen += self._dev.scenarios[: config.dev.limit]  # they choose the checkpoint
         self.held_out = {s.state for s in seen}.isdisjoint(s.state for s in test.scenarios)
-        self.baselines = ("blind", "random", *offered_by(test.domain), "planner")
+        self.baselines = ("blind", "random", *test.domain.baselines, "planner")
         self.env = Env(Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
         self.reward = get_reward(config.reward, **{key: getattr(config, key) for key in TRAINING_TERMS})
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
@@ -129,9 +128,16 @@ class RecoveryTask(Task):
         return load_suite(config.suite, default_split="train", backend=config.backend)
 
     def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
+        from silr_rl.train.credit import EpisodeCredit, StepCredit
         from silr_rl.train.rollouts import Rollouts
 
-        return Rollouts(self.config, args, self.env, self.suite.domain, style, self.reward, recorder, log_every)
+        config, once = self.config, not self.uses_language_model
+        credit = (
+            StepCredit(self.reward, config.advantage == "lexicographic", once)
+            if config.credit == "step"
+            else EpisodeCredit(self.reward, config.credit, config.discount, config.step_weight, once)
+        )
+        return Rollouts(self.env, self.suite.starts(), style, credit, recorder, args, log_every)
 
     def trainer_options(self, recorder: "Recorder", args: Any) -> dict[str, Any]:
         # A tailored model takes so many steps that the samples of them all would fill a gigabyte.

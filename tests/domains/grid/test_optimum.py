@@ -14,7 +14,7 @@ from tests.support import write_lines
 
 def optimised(domain, **fields):
     state = domain.load(fields)
-    for call in domain.optimum(state):
+    for call in domain.opf(state):
         state = domain.apply(state, call)
     return state, domain.read([state])[0]
 
