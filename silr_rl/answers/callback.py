@@ -16,7 +16,7 @@ from silr_rl.answers.retrieval import read_corpus
 from silr_rl.answers.rewards import AUTO, CompletionScorer, Scored, get_arm
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.advantages import Floats, ranked_among, ranks_in_groups, tiered_ranks
-from silr_rl.rewards.callback import completion_text
+from silr_rl.rewards.callback import trl_callback
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -78,28 +78,15 @@ def reward_func(
 def make_callback(
     scorer: CompletionScorer, rank_among: int | None = None, observe: Observer | None = None
 ) -> Callable[..., list[float]]:
-    def callback(
-        completions: Sequence[Any],
-        record: Sequence[str] | None = None,
-        log_metric: Callable[[str, float], None] | None = None,
-        **_: Any,
-    ) -> list[float]:
-        if record is None:
-            raise InputError("the dataset has no `record` column; make it with silr_rl.answers.build_dataset")
-        if not record:
-            return []
-        questions, texts = [read_question(json.loads(r), "") for r in record], [completion_text(c) for c in completions]
+    def score(rows: Sequence[str], texts: Sequence[str]) -> tuple[list[float], dict[str, float]]:
+        questions = [read_question(json.loads(row), "") for row in rows]
         scores = scorer(questions, texts)
-        metrics = _metrics(scores, scorer.arm.weights) | (observe(questions, texts, scores) if observe else {})
-        if log_metric:
-            for name, value in metrics.items():
-                log_metric(name, value)
-        if rank_among:
-            return ranks_in_groups(record, [replace(s, steps=()) for s in scores], rank_among, certificate_ranks)
-        return [score.reward for score in scores]
+        metrics = _metrics(scores, scorer.arm.weights) | (observe(questions, [*texts], scores) if observe else {})
+        if not rank_among:
+            return [each.reward for each in scores], metrics
+        return ranks_in_groups(rows, [replace(s, steps=()) for s in scores], rank_among, certificate_ranks), metrics
 
-    callback.__name__ = scorer.arm.name  # TRL names the reward's metrics after it
-    return callback
+    return trl_callback(scorer.arm.name, score, "record", "silr_rl.answers")
 
 
 def certificate_ranks(group: Sequence[Scored]) -> Floats:
@@ -126,9 +113,11 @@ def _metrics(scores: Sequence[Scored], weights: Mapping[str, float]) -> dict[str
     """The keys do not depend on the batch, since every process must log the same ones."""
     steps = [step for score in scores for step in score.steps]
     metrics = {
-        f"answers/{key}": fmean(getattr(s, key) for s in scores) for key in ("correct", "formatted", "certified")
+        "answers/correct": fmean(score.correct for score in scores),
+        "answers/formatted": fmean(score.formatted for score in scores),
+        "answers/certified": fmean(score.certified for score in scores),
+        "score": fmean(score.reward for score in scores),
     }
-    metrics["score"] = fmean(score.reward for score in scores)
     if weights:
         metrics["steps/reward"] = fmean(score.step_reward for score in scores)
         metrics["steps/gated"] = sum(bool(step.gated_by) for step in steps) / max(1, len(steps))

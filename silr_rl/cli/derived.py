@@ -74,7 +74,7 @@ def _flag(parameter: Parameter, help_text: str, is_first: bool) -> Parameter:
     name, default, annotation = parameter.name, parameter.default, parameter.annotation
     kinds = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
     kind = Path if set(kinds) - {NoneType} == {str, Path} and name not in _MODELS else kinds[0]
-    if Iterable in map(get_origin, kinds):
+    if any(get_origin(each) is Iterable for each in kinds):
         kind, default, help_text = list[str], None, f"{help_text} Repeatable."
     flag = _SINGULAR.get(name, name).replace("_", "-")
     info = typer.Option(f"--{flag}/--no-{flag}" if default is True else f"--{flag}", help=help_text)

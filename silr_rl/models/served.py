@@ -35,9 +35,10 @@ class ServedModel:
         self.name = serving.model or self._endpoint.only_model()
         self.block_size = 4 * serving.concurrency
 
-    def __call__(self, requests: Sequence[Request], **extra: Any) -> list[str | Unanswered]:
-        """`extra` goes into each request's body. Tool calls come back as JSON text."""
-        bodies = [{**_body(request), **_thinking(self._thinking), **extra} for request in requests]
+    def __call__(self, requests: Sequence[Request], extras: Sequence[Mapping[str, Any]] = ()) -> list[str | Unanswered]:
+        """`extras` has further keys for each request's body. Tool calls come back as JSON text."""
+        pairs = zip(requests, extras or [{}] * len(requests), strict=True)
+        bodies = [{**_body(request), **_thinking(self._thinking), **extra} for request, extra in pairs]
         untried = bodies[0].keys() - self._tried if bodies else set()
         choices = self._ask(bodies, self._refused, expect_refusals=bool(untried))
         refused = [choice for choice in choices if isinstance(choice, Unanswered) and is_refusal(choice)]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
 
 from silr_rl.errors import InputError, located, one_of
@@ -13,7 +12,7 @@ from silr_rl.plans.obligations import Mode, Obligations, Predicate, read_obligat
 from silr_rl.plans.prose import read_stages
 from silr_rl.plans.reference import read_reference
 from silr_rl.plans.routes import route_from_stages
-from silr_rl.rewards.callback import completion_text
+from silr_rl.rewards.callback import trl_callback
 from silr_rl.store.records import FORMAT, check_format
 
 if TYPE_CHECKING:
@@ -58,23 +57,12 @@ def reward_func(
     if chosen == "raw" and (rules.immaterial or rules.predicates):
         raise InputError("immaterial and predicates have no effect on the raw reward, which checks no obligation")
 
-    def callback(
-        completions: Sequence[Any],
-        brief: Sequence[str] | None = None,
-        log_metric: Callable[[str, float], None] | None = None,
-        **_: Any,
-    ) -> list[float]:
-        if brief is None:
-            raise InputError("the dataset has no `brief` column; make it with silr_rl.plans.build_dataset")
-        texts = map(completion_text, completions)
-        rewards = [_reward(text, json.loads(row), rules, chosen) for text, row in zip(texts, brief, strict=True)]
-        if log_metric and rewards:
-            log_metric("plans/refused", fmean(reward == REFUSED for reward in rewards))
-            log_metric("plans/invalid", fmean(reward == INVALID for reward in rewards))
-        return rewards
+    def score(briefs: Sequence[str], texts: Sequence[str]) -> tuple[list[float], dict[str, float]]:
+        rewards = [_reward(text, json.loads(row), rules, chosen) for text, row in zip(texts, briefs, strict=True)]
+        refused, invalid = (rewards.count(penalty) / len(rewards) for penalty in (REFUSED, INVALID))
+        return rewards, {"plans/refused": refused, "plans/invalid": invalid}
 
-    callback.__name__ = f"plan_{chosen}"  # TRL names the reward's metrics after it
-    return callback
+    return trl_callback(f"plan_{chosen}", score, "brief", "silr_rl.plans")
 
 
 def _reward(text: str, brief: Mapping[str, Any], rules: Obligations, mode: Mode) -> float:

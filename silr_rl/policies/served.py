@@ -40,10 +40,10 @@ class ServedPolicy(Policy):
         return {"model": self._model.name, **self._options.settings(self._style, self._max_tokens)}
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
-        tools = {"tools": tool_schemas(situations[0].domain), "parallel_tool_calls": env.rules.joint}
-        extra = tools if self._style == "tools" else {}
+        offered = situations if self._style == "tools" else ()
+        extras = [{"tools": tool_schemas(each.domain), "parallel_tool_calls": env.rules.joint} for each in offered]
         warned = self._model.cut_off
-        texts = self._model([self._request(env, situation) for situation in situations], **extra)
+        texts = self._model([self._request(env, situation) for situation in situations], extras)
         if self._model.cut_off and not warned:
             log.warning(
                 "An answer was cut off at %d tokens. If many are invalid, raise --max-tokens.", self._max_tokens

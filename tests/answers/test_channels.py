@@ -139,14 +139,14 @@ def test_confidence_is_the_geometric_mean_over_a_steps_tokens():
     model, question = make_model(vocab_size=len(tokenizer), max_position_embeddings=8192), read_question(QATAR, "q")
     prompt = tokenizer.apply_chat_template(worked_prompt(question), add_generation_prompt=True)["input_ids"]
     ids = torch.tensor(prompt + tokenizer.encode(text, add_special_tokens=False))
-    own = (
+    log_probs = (
         model(input_ids=ids[None])
         .logits[0, :-1]
         .log_softmax(-1)
         .gather(1, ids[1:, None])[len(prompt) - 1 :, 0]
         .tolist()
     )
-    expected = [math.exp(sum(own[:2]) / 2), math.exp(sum(own[3:6]) / 3)]
+    expected = [math.exp(sum(log_probs[:2]) / 2), math.exp(sum(log_probs[3:6]) / 3)]
     assert step_confidences(LocalModel(model, tokenizer), question, [text, ""]) == [
         pytest.approx(expected, rel=1e-4),
         [],

@@ -125,8 +125,14 @@ def test_a_resumed_episode_goes_on_where_it_was_cut_off(server, suite, tmp_path)
 
 
 def test_a_served_export_is_prompted_as_its_run_prompted_it(server, suite, tmp_path):
-    own = {"format": 1, "prompt": "compact", "thinking": None, "joint": True, "grpo": {"max_completion_length": 23}}
-    (tmp_path / "silr_policy.json").write_text(json.dumps(own))
+    exported = {
+        "format": 1,
+        "prompt": "compact",
+        "thinking": None,
+        "joint": True,
+        "grpo": {"max_completion_length": 23},
+    }
+    (tmp_path / "silr_policy.json").write_text(json.dumps(exported))
     summary = evaluate(server.url, suite, limit=1, max_steps=1, model=str(tmp_path), beside_opf=False).summary
     assert (server.requests[0]["max_tokens"], "tools" in server.requests[0], summary["joint"]) == (23, False, True)
 
