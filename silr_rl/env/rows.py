@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import get_domain
+from silr_rl.domains.registry import backend_for, get_domain
 from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.env.prompts import SHORT_STYLES, Style
 from silr_rl.env.rules import Env, Rules
@@ -63,5 +63,5 @@ def load_situations(records: Sequence[Mapping[str, Any]], domains: Sequence[Doma
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
     with opening("the stored state"):
-        domain = get_domain(record["domain"], backend)
+        domain = get_domain(record["domain"], backend_for(record["domain"], backend))
     return Env(Rules(joint=bool(record.get("joint")))), load_situations([record], [domain])[0]

@@ -137,12 +137,3 @@ def apply_call(domain: Domain[Any], state: Hashable, call: Call) -> Hashable:
     for part in call.parts:
         state = domain.apply(state, part)
     return state
-
-
-def step_each(placed: Sequence[tuple[Env, Situation]], texts: Sequence[str]) -> list[Transition]:
-    """`Env.step` where each situation brings its own environment."""
-    made: dict[int, Transition] = {}
-    for env in dict.fromkeys(env for env, _ in placed):
-        places = [index for index, (other, _) in enumerate(placed) if other == env]
-        made.update(zip(places, env.step([placed[i][1] for i in places], [texts[i] for i in places]), strict=True))
-    return [made[index] for index in range(len(texts))]

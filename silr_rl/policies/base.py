@@ -9,7 +9,7 @@ from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered, brief
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.verifier import Call, InvalidCall
 
 
@@ -60,6 +60,9 @@ class Policy(ABC):
         """What a report should say of it."""
         return {}
 
+    def check(self, env: Env, starts: Sequence[Situation]) -> None:  # noqa: B027
+        """Refuse, before any work, a network among the starts that it cannot play on."""
+
     def begin_block(self, number: int) -> None:  # noqa: B027
         """Forget earlier blocks of scenarios, so that this one's answers do not depend on which ran before it."""
 
@@ -71,8 +74,5 @@ class Scripted(Policy):
         self._choose, self.samples = choose, samples
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        texts, progress = [], Progress("  calls chosen in this round:", len(situations))
-        for situation in situations:
-            texts.append(format_call(self._choose(env, situation), situation.domain.shorthands))
-            progress.update(len(texts))
-        return texts
+        asked = with_progress("  calls chosen in this round:", situations)
+        return [format_call(self._choose(env, here), here.domain.shorthands) for here in asked]

@@ -51,6 +51,9 @@ class BestOf(Policy):
     def settings(self, env: Env) -> dict[str, Any]:
         return {**self._policy.settings(env), "best_of": self._draws, "prefer": self._prefer}
 
+    def check(self, env: Env, starts: Sequence[Situation]) -> None:
+        self._policy.check(env, starts)
+
     def begin_block(self, number: int) -> None:
         self._policy.begin_block(number)
 

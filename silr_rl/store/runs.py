@@ -78,7 +78,7 @@ def successes(results: Mapping[str, Any]) -> dict[str, bool]:
 
 
 def is_dev(suite: str) -> bool:
-    return suite.endswith(":dev")
+    return any(name.endswith(":dev") for name in suite.split(", "))
 
 
 def standing(result: Mapping[str, Any]) -> str:

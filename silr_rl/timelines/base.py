@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from silr_rl.domains.fields import Numbers
 from silr_rl.domains.protocol import Domain, Shorthand
-from silr_rl.errors import InputError
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
 HOLD = Call("hold", {})
@@ -63,7 +62,7 @@ class Timeline(Domain[Moment]):
     has_batteries = False
 
     def __init__(self, inner: Domain[Any], foresight: bool) -> None:
-        self.inner, self.foresight = inner, foresight
+        self.inner, self.foresight, self.baselines = inner, foresight, inner.baselines
         self.instructions, self.task = f"{inner.instructions} Or hold().", inner.task + _TASK
         self.tools = [*(tool for tool in inner.tools if tool["name"] != HOLD.name), _HOLD_TOOL]
         self.shorthands = {**inner.shorthands, HOLD.name: Shorthand(HOLD.name, {}, ())}
@@ -96,8 +95,12 @@ class Timeline(Domain[Moment]):
         """The simulator's own judgement of an episode."""
         return {}
 
-    def rule(self, moment: Moment) -> Call:
-        raise InputError("this timeline has no `rule`; write a controller as file.py:function")
+    def rule(self, state: Moment) -> Call:
+        """The inner domain's, while there is a violation."""
+        return self.inner.rule(state.state) if self.inner.read([state.state])[0].severity else HOLD
+
+    def opf(self, state: Moment) -> Sequence[Call]:
+        return self.inner.opf(state.state)
 
     def load(self, fields: Mapping[str, Any]) -> Moment:
         own = {key: fields[key] for key in ("track", "tick", "calls")}
