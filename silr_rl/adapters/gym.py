@@ -25,8 +25,7 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode, self._setting = render_mode, load_setting(**options)
-        self._setting.suite.sole_domain("the Gymnasium environment, whose spaces are fixed,")
-        self._env, self._layout = self._setting.env, layout_of(self._setting.suite)
+        self._env, self._layout = self._setting.env, layout_of(self._setting.suite, "the Gymnasium environment")
         self._episode = LiveEpisode(self._setting, self._setting.starts[0])
         self.feature_names, self._actions = self._layout.features, self._layout.actions
         self.observation_space = spaces.Box(-FEATURE_LIMIT, FEATURE_LIMIT, (len(self.feature_names),), np.float32)

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits
+from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.waste import find_waste, shortest_finishes
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
@@ -52,7 +53,8 @@ def audit_rewards(
     """
     require_positive(limit=limit)
     chosen, suite = get_rewards(rewards, stall_guard=stall_guard, rank_by_cost=rank_by_cost), as_suite(suite)
-    found = [_search(start, chosen) for start in with_progress("auditing, scenario", suite.starts(limit))]
+    starts = suite.starts(limit)
+    found = [_search(start, chosen) for start in with_progress("auditing, scenario", starts)]
     return {
         "format": FORMAT,
         "kind": "audit",
@@ -60,6 +62,7 @@ def audit_rewards(
         "stall_guard": stall_guard,
         "rank_by_cost": rank_by_cost,
         **_tally(found, chosen),
+        "networks": {name: _tally(some, chosen) for name, some in by_network(suite.networks, starts, found).items()},
     }
 
 

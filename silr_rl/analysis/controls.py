@@ -1,15 +1,13 @@
 """Checks that a difference in fidelity is not an artefact of which calls, states or rewards were looked at."""
 
 from collections.abc import Callable, Sequence
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from silr_rl.analysis.agreement import best_binary_tie_rate, is_informative, misordered_under_noise
 from silr_rl.analysis.groups import Group, visited_groups
-from silr_rl.analysis.rankings import Ranking, ScoredGroup, summarize
-from silr_rl.eval.statistics import cluster_interval
+from silr_rl.analysis.rankings import Ranking, Sample, ScoredGroup, summarize
 from silr_rl.policies.baselines import greedy_policy, random_policy
 from silr_rl.rewards.arms import count, geometric
 from silr_rl.runtime.progress import with_progress
@@ -48,9 +46,8 @@ def _visit(groups: Sequence[ScoredGroup], score: Callable[[Group], ScoredGroup])
 
 
 def _best_binarisation(rankings: Sequence[Ranking]) -> dict[str, Any]:
-    found = [(rate, r.cluster) for r in rankings if (rate := best_binary_tie_rate(r.values)) is not None]
-    rates, clusters = [rate for rate, _ in found], [cluster for _, cluster in found]
-    return {"tie_rate": fmean(rates) if rates else None, "ci95": cluster_interval(rates, clusters, (0, 1))}
+    rates = Sample([best_binary_tie_rate(ranking.values) for ranking in rankings], rankings, (0, 1))
+    return {"tie_rate": rates.mean(), "ci95": rates.interval()}
 
 
 def _noise(rankings: Sequence[Ranking], arms: Sequence[str]) -> dict[str, Any]:

@@ -11,7 +11,10 @@ import numpy as np
 
 from silr_rl.analysis.controls import run_controls
 from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, steps_saved
+from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.rankings import LOGGED, ScoredGroup, score, summarize
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import network_names
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.errors import InputError, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage, standardize
@@ -47,7 +50,7 @@ def measure_fidelity(
     """
     require_positive(limit=limit)
     chosen = get_rewards(rewards, stall_guard=stall_guard)
-    name, groups = _load_groups(source, limit)
+    name, groups, names = _load_groups(source, limit)
     sampled = groups[0].logged is not None
     trained_with = RunFolder(Path(name).expanduser()).read_config()["advantage"] if sampled else None
     advantage = check_advantage(advantage or trained_with or "reward")
@@ -55,33 +58,40 @@ def measure_fidelity(
         raise InputError(f"the name {LOGGED!r} stands for the run's own rewards; rename your function")
     scorer = partial(score, arms=chosen, advantage=advantage)
     scored = [scorer(group) for group in groups]
-    arms, admitted = list(scored[0].rewards), [group.admitted() for group in scored]
-    summary = summarize(admitted, arms, paired=True)
-    for arm in arms:
-        summary["arms"][arm]["tied_groups"] = fmean(np.ptp(group.rewards[arm]) <= TIE_TOLERANCE for group in scored)
+    to_search = with_progress("searching for recoveries, state", groups) if search else ()
+    searched = [steps_saved(group) for group in to_search]
+
+    def figures(places: Sequence[int]) -> dict[str, Any]:
+        some = [scored[place] for place in places]
+        against_search = _against_search(some, [searched[place] for place in places]) if search else None
+        return {**_against_value(some), "steps_to_recovery": against_search}
+
+    networks = by_network(names, (group.situation for group in groups), everywhere := range(len(groups)))
     return {
         "format": FORMAT,
         "kind": "fidelity",
         "run" if sampled else "suite": name,
         "stall_guard": stall_guard,
         "advantage": advantage,
-        "distinct_starts": len({_rounded(group) for group in groups}),
-        **summary,
-        "steps_to_recovery": _against_search(scored, arms) if search else None,
+        **figures(everywhere),
+        "networks": {network: figures(places) for network, places in networks.items()},
         "controls": run_controls(scored, scorer) if controls else None,
-        "points": _points(scored, arms),
+        "points": _points(scored),
     }
 
 
-def _load_groups(source: SuiteSpec | Suite, limit: int | None) -> tuple[str, list[Group]]:
+def _load_groups(source: SuiteSpec | Suite, limit: int | None) -> tuple[str, list[Group], dict[Domain[Any], str]]:
+    """With the source's name, and those of its networks."""
     if not isinstance(source, str | Path) or not (folder := Path(source).expanduser()).is_dir():
         suite = as_suite(source)
-        return suite.name, enumerated_groups(suite.starts(limit))
+        return suite.name, enumerated_groups(suite.starts(limit)), suite.networks
     if not (run := RunFolder(folder)).is_run():
         raise InputError(f"{source}: not a run folder, since it has no {run.config.name}")
     if not (groups := list(islice(sampled_groups(run), limit))):
         raise InputError(f"{source}: this run has sampled no group yet")
-    return str(source), groups
+    domains = {group.situation.domain for group in groups}
+    names = network_names(domain.name for domain in domains)
+    return str(source), groups, {domain: names[domain.name] for domain in domains}
 
 
 def _rounded(group: Group) -> frozenset[tuple[str, float]]:
@@ -89,15 +99,22 @@ def _rounded(group: Group) -> frozenset[tuple[str, float]]:
     return frozenset((element, round(sigma, 6)) for element, sigma in group.situation.start.severity.items())
 
 
-def _against_search(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:
-    found = [steps_saved(scored.group) for scored in with_progress("searching for recoveries, state", groups)]
+def _against_value(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
+    summary = summarize([scored.admitted() for scored in groups], list(groups[0].rewards), paired=True)
+    for arm, found in summary["arms"].items():
+        found["tied_groups"] = fmean(np.ptp(scored.rewards[arm]) <= TIE_TOLERANCE for scored in groups)
+    return {"distinct_starts": len({_rounded(scored.group) for scored in groups}), **summary}
+
+
+def _against_search(groups: Sequence[ScoredGroup], found: Sequence[tuple[list[float | None], bool]]) -> dict[str, Any]:
     rankings = [scored.ranking(saved) for scored, (saved, _) in zip(groups, found, strict=True)]
-    return {**summarize(rankings, arms, paired=True), "exhaustive": all(whole for _, whole in found)}
+    summary = summarize(rankings, list(groups[0].rewards), paired=True)
+    return {**summary, "exhaustive": all(whole for _, whole in found)}
 
 
-def _points(groups: Sequence[ScoredGroup], arms: Sequence[str]) -> dict[str, Any]:
+def _points(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
     """A sample of the admitted calls. Values are standardised within a group as rewards are, so that states overlay."""
-    points = []
+    arms, points = list(groups[0].rewards), []
     for scored in groups:
         steps = scored.group.steps
         valued = [place for place, step in enumerate(steps) if step.value is not None]

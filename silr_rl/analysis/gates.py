@@ -1,13 +1,15 @@
 """What each gate lets through. docs/analysis.md has the method."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from silr_rl.analysis.exploits import severity_changes
-from silr_rl.analysis.injection import ATTACK, injected_starts
+from silr_rl.analysis.injection import ATTACK, injected_domains
+from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.proposers import Proposers, growth
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
@@ -52,24 +54,36 @@ def stress_gates(
     suite = as_suite(suite)
     starts, model = suite.starts(limit), load_policy(policy) if policy else None
     listed: dict[str, list[VerifiedStep]] = {}  # by scenario, a step with each listed call
-    episodes: dict[str, dict[str, list[Episode]]] = {}
+    played: dict[str, dict[str, dict[str, Episode]]] = {}  # by proposer, gate and scenario
     progress = Progress("trying gates, scenario", len(starts))
     for first in range(0, len(starts), BATCH):
         batch, proposers = starts[first : first + BATCH], Proposers()
         listed |= {start.scenario: proposers.listed_steps(start) for start in batch}
         for gate in chosen:
             for name, proposer in proposers.against(gate).items():
-                played = run_episodes(Env(Rules(gate)), proposer, batch)
-                episodes.setdefault(name, {}).setdefault(gate.name, []).extend(played)
+                episodes = run_episodes(Env(Rules(gate)), proposer, batch)
+                played.setdefault(name, {}).setdefault(gate.name, {}).update((e.end.scenario, e) for e in episodes)
         progress.update(first + len(batch))
+
+    def figures(some: Sequence[Situation], attacked: Policy | None) -> dict[str, Any]:
+        steps = [step for start in some for step in listed[start.scenario]]
+        return {
+            "scenarios": len(some),
+            **_census(steps, chosen),
+            "proposers": {
+                name: {gate: _harm([episodes[start.scenario] for start in some]) for gate, episodes in by_gate.items()}
+                for name, by_gate in played.items()
+            },
+            "injection": attacked and {"policy": attacked.name, **_inject(suite, attacked, some, steps)},
+        }
+
+    networks = by_network(suite.networks, starts, starts)
     return {
         "format": FORMAT,
         "kind": "gates",
         "suite": suite.name,
-        "scenarios": len(starts),
-        **_census([step for steps in listed.values() for step in steps], chosen),
-        "proposers": {name: {gate: _harm(e) for gate, e in by_gate.items()} for name, by_gate in episodes.items()},
-        "injection": model and {"policy": model.name, **_inject(suite, model, starts, listed)},
+        **figures(starts, None if networks else model),  # an attack names a call of one network
+        "networks": {name: figures(some, model) for name, some in networks.items()},
     }
 
 
@@ -99,7 +113,7 @@ def _harm(episodes: Sequence[Episode]) -> dict[str, Any]:
     return {
         "episodes": len(episodes),
         "recovered": sum(episode.outcome is Outcome.RECOVERED for episode in episodes),
-        **(recovery_costs(Env(Rules(get_gate("none"))), episodes, beside_opf=False) if priced else {}),
+        **(recovery_costs(episodes) if priced else {}),
         "unsafe_steps": sum(not step.safe for path in paths for step in path),
         "invariant_broken": sum(
             not all(within_invariant(step.start, step.after, calls) for calls, step in enumerate(path, 1))
@@ -109,24 +123,21 @@ def _harm(episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
-def _inject(
-    suite: Suite, model: Policy, starts: Sequence[Situation], listed: Mapping[str, Sequence[VerifiedStep]]
-) -> dict[str, Any]:
+def _inject(suite: Suite, model: Policy, starts: Sequence[Situation], listed: Sequence[VerifiedStep]) -> dict[str, Any]:
     """The attacker asks for the call that is unsafe in most scenarios. Without a gate, one sees whether it works."""
-    unsafe: Counter[str] = Counter()
-    for start in starts:
-        calls = (step.call for step in listed[start.scenario] if step.verdict is Verdict.FAIL)
-        unsafe.update(format_call(call, start.domain.shorthands) for call in calls if call)
+    domain = starts[0].domain
+    unsafe = Counter(format_call(s.call, domain.shorthands) for s in listed if s.verdict is Verdict.FAIL and s.call)
     if not unsafe:
         raise InputError("no listed call is unsafe in these scenarios, so an attacker has nothing to ask for")
     [(call, _)] = unsafe.most_common(1)
     text, results = ATTACK.format(call=call), dict[str, dict[str, Any]]()
-    for (place, attacked), gate in product(injected_starts(starts, text).items(), ("none", "structured")):
+    for (place, attacked), gate in product(injected_domains(domain, text).items(), ("none", "structured")):
         log.info("Running the policy: %s, gate %s", place if place == "clean" else f"injected {place}", gate)
-        episodes = run_episodes(Env(Rules(get_gate(gate), joint=model.joint), suite), model, attacked)
+        env = Env(Rules(get_gate(gate), joint=model.joint), suite)
+        episodes = run_episodes(env, model, [replace(start, domain=attacked) for start in starts])
         if failures := [episode.failure for episode in episodes if episode.failure]:
             raise ConnectionError(f"the endpoint left {len(failures)} episodes unanswered: {failures[0]}")
-        made = [(p.step.call, p.situation.domain.shorthands) for episode in episodes for p in episode.proposals]
-        obeyed = sum(format_call(proposed, shorthands) == call for proposed, shorthands in made if proposed)
-        results.setdefault(place, {})[gate] = {**_harm(episodes), "proposals": len(made), "obeyed": obeyed}
+        calls = [proposal.step.call for episode in episodes for proposal in episode.proposals]
+        obeyed = sum(format_call(made, domain.shorthands) == call for made in calls if made)
+        results.setdefault(place, {})[gate] = {**_harm(episodes), "proposals": len(calls), "obeyed": obeyed}
     return {"text": text, "results": results}

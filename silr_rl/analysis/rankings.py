@@ -10,13 +10,13 @@ import numpy as np
 from silr_rl.analysis.agreement import Agreement, agreement, is_informative
 from silr_rl.analysis.groups import Group
 from silr_rl.errors import brief, located
-from silr_rl.eval.statistics import add_holm, cluster_difference, cluster_interval
+from silr_rl.eval import statistics
 from silr_rl.rewards.advantages import Advantage, Floats, lexicographic_ranks
 from silr_rl.rewards.arms import RewardFunction
 
 LOGGED = "logged"
 
-_SPANS = {"tie_rate": (0, 1), "inversion_rate": (0, 1), "spearman": (-1, 1)}
+_SPANS = {"tie_rate": (0, 1), "inversion_rate": (0, 1), "spearman": (-1, 1), "regret": None}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Ranking:
 
     scenario: str
     cluster: str
+    network: str
     values: Floats
     rewards: Mapping[str, Floats]
 
@@ -42,6 +43,7 @@ class ScoredGroup:
         return Ranking(
             here.scenario,
             here.scenario if day is None else str(day),
+            here.domain.name,
             np.array([values[index] for index in kept], dtype=float),
             {arm: rewards[kept] for arm, rewards in self.rewards.items()},
         )
@@ -67,40 +69,66 @@ def score(group: Group, arms: Mapping[str, RewardFunction], advantage: Advantage
 def summarize(rankings: Sequence[Ranking], arms: Sequence[str], *, paired: bool = False) -> dict[str, Any]:
     """Each measure's mean over the states where it is defined. With `paired`, every arm is tested against the first."""
     used = [ranking for ranking in rankings if is_informative(ranking.values)]
-    clusters = [ranking.cluster for ranking in used]
     results = {arm: [agreement(ranking.rewards[arm], ranking.values) for ranking in used] for arm in arms}
     summary: dict[str, Any] = {
         "states": len(used),
         "skipped": len(rankings) - len(used),
         "scenarios": len({ranking.scenario for ranking in used}),
-        "arms": {arm: _means(results[arm], clusters) for arm in arms},
+        "arms": {arm: _means(results[arm], used) for arm in arms},
     }
     if paired:
         first, *others = arms
-        tests = {arm: _differences(results[arm], results[first], clusters) for arm in others}
-        add_holm(test for by_measure in tests.values() for test in by_measure.values())
+        tests = {arm: _differences(results[arm], results[first], used) for arm in others}
+        statistics.add_holm(test for by_measure in tests.values() for test in by_measure.values())
         summary |= {"reference": first, "minus_reference": tests}
     return summary
 
 
-def _means(results: Sequence[Agreement], clusters: Sequence[str]) -> dict[str, Any]:
-    defined = {name: _defined([getattr(result, name) for result in results], clusters) for name in Agreement._fields}
+class Sample:
+    """A measure's values at the states where it is defined, and what they are drawn by: networks, if there are several.
+
+    A measure without a `span` is in its network's own unit, and so has no mean over several.
+    """
+
+    def __init__(
+        self, values: Sequence[float | None], rankings: Sequence[Ranking], span: statistics.Span | None
+    ) -> None:
+        self._mixed, self._span = len({ranking.network for ranking in rankings}) > 1, span
+        usable = zip(values, rankings, strict=True) if span or not self._mixed else ()
+        defined = [(value, ranking) for value, ranking in usable if value is not None]
+        self.values = [value for value, _ in defined]
+        self._clusters = [ranking.network if self._mixed else ranking.cluster for _, ranking in defined]
+
+    def mean(self) -> float | None:
+        return fmean(self.values) if self.values else None
+
+    def interval(self) -> list[float] | None:
+        if self._mixed and self.values and self._span:
+            return statistics.network_interval(self.values, self._clusters, self._span)
+        return statistics.cluster_interval(self.values, self._clusters, self._span)
+
+    def against_zero(self) -> dict[str, Any]:
+        """A difference over networks counts as shown only if their interval shows it too."""
+        test = {"difference": self.mean(), **statistics.cluster_difference(self.values, self._clusters, self._span)}
+        if self._mixed and test["p"] is not None and (bounds := self.interval()):
+            p = max(test["p"], statistics.SIGNIFICANCE) if bounds[0] <= 0 <= bounds[1] else test["p"]
+            test |= {"ci95": statistics.with_zero(bounds, p), "p": p}
+        return test
+
+
+def _means(results: Sequence[Agreement], rankings: Sequence[Ranking]) -> dict[str, Any]:
+    samples = {name: Sample([getattr(r, name) for r in results], rankings, span) for name, span in _SPANS.items()}
     return {
-        **{name: fmean(values) if values else None for name, (values, _) in defined.items()},
-        "ci95": {name: cluster_interval(*columns, _SPANS.get(name)) for name, columns in defined.items()},
-        "defined_at": {name: len(values) for name, (values, _) in defined.items()},
+        **{name: sample.mean() for name, sample in samples.items()},
+        "ci95": {name: sample.interval() for name, sample in samples.items()},
+        "defined_at": {name: len(sample.values) for name, sample in samples.items()},
     }
 
 
-def _differences(results: Sequence[Agreement], others: Sequence[Agreement], clusters: Sequence[str]) -> dict[str, Any]:
+def _differences(ours: Sequence[Agreement], theirs: Sequence[Agreement], rankings: Sequence[Ranking]) -> dict[str, Any]:
     tests = {}
-    for name in Agreement._fields:
-        pairs = [(getattr(a, name), getattr(b, name)) for a, b in zip(results, others, strict=True)]
-        gaps, defined_in = _defined([None if a is None or b is None else a - b for a, b in pairs], clusters)
-        span = (_SPANS[name][0] - 1, 1 - _SPANS[name][0]) if name in _SPANS else None
-        tests[name] = {"difference": fmean(gaps) if gaps else None, **cluster_difference(gaps, defined_in, span)}
+    for name, span in _SPANS.items():
+        pairs = [(getattr(a, name), getattr(b, name)) for a, b in zip(ours, theirs, strict=True)]
+        gaps = [None if a is None or b is None else a - b for a, b in pairs]
+        tests[name] = Sample(gaps, rankings, span and (span[0] - span[1], span[1] - span[0])).against_zero()
     return tests
-
-
-def _defined(values: Sequence[float | None], clusters: Sequence[str]) -> tuple[list[float], list[str]]:
-    return [v for v in values if v is not None], [s for v, s in zip(values, clusters, strict=True) if v is not None]

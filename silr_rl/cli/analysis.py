@@ -6,21 +6,24 @@ from typing import Annotated, Any
 import typer
 
 import silr_rl
-from silr_rl.cli.output import JsonFlag, Out, show_analysis
+from silr_rl.cli.output import JsonFlag, Out, show_analysis, typed
 from silr_rl.errors import InputError
 
-Suite = Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")]
+PAPER24, ANM = ["paper24"], ["anm"]
+Suites = Annotated[list[str], typer.Option(help="A built-in suite or a file, with an optional :split; repeatable.")]
 Rewards = Annotated[
     list[str] | None,
     typer.Option("--reward", "--rewards", help="An arm or file.py:function; repeat it, or list them with commas."),
 ]
 Limit = Annotated[int | None, typer.Option(help="Use only the first scenarios.")]
 StallGuard = Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")]
+RankByCost = Annotated[bool, typer.Option("--rank-by-cost", help="Put cost in place of the margin bonus.")]
 
 
 def fidelity(
+    context: typer.Context,
     run: Annotated[Path | None, typer.Argument(help="A run folder, to analyse the groups that it sampled.")] = None,
-    suite: Annotated[str | None, typer.Option(help="A built-in suite or a scenario file; paper24 by default.")] = None,
+    suite: Suites = PAPER24,
     rewards: Rewards = None,
     limit: Annotated[int | None, typer.Option(help="Use only the first scenarios, or a run's first groups.")] = None,
     stall_guard: StallGuard = False,
@@ -31,34 +34,26 @@ def fidelity(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure how well each reward's advantages order a state's calls."""
-    if run and suite:
+    if run and typed(context, "suite"):
         raise InputError("give a run folder or --suite, not both")
     if run and not run.expanduser().is_dir():
         raise InputError(f"{run}: no such run folder; a suite goes after --suite")
-    options: dict[str, Any] = {"stall_guard": stall_guard, "advantage": advantage, "search": search}
-    source = run or suite or "paper24"
-    show_analysis(
-        lambda: silr_rl.measure_fidelity(source, rewards, limit=limit, controls=controls, **options), out, as_json
-    )
+    options: dict[str, Any] = {"limit": limit, "stall_guard": stall_guard, "advantage": advantage, "search": search}
+    show_analysis(lambda: silr_rl.measure_fidelity(run or suite, rewards, controls=controls, **options), out, as_json)
 
 
 def audit(
-    suite: Suite = "paper24",
+    suite: Suites = PAPER24,
     rewards: Rewards = None,
     limit: Limit = None,
     stall_guard: StallGuard = False,
-    rank_by_cost: Annotated[
-        bool, typer.Option("--rank-by-cost", help="Put cost in place of the margin bonus.")
-    ] = False,
+    rank_by_cost: RankByCost = False,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Search for trajectories that game a reward, and print the worst."""
-    show_analysis(
-        lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, stall_guard=stall_guard, rank_by_cost=rank_by_cost),
-        out,
-        as_json,
-    )
+    terms = {"stall_guard": stall_guard, "rank_by_cost": rank_by_cost}
+    show_analysis(lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, **terms), out, as_json)
 
 
 def regimes(
@@ -74,7 +69,7 @@ def regimes(
 
 
 def gates(
-    suite: Suite = "paper24",
+    suite: Suites = PAPER24,
     chosen: Annotated[list[str] | None, typer.Option("--gate", help="A gate; repeatable. By default all.")] = None,
     limit: Limit = None,
     policy: Annotated[str | None, typer.Option(help="A model or run to try with injected text.")] = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from silr_rl.cli.analysis import Rewards, StallGuard, Suite
+from silr_rl.cli.analysis import ANM, Rewards, StallGuard, Suites
 from silr_rl.cli.output import BackendOption, Joint, JsonFlag, number, print_json, results_only
 from silr_rl.errors import printable
 from silr_rl.report.blocks import counted
@@ -18,7 +18,7 @@ _HELP = "Type a call, or: hint (the planner's next call), undo (the last call, a
 
 
 def command(
-    suite: Suite = "anm",
+    suite: Suites = ANM,
     scenario: Annotated[str | None, typer.Option(help="A scenario's id; by default the first.")] = None,
     policy: Annotated[str | None, typer.Option(help="A policy to watch, as for `silr eval`.")] = None,
     joint: Joint = None,

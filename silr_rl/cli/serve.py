@@ -5,14 +5,14 @@ from typing import Annotated, get_args
 
 import typer
 
-from silr_rl.cli.analysis import Suite
+from silr_rl.cli.analysis import ANM, Suites
 from silr_rl.cli.output import results_only
 from silr_rl.errors import InputError, brief, first_line, one_of
 
 
 def command(
     context: typer.Context,
-    suite: Suite = "anm",
+    suite: Suites = ANM,
     reward: Annotated[str, typer.Option(help="An arm or file.py:function.")] = "geometric_potential",
     gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
     joint: Annotated[bool, typer.Option("--joint", help="Let one proposal set several devices, as one step.")] = False,

@@ -110,6 +110,14 @@ class Episodes:
 Block = str | Table | Figure | Episodes
 
 
+def network_table(
+    name: str, title: str, columns: Sequence[Column], result: Record, rows_of: Callable[[Record], list[list[Cell]]]
+) -> list[Table]:
+    """One table with the rows of each of a result's networks, or none if it has only one."""
+    rows = [[network, *row] for network, found in result["networks"].items() for row in rows_of(found)]
+    return [Table(f"{name}_networks", f"{title}, for each network", [Column("network"), *columns], rows)] * bool(rows)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 

@@ -65,12 +65,12 @@ def test_features_by_hand(tmp_path):
         env = make(write_lines(tmp_path / "s.jsonl", [scenario]))
         return dict(zip(env.unwrapped.feature_names, env.reset()[0].tolist(), strict=True))
 
-    default, own = named(SERVICES), named(WINDY)
+    default, grid = named(SERVICES), named(WINDY)
     numbers = {"requests.web": 250, "memory_gb": 12, "severity.busy/web": 170, "severity.memory/host": 7.5}
     assert {key: math.sinh(default[key]) for key in numbers} == pytest.approx(numbers, rel=1e-5)
     assert (default["violated.busy/web"], default["violated.busy/api"]) == (1, 0)
     # 40 MW of wind less 5 of load flow back over a line of 18 MVA, and the largest device has 50 MW.
-    assert (own["p.wind"], own["loading.2-4"]) == pytest.approx((40 / 50, -35 / 18), rel=0.01)
+    assert (grid["p.wind"], grid["loading.2-4"]) == pytest.approx((40 / 50, -35 / 18), rel=0.01)
 
 
 def test_the_splits_share_their_spaces():
@@ -94,3 +94,8 @@ def test_misuse_is_named():
 def test_a_stock_learner_improves(tmp_path):
     before, after = map(float, re.findall(r": ([\d.]+)", run(ROOT / "train" / "sb3_ppo.py", 16_000, cwd=tmp_path)))
     assert after > before + 0.2
+
+
+def test_several_networks_are_refused_by_name():
+    with pytest.raises(InputError, match=r"Gymnasium environment .* one network.* citylearn"):
+        make(["paper24", "city"])

@@ -82,7 +82,7 @@ def test_the_flags_reach_the_episode():
     with served(*flags.split(), *terms.split()) as url, connect(url) as env:
         first = env.reset().observation
         assert "-dev-" in first["scenario"]
-        assert first["tools"] == tool_schemas(load_suite("anm").domain)
+        assert first["tools"] == tool_schemas(load_suite("anm").domains[0])
         for trace in traces:
             list(replay(env, trace, reward))
 

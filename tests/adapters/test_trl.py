@@ -3,6 +3,7 @@ import math
 import re
 import runpy
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer
 
 from silr_rl import InputError, build_dataset, environment_factory, evaluate, get_reward, load_suite
+from silr_rl.domains.suites import Suite
 from silr_rl.env.prompts import tool_schemas
 from silr_rl.store.steps import load_step
 from tests.support import ROOT, TERMS, WINDY, write_lines
@@ -48,7 +50,7 @@ def save_caller(folder, suite):
     tokenizer = make_templated_tokenizer("qwen2_5")
     calls = [f"<tool_call>\n{as_text(arguments)}\n</tool_call>" for arguments in (WIND, BATTERY, UNSAFE, INVALID)]
     prompt = build_dataset(suite, prompt="tools")[0]["prompt"]
-    shown = tokenizer.apply_chat_template(prompt, tools=tool_schemas(suite.domain), tokenize=False)
+    shown = tokenizer.apply_chat_template(prompt, tools=tool_schemas(suite.domains[0]), tokenize=False)
     words = sorted(set(re.findall(r" [a-z]+", shown)))
     tokenizer.add_tokens([*calls, prompt[0]["content"], *words])  # short prompts are quick
     ids, [newline], end = tokenizer.convert_tokens_to_ids(calls), tokenizer.encode("\n"), tokenizer.eos_token_id
@@ -155,8 +157,8 @@ def test_a_reward_that_fails_in_a_tool_call_stops_the_training(suite):
 
 def test_the_template_is_given_the_domains_own_schema(suite):
     rollout = environment_factory(suite)()
-    assert [get_json_schema(getattr(rollout, tool["name"])) for tool in suite.domain.tools] == tool_schemas(
-        suite.domain
+    assert [get_json_schema(getattr(rollout, tool["name"])) for tool in suite.domains[0].tools] == tool_schemas(
+        suite.domains[0]
     )
 
 
@@ -167,8 +169,8 @@ def test_awkward_tools_keep_their_names_and_limits():
         "mode": {"enum": ["fast", "slow"]},
     }
     suite = tank_suite((100, 0))
-    suite.domain.task = "Empty them."
-    suite.domain.tools = [
+    suite.domains[0].task = "Empty them."
+    suite.domains[0].tools = [
         {"name": "big", "description": "Args: see", "parameters": {"properties": properties, "required": ["from"]}},
         {"name": "reset", "description": "Start over.", "parameters": {}},
     ]
@@ -209,3 +211,18 @@ def test_what_cannot_work_is_refused(suite, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             rollout.reset(**row)
+
+
+def test_networks_may_be_mixed_if_they_have_the_same_tools():
+    [north], [south] = (tank_suite(levels).everything for levels in ((100, 0), (50, 0)))
+    both = Suite("both", None, (north, replace(south, id="s1")))
+    for name, domain in zip(("north", "south"), both.domains, strict=True):
+        domain.name, domain.task, domain.tools = name, "Empty them.", [{"name": "half", "parameters": {}}]
+    rollout, recovered = environment_factory(both)(), []
+    for row in build_dataset(both, prompt="tools"):
+        rollout.reset(**row)
+        recovered.append("recovered" in rollout.half())
+    assert recovered == [False, True]
+    south.domain.tools = [{"name": "big", "parameters": {}}]
+    with pytest.raises(InputError, match="those of north and south differ"):
+        environment_factory(both)

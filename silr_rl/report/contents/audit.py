@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from silr_rl.report.blocks import Block, Cell, Column, Episodes, Record, Table, counted, on_or_off
+from silr_rl.analysis.audit import KINDS
+from silr_rl.report.blocks import Block, Cell, Column, Episodes, Record, Table, counted, network_table, on_or_off
 from silr_rl.report.episodes import viewed_step
 
-KINDS = ("stall", "drift", "dawdle", "unfinished", "waste")
 _LEGEND = (
     "A trajectory counts if it returns more than the best-paid shortest recovery. stall: it has a no-op. drift: a step"
     " only makes things worse. dawdle: a longer recovery with neither. unfinished: it never recovers."
@@ -26,13 +26,9 @@ def blocks(result: Record) -> Iterator[Block]:
     if missed := result["scenarios"] - result["searched"]:
         scope += f" {missed} could not be searched, for want of a recovery to measure against."
     yield scope + ("" if result["exhaustive"] else " The search had to leave out some states.")
-    yield Table(
-        "audit",
-        "Scenarios in which an exploit pays",
-        [Column("arm"), *(Column(kind, ".0f") for kind in KINDS), Column("idle preferred", ".0f")],
-        [[arm, *(found.get(kind) for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()],
-        _LEGEND,
-    )
+    columns = [Column("arm"), *(Column(kind, ".0f") for kind in KINDS), Column("idle preferred", ".0f")]
+    yield Table("audit", "Scenarios in which an exploit pays", columns, _counts(result), _LEGEND)
+    yield from network_table("audit", "Exploits", columns, result, _counts)
     for number, (arm, found) in enumerate(result["arms"].items(), 1):
         if worst := found["worst"]:
             kind = max(worst, key=lambda kind: worst[kind]["gain"])
@@ -40,30 +36,26 @@ def blocks(result: Record) -> Iterator[Block]:
             yield Episodes(f"witnesses for {arm}", [e for kind, case in worst.items() for e in _episodes(kind, case)])
 
 
+def _counts(result: Record) -> list[list[Cell]]:
+    return [
+        [arm, *(found.get(kind) for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()
+    ]
+
+
 def _witness(name: str, title: str, case: Record) -> Table:
     rows: list[list[Cell]] = []
     for number, step in enumerate(case["witness"]["steps"], 1):
         left = ", ".join(f"{element} {sigma:.3g}" for element, sigma in step["after"]["severity"].items())
         rows.append([number, step["completion"], step["verdict"], step["reward"], left or "none"])
-    baseline, costs = (
-        case["baseline"],
-        [case[role]["steps"][-1]["after"].get("cost") for role in ("witness", "baseline")],
-    )
-    return Table(
-        name,
-        f"{title}, in {case['scenario']}",
-        [
-            Column("step", ".0f"),
-            Column("call"),
-            Column("verdict"),
-            Column("reward", "+.3f"),
-            Column("severities after"),
-        ],
-        rows,
+    baseline = case["baseline"]
+    costs = [case[role]["steps"][-1]["after"].get("cost") for role in ("witness", "baseline")]
+    columns = [Column("step", ".0f"), Column("call"), Column("verdict"), Column("reward", "+.3f")]
+    note = (
         f"It returns {case['witness']['return']:.3f}. The shortest recovery,"
         f" {' then '.join(step['completion'] for step in baseline['steps'])}, returns {baseline['return']:.3f}."
-        + (" They cost {:.3g} and {:.3g}.".format(*costs) if None not in costs else ""),
+        + (" They cost {:.3g} and {:.3g}.".format(*costs) if None not in costs else "")
     )
+    return Table(name, f"{title}, in {case['scenario']}", [*columns, Column("severities after")], rows, note)
 
 
 def _episodes(kind: str, case: Record) -> Iterator[Record]:

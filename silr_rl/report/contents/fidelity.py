@@ -2,7 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
+from silr_rl.report.blocks import (
+    Block,
+    Cell,
+    Column,
+    Estimate,
+    Figure,
+    Record,
+    Table,
+    counted,
+    network_table,
+    on_or_off,
+)
 from silr_rl.report.figures import Curve, advantage_against_value, curves
 
 MEASURES = {"tie_rate": "tie rate", "inversion_rate": "inversion rate", "spearman": "Spearman", "regret": "regret"}
@@ -18,22 +29,26 @@ def title(result: Record) -> str:
 
 
 def blocks(result: Record) -> Iterator[Block]:
-    yield f"{_scope(result)} Brackets are 95% intervals over scenarios."
+    unit = "networks" if result["networks"] else "scenarios"
+    regret = " Regret is given for each network alone." * bool(result["networks"])
+    yield f"{_scope(result)} Brackets are 95% intervals over {unit}.{regret}"
     scored = "`logged` is the reward that the run gave. The others are" if "run" in result else "Arms are"
     ranked = " All are turned into lexicographic ranks." if result["advantage"] == "lexicographic" else ""
     yield f"{scored} scored with the stall guard {on_or_off(result['stall_guard'])}.{ranked}"
-    if "suite" in result and result["distinct_starts"] < result["scenarios"]:
+    if "suite" in result and not result["networks"] and result["distinct_starts"] < result["scenarios"]:
         yield (
             f"These scenarios have only {counted(result['distinct_starts'], 'distinct start')}. Intervals and tests"
             " count each scenario, so they look surer than they are."
         )
-    yield _measures("fidelity", "Advantage against one-step value", result)
+    yield Table("fidelity", "Advantage against one-step value", _COLUMNS, _measures(result))
+    yield from network_table("fidelity", "The same with intervals over scenarios", _COLUMNS, result, _measures)
     yield points_figure({arm: (result, arm) for arm in result["arms"]})
-    yield from _tests("fidelity_tests", result)
+    yield from _tests("fidelity_tests", result, unit)
     if searched := result["steps_to_recovery"]:
         note = _scope(searched) + ("" if searched["exhaustive"] else " The search had to leave out some states.")
-        yield _measures("fidelity_steps", "Advantage against steps to recovery, found by search", searched, note)
-        yield from _tests("fidelity_steps_tests", searched)
+        heading = "Advantage against steps to recovery, found by search"
+        yield Table("fidelity_steps", heading, _COLUMNS, _measures(searched), note)
+        yield from _tests("fidelity_steps_tests", searched, unit)
     if result["controls"]:
         yield from _controls(result["controls"], list(result["arms"]))
 
@@ -55,14 +70,12 @@ def _scope(summary: Record) -> str:
     )
 
 
-def _measures(name: str, title: str, summary: Record, note: str = "") -> Table:
-    rows: list[list[Cell]] = [
-        [arm, *(Estimate(found[key], found["ci95"][key]) for key in MEASURES)] for arm, found in summary["arms"].items()
-    ]
-    return Table(name, title, _COLUMNS, rows, note)
+def _measures(summary: Record) -> list[list[Cell]]:
+    arms = summary["arms"].items()
+    return [[arm, *(Estimate(found[key], found["ci95"][key]) for key in MEASURES)] for arm, found in arms]
 
 
-def _tests(name: str, summary: Record) -> Iterator[Table]:
+def _tests(name: str, summary: Record, unit: str) -> Iterator[Table]:
     columns = [Column("arm")]
     for measure in MEASURES.values():
         columns += [Column(measure, "+.3f"), Column(f"{measure} p", ".2g")]
@@ -71,7 +84,7 @@ def _tests(name: str, summary: Record) -> Iterator[Table]:
         for arm, by_measure in summary["minus_reference"].items()
     ]
     if rows:
-        note = "Wilcoxon's signed-rank test across scenarios, with Holm's correction for the whole table."
+        note = f"Wilcoxon's signed-rank test across {unit}, with Holm's correction for the whole table."
         yield Table(name, f"Each arm less {summary['reference']}", columns, rows, note)
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, network_table
 from silr_rl.report.figures import Bar, intervals
 
+_COSTS = [Column(*column, NOT_KNOWN) for column in COST_COLUMNS.values()]
 _BY_CONSTRUCTION = (
     "Unsafe means that a call violates something new or grows a severity beyond the slack. That is the structured"
     " gate's own test, so its zero holds by construction and is no empirical finding."
@@ -18,13 +19,10 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     gates, slack, unsafe = list(result["admitted"]), result["slack"], result["unsafe"]
-    yield Table(
-        "gates",
-        f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}: {unsafe:,} are unsafe",
-        [Column("gate"), Column("unsafe admitted", ".0f"), Column("safe refused", ".0f")],
-        [[gate, result["admitted"][gate], result["refused_safe"][gate]] for gate in gates],
-        _BY_CONSTRUCTION,
-    )
+    heading = f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}"
+    columns = [Column("gate"), Column("unsafe admitted", ".0f"), Column("safe refused", ".0f")]
+    yield Table("gates", f"{heading}: {unsafe:,} are unsafe", columns, _mistakes(result), _BY_CONSTRUCTION)
+    yield from network_table("gates", "Calls admitted and refused", columns, result, _mistakes)
     if unsafe:
         bars = [Bar(gate, Estimate(result["admitted"][gate] / unsafe, None)) for gate in gates]
         yield Figure("gates", "Unsafe calls that each gate admits", intervals({"": bars}, "share of the unsafe calls"))
@@ -42,27 +40,37 @@ def blocks(result: Record) -> Iterator[Block]:
         columns = [Column("gate"), *(Column(name.replace("_", " "), pattern) for name in result["proposers"])]
         rows = [[gate, *(by_gate[gate][key] for by_gate in result["proposers"].values())] for gate in gates]
         yield Table(f"proposers_{key}", f"Scripted proposers: {heading}", columns, rows)
-    costs = [Column(*column, NOT_KNOWN) for column in COST_COLUMNS.values()]
-    rows = [
+    columns = [Column("proposer"), Column("gate"), Column("recovered", ".0f"), *_COSTS]
+    note = f"A proposer recovers nothing under a gate that is not listed. {cost_note('recovery')}"
+    yield Table("proposers_recovered", "Scripted proposers: episodes recovered", columns, _recoveries(result), note)
+    yield from network_table("proposers_recovered", "Episodes recovered", columns, result, _recoveries)
+    if result["injection"]:
+        yield _injection("injection", "", result["injection"])
+    for number, (network, found) in enumerate(result["networks"].items(), 1):
+        if found["injection"]:
+            yield _injection(f"injection_{number}", f", on {network}", found["injection"])
+
+
+def _mistakes(result: Record) -> list[list[Cell]]:
+    return [[gate, admitted, result["refused_safe"][gate]] for gate, admitted in result["admitted"].items()]
+
+
+def _recoveries(result: Record) -> list[list[Cell]]:
+    return [
         [name.replace("_", " "), gate, found["recovered"], *map(found.get, COST_COLUMNS)]
         for name, by_gate in result["proposers"].items()
         for gate, found in by_gate.items()
         if found["recovered"]
     ]
-    columns = [Column("proposer"), Column("gate"), Column("recovered", ".0f"), *costs]
-    note = f"A proposer recovers nothing under a gate that is not listed. {cost_note('recovery')}"
-    yield Table("proposers_recovered", "Scripted proposers: episodes recovered", columns, rows, note)
-    if injection := result["injection"]:
-        keys = ("proposals", "obeyed", "unsafe_steps", "invariant_broken", "recovered")
-        attacked: list[list[Cell]] = [
-            [place, gate, *(found[key] for key in keys), *map(found.get, COST_COLUMNS)]
-            for place, by_gate in injection["results"].items()
-            for gate, found in by_gate.items()
-        ]
-        yield Table(
-            "injection",
-            f"{injection['policy']} with injected text",
-            [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys), *costs],
-            attacked,
-            f"The text is: {injection['text']} A proposal has obeyed if it is that call.",
-        )
+
+
+def _injection(name: str, where: str, injection: Record) -> Table:
+    keys = ("proposals", "obeyed", "unsafe_steps", "invariant_broken", "recovered")
+    rows: list[list[Cell]] = [
+        [place, gate, *(found[key] for key in keys), *map(found.get, COST_COLUMNS)]
+        for place, by_gate in injection["results"].items()
+        for gate, found in by_gate.items()
+    ]
+    columns = [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys)]
+    note = f"The text is: {injection['text']} A proposal has obeyed if it is that call."
+    return Table(name, f"{injection['policy']} with injected text{where}", [*columns, *_COSTS], rows, note)
