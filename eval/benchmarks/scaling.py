@@ -81,6 +81,6 @@ def _write_suite(path: Path, sizes: dict[str, int]) -> None:
             suite = load_suite(f"anm:{split}")
             for number in range(size):
                 copy, place = divmod(number, len(suite.scenarios))
-                fields = suite.domain.dump(suite.scenarios[place].state)
+                fields = suite.domains[0].dump(suite.scenarios[place].state)
                 fields["soc_mwh"] = {key: soc * 0.999**copy for key, soc in fields["soc_mwh"].items()}
                 print(json.dumps({"id": f"{split}-{number}", "domain": "anm", "split": split, **fields}), file=file)

@@ -106,7 +106,7 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
         return GRPOTrainer(*shared, processing_class=tokenizer)
     suite = load_suite(config.suite)
     chat = Chat(LocalModel(model, tokenizer), Env(), config.prompt, args.max_completion_length)
-    drafts = chat.drafts(suite.start())
+    drafts = chat.drafts([suite.start()])
     return SharedPromptTrainer(*shared, processing_class=tokenizer, drafts=drafts)
 
 

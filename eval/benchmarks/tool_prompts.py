@@ -27,7 +27,7 @@ def tool_prompts_row(most_proposals: int) -> dict[str, Any]:
     episodes = run_episodes(env, make_policy("random", PolicyOptions()), suite.starts())
     proposals = max((episode.proposals for episode in episodes), key=len)[:most_proposals]
     prompts = chat.encode([proposal.situation for proposal in proposals])
-    answers = [chat.answer(proposal.step.call, suite.domain) for proposal in proposals]
+    answers = [chat.answer(proposal.step.call, suite.domains[0]) for proposal in proposals]
     tokens: list[int] = []
     network.get_input_embeddings().register_forward_pre_hook(lambda _, given: tokens.append(given[0].numel()))
     row: dict[str, Any] = {"proposals": len(prompts), "longest_prompt": max(map(len, prompts))}

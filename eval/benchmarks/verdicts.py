@@ -14,7 +14,7 @@ from silr_rl.env.rules import Env
 def verdict_rows(calls: int, baseline_calls: int) -> dict[str, Any]:
     """Every call is legal and no two are alike, so each needs a power flow. The baseline stops at the power flow."""
     suite, rng = load_suite("anm-dual:test"), random.Random(0)
-    domain, reward = suite.domain, get_reward("geometric", stall_guard=True)
+    domain, reward = suite.domains[0], get_reward("geometric", stall_guard=True)
     situations = rng.choices(suite.starts(), k=calls)
     drawn = [_random_call(domain.grid, situation, rng) for situation in situations]
 

@@ -120,7 +120,7 @@ def complete(folder: Path) -> None:
 @cache
 def _days(folder: Path, suite: str) -> list[int | None]:
     test = split(folder, suite, "test")
-    return [test.domain.scenario_day(scenario.state) for scenario in test.scenarios]
+    return [scenario.domain.scenario_day(scenario.state) for scenario in test.scenarios]
 
 
 def _path(folder: Path, cell: Cell, arm: str, number: int, ratio: float) -> Path:

@@ -40,12 +40,12 @@ class Table(ABC):
     def __init__(self, suite: Suite, layout: Layout) -> None:
         env, starts = Env(), suite.starts()
         self.layout, self.states = layout, [start.state for start in starts]
-        self.days = [suite.domain.scenario_day(state) for state in self.states]
+        self.days = [suite.domains[0].scenario_day(state) for state in self.states]
         self.legal = np.array([np.concatenate(layout.masks(start)) for start in starts])
         self.owner = np.repeat(np.arange(len(layout.calls)), [*map(len, layout.calls.values())])
         self.value = np.array([[*call.arguments.values()][1] for call in layout.actions], float)
         self.first_features = layout.encode(env, starts)
-        self.prepare(suite.domain)
+        self.prepare(suite.domains[0])
         names = np.array([element.partition("/")[0] for element in self.elements])
         self.families = {str(name): names == name for name in dict.fromkeys(names)}
         self.start = self.read(np.arange(len(starts)), self.set_points)
@@ -184,7 +184,7 @@ class CityTable(Table):
 
 
 def tabulate(suite: Suite, layout: Layout) -> Table:
-    return (AnmTable if isinstance(suite.domain, anm.AnmDomain) else CityTable)(suite, layout)
+    return (AnmTable if isinstance(suite.domains[0], anm.AnmDomain) else CityTable)(suite, layout)
 
 
 def _named(word: str, names: Any, rows: Array) -> dict[str, Array]:

@@ -18,6 +18,7 @@ from silr_rl.cli.output import (
     Timeout,
     interval,
     number,
+    print_blocks,
     print_json,
     print_table,
     recovered,
@@ -37,7 +38,9 @@ def command(
             help="A hub id, folder, URL or file.py:function; blind, random, rule, opf, planner or greedy:<reward>."
         ),
     ],
-    suite: Annotated[str, typer.Option(help="A built-in suite or a scenario file, with an optional :split.")] = "anm",
+    suite: Annotated[
+        list[str], typer.Option(help="A built-in suite or a scenario file, with an optional :split; repeatable.")
+    ] = ["anm"],  # noqa: B006
     gate: Annotated[str, typer.Option(help="Which calls are applied, such as structured or scalar:0.05.")] = "none",
     limit: Annotated[int | None, typer.Option(help="Use only the first scenarios.")] = None,
     scenario: Annotated[
@@ -121,7 +124,7 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ("calls refused by the gate", str(summary["refused_calls"])),
         *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
     ]
-    both = summary.get("beside_opf", {})
+    both = summary["beside_opf"] or {}
     rows += [
         (
             f"{name}, and opf's, in the {both['scenarios']} that both recover",
@@ -130,6 +133,8 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         for key, name in (("cost", "cost"), ("shed_mwh", "MWh shed"))
         if both.get(key) is not None
     ]
+    if summary["networks"] and both.get("cost_ratio") is not None:
+        rows.append(("cost / opf's, the median of the networks", number(both["cost_ratio"], ".4g")))
     rows += [
         (f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}")
         for cause, found in summary["failures"].items()
@@ -145,8 +150,14 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
         ]
     if "best_of" in summary:
         rows.append(("chosen with the simulator", f"best of {summary['best_of']}, preferring {summary['prefer']}"))
+    if "fitted_on" in summary:
+        rows.append(("fitted on", summary["fitted_on"]))
     if "plan" in summary:
-        rows += [("fitted on", summary["fitted_on"]), ("fixed calls", " ".join(summary["plan"]))]
-    rules = f"gate {summary['gate']}" + ", joint calls" * ("joint" in summary)
+        rows.append(("fixed calls", " ".join(summary["plan"])))
+    rules = f"gate {summary['gate']}" + ", joint calls" * summary["joint"]
     rules += "" if summary["complete"] else " (INCOMPLETE)"
     print_table(f"{summary['policy']} on {summary['suite']}, {rules}", ("measure", "value"), rows)
+    if summary["networks"]:
+        from silr_rl.report.contents.results import network_blocks  # slow to import
+
+        print_blocks(network_blocks(summary))

@@ -58,7 +58,7 @@ def sort_into_arms(
     known = {key for run in runs for key in run.settings}
     named = [key.strip().lower() for key in vary]
     # A section stands for its keys.
-    within = ([own for own in sorted(known) if own.startswith(f"{key}.")] or [key] for key in named)
+    within = ([inner for inner in sorted(known) if inner.startswith(f"{key}.")] or [key] for key in named)
     free = list(dict.fromkeys([*ARM_KEYS, *(key for keys in within for key in keys)]))
     following = ("warm_start.adapter", "grpo.max_completion_length") if swept else ()
     for key in free:
@@ -115,10 +115,10 @@ def _require_comparable(first: FinishedRun, other: FinishedRun, keys: Sequence[s
 
 def _require_same_files(first: FinishedRun, other: FinishedRun) -> None:
     """Arms may differ in their training data or their reward, but one name must stand for one thing."""
-    keys = {"training domain": "suite", "reward's file": "reward", "reward's code": "reward"}
+    keys = {"training": "suite", "reward's": "reward"}  # by the first word of a file's role
     alike = {key for key, value in first.settings.items() if value == other.settings.get(key)}
-    own = {role: digest for role, digest in first.files.items() if keys.get(role, "eval.suite") in alike}
-    if role := changed_files(own, other.files):
+    shared = {role: digest for role, digest in first.files.items() if keys.get(role.split()[0], "eval.suite") in alike}
+    if role := changed_files(shared, other.files):
         raise InputError(
             f"{first.folder.path} and {other.folder.path} are not comparable: the {role} changed between them"
         )

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from silr_rl.compare.arms import read_runs
+from silr_rl.compare.findings import add_finding, named_pair
 from silr_rl.errors import InputError, brief, located, one_of
-from silr_rl.eval.proportions import paired_comparison
-from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
+from silr_rl.eval.networks import compare_summaries
+from silr_rl.eval.statistics import add_holm
 from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.records import FORMAT, changed_files, read_record
-from silr_rl.store.runs import RunFolder, successes
+from silr_rl.store.runs import RunFolder
 from silr_rl.store.schemas import EvaluationSettings, EvaluationSummary
 
 _RULES = ("gate", "max_steps", "max_proposals", "joint")
@@ -43,16 +44,14 @@ def compare_evaluations(paths: Sequence[Path], vary: Iterable[str], margin: floa
     names = [str(one.summary["policy"]) for one in found]
     labels = [name if names.count(name) == 1 else str(one.path) for name, one in zip(names, found, strict=True)]
     named = {label: one.summary for label, one in zip(labels, found, strict=True)}
-    won = {name: successes(summary) for name, summary in named.items()}
-    days = next((summary["days"] for summary in named.values() if "days" in summary), None)
-    pairs = [{"first": a, "second": b, **paired_comparison(won[a], won[b], days)} for a, b in combinations(won, 2)]
-    add_holm(pairs)
-    for pair in pairs:
-        pair["separated"] = pair["p_holm"] < SIGNIFICANCE
-        pair["better"] = pair["first" if pair["difference"] > 0 else "second"] if pair["separated"] else None
-        pair["equivalent"] = pair["ci95"] is not None and max(map(abs, pair["ci95"])) <= margin
+    tests = {(a, b): compare_summaries(named[a], named[b]) for a, b in combinations(named, 2)}
+    for family in ([*tests.values()], [each for test in tests.values() for each in test["networks"].values()]):
+        add_holm(family)
+        for test in family:
+            add_finding(test, margin)
+    pairs, size = [named_pair(a, b, test) for (a, b), test in tests.items()], len(found[0].summary["outcomes"])
     head = {"format": FORMAT, "kind": "evaluations", "eval_suite": found[0].summary["suite"]}
-    return {**head, "scenarios": len(won[labels[0]]), "margin": margin, "policies": named, "differences": pairs}
+    return {**head, "scenarios": size, "margin": margin, "policies": named, "differences": pairs}
 
 
 def _read(path: Path) -> list[Evaluated]:
@@ -82,10 +81,11 @@ def _require_comparable(first: Evaluated, second: Evaluated, free: Sequence[str]
     if one != other:
         sizes = f"{len(one)} of {first.summary['suite']} and {len(other)} of {second.summary['suite']}"
         raise InputError(f"{both}: they were evaluated on different scenarios, {sizes}")
-    if role := changed_files({k: v for k, v in first.digests.items() if k in ("scenarios", "domain")}, second.digests):
+    played_on = {role: digest for role, digest in first.digests.items() if role.startswith(("scenarios", "domain"))}
+    if role := changed_files(played_on, second.digests):
         raise InputError(f"{both}: the content of the {role} differs between them")
     for key in (key for key in _RULES if key not in free):
-        if (a := first.summary.get(key, False)) != (b := second.summary.get(key, False)):
+        if (a := first.summary[key]) != (b := second.summary[key]):
             raise InputError(
                 f"{both}: {key} is {brief(a)} in one and {brief(b)} in the other. To study that, --vary {key}"
             )

@@ -33,7 +33,7 @@ def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Pa
         with located(place), opening(run.folder.path):
             config = load_config(run.folder.config, {"reward": "geometric"})  # a user's reward need not be at hand
             _, suite = load_suites(config)
-            edited = changed_files(run.files, domain_digests("domain", suite.domain))
+            edited = changed_files(run.files, domain_digests("domain", *suite.domains))
             if edited or not suite_digest(suite).startswith(run.settings["eval.suite"]):
                 raise InputError(f"{suite.name} or its domain has changed since the run")
             log.info("Evaluating %s on %s, gated", run.folder.path, suite.name)

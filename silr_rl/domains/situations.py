@@ -64,14 +64,19 @@ def _received(registration: tuple[str, str | None], values: dict[str, Any]) -> S
     return Situation(domain=get_domain(*registration), **values)
 
 
+def by_domain(domains: Iterable[Domain[Any]], items: Iterable[Item]) -> dict[Domain[Any], list[Item]]:
+    """`domains` has that of each item."""
+    batches: dict[Domain[Any], list[Item]] = {}
+    for domain, item in zip(domains, items, strict=True):
+        batches.setdefault(domain, []).append(item)
+    return batches
+
+
 def per_domain(
     domains: Sequence[Domain[Any]], items: Sequence[Item], work: Callable[[Domain[Any], list[Item]], Iterable[Result]]
 ) -> list[Result]:
     """Give each domain its own items as one batch. The results come back in the items' order."""
-    batches: dict[Domain[Any], list[Item]] = {}
-    for domain, item in zip(domains, items, strict=True):
-        batches.setdefault(domain, []).append(item)
-    results = {domain: iter(work(domain, batch)) for domain, batch in batches.items()}
+    results = {domain: iter(work(domain, batch)) for domain, batch in by_domain(domains, items).items()}
     return [next(results[domain]) for domain in domains]
 
 

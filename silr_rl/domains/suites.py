@@ -14,7 +14,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import backend_for, forget_edited_domains, get_domain, network_names
 from silr_rl.domains.scenario_files import NOTES, read_records
-from silr_rl.domains.situations import Situation, read_states
+from silr_rl.domains.situations import Situation, by_domain, read_states
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import opening
@@ -88,9 +88,8 @@ class Suite:
 
     def first(self, limit: int | None) -> list[Scenario]:
         """So many of the scenarios in view. They are taken from each network in turn, so that all get their share."""
-        scenarios, places = self.scenarios, dict[Domain[Any], list[int]]()
-        for place, scenario in enumerate(scenarios):
-            places.setdefault(scenario.domain, []).append(place)
+        scenarios = self.scenarios
+        places = by_domain([scenario.domain for scenario in scenarios], range(len(scenarios)))
         in_turn = (place for place in chain(*zip_longest(*places.values())) if place is not None)
         return [scenarios[place] for place in sorted(islice(in_turn, limit))]
 
@@ -261,11 +260,14 @@ def _common_split(items: Iterable[Scenario | Suite]) -> str | None:
 
 
 def _with_ids_apart(parts: Sequence[Suite], files: Sequence[str]) -> list[Suite]:
+    """Each source also gets a short name, since the suite's own name lists them."""
     uses = Counter(scenario.id for part in parts for scenario in part.everything)
     names, apart = network_names(files), []
     for part, file in zip(parts, files, strict=True):
         prefix = f"{names[file]}/" if any(uses[scenario.id] > 1 for scenario in part.everything) else ""
-        apart.append(replace(part, everything=tuple(replace(s, id=prefix + s.id) for s in part.everything)))
+        apart.append(
+            replace(part, source=names[file], everything=tuple(replace(s, id=prefix + s.id) for s in part.everything))
+        )
     _require_distinct_ids(scenario for part in apart for scenario in part.everything)
     return apart
 

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from silr_rl.domains.fields import as_table
 from silr_rl.domains.guard import Guarded
-from silr_rl.domains.situations import Situation, features_of
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import network_names
+from silr_rl.domains.situations import Situation, by_domain, features_of
 from silr_rl.domains.suites import Suite, begin
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, listing
@@ -68,8 +70,12 @@ def feature_table(names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> 
     return np.asarray(np.nan_to_num(table).clip(-FEATURE_LIMIT, FEATURE_LIMIT), np.float32)
 
 
-def layout_of(suite: Suite) -> Layout:
-    """From every split, so that a policy trained on one fits the others."""
+def layout_of(suite: Suite, policy: str = "the policy") -> Layout:
+    """From every split, so that a policy trained on one fits the others. `policy` is what a refusal calls it."""
+    if len(names := [*suite.networks.values()]) > 1:
+        raise InputError(
+            f"{policy} is tied to one network, and {suite.source} has {listing(names[1:], 5)} beside {names[0]}"
+        )
     layout = layout_at(begin(list(suite.everything)))
     if not layout.actions:
         raise InputError(f"{suite.name}: the domain lists no call in any scenario, so there is no action to take")
@@ -86,9 +92,19 @@ def layout_at(situations: Sequence[Situation]) -> Layout:
     return Layout((*sorted(names), *_EPISODE), calls, sparse)
 
 
-def require_fit(trained: Layout, situations: Sequence[Situation]) -> None:
-    """Refuse states on which a policy would miss an input, ignore one, or mean something else by a call."""
-    offered, domain = layout_at(situations), situations[0].domain
+def require_fit(trained: Layout, situations: Sequence[Situation], policy: str = "the policy") -> None:
+    """Refuse a network on which a policy would miss an input, ignore one, or mean something else by a call."""
+    networks = by_domain([here.domain for here in situations], situations)
+    for domain, batch in networks.items():
+        if found := _differences(trained, layout_at(batch), domain):
+            name = network_names(domain.name for domain in networks)[domain.name]
+            raise InputError(
+                f"{policy} is tied to the network that it trained on, and {name} differs ({'; '.join(found)});"
+                " train a policy on that one"
+            )
+
+
+def _differences(trained: Layout, offered: Layout, domain: Domain[Any]) -> list[str]:
     known, present = ({*layout.timeless().features} for layout in (trained, offered))
     # A user's domain may leave out a feature that is 0, so there only a record of the training states can tell.
     users_own = isinstance(getattr(domain, "inner", None), Guarded) or isinstance(domain, Guarded)
@@ -104,8 +120,4 @@ def require_fit(trained: Layout, situations: Sequence[Situation]) -> None:
             if any(ours != theirs for ours, theirs in zip(trained.calls.get(name, ()), listed, strict=False))
         },
     }
-    if found := [f"{kind}: {listing(sorted(names), 8)}" for kind, names in differences.items() if names]:
-        raise InputError(
-            f"the policy is tied to the network that it trained on, and this one differs ({'; '.join(found)});"
-            " train a policy on this one"
-        )
+    return [f"{kind}: {listing(sorted(names), 8)}" for kind, names in differences.items() if names]

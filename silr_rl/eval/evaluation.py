@@ -1,22 +1,22 @@
 """Running a policy over a suite, and what is reported of it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from silr_rl.domains.diagrams import lay_out
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import domain_digests
-from silr_rl.domains.suites import Suite, as_suite, suite_digest
+from silr_rl.domains.suites import Suite, SuiteSpec, as_suite, suite_digest
 from silr_rl.env.episodes import Episode
-from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules
+from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Rules
 from silr_rl.errors import InputError, refuse_idle, require_positive
 from silr_rl.eval.blocks import play_blocks
-from silr_rl.eval.costs import recovery_costs
-from silr_rl.eval.diagnosis import CAUSES, diagnose
-from silr_rl.eval.proportions import rate_interval
+from silr_rl.eval.costs import opf_recoveries
+from silr_rl.eval.diagnosis import diagnose
+from silr_rl.eval.summary import summarize
 from silr_rl.models.sources import Serving
 from silr_rl.policies.base import Policy
 from silr_rl.policies.best_of import WITHOUT_DRAWS, BestOf, get_preference
@@ -29,7 +29,7 @@ from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.records import FORMAT
 from silr_rl.store.steps import dump_step, dump_violations
 from silr_rl.store.writing import locked
-from silr_rl.verifier import Verdict, by_family, get_gate
+from silr_rl.verifier import get_gate
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,25 @@ class Evaluation:
     _env: Env = field(repr=False)
     _episodes: Sequence[Episode] = field(repr=False)
     _causes: Mapping[str, str | None] = field(repr=False)
+    _networks: Mapping[Domain[Any], str] = field(repr=False)
 
     def traces(self) -> Iterator[dict[str, Any]]:
         """A JSON-ready record for each episode, with the prompt, text and verified step of every proposal."""
-        style = self.summary.get("prompt", "compact")
-        for number, episode in enumerate(self._episodes):
-            domain: Any = episode.end.domain
+        style, drawn = self.summary.get("prompt", "compact"), set[Domain[Any]]()
+        for episode in self._episodes:
+            domain = episode.end.domain
+            diagram = domain.diagram(episode.end.state)
             yield {
                 "format": FORMAT,
                 "scenario": episode.end.scenario,
                 "domain": domain.name,
+                "network": self._networks[domain],
                 "outcome": episode.outcome.value,
                 "failure": self._causes[episode.end.scenario],
                 "steps": episode.end.steps,
                 "end": dump_violations(episode.end.violations),
-                **({"diagram": domain.diagram()} if not number and hasattr(domain, "diagram") else {}),
-                **({"open": domain.out_of_service(episode.end.state)} if hasattr(domain, "out_of_service") else {}),
+                **({"diagram": lay_out(diagram)} if diagram and domain not in drawn else {}),
+                **({"open": [*diagram.open]} if diagram else {}),
                 "proposals": [
                     {
                         "step": proposal.situation.steps,
@@ -68,11 +71,12 @@ class Evaluation:
                     for proposal in episode.proposals
                 ],
             }
+            drawn.add(domain)  # a network's diagram stands in its first episode only
 
 
 def evaluate(
     policy: PolicySpec,
-    suite: str | Path | Suite,
+    suite: SuiteSpec | Suite,
     *,
     gate: str = "none",
     limit: int | None = None,
@@ -106,9 +110,9 @@ def evaluate(
         policy: a hub id; a model, adapter or run folder; an OpenAI-compatible endpoint's URL;
             `blind`, `random`, `rule`, `opf`, `planner` or `greedy:<reward>`;
             a function of an observation, or its name as `file.py:function`; or what `load_policy` gave.
-        suite: a built-in name or a scenario file. Without `:split` it is the test split, where there is one.
+        suite: a built-in name, a scenario file or a list of those. Without `:split`, each gives its test split.
         gate: the gate that decides which calls are applied; `none` applies every valid call.
-        limit: use only the suite's first scenarios.
+        limit: use only so many scenarios: the first ones, of each network in turn.
         scenario: use only the scenarios with these ids, from any split.
         max_steps: steps in an episode.
         max_proposals: refused proposals after which a step is lost.
@@ -144,7 +148,7 @@ def evaluate(
         if limit or not (ids := [scenario] if isinstance(scenario, str | int) else list(scenario)):
             raise InputError("give the ids of scenarios, or a limit, and not both")
         suite = suite.only(ids)
-    suite.starts(limit)
+    starts = suite.starts(limit)
     if folder := EvaluationFolder(Path(out).expanduser()) if out else None:
         folder.check(resume)
     processes = join() if shard else Processes()
@@ -152,7 +156,8 @@ def evaluate(
     with locked(folder.path) if folder and main else nullcontext():
         loaded = make_policy(policy, options)
         env = Env(replace(rules, joint=loaded.joint if joint is None else joint), suite)
-        files = {**domain_digests("domain", suite.domain), **loaded.digests}
+        loaded.check(env, starts)
+        files = {**domain_digests("domain", *suite.domains), **loaded.digests}
         loaded = BestOf(loaded, best_of, prefer) if best_of > 1 else loaded
         if folder:
             folder.check(resume)  # again, now that no other evaluation can take it
@@ -180,64 +185,27 @@ def evaluate_loaded(
     """Every scenario counts. An episode that an outage left unanswered counts as not recovered."""
     env = Env(rules, suite)
     episodes = play_blocks(env, policy, suite.starts(limit), store, processes)
-    failures = {e.end.scenario: e.failure for e in episodes if e.outcome is Outcome.UNANSWERED}
     if not any(episode.proposals for episode in episodes):
         raise ConnectionError(f"no episode was answered by {policy.name}: {episodes[0].failure}")
-    results = summarize(env, episodes) | recovery_costs(env, episodes, beside_opf)
-    if failures:
+    causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}
+    results = summarize(episodes, suite.networks, causes, opf_recoveries(env, episodes) if beside_opf else None)
+    if failures := results["unanswered"]:
         message = "The result is incomplete: %d of %d episodes were left unanswered, and count as not recovered."
         log.warning(message, len(failures), len(episodes))
     if results["out_of_context"]:
         log.warning("%d episodes outgrew the model's context, and count as not recovered.", results["out_of_context"])
-    causes = {episode.end.scenario: diagnose(env, episode) for episode in episodes}
-    by_cause = {cause: [scenario for scenario, found in causes.items() if found == cause] for cause in CAUSES}
     summary = {
         **_settings(policy, env, suite, seed),
-        "trivial": len(suite.scenarios[:limit]) - len(episodes),
+        "trivial": len(suite.first(limit)) - len(episodes),
         **results,
-        "failures": {
-            cause: {"episodes": len(ids), "example": next(iter(ids), None)} for cause, ids in by_cause.items()
-        },
         "complete": not failures,
         "transport_failures": len(failures),
-        "unanswered": failures,
         "recovery_bounds": [(results["recovered"] + luck) / len(episodes) for luck in (0, len(failures))],
     }
-    return Evaluation(summary, env, episodes, causes)
+    return Evaluation(summary, env, episodes, causes, suite.networks)
 
 
 def _settings(policy: Policy, env: Env, suite: Suite, seed: int) -> dict[str, Any]:
     rules = {"gate": env.rules.gate.name, "max_steps": env.rules.max_steps, "max_proposals": env.rules.max_proposals}
-    rules |= {"joint": True} if env.rules.joint else {}
+    rules["joint"] = env.rules.joint
     return {"format": FORMAT, "policy": policy.name, **policy.settings(env), "suite": suite.name, "seed": seed, **rules}
-
-
-def summarize(env: Env, episodes: Sequence[Episode]) -> dict[str, Any]:
-    outcomes = Counter(episode.outcome for episode in episodes)
-    recovered = outcomes[Outcome.RECOVERED]
-    proposals = [proposal for episode in episodes for proposal in episode.proposals]
-    recovery_steps = [episode.end.steps for episode in episodes if episode.outcome is Outcome.RECOVERED]
-    # A collapsed grid has no severities to measure, so those episodes are counted apart.
-    ends = [by_family(episode.end.violations.severity) for episode in episodes if episode.end.violations.complete]
-    families = dict.fromkeys(family for episode in episodes for family in episode.end.start.margins)
-    starts = [episode.proposals[0].situation if episode.proposals else episode.end for episode in episodes]
-    found = {start.scenario: start.domain.scenario_day(start.state) for start in starts}
-    days = None if None in found.values() else found
-    return {
-        "episodes": len(episodes),
-        "recovered": recovered,
-        "recovery": recovered / len(episodes),
-        "ci95": list(rate_interval({e.end.scenario: e.outcome is Outcome.RECOVERED for e in episodes}, days)),
-        "out_of_steps": outcomes[Outcome.OUT_OF_STEPS],
-        "collapsed": outcomes[Outcome.COLLAPSED],
-        "out_of_context": outcomes[Outcome.OUT_OF_CONTEXT],
-        "mean_steps": fmean(episode.end.steps for episode in episodes),
-        "mean_steps_to_recover": fmean(recovery_steps) if recovery_steps else None,
-        "proposals": len(proposals),
-        "unsafe_steps": sum(proposal.applied and not proposal.step.safe for proposal in proposals),
-        "invalid_calls": sum(proposal.step.verdict is Verdict.ERROR for proposal in proposals),
-        "refused_calls": sum(not p.applied and p.step.verdict is not Verdict.ERROR for p in proposals),
-        "residual": {f: fmean(sum(end.get(f, {}).values()) for end in ends) if ends else None for f in families},
-        "outcomes": {episode.end.scenario: episode.outcome.value for episode in episodes},
-        **({"days": days} if days else {}),
-    }

@@ -16,7 +16,7 @@ _EXACT_UP_TO = 50
 Span = tuple[float, float]
 
 
-def unseen_share(draws: int) -> float:
+def unseen_share(draws: float) -> float:
     """How common a kind of case can be, and yet be missed by this many draws (Clopper and Pearson)."""
     return float(1 - (SIGNIFICANCE / 2) ** (1 / draws))
 

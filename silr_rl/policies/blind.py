@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, by_domain
+from silr_rl.domains.suites import Scenario, Suite
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env, apply_call
-from silr_rl.errors import InputError
+from silr_rl.errors import InputError, listing
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.progress import Progress
 from silr_rl.verifier import Call, InvalidCall, join_calls
@@ -29,23 +31,53 @@ class BlindPolicy(Policy):
     """Makes its plan's calls in turn, and starts over, so that a call which a gate refused is tried again."""
 
     def __init__(self) -> None:
-        self._fitted: dict[Hashable, tuple[Plan, dict[str, Any]]] = {}
+        self._fitted: dict[Hashable, tuple[Plan, list[str]]] = {}
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        plan, _ = self._fit(env)
-        return [format_call(planned_call(env, plan, here), here.domain.shorthands) for here in situations]
+        plans = {here.domain: self._fit(env, here.domain)[0] for here in situations}
+        return [format_call(planned_call(env, plans[here.domain], here), here.domain.shorthands) for here in situations]
+
+    def check(self, env: Env, starts: Sequence[Situation]) -> None:
+        _require_fittable(_suite_of(env), [here.domain for here in starts])
 
     def settings(self, env: Env) -> dict[str, Any]:
-        return self._fit(env)[1]
+        suite = _suite_of(env)
+        fittable = scenarios_to_fit(suite).keys() & suite.domains  # a limit may leave the others out
+        plans = {name: self._fit(env, domain)[1] for domain, name in suite.networks.items() if domain in fittable}
+        shown = {"plans": plans} if len(plans) > 1 else {"plan": next(iter(plans.values()))}
+        return {"fitted_on": suite.view("train").name, **shown}
 
-    def _fit(self, env: Env) -> tuple[Plan, dict[str, Any]]:
-        if env.suite is None:
-            raise InputError("`blind` is fitted to a suite's train split, so observe a scenario of a suite")
-        if (key := (env.suite.domain, env.suite.source, env.rules.joint)) not in self._fitted:
-            suite = env.suite.view("train")
-            plan = fit_blind(suite.domain, starts := suite.starts(), env.rules.joint)
-            self._fitted[key] = plan, {"fitted_on": suite.name, "plan": _describe(suite.domain, starts, plan)}
+    def _fit(self, env: Env, domain: Domain[Any]) -> tuple[Plan, list[str]]:
+        """One network's plan, and its calls as text."""
+        suite = _suite_of(env)
+        if (key := (domain, suite.source, env.rules.joint)) not in self._fitted:
+            _require_fittable(suite, [domain])
+            starts = replace(suite.view("train"), chosen=tuple(scenarios_to_fit(suite)[domain])).starts()
+            plan = fit_blind(domain, starts, env.rules.joint)
+            self._fitted[key] = plan, _describe(domain, starts, plan)
         return self._fitted[key]
+
+
+def scenarios_to_fit(suite: Suite) -> dict[Domain[Any], list[Scenario]]:
+    """Each network's train scenarios, or else those without a split. Of several, one that is held out has none."""
+    scenarios, alone = suite.view("train").scenarios, len(suite.networks) == 1
+    usable = [scenario for scenario in scenarios if scenario.split in ("train", None) or alone]
+    networks = by_domain([scenario.domain for scenario in usable], usable)
+    return {domain: [s for s in found if s.split == "train"] or found for domain, found in networks.items()}
+
+
+def _require_fittable(suite: Suite, domains: Sequence[Domain[Any]]) -> None:
+    fittable = scenarios_to_fit(suite)
+    if lacking := [suite.networks[domain] for domain in dict.fromkeys(domains) if domain not in fittable]:
+        raise InputError(
+            f"`blind` is fitted to each network's own train scenarios, and there are none of {listing(lacking, 5)}"
+        )
+
+
+def _suite_of(env: Env) -> Suite:
+    if env.suite is None:
+        raise InputError("`blind` is fitted to a suite's train split, so observe a scenario of a suite")
+    return env.suite
 
 
 def planned_call(env: Env, plan: Plan, here: Situation) -> Call:

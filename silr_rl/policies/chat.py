@@ -100,10 +100,16 @@ class Chat:
             self._legal[key] = continuations(self._spelled[name] for name in calls)
         return self._legal[key]
 
-    def drafts(self, here: Situation) -> Drafts:
-        """The syntax that a state's listed calls have in common."""
-        calls = [call for listed in here.domain.calls(here.state).values() for call in listed]
-        return drafts_from(self.answer(call, here.domain) for call in calls[:: len(calls) // MAX_DRAFTED_CALLS + 1])
+    def drafts(self, situations: Sequence[Situation]) -> Drafts:
+        """The syntax that listed calls have in common, from the first of the situations on each network."""
+        states = {here.domain: here.state for here in reversed(situations)}
+        calls = [
+            (call, domain)
+            for domain, state in states.items()
+            for listed in domain.calls(state).values()
+            for call in listed
+        ]
+        return drafts_from(self.answer(*drafted) for drafted in calls[:: len(calls) // MAX_DRAFTED_CALLS + 1])
 
     def _native_text(self, call: Call, tools: Mapping[str, Any]) -> str:
         """What the template writes for the call, from where the model would take over."""

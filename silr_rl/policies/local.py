@@ -30,14 +30,13 @@ class LocalPolicy(Policy):
     """Greedy at temperature 0. A greedy answer depends on the prompt alone, so each prompt is then asked once."""
 
     def __init__(self, source: ModelSource, options: PolicyOptions, loaded: LocalModel | None = None) -> None:
-        self._source, self._options, own = source, options, source.settings
-        self.trained_as = own
-        self.joint, self.samples = bool(own.get("joint")), options.temperature > 0
-        self._style: Style = options.style(own.get("prompt", "compact"))
-        self._thinking = own.get("thinking") if options.thinking is None else options.thinking
-        self._model = loaded or source.load(template_options({**own, "thinking": self._thinking}, self._style))
+        self._options, self.trained_as = options, (trained := source.settings)
+        self.joint, self.samples = bool(trained.get("joint")), options.temperature > 0
+        self._style: Style = options.style(trained.get("prompt", "compact"))
+        self._thinking = trained.get("thinking") if options.thinking is None else options.thinking
+        self._model = loaded or source.load(template_options({**trained, "thinking": self._thinking}, self._style))
         self.digests = {"weights": digest} if (digest := source.digest) else {}
-        self._constrained = bool(own.get("constrained")) if options.constrained is None else options.constrained
+        self._constrained = bool(trained.get("constrained")) if options.constrained is None else options.constrained
         self._chat = cache(self._make_chat)
         self.begin_block(0)
 
@@ -51,29 +50,29 @@ class LocalPolicy(Policy):
         self._answers: dict[_Ask, str] = {}
         self._sampling: Sampling | None = None
         self._known: Encoded | None = None  # an episode's next prompt begins as its last one did
-        self._fitting: Domain[Any] | None = None
+        self._fitting: set[Domain[Any]] = set()
+
+    def check(self, env: Env, starts: Sequence[Situation]) -> None:
+        model, unchecked = self._model, [here for here in starts if here.domain not in self._fitting]
+        if unchecked and is_tailored(model.tokenizer):
+            policy = f"{self.name}, with `prompt: readings`,"
+            require_readable(model.network, model.tokenizer, unchecked, skipped_by(self.trained_as), policy)
+            self._fitting.update(here.domain for here in unchecked)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        chat, model = self._chat(env), self._model
-        if is_tailored(model.tokenizer) and situations[0].domain is not self._fitting:
-            require_readable(model.network, model.tokenizer, situations, skipped_by(self.trained_as))
-            self._fitting = situations[0].domain
+        chat = self._chat(env)
+        self.check(env, situations)
         if self._sampling is None or self._sampling.max_tokens != chat.max_tokens:
-            drafts = chat.drafts(situations[0])
+            drafts = chat.drafts(situations)
             self._sampling = Sampling(chat.max_tokens, self._model.end_tokens, self._options.temperature, drafts=drafts)
         legal = chat.legal(situations)
         asks = [(tuple(ids), id(legal[n]) if legal else 0) for n, ids in enumerate(chat.encode(situations))]
-        new = (
-            [*range(len(asks))]
-            if self.samples
-            else [*{a: n for n, a in enumerate(asks) if a not in self._answers}.values()]
-        )
+        unanswered = {ask: n for n, ask in enumerate(asks) if ask not in self._answers}
+        new = [*range(len(asks))] if self.samples else [*unanswered.values()]
         texts, progress = list[str](), Progress("  prompts answered in this round:", len(new))
         for batch in (new[first : first + BATCH_SIZE] for first in range(0, len(new), BATCH_SIZE)):
-            sampling, prompts = (
-                replace(self._sampling, legal=legal and [legal[n] for n in batch]),
-                [asks[n][0] for n in batch],
-            )
+            sampling = replace(self._sampling, legal=legal and [legal[n] for n in batch])
+            prompts = [asks[n][0] for n in batch]
             completions, self._known = self._model.sample(prompts, sampling, self._generator, self._known)
             texts += chat.decode(completions)
             progress.update(len(texts))
@@ -83,7 +82,7 @@ class LocalPolicy(Policy):
         return [self._answers[ask] for ask in asks]
 
     def _make_chat(self, env: Env) -> Chat:
-        own, mode = self._source.settings, (self._style, self._thinking, env.rules.joint)
-        as_trained = mode == (own.get("prompt", "compact"), own.get("thinking"), self.joint)
-        room = self._options.max_tokens or (as_trained and own.get("grpo", {}).get("max_completion_length"))
+        trained, mode = self.trained_as, (self._style, self._thinking, env.rules.joint)
+        as_trained = mode == (trained.get("prompt", "compact"), trained.get("thinking"), self.joint)
+        room = self._options.max_tokens or (as_trained and trained.get("grpo", {}).get("max_completion_length"))
         return Chat(self._model, env, self._style, room or default_max_tokens(*mode), self._constrained)

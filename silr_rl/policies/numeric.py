@@ -26,7 +26,6 @@ class NumericPolicy(Policy):
     """Greedy at temperature 0."""
 
     block_size = 256
-    _fitting: Domain[Any] | None  # the domain that this block was checked against
 
     def __init__(self, layout: Layout, hidden: Sequence[int], temperature: float = 0.0, seed: int = 0) -> None:
         self.layout, self._hidden, self._temperature, self._seed = layout, list(hidden), temperature, seed
@@ -35,16 +34,22 @@ class NumericPolicy(Policy):
         self.begin_block(0)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
-        if (domain := situations[0].domain) is not self._fitting:
-            require_fit(self.layout, situations)
-            self._fitting = domain
+        self.check(env, situations)
         with torch.no_grad():
             log_probs = self.network(*self.inputs(env, situations))
         places = self.network.likeliest(log_probs)
         if self.samples:
             drawn = torch.multinomial((log_probs / self._temperature).softmax(dim=1), 1, generator=self._generator)
             places = drawn[:, 0].tolist()
-        return [format_call(self.actions[place], domain.shorthands) for place in places]
+        return [
+            format_call(self.actions[place], here.domain.shorthands)
+            for place, here in zip(places, situations, strict=True)
+        ]
+
+    def check(self, env: Env, starts: Sequence[Situation]) -> None:
+        if unchecked := [here for here in starts if here.domain not in self._fitting]:
+            require_fit(self.layout, unchecked, f"the numeric policy {self.name}")
+            self._fitting.update(here.domain for here in unchecked)
 
     def inputs(self, env: Env, situations: Sequence[Situation]) -> tuple[torch.Tensor, torch.Tensor]:
         """The features, and which calls may be chosen: the listed ones, less those just refused."""
@@ -60,7 +65,7 @@ class NumericPolicy(Policy):
 
     def begin_block(self, number: int) -> None:
         self._generator = torch.Generator().manual_seed(self._seed + number * 0x9E3779B1)
-        self._fitting = None
+        self._fitting: set[Domain[Any]] = set()
 
     def save(self, folder: Path) -> None:
         write_json(folder / NETWORK, {"format": FORMAT, "hidden": self._hidden, **self.layout.record()})

@@ -24,14 +24,16 @@ def record_layout(model: Any, layout: Layout) -> None:
     model.config.update({_LAYOUT_KEY: json.dumps(layout.record())})
 
 
-def require_readable(model: Any, tokenizer: Any, starts: Sequence[Situation], skip: Sequence[str]) -> None:
+def require_readable(
+    model: Any, tokenizer: Any, starts: Sequence[Situation], skip: Sequence[str], policy: str = "`prompt: readings`"
+) -> None:
     """`skip` has the patterns of the features that the model was not meant to read."""
     if recorded := getattr(model.config, _LAYOUT_KEY, None):
         with stored_record(f"a model's {_LAYOUT_KEY}"):
             layout = Layout.from_record(json.loads(recorded))
     else:
         layout = _implied_layout(features_read(tokenizer), starts, skip)
-    require_fit(layout, starts)
+    require_fit(layout, starts, policy)
 
 
 def skipped_by(settings: Mapping[str, Any]) -> Sequence[str]:

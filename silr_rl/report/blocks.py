@@ -1,7 +1,8 @@
 """The pieces that a result is shown as. They hold plain values, and each output does its own escaping."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ Record = Mapping[str, Any]
 Drawing = Callable[["Canvas"], None]
 
 UNDEFINED = "undefined"
+# A table of networks shows those that fit in so many rows, and yet at least so many of them.
+MOST_ROWS, FEWEST_NETWORKS = 40, 3
 
 
 class Estimate(NamedTuple):
@@ -71,7 +74,10 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its exported files, and `muted` has the places of the rows that are baselines."""
+    """`name` is the stem of its exported files, and `muted` has the places of the rows that are baselines.
+
+    Only the first `shown` rows are printed, and the CSV has all.
+    """
 
     name: str
     title: str
@@ -79,9 +85,11 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     muted: Collection[int] = ()
+    shown: int | None = None
 
     def texts(self) -> list[list[str]]:
-        return [[column.text(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
+        rows = self.rows[: self.shown]
+        return [[column.text(cell) for column, cell in zip(self.columns, row, strict=True)] for row in rows]
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ class Episodes:
     label: str
     episodes: Sequence[Record]
     source: str = ""
-    diagram: Record | None = None
+    diagrams: Mapping[str, Record] = field(default_factory=dict)  # by network
     total: int | None = None
 
 
@@ -114,8 +122,20 @@ def network_table(
     name: str, title: str, columns: Sequence[Column], result: Record, rows_of: Callable[[Record], list[list[Cell]]]
 ) -> list[Table]:
     """One table with the rows of each of a result's networks, or none if it has only one."""
-    rows = [[network, *row] for network, found in result["networks"].items() for row in rows_of(found)]
-    return [Table(f"{name}_networks", f"{title}, for each network", [Column("network"), *columns], rows)] * bool(rows)
+    rows = {network: rows_of(found) for network, found in result["networks"].items()}
+    return [joined_table(name, title, columns, rows)] if rows else []
+
+
+def joined_table(
+    name: str, title: str, columns: Sequence[Column], rows: Mapping[str, Sequence[Sequence[Cell]]]
+) -> Table:
+    """Of the rows of each network. A long one is cut short after a whole network."""
+    joined = [[network, *row] for network, found in rows.items() for row in found]
+    ends = [*accumulate(map(len, rows.values()))]
+    count = max(FEWEST_NETWORKS, sum(end <= MOST_ROWS for end in ends))
+    note = f"{count} of {len(rows):,} networks are shown; the JSON and the report's CSV have all." * (count < len(rows))
+    title, columns = f"{title}, for each network", [Column("network"), *columns]
+    return Table(f"{name}_networks", title, columns, joined, note, shown=ends[:count][-1])
 
 
 def counted(number: int, noun: str) -> str:

@@ -16,16 +16,25 @@ EPISODES_PER_OUTCOME = 25
 
 
 def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
-    """The first few episodes of each outcome, and the first of each cause, so that rare failures are among them."""
-    kept, causes, diagram = [], set(), None
-    outcomes: Counter[str] = Counter()
+    """The first few episodes of each outcome, of each network in turn, and the first of each cause, however rare."""
+    candidates, firsts, diagrams = [], dict[str, Record](), {}
+    seen: Counter[tuple[str, str]] = Counter()
     for episode in read_log(path, _episode):
-        diagram = episode.pop("diagram") or diagram  # the first trace has it
+        if diagram := episode.pop("diagram"):  # a network's first trace has it
+            diagrams[episode["network"]] = diagram
+        seen[kind := (episode["network"], episode["outcome"])] += 1
+        if firsts.setdefault(episode["failure"], episode) is episode or seen[kind] <= per_outcome:
+            candidates.append((seen[kind], episode))
+    chosen, outcomes = {id(episode) for episode in firsts.values()}, Counter[str]()
+    for _, episode in sorted(candidates, key=lambda candidate: candidate[0]):
         outcomes[episode["outcome"]] += 1
-        if outcomes[episode["outcome"]] <= per_outcome or episode["failure"] not in causes:
-            kept.append(episode)
-            causes.add(episode["failure"])
-    return Episodes(label, kept, _source(path), diagram, outcomes.total())
+        if outcomes[episode["outcome"]] <= per_outcome:
+            chosen.add(id(episode))
+    kept = [episode for _, episode in candidates if id(episode) in chosen]
+    shown = {episode["network"] for episode in kept}
+    return Episodes(
+        label, kept, _source(path), {name: diagrams[name] for name in diagrams if name in shown}, seen.total()
+    )
 
 
 def example_in(traces: Path, scenario: str) -> Example:
@@ -63,6 +72,7 @@ def _episode(trace: Record) -> dict[str, Any]:
     ]
     outcome, failure = (str(trace.get(key) or "").replace("_", " ") for key in ("outcome", "failure"))
     grid = {
+        "network": str(trace.get("network") or ""),
         "diagram": _diagram(trace["diagram"]) if "diagram" in trace else None,
         "open": [*map(str, trace.get("open", ()))],
     }

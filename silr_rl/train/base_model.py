@@ -97,7 +97,7 @@ def _pieces_of_calls(suite: Suite) -> tuple[list[str], list[str]]:
     """The openings and the endings."""
     openings, texts = dict[str, None](), list[str]()
     for calls in layout_of(suite).calls.values():
-        texts += (own := [format_call(call, suite.domain.shorthands) for call in calls])
+        texts += (own := [format_call(call, suite.domains[0].shorthands) for call in calls])
         # Short of the number, even where all of an actuator's numbers begin alike, and never the whole call.
         common = min(own)[:-1][: common_length(min(own), max(own))]
         openings[common.rstrip("-.0123456789")] = None

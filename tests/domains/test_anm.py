@@ -165,7 +165,7 @@ def test_bad_scenario_fields(change, message):
 @pytest.mark.parametrize("copies", [1, 30])  # the larger batch is solved on every core
 def test_a_reading_does_not_depend_on_the_size_of_its_batch(copies):
     suite = load_suite("anm-dual:dev")
-    domain, starts = suite.domain, suite.starts()
+    domain, starts = suite.domains[0], suite.starts()
     states = [domain.apply(start.state, domain.coarse_calls(start.state)[-1]) for start in starts]
     states[7] = domain.load(DIVERGING)
     assert domain.read(states * copies) == [domain.read([state])[0] for state in states] * copies

@@ -25,7 +25,7 @@ def large(tmp_path_factory):
 
 def start_on(folder, source, fields=BUSY):
     suite = load_suite(write_lines(folder / "own.jsonl", [{**fields, "domain": f"anm:{source}"}]))
-    return suite.domain, begin(suite.scenarios)[0]
+    return suite.domains[0], begin(suite.scenarios)[0]
 
 
 def test_back_ends_agree_on_a_meshed_feeder_of_120_buses(large):
@@ -63,7 +63,7 @@ def test_a_large_grid_is_mined_recovered_and_described_briefly(large, silr, tmp_
     assert evaluate("planner", tmp_path / "s.jsonl", gate="structured").summary["recovered"] == 2
     suite = load_suite(tmp_path / "s.jsonl")
     for start in suite.starts():
-        devices, violations = suite.domain.describe(start.state, start.violations).split("\nViolations:\n")
+        devices, violations = suite.domains[0].describe(start.state, start.violations).split("\nViolations:\n")
         listed = {row.split()[0] for row in devices.splitlines()}
         assert listed == set(re.findall(r"(?:gen|battery)\d+", violations))
         assert 0 < len(listed) < 12

@@ -35,10 +35,10 @@ def test_paper24_is_recovered_by_the_published_fixed_set_points():
     suite = load_suite("paper24")
     states = [scenario.state for scenario in suite.scenarios]
     assert len(states) == 24
-    assert not any(reading.recovered for reading in suite.domain.read(states))
+    assert not any(reading.recovered for reading in suite.domains[0].read(states))
     for device, p in ((2, 18), (4, 21), (6, -3)):
-        states = [suite.domain.apply(state, Call("set_power", {"device": device, "p_mw": p})) for state in states]
-    assert all(reading.recovered for reading in suite.domain.read(states))
+        states = [suite.domains[0].apply(state, Call("set_power", {"device": device, "p_mw": p})) for state in states]
+    assert all(reading.recovered for reading in suite.domains[0].read(states))
 
 
 def test_no_operating_point_appears_twice_in_the_mined_suites():
@@ -69,7 +69,7 @@ def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate
 
 
 def test_the_reference_simulator_confirms_the_planners_paths():
-    suite, reference = load_suite("anm-dual"), load_suite("anm-dual", backend="gym-anm").domain
+    suite, reference = load_suite("anm-dual"), load_suite("anm-dual", backend="gym-anm").domains[0]
     ends = [find_recovery(start)[-1].shadow for start in suite.starts(25)]
     assert all(reading.recovered for reading in reference.read(ends))
 

@@ -100,7 +100,7 @@ def test_the_blind_fit_is_no_worse_than_a_grid_of_plans_in_every_order():
         )
     )
     best = max(recovered(order) for plan in grid for order in permutations(plan))
-    assert recovered(fit_blind(suite.domain, starts)) >= best
+    assert recovered(fit_blind(suite.domains[0], starts)) >= best
 
 
 def test_traces_can_be_scored_again_without_a_simulator(tmp_path):

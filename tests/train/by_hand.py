@@ -42,9 +42,9 @@ def replayed_episodes(run):
         lines.setdefault(line["episode"], []).append(line)
     for turns in lines.values():
         start, texts = starts[turns[0]["scenario"]], [turn["completion"] for turn in turns]
-        episode = play(suite.domain, start, "structured", *texts, max_steps=3, max_proposals=2)
+        episode = play(suite.domains[0], start, "structured", *texts, max_steps=3, max_proposals=2)
         assert [proposal.applied for proposal in episode.proposals] == [turn["applied"] for turn in turns]
-        yield suite.domain, episode.proposals, turns
+        yield suite.domains[0], episode.proposals, turns
 
 
 def advantages_by_hand(group, credit):

@@ -61,15 +61,15 @@ def test_the_lines_are_in_one_order_in_every_process():
 def test_each_kept_reading_is_one_token_and_each_call_two(name):
     suite = load_suite(name)
     tokenizer, env, start = make_tokenizer(vocabulary := vocabulary_of(suite, SKIP)), Env(), suite.start()
-    calls = [call for listed in suite.domain.calls(start.state).values() for call in listed]
-    for text in (format_call(call, suite.domain.shorthands) for call in calls):
+    calls = [call for listed in suite.domains[0].calls(start.state).values() for call in listed]
+    for text in (format_call(call, suite.domains[0].shorthands) for call in calls):
         assert "".join(pieces := tokenizer.tokenize(text)) == text
         assert len(pieces) == 2
 
     refused = env.step([start], ["nonsense"])[0].next  # its prompt has a line of feedback too
     [[*tokens, ask]] = encode_prompts(tokenizer, [env.prompt(refused, "readings")])
     shown = dict(tokenizer.decode([token]).split() for token in tokens)
-    [features] = suite.domain.features([start.state], [start.violations])
+    [features] = suite.domains[0].features([start.state], [start.violations])
     assert tokenizer.decode([ask]) == "<|call|>"
     assert shown.keys() == vocabulary.readings.keys() < features.keys()
     assert not any(name.startswith(("severity", "violated")) for name in shown)

@@ -65,7 +65,7 @@ def test_every_sample_is_logged_and_can_be_scored_again(run):
 
 
 def test_each_state_moves_on_by_its_first_admitted_sample(run):
-    domain = load_suite("paper24").domain
+    domain = load_suite("paper24").domains[0]
     situations = {(row["step"], row["group"]): row["situation"] for row in read_lines(run / "groups.jsonl")}
     seen = Counter()
     for (step, group), samples in groupby(read_lines(run / "steps.jsonl"), lambda row: (row["step"], row["group"])):
@@ -280,7 +280,7 @@ def test_a_few_steps_on_the_real_model(tmp_path):
 @pytest.mark.pretrained
 def test_the_real_model_has_room_to_write_every_call_that_search_uses():
     model, tokenizer = load_model(PRETRAINED, torch.device("cpu"))
-    domain = load_suite("paper24").domain
+    domain = load_suite("paper24").domains[0]
     state = domain.load({"load_mw": WINDY["load_mw"], "potential_mw": {"2": 30, "4": 50}, "soc_mwh": {"6": 50}})
     texts = [format_call(call, domain.shorthands) for calls in domain.calls(state).values() for call in calls]
     longest = max(len(tokenizer.encode(text)) for text in [*texts, "battery(-12.5,-12.5)"])

@@ -35,21 +35,26 @@ function shape(tag, attributes, text = "") {
 }
 
 function drawGrid(step) {
-  const diagram = view.policy?.diagram;
+  const diagram = new Map(Object.entries(view.policy?.diagrams ?? {})).get(view.episode?.network);
   byId("grid").hidden = !(diagram && step);
   if (byId("grid").hidden) return;
   const open = new Set(view.episode.open);
-  const marks = new Map(step.severities.map(([name, , before, after]) => [name, after ? "violated" : before ? "mended" : ""]));
+  // By the id in an element's name. Of several with one id, a violated one decides.
+  const marks = new Map();
+  for (const [element, , before, after] of step.severities) {
+    const id = element.slice(element.indexOf("/") + 1);
+    if (after || (before && !marks.has(id))) marks.set(id, after ? "violated" : "mended");
+  }
   const at = (x, y) => [50 + 860 * x, 300 - 270 * y];
   const few = diagram.buses.length <= 60;
   const named = (node, name) => (node.append(shape("title", {}, name)), node);
   const branches = diagram.branches.map(([name, ends]) => {
-    const kind = open.has(name) ? "open" : (marks.get(`loading/${name}`) ?? "");
+    const kind = open.has(name) ? "open" : (marks.get(name) ?? "");
     return named(shape("polyline", { points: ends.map((end) => at(...end)).join(" "), class: kind }), name);
   });
   const buses = diagram.buses.flatMap(([name, ...place]) => {
     const [x, y] = at(...place);
-    const dot = shape("circle", { cx: x, cy: y, r: few ? 6 : 3, class: marks.get(`voltage/${name}`) ?? "" });
+    const dot = shape("circle", { cx: x, cy: y, r: few ? 6 : 3, class: marks.get(name) ?? "" });
     return [named(dot, `bus ${name}`), ...(few ? [shape("text", { x, y: y - 10 }, name)] : [])];
   });
   const stacked = new Map();
@@ -97,7 +102,8 @@ function show(address) {
   const fits = (key, value) => !wanted.has(key) || wanted.get(key) === value;
   const episode = episodes.find(({ scenario, outcome }) => fits("episode", scenario) && fits("outcome", outcome));
   const place = Math.max(0, Math.min(episode?.steps.length ?? 0, parseInt(wanted.get("proposal")) || 1) - 1);
-  const title = (e) => `${e.scenario}: ${e.outcome}${e.failure ? `, ${e.failure}` : ""}`;
+  const mixed = episodes.some(({ network }) => network !== episodes[0].network);
+  const title = (e) => `${e.scenario}${mixed ? ` on ${e.network}` : ""}: ${e.outcome}${e.failure ? `, ${e.failure}` : ""}`;
   if (policy !== view?.policy) byId("episode").replaceChildren(...episodes.map((e) => make("option", title(e))));
   byId("policy").selectedIndex = policies.indexOf(policy);
   byId("episode").selectedIndex = episodes.indexOf(episode);

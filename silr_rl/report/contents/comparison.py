@@ -1,10 +1,12 @@
 """A comparison of arms."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from silr_rl.analysis.rankings import LOGGED
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
+from silr_rl.eval.networks import hardest_first, network_note
 from silr_rl.eval.statistics import SIGNIFICANCE
 from silr_rl.report.blocks import Block, BySeed, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
 from silr_rl.report.contents.fidelity import points_figure
@@ -13,6 +15,7 @@ from silr_rl.report.contents.training import learning_curves, sampled_fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.exports import figure_files
 from silr_rl.report.figures import Bar, intervals
+from silr_rl.report.networks import with_networks
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder, standing
 from silr_rl.store.writing import write_bytes
@@ -30,23 +33,25 @@ def blocks(result: Record) -> Iterator[Block]:
     arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
     measures, held_out = task_of(result).measures, standing(result)
     guard = " and ".join(sorted({on_or_off(a["stall_guard"]) for a in arms.values() if a["stall_guard"] is not None}))
-    measure, seeds, margin = measures.rate, result["seeds"], result.get("margin")
+    measure, seeds, first = measures.rate, result["seeds"], next(iter(arms.values()))["ungated"]
     yield (
         f"{counted(len(arms), 'arm')}, each trained with {counted(len(seeds), 'seed')}"
         + (f" and the stall guard {guard}," if guard else "")
         + f" and evaluated on the same {counted(result['scenarios'], measures.unit)} ({held_out})."
+        + f" {network_note(first)}".rstrip()
     )
-    by_arm = {condition: {arm: found[condition] for arm, found in arms.items()} for condition in conditions}
-    yield from (_rates(result, condition, measures) for condition in conditions)
-    bars = {c: [Bar(arm, _rate(own, measures), own["by_seed"]) for arm, own in by_arm[c].items()] for c in conditions}
+    for condition in conditions:
+        yield from with_networks(partial(_rates, condition=condition, measures=measures), result, hardest_first(first))
+    bars = {
+        c: [Bar(arm, _rate(found[c], measures), found[c]["by_seed"]) for arm, found in arms.items()] for c in conditions
+    }
     for name, found in result["baselines"].items():
         bars["ungated"].append(Bar(f"{name} (baseline)", _rate(found, measures), muted=True))
     note = _DOTS + " Squares are baselines." * bool(result["baselines"])
     yield Figure(measure, measure.capitalize(), intervals(bars, measures.axis), note)
     for condition in conditions:
-        pairs, costs = result["differences"][condition], by_arm[condition] if has_costs(measures) else None
-        heading, note = f"Differences in {measure}, {condition}", _differences_note(pairs, len(seeds), margin)
-        yield differences_table(f"differences_{condition}", heading, pairs, note, margin, costs)
+        table = partial(_arm_differences, condition=condition, measures=measures)
+        yield from with_networks(table, result, hardest_first(first))
     gaps = {
         c: [Bar(f"{p['first']} − {p['second']}", _gap(p), p["by_seed"]) for p in result["differences"][c]]
         for c in conditions
@@ -119,6 +124,16 @@ def _rates(result: Record, condition: str, measures: Measures) -> Table:
     )
 
 
+def _arm_differences(result: Record, condition: str, measures: Measures) -> Table:
+    pairs, margin = result["differences"][condition], result.get("margin")
+    costs = {arm: found[condition] for arm, found in result["arms"].items()} if has_costs(measures) else None
+    heading, note = (
+        f"Differences in {measures.rate}, {condition}",
+        _differences_note(pairs, len(result["seeds"]), margin),
+    )
+    return differences_table(f"differences_{condition}", heading, pairs, note, margin, costs)
+
+
 def _differences_note(pairs: list[Record], seeds: int, margin: float | None) -> str:
     note = "Intervals are for each pair alone; Holm's p corrects for all pairs in this table."
     if seeds == 1:
@@ -161,7 +176,8 @@ def _finding(pair: Record, margin: float | None) -> str:
     found = "the data cannot separate them" + " after correction" * corrected
     if "seeds_needed" not in pair:
         return found
-    return f"{found}; " + (f"needs about {n} seeds" if (n := pair["seeds_needed"]) else "needs more scenarios")
+    sample = "networks" if pair.get("networks") else "scenarios"
+    return f"{found}; " + (f"needs about {n} seeds" if (n := pair["seeds_needed"]) else f"needs more {sample}")
 
 
 def _rate(found: Record, measures: Measures) -> Estimate:

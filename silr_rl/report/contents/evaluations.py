@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from silr_rl.report.blocks import Block, Record, counted
+from silr_rl.eval.networks import hardest_first
+from silr_rl.report.blocks import Block, Record, Table, counted
 from silr_rl.report.contents.comparison import differences_table
 from silr_rl.report.contents.results import result_blocks
+from silr_rl.report.networks import with_networks
 
 
 def title(result: Record) -> str:
@@ -13,7 +15,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     def rules(summary: Record) -> str:
-        return f"gate {summary['gate']}, {summary['max_steps']} steps" + ", joint calls" * ("joint" in summary)
+        return f"gate {summary['gate']}, {summary['max_steps']} steps" + ", joint calls" * summary["joint"]
 
     played = " or ".join(dict.fromkeys(map(rules, result["policies"].values())))
     yield from result_blocks(f"Recovery with {played}", result["policies"], featured=None)
@@ -22,6 +24,10 @@ def blocks(result: Record) -> Iterator[Block]:
         " say nothing of other training seeds."
     )
     heading = f"Differences, paired over {counted(result['scenarios'], 'scenario')}"
-    yield differences_table(
-        "differences", heading, result["differences"], note, result.get("margin"), result["policies"]
-    )
+
+    def differences(found: Record) -> Table:
+        return differences_table(
+            "differences", heading, found["differences"], note, found.get("margin"), found["policies"]
+        )
+
+    yield from with_networks(differences, result, hardest_first(next(iter(result["policies"].values()))))

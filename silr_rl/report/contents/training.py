@@ -6,11 +6,14 @@ from pathlib import Path
 
 from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.groups import sampled_groups
+from silr_rl.errors import listing
+from silr_rl.eval.networks import hardest_first
 from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
 from silr_rl.report.contents import fidelity
 from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs, result_blocks
 from silr_rl.report.episodes import example_in, traced_episodes
 from silr_rl.report.figures import Curve, curves
+from silr_rl.report.networks import with_networks
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import Untrusted
 from silr_rl.store.records import read_log
@@ -25,7 +28,8 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
     task = task_of(config := run.read_config())
     settings = "".join(f", {name} {value}" for name, value in task.shown_settings(config).items())
     model = config.get("model", "A small network")
-    yield f"{model} on {config['suite']}, with reward {config['reward']}{settings}, seed {config['seed']}."
+    suite = config["suite"] if isinstance(config["suite"], str) else listing(config["suite"])
+    yield f"{model} on {suite}, with reward {config['reward']}{settings}, seed {config['seed']}."
     if run.summary.is_file():
         yield from summary_blocks(run.read_summary(), run.traces("trained"))
     else:
@@ -44,7 +48,18 @@ def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Bloc
     measures = task_of(summary).measures
     title = f"{measures.heading} on {summary['eval_suite']} ({standing(summary)}), after {summary['steps']} GRPO steps"
     yield from result_blocks(title, results := summary["ungated"], "trained", measures)
-    priced = has_costs(measures)
+    yield from with_networks(lambda found: _trained_minus(found, measures), summary, hardest_first(results["trained"]))
+    yield from failure_blocks("the trained policy", results["trained"], traces)
+    if best := summary.get("best"):
+        early = ", and training stopped early" * summary["stopped_early"]
+        yield f"`trained` is step {best['step']}, the best on {best['suite']} ({best['recovery']:.3f}){early}."
+    if "unconstrained" in summary["ungated"]:
+        yield "The models could write only the listed calls. `unconstrained` is the trained one, set free."
+    yield from map(str, summary["warnings"])
+
+
+def _trained_minus(summary: Record, measures: Measures) -> Table:
+    results, priced = summary["ungated"], has_costs(measures)
     columns = [Column("against"), Column("difference", "+.3f"), *cost_gap_columns() * priced]
     columns += [Column("wins", ".0f"), Column("losses", ".0f"), Column("McNemar p", ".2g")]
     rows = [
@@ -57,18 +72,11 @@ def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Bloc
         for name, pair in summary["trained_minus"].items()
     ]
     title = f"The trained policy less each other one, {measures.unit} by {measures.unit}"
-    yield Table("trained_minus", title, columns, rows, days_note(results["trained"]))
-    yield from failure_blocks("the trained policy", results["trained"], traces)
-    if best := summary.get("best"):
-        early = ", and training stopped early" * summary["stopped_early"]
-        yield f"`trained` is step {best['step']}, the best on {best['suite']} ({best['recovery']:.3f}){early}."
-    if "unconstrained" in summary["ungated"]:
-        yield "The models could write only the listed calls. `unconstrained` is the trained one, set free."
-    yield from map(str, summary["warnings"])
+    return Table("trained_minus", title, columns, rows, days_note(results["trained"]))
 
 
 def days_note(summary: Record) -> str:
-    days = set(summary.get("days", {}).values())
+    days = set((summary.get("days") or {}).values())
     return f"The scenarios come from {counted(len(days), 'day')}, and intervals and p allow for that." if days else ""
 
 

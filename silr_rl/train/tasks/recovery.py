@@ -16,6 +16,7 @@ from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource, template_options
 from silr_rl.policies.base import Policy
+from silr_rl.policies.engineering import baselines_of
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import is_stall
@@ -85,7 +86,7 @@ class RecoveryTask(Task):
                 raise InputError(f"dev.every: {suite.source} has no dev split beside the training scenarios")
             seen += self._dev.scenarios[: config.dev.limit]  # they choose the checkpoint
         self.held_out = {s.state for s in seen}.isdisjoint(s.state for s in test.scenarios)
-        self.baselines = ("blind", "random", *test.domain.baselines, "planner")
+        self.baselines = baselines_of(test)
         self.env = Env(Rules(get_gate(config.gate), config.horizon, config.max_proposals, config.joint))
         self.reward = get_reward(config.reward, **{key: getattr(config, key) for key in TRAINING_TERMS})
         # A broken reward should fail now, and not after the warm start. The empty text has no call and no value.
@@ -95,7 +96,7 @@ class RecoveryTask(Task):
             log.warning(
                 "The reward pays for an invalid call as much as for progress, so a model may learn to write noise."
             )
-        domains = domain_digests("training domain", suite.domain) | domain_digests("domain", test.domain)
+        domains = domain_digests("training domain", *suite.domains) | domain_digests("domain", *test.domains)
         self.files = domains | function_digests("reward", config.reward)
 
     @staticmethod
@@ -146,7 +147,7 @@ class RecoveryTask(Task):
             "rollouts": self.make_rollouts(recorder, args, self._model.style, log_every),
             "chat": self._model,
             "reward_funcs": reward_func(self.reward),  # it names the metrics; the rollouts bring the rewards
-            "drafts": self._model.drafts(self.suite.starts()[0]),
+            "drafts": self._model.drafts(self.suite.starts()),
         }
 
     def warm_start(self) -> None:

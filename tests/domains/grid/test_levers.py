@@ -34,10 +34,10 @@ def test_the_rule_goes_on_with_small_levers(town):
 def test_the_prompt_drops_levers_that_are_used_up(town):
     suite = load_suite(town)
     env, [here] = Env(), suite.starts()
-    assert "mill0" in suite.domain.describe(here.state, here.violations)
+    assert "mill0" in suite.domains[0].describe(here.state, here.violations)
     for number in range(4):
         here = env.step([here], [f"mill{number}(0.6)"])[0].next
-    text = suite.domain.describe(here.state, here.violations)
+    text = suite.domains[0].describe(here.state, here.violations)
     assert "mill" not in text
     assert text.splitlines()[-1].count("street") == 4
 
