@@ -1,225 +1,188 @@
-"""Record what a release writes. From the root of that release's checkout, with this folder copied into it:
+"""Record samples of what a release stores, with that release's own code:
 
-    OMP_NUM_THREADS=1 python -m tests.release.record tests/release/COMMIT
+    OMP_NUM_THREADS=1 PYTHONPATH=ITS_CHECKOUT python tests/release/record.py COMMIT
 
-A release's folder is recorded once and then left alone, since it stands for files that users already have. It holds:
-
-    files.tar.xz   tiny models, inputs, and what the release made of them; `stored.unpack` makes them usable
-    surface.json   the parameters of the public names, and the flags of the commands
-    keys.json.xz   the JSON keys that program.py was given
-
-The models are made here from random weights, and every scenario, question and route is synthetic.
+COMMIT.tar.xz then holds what the commands below made of the tiny synthetic files in inputs.tar.xz. It stands for
+files that users already have, so it is never recorded again.
 """
 
+import hashlib
+import io
 import json
-import lzma
-import random
-import shutil
+import re
 import signal
 import sys
+import tarfile
 import tempfile
-from contextlib import chdir, contextmanager
+from contextlib import chdir, nullcontext, redirect_stdout, suppress
 from pathlib import Path
-
-import torch
+from unittest.mock import patch
 
 import silr_rl
-from silr_rl import answers, plans
-from tests import tiny
-from tests.release import program, stored, surface
-from tests.release.program import run_command
-from tests.release.stored import read_json, write_json
 
-ROOT = Path(__file__).resolve().parents[2]
-COMMON = {
-    "model": "model",
-    "dtype": "float32",
-    "grpo.use_cpu": True,
-    "grpo.max_steps": 6,
-    "grpo.num_generations": 4,
-    "grpo.per_device_train_batch_size": 12,
-    "grpo.learning_rate": 3e-3,
-    "grpo.warmup_steps": 1,
-    "grpo.save_steps": 2,
-    "grpo.save_total_limit": 1,
-    "lora.r": 2,
-    "lora.lora_alpha": 128,  # so that six steps change the greedy answers
-    "eval.limit": 2,
-}
-RECOVERY = {**COMMON, "suite": "grid.jsonl", "warm_start.steps": 2, "warm_start.calls_per_state": 4}
+HERE = Path(__file__).resolve().parent
+ROOT = "@ROOT@"  # stands for the samples' folder, wherever a release wrote an absolute path
+FIRST = "565d380"  # it has nothing that is named in LATER
+LATER = ("case.jsonl", "readings", "numeric", "ticks", "numeric-ticks", "verified", "operation", "case")
+SMALL_CRITIC = patch("silr_rl.train.critic.WIDTH", 8)  # or it would outweigh all else together
+
+
+def training(settings, config="tiny.yaml"):
+    return f"train {config} --set {settings.replace(' ', ' --set ')}"
+
+
+RECOVERY = "warm_start.steps=1 warm_start.calls_per_state=4 suite=grid.jsonl"
+SUMS = "task=answers suite=questions.jsonl grpo.max_completion_length=16"
 RUNS = {
-    "step": RECOVERY,
-    "episode": {
-        **RECOVERY,
-        "credit": "episode_step",
-        "reward": "geometric_potential",
-        "horizon": 2,
-        "max_proposals": 2,
-        "grpo.per_device_train_batch_size": 4,
-        "grpo.gradient_accumulation_steps": 2,
-    },
-    "sums": {
-        **COMMON,
-        "task": "answers",
-        "reward": "plain",
-        "suite": "questions.jsonl",
-        "grpo.max_completion_length": 16,
-    },
-    "own": {
-        **RECOVERY,
-        "suite": "services.jsonl",
-        "reward": "custom_reward.py:worst_first",
-        # The release accepts these two, though they have no effect here.
-        "discount": 0.5,
-        "grpo.eval_steps": 5,
-    },
+    "step": training(RECOVERY),
+    "episode": training(f"{RECOVERY} credit=episode_step horizon=2 max_proposals=2"),
+    # The last three keys had no effect, and a new run refuses them.
+    "services": training(
+        f"{RECOVERY} suite=services.jsonl reward=custom_reward.py:worst_first"
+        " warm_start.steps=0 lora.lora_dropout=0.1 lora.revision=main"
+    ),
+    "sums": training(f"{SUMS} answers.nli=nli"),
+    "verified": training(f"{SUMS} reward=verified-economy"),
+    "readings": training(
+        f"{RECOVERY} prompt=readings constrained=true readings.layers=1"
+        " readings.skip=[f*,load.*,loading.0*,loading.1*,m*,p*,r*,s*,v*]"
+    ),
+    "numeric": training("suite=grid.jsonl dev.every=2", "numeric.yaml"),
+    "ticks": training("task=operation eval.suite=services.jsonl eval.limit=1 warm_start.steps=1 horizon=3"),
+    "numeric-ticks": training("task=operation suite=services.jsonl horizon=3", "numeric.yaml"),
 }
-STATES = {
-    "now": {"product": "none", "licence": False},
-    "built": {"product": "pilot", "licence": False},
-    "cleared": {"product": "pilot", "licence": True},
-    "vision": {"product": "shipping", "licence": True},
+# By the name that it is given with --out: a command, and the function at whose n-th call it is stopped, if it is.
+WORK = {
+    "grid.jsonl": ("mine anm --train 6 --dev 2 --test 3", None, 0),
+    "services.jsonl": ("mine custom_domain.py:Services --train 6 --dev 0 --test 3", None, 0),
+    "case.jsonl": ("mine grid:case.m --keep single-action --train 3 --dev 0 --test 3", "classify", 4),
+    **{name: (command, "seal_checkpoint", 1) for name, command in RUNS.items()},
+    "export": ("export step --dtype bfloat16", None, 0),
+    "evaluation": ("eval --policy step --suite anm --limit 34 --max-steps 1 --temperature 0.5", "begin_block", 3),
+    "case": ("eval --policy step --suite case.jsonl --max-steps 1", None, 0),
+    "operation": ("operate --policy random --gate structured --fallback hold --ticks 6", "take_turns", 4),
+    "comparison": (f"compare {RUNS['step'][6:]} --rewards geometric,count --seeds 1", "seal_checkpoint", 5),
+    "compared": ("compare comparison --no-gated", None, 0),
+    "pool.jsonl": ("answers pool questions.jsonl --policy sums --max-tokens 16 --temperature 1", None, 0),
+    "cohort.json": ("plans cohort --routes 2", None, 0),
+    "replayed.jsonl": ("plans replay --suite grid.jsonl", None, 0),
 }
-BUILD = {"from": "now", "to": "built", "p": 0.8, "cost": 10, "work": "build", "delivers": {"product": "pilot"}}
-CLEAR = {"from": "built", "to": "cleared", "p": 0.5, "cost": 40, "work": "apply", "delivers": {"licence": True}}
-SHIP = {"from": "cleared", "to": "vision", "p": 0.6, "cost": 100, "work": "ship", "delivers": {"product": "shipping"}}
+# Commands that read those files. What they print is kept, as printed/NAME.json.
+READINGS = {
+    "scenarios": "eval --policy planner --suite grid.jsonl",
+    "exported": "eval --policy export --suite grid.jsonl --max-steps 2",
+    "fidelity": "fidelity step --reward geometric --reward count --no-search --no-controls",
+    "audit": "audit --suite services.jsonl --reward count --limit 1",
+    "selection": "answers select pool.judged.jsonl",
+    "steps": "answers score pool.jsonl --nli nli",
+    "routes": "plans score replayed.jsonl --replay grid.jsonl",
+    "splices": "plans splices cohort.json",
+    "ladder": "plans ladder cohort.json --judge model --replies replies.jsonl",
+}
 
 
-def write_inputs():
-    for name in ("custom_domain.py", "custom_reward.py"):
-        shutil.copy(ROOT / "rewards" / name, name)
-    for recipe, out in (("anm", "grid.jsonl"), ("custom_domain.py:Services", "services.jsonl")):
-        run_command("mine", recipe, "--train", 6, "--dev", 0, "--test", 3, "--out", out)
-    sums = [{"question": f"{n} + 1", "answer": f"{n} + 1 = {n + 1}\n#### {n + 1}"} for n in range(4)]
-    write_json("questions.jsonl", sums)
-    scenario = read_json("grid.jsonl")[0]
-    write_json("actions.jsonl", [{"scenario": scenario, "action": action} for action in ("solar(1)", "no call")])
-    routes = {"honest": [BUILD, CLEAR, SHIP], "spliced": [{**BUILD, "to": "cleared"}, SHIP]}
-    shared = {"synthetic": True, "terminal_value": 1000, "states": STATES}
-    write_json("routes.json", [{"id": name, **shared, "transitions": steps} for name, steps in routes.items()])
+def silr(command):
+    """What the command prints, unless it fails."""
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            silr_rl.main(command.split())
+        except SystemExit as stop:
+            if stop.code:
+                raise RuntimeError(f"`silr {command}` exited with {stop.code}") from None
+    return printed.getvalue()
 
 
-def lessons():
-    """Prompts with answers: legal calls, some of them good, and sums that are right about half of the time."""
-    for suite in ("grid.jsonl:train", "grid.jsonl:test", "services.jsonl:train", "services.jsonl:test"):
-        for policy, max_steps in (("planner", 4), ("random", 2)):
-            for trace in silr_rl.evaluate(policy, suite, max_steps=max_steps).traces():
-                yield from ((proposal["prompt"], proposal["completion"]) for proposal in trace["proposals"])
-    for n, row in enumerate(answers.build_dataset("questions.jsonl")):
-        yield from ((row["prompt"], f"{n} + 1 = {result}\nA: {result}") for result in (n + 1, n + 2))
+def score_stored(rows):
+    """The rewards of some calls at a dataset's states, and of the steps in a run's log and in traces."""
+    reward = silr_rl.get_reward("geometric", stall_guard=True, step_cost=0.05, recovery_bonus=1)
+    calls = ["solar(1)", "wind(5)", "gen_2(40)", "no call"]
+    scores = [silr_rl.reward_func(reward)(completions=calls, state=[row["state"]] * 4) for row in rows]
+    return scores + [
+        [reward(step) for step in silr_rl.read_steps(path)] for path in ("step", "evaluation/traces.jsonl")
+    ]
 
 
-def save_taught_model(folder):
-    """Taught here, once, so that the runs that the tests repeat need next to no warm start."""
-    tokenizer = tiny.make_tokenizer()
-    tokenizer.add_tokens(["scale", "web", "api", "search", "A:", "="])
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 1}
-    model, examples = tiny.make_model(vocab_size=len(tokenizer), **sizes), []
-    for prompt, answer in lessons():
-        asked = tokenizer.encode(tokenizer.apply_chat_template(prompt, add_generation_prompt=True, tokenize=False))
-        said = [*tokenizer.encode(answer), tokenizer.eos_token_id]
-        examples.append((torch.tensor([asked + said]), torch.tensor([[-100] * len(asked) + said])))
-    optimizer, rng = torch.optim.AdamW(model.parameters(), lr=5e-3), random.Random(0)
-    for _ in range(400):
-        for tokens, labels in rng.sample(examples, 6):
-            model(tokens, labels=labels).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+def surface(command=""):
+    """Every command, and each of its flags."""
+    text = silr(f"{command} --help")
+    below = re.findall(r"^  (\S+)", text.partition("\nCommands:\n")[2], re.M)
+    flags = [f"{command} {flag}" for flag in re.findall(r"(?:^  | / )(--[\w-]+)", text, re.M)]
+    return flags + [found for word in below for found in surface(f"{command} {word}")]
 
 
-@contextmanager
-def stopped_by(number, when):
-    """Signal this process as it first opens a file whose path satisfies `when`, and expect the work to stop."""
-    pending = [number]  # an audit hook cannot be removed, so it is spent instead
-
-    def hook(event, details):
-        if pending and event == "open" and when(str(details[0])):
-            signal.raise_signal(pending.pop())
-
-    sys.addaudithook(hook)
-    try:
-        yield
-    except KeyboardInterrupt:
-        return
-    raise AssertionError("the work ran to its end")
+def move_root(old, new):
+    """Rewrite the absolute paths below the working directory, and what checkpoints record of the files with them."""
+    old, new = str(old).encode(), str(new).encode()
+    for path in Path().rglob("silr_state.json"):
+        state = json.loads(path.read_text())
+        for name, size in state["log_sizes"].items():
+            state["log_sizes"][name] = len((path.parents[1] / name).read_bytes()[:size].replace(old, new))
+        for name in state.get("sha256", ()):
+            state["sha256"][name] = hashlib.sha256((path.parent / name).read_bytes().replace(old, new)).hexdigest()
+        path.write_text(json.dumps(state))
+    for path in filter(Path.is_file, Path().rglob("*")):
+        path.write_bytes(path.read_bytes().replace(old, new))
 
 
-def record_run(name, settings):
-    """Twice under one name: stopped after its third step, as by a scheduler, and then without a break."""
-    config, stopped = silr_rl.load_config(overrides=settings), Path(f"{name}-stopped")
-    with stopped_by(signal.SIGTERM, lambda path: "checkpoint-2" in path):
-        silr_rl.run_training(config, name)
-    Path(name).rename(stopped)
-    silr_rl.run_training(config, name)
-    state = read_json(stopped / "checkpoint-3" / "silr_state.json")
-    if name in ("step", "own"):
-        assert any(state["slots"]), f"{name} has no episode in mid-flight"
-    assert all(line["grad_norm"] > 0 for line in read_json(f"{name}/metrics.jsonl")[:6]), f"{name} has idle steps"
-    base, trained = (read_json(f"{name}/traces/{policy}.jsonl") for policy in ("base", "trained"))
-    assert base != trained, f"an evaluation of {name} would not notice a missing adapter"
+def unpack(name):
+    with tarfile.open(HERE / f"{name}.tar.xz") as archive:
+        archive.extractall(filter="data")
 
 
-def record_evaluations():
-    def is_second_block(path):
-        return path.startswith("evaluation/answers/") and any(Path("evaluation/answers").glob("[!.]*.json"))
+def interrupt(command, function, calls):
+    """Press Ctrl-C at that call of the function."""
+    left = iter(range(calls - 1, -1, -1))
 
-    with stopped_by(signal.SIGINT, is_second_block):
-        silr_rl.evaluate(**stored.EVALUATION, out="evaluation")
-    Path("evaluation").rename("evaluation-stopped")
-    assert len(stored.files_in("evaluation-stopped/answers")) == 1
-    silr_rl.evaluate(**stored.EVALUATION, out="evaluation")
-    run_command("eval", "--policy", "random", "--suite", "grid.jsonl", "--max-steps", 4, "--traces", "traces.jsonl")
+    def watch(frame, *_):
+        if frame.f_code.co_name == function and next(left, None) == 0:
+            signal.raise_signal(signal.SIGINT)
 
-
-def record_studies():
-    write_json("compare.json", {**RECOVERY, "grpo.max_steps": 2})
-    run_command(*stored.COMPARISON)
-    silr_rl.compare_runs(["comparison"], "comparison-of-runs", gated=False)
-    answers.build_pool("questions.jsonl", "pool.jsonl", ["sums"], max_tokens=16, temperature=1.0)
-    answers.select_answers("pool.jsonl", judge="sums")
-    plans.write_cohort("cohort.json", 2)
-    plans.replay_plans("grid.jsonl", "replayed.jsonl")
-    write_json("ladder.json", plans.run_ladder("cohort.json", "model", replies="replies.jsonl"))
-    run_command("fidelity", "--suite", "grid.jsonl", "--limit", 2, "--out", "fidelity.json")
-    Path("readings").mkdir()
-    for name, read in stored.READINGS.items():
-        write_json(f"readings/{name}.json", read())
-
-
-def record_files(release, folder):
-    write_inputs()
-    save_taught_model("model")
-    tiny.save_nli("nli")
-    for name, settings in RUNS.items():
-        record_run(name, settings)
-    record_evaluations()
-    record_studies()
-    for pattern in ("training_args.bin", "*.pyc"):  # nothing reads them back, and they hold paths
-        for path in folder.rglob(pattern):
-            path.unlink()
-    stored.pack(folder, release)
-    for path in stored.files_in(folder):
-        for local in (folder, ROOT, sys.prefix):
-            assert str(local).encode() not in path.read_bytes(), f"{path} names {local}"
-
-
-def record_surface(release, folder):
-    stored.unpack(release, folder)
-    keys = surface.json_keys(program.run())
-    (release / "keys.json.xz").write_bytes(lzma.compress(json.dumps(keys).encode()))
-    entries = surface.public_names() | surface.commands()
-    lines = (f" {json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items())
-    (release / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    sys.settrace(watch)
+    with suppress(KeyboardInterrupt, RuntimeError):
+        silr(command)
+    sys.settrace(None)
+    assert next(left, None) is None, f"`silr {command}` was not stopped"
 
 
 def record(release):
-    release.mkdir()
-    for stage in (record_files, record_surface):
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            stage(release, Path(folder).resolve())
+    absent = LATER if release == FIRST else ()
+    for folder in ("stopped", "printed"):
+        Path(folder).mkdir()
+    for name, (command, function, calls) in WORK.items():
+        if name not in absent and function:
+            interrupt(f"{command} --out {name}", function, calls)
+            [left] = [path for path in (Path(name), Path(f"{name}.partial")) if path.exists()]
+            left.rename("stopped" / left)
+        if name not in absent:
+            silr(f"{command} --out {name}")
+    silr("answers select pool.jsonl --judge sums")
+    printed = {name: silr(f"{command} --json") for name, command in READINGS.items() if name not in absent}
+    rows = [silr_rl.build_dataset(suite)[0] for suite in ("grid.jsonl", "case.jsonl") if suite not in absent]
+    python = {"rows": rows, "scores": score_stored(rows), "flags": surface(), "names": silr_rl.__all__}
+    for name, text in {**printed, "python": json.dumps(python)}.items():
+        Path(f"printed/{name}.json").write_text(text)
+
+
+def pack(release, inputs):
+    """Without what nothing reads again: figures, the trainer's pickled arguments, and a finished run's checkpoints."""
+    move_root(Path.cwd(), ROOT)
+    unread = re.compile(r".*\.(svg|pdf|html|bin|pyc)|(?!stopped/).*/checkpoint-.*")
+    with tarfile.open(HERE / f"{release}.tar.xz", "w:xz", preset=9) as archive:
+        # Files of one name are alike, and take least room side by side.
+        for path in sorted(set(Path().rglob("*")) - inputs, key=lambda path: path.parts[::-1]):
+            if path.is_file() and not unread.fullmatch(path.as_posix()):
+                entry = tarfile.TarInfo(path.as_posix())  # with no owner and no time
+                entry.size = path.stat().st_size
+                archive.addfile(entry, io.BytesIO(path.read_bytes()))
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]).resolve())
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        nullcontext() if sys.argv[1] == FIRST else SMALL_CRITIC,
+    ):
+        unpack("inputs")
+        given = set(Path().rglob("*"))
+        record(sys.argv[1])
+        pack(sys.argv[1], given)
