@@ -17,8 +17,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from silr_rl import Call, load_config
 from silr_rl.env.numbers import layout_of
-from silr_rl.operation.turns import situate
 from silr_rl.timelines.base import HOLD, Moment
+from silr_rl.timelines.ticks import situate
 from silr_rl.train.tasks.operation import OperationTask
 from silr_rl.verifier import verify
 
@@ -37,7 +37,7 @@ class Ticks(VecEnv):
         self.task = task = OperationTask(
             load_config(overrides={"task": "operation", "suite": timeline, "safety_first": False})
         )
-        self.timeline: Any = task.suite.domain
+        self.timeline: Any = task.suite.domains[0]
         self._layout, self._rng = layout_of(task.suite).timeless(), random.Random(0)
         self._starts = [start.state for start in task.suite.starts()]
         examples = self._layout.encode(task.env, task.suite.starts())

@@ -30,15 +30,15 @@ def command(
 ) -> None:
     """Sample scenarios, classify them by search, and write a suite of one class. Repeat it after an interruption."""
     from silr_rl.search.mining import mine
-    from silr_rl.store.mining import journal_of
     from silr_rl.store.writing import json_lines, require_new_file, write_text
 
     require_new_file(out)
     sizes = {"train": train, "dev": dev, "test": test}
+    journal = out.with_name(f"{out.name}.partial")
     with results_only():
-        mined = mine(recipe, sizes, seed, keep, families, out.parent, journal_of(out))
+        mined = mine(recipe, sizes, seed, keep, families, out.parent, journal)
     write_text(out, json_lines(mined.scenarios), new=True)
-    journal_of(out).unlink()
+    journal.unlink()
     if as_json:
         print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})
     else:

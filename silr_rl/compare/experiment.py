@@ -20,8 +20,8 @@ from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import FORMAT, read_record, require_unchanged
-from silr_rl.store.runs import COMPARISON_PLAN, RunFolder
-from silr_rl.store.writing import locked, write_json
+from silr_rl.store.runs import COMPARISON_PLAN, ComparisonFolder, RunFolder
+from silr_rl.store.writing import write_json
 from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.provenance import check_data, check_folder, flat_settings
 from silr_rl.train.run import load_task
@@ -83,17 +83,17 @@ def compare_rewards(
         **({"vary": list(sweep)} if sweep else {}),
     }
     folder = choose_folder(out, plan)
-    if (folder / COMPARISON_PLAN).is_file():
-        if "runs" in (saved := read_record(folder / COMPARISON_PLAN, dict)):
-            raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
-        require_unchanged(folder, flat_settings(saved), flat_settings(plan))
     # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
     listed = [
         (tag, *_job(folder, name, tag, tasks[name, tag], config.seed + n))
         for n, (name, tag) in product(range(seeds), arms)
     ]
     alike = {tag: [run for other, run, _ in listed if other == tag] for tag in settings}
-    with locked(folder):
+    with (place := ComparisonFolder(folder)).claimed(resume=True):
+        if place.has_begun():
+            if "runs" in (saved := read_record(place.plan, dict)):
+                raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
+            require_unchanged(folder, flat_settings(saved), flat_settings(plan))
         _start(folder, plan, {tag: task for (_, tag), task in reversed(tasks.items())})
         log.info("Comparison folder: %s", folder)
         workers = jobs or (1 if task.uses_language_model else cpu_count())

@@ -1,7 +1,6 @@
 """Running a policy over a suite, and what is reported of it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.costs import opf_recoveries
 from silr_rl.eval.diagnosis import diagnose
 from silr_rl.eval.summary import summarize
-from silr_rl.models.sources import Serving
 from silr_rl.policies.base import Policy
 from silr_rl.policies.best_of import WITHOUT_DRAWS, BestOf, get_preference
 from silr_rl.policies.loading import PolicySpec, make_policy
@@ -25,10 +23,9 @@ from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.runtime.processes import Processes, join
 from silr_rl.runtime.progress import log
-from silr_rl.store.evaluations import EvaluationFolder
+from silr_rl.store.evaluations import evaluation_folder
 from silr_rl.store.records import FORMAT
 from silr_rl.store.steps import dump_step, dump_violations
-from silr_rl.store.writing import locked
 from silr_rl.verifier import get_gate
 
 
@@ -84,23 +81,14 @@ def evaluate(
     max_steps: int = MAX_STEPS,
     max_proposals: int = MAX_PROPOSALS,
     joint: bool | None = None,
-    temperature: float = 0.0,
-    max_tokens: int | None = None,
     seed: int = 0,
     best_of: int = 1,
     prefer: str | RewardFunction = "majority",
-    prompt: str | None = None,
-    thinking: bool | None = None,
-    constrained: bool | None = None,
-    model: str | None = None,
-    concurrency: int = 8,
-    timeout: float = 120.0,
-    retries: int = 4,
-    api_key_env: str | None = None,
     out: str | Path | None = None,
     resume: bool = False,
     shard: bool = False,
     beside_opf: bool = True,
+    **options: Any,
 ) -> Evaluation:
     """Run one episode on each scenario of a suite.
 
@@ -117,53 +105,36 @@ def evaluate(
         max_steps: steps in an episode.
         max_proposals: refused proposals after which a step is lost.
         joint: let one proposal hold several calls, which are verified as one step; by default as a run trained.
-        temperature: a model's sampling temperature; 0 is greedy.
-        max_tokens: a model's longest completion; by default a run's own setting.
         seed: for sampling, the random baseline and ties.
         best_of: draw this many calls at each state, and propose one of those with the best verdict.
         prefer: which of those: the `majority` call, the `first`, or the best under a reward.
-        prompt: `compact`, `readings`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and
-            otherwise `compact`.
-        thinking: the chat template's `enable_thinking`; by default a run's own.
-        constrained: let a local model write only the domain's listed calls; by default as a run trained.
-        model: the model's name at an endpoint; by default the only one that it serves.
-        concurrency: requests to an endpoint at a time.
-        timeout: seconds for one attempt at a request.
-        retries: further attempts after a failed one.
-        api_key_env: the environment variable that holds the endpoint's key.
         out: a new folder for the summary, the traces and the answers so far.
         resume: go on with the evaluation in `out`.
         shard: spread the scenarios over the launched processes, all of which must make this call.
         beside_opf: also run `opf` on the recovered scenarios, to set its cost beside the policy's.
+        options: the policy's, such as `temperature`, `prompt` and `model`, as for `load_policy`.
     """
     require_positive(limit=limit, best_of=best_of)
     if get_preference(prefer)[0] != "majority" and best_of == 1:
         refuse_idle(["prefer"], WITHOUT_DRAWS)
-    serving = Serving(model, concurrency, timeout, retries, api_key_env)
-    options = PolicyOptions(temperature, max_tokens, seed, prompt, thinking, constrained, serving)
+    chosen = PolicyOptions.from_keywords(seed=seed, **options)
     rules, suite = Rules(get_gate(gate), max_steps, max_proposals), as_suite(suite)
-    if resume and out is None:
-        raise InputError("to resume, name the evaluation's folder with --out")
     if scenario is not None:
         if limit or not (ids := [scenario] if isinstance(scenario, str | int) else list(scenario)):
             raise InputError("give the ids of scenarios, or a limit, and not both")
         suite = suite.only(ids)
     starts = suite.starts(limit)
-    if folder := EvaluationFolder(Path(out).expanduser()) if out else None:
-        folder.check(resume)
     processes = join() if shard else Processes()
     main = processes.rank == 0
-    with locked(folder.path) if folder and main else nullcontext():
-        loaded = make_policy(policy, options)
+    with evaluation_folder(out, resume, writes=main) as folder:
+        loaded = make_policy(policy, chosen)
         env = Env(replace(rules, joint=loaded.joint if joint is None else joint), suite)
         loaded.check(env, starts)
         files = {**domain_digests("domain", *suite.domains), **loaded.digests}
         loaded = BestOf(loaded, best_of, prefer) if best_of > 1 else loaded
         if folder:
-            folder.check(resume)  # again, now that no other evaluation can take it
-            processes.gather([None])
             content = {"scenarios": suite_digest(suite)[:12], "limit": limit, "weights": files.pop("weights", None)}
-            folder.claim({**_settings(loaded, env, suite, seed), **content}, files, writes=main)
+            folder.begin({**_settings(loaded, env, suite, seed), **content}, files, processes)
         store = folder.answers if folder else None
         evaluation = evaluate_loaded(loaded, suite, env.rules, limit, seed, store, processes, beside_opf=beside_opf)
         if folder and main:

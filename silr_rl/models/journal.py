@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,17 +10,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
-from silr_rl.errors import InputError, Unanswered
+from silr_rl.errors import Unanswered
 from silr_rl.models.requests import Request
 from silr_rl.models.sources import ModelSource, Serving, is_endpoint, locate_model
 from silr_rl.runtime.progress import Progress
-from silr_rl.store.records import FORMAT, read_log
-from silr_rl.store.writing import json_lines
+from silr_rl.store.folders import locked_file
+from silr_rl.store.journal import append_records, recover_records
 
 BLOCK_SIZE = 16
-_LINE_START = b'{"format": %d, "key": ' % FORMAT
 
 
 class Reply(NamedTuple):
@@ -63,21 +59,13 @@ class Journal:
         self._path, self._known = path, dict[str, Reply]()
         self.failures: list[str] = []
         self.outages: list[str] = []
-        if path and path.is_file():
-            self._known.update(
-                read_log(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"]))), growing=True)
-            )
-            torn = path.read_bytes().rpartition(b"\n")[2]  # a killed run may have left half a line
-            if not (torn.startswith(_LINE_START) or _LINE_START.startswith(torn)):
-                raise InputError(f"{path}: not a file of replies")
-            os.truncate(path, path.stat().st_size - len(torn))
+        if path:
+            self._known.update(recover_records(path, lambda r: (r["key"], Reply(str(r["text"]), float(r["seconds"])))))
 
     @classmethod
     def at(cls, path: str | Path | None) -> "Journal":
         """A journal that the user names and keeps."""
-        if path is not None:
-            (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-        return cls(path)
+        return cls(None if path is None else Path(path).expanduser())
 
     def ask_all(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply]:
         """For work that a missing reply would falsify."""
@@ -89,8 +77,8 @@ class Journal:
     def ask(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply | None]:
         """None where no reply came; the reason is then among the `failures`, and a later run asks again."""
         keys = [hashlib.sha256(json.dumps([model.name, asdict(r)]).encode()).hexdigest()[:32] for r in requests]
-        missing = [(key, request) for key, request in dict(zip(keys, requests, strict=True)).items()]
-        missing = [(key, request) for key, request in missing if key not in self._known]
+        distinct = dict(zip(keys, requests, strict=True))
+        missing = [(key, request) for key, request in distinct.items() if key not in self._known]
         progress = Progress(label, len(missing))
         for first in range(0, len(missing), model.block_size):
             block = dict(missing[first : first + model.block_size])
@@ -106,23 +94,17 @@ class Journal:
 
     def _keep(self, replies: dict[str, Reply]) -> None:
         self._known.update(replies)
-        if self._path:
-            with self._path.open("a", encoding="utf-8", newline="\n") as file:
-                file.write(json_lines({"format": FORMAT, "key": key, **r._asdict()} for key, r in replies.items()))
+        if self._path and replies:
+            append_records(self._path, ({"key": key, **reply._asdict()} for key, reply in replies.items()))
 
 
 @contextmanager
 def journal_for(out: Path) -> Iterator[Journal]:
     """The journal of the work that will end in the file `out`. It is removed once that file is there."""
-    path, lock = (out.with_name(f"{out.name}.{suffix}") for suffix in ("replies", "lock"))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(lock, blocking=False):
-            try:
-                yield Journal(path)
-            finally:
-                if out.is_file() or (path.is_file() and not path.stat().st_size):
-                    path.unlink(missing_ok=True)
-                lock.unlink(missing_ok=True)
-    except Timeout:
-        raise InputError(f"another process is making {out}; wait for it, or choose another name") from None
+    path = out.with_name(f"{out.name}.replies")
+    with locked_file(out):
+        try:
+            yield Journal(path)
+        finally:
+            if out.is_file():
+                path.unlink(missing_ok=True)

@@ -3,27 +3,28 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.errors import InputError, refuse_idle, require_positive
-from silr_rl.models.sources import Serving, is_endpoint
-from silr_rl.operation.operators import Operator, make_operator
+from silr_rl.domains.fields import read_number
+from silr_rl.env.rules import Env
+from silr_rl.errors import InputError, located, refuse_idle, require_positive
+from silr_rl.models.sources import ModelSource, Serving, is_endpoint
 from silr_rl.operation.summary import summarize
-from silr_rl.operation.ticks import Tick, play
-from silr_rl.operation.turns import Guard, make_guard
-from silr_rl.policies.loading import PolicySpec
+from silr_rl.operation.ticks import Tick, play_ticks
+from silr_rl.policies.base import Policy
+from silr_rl.policies.loading import PolicySpec, make_policy
 from silr_rl.policies.options import PolicyOptions
-from silr_rl.runtime.progress import Progress, log
-from silr_rl.store.evaluations import EvaluationFolder
-from silr_rl.store.records import FORMAT, read_log
-from silr_rl.store.writing import json_lines, locked, write_text
-from silr_rl.timelines.base import Stretch, Timeline
-from silr_rl.timelines.loading import load_timeline
+from silr_rl.policies.shielded import Shielded
+from silr_rl.store.evaluations import evaluation_folder
+from silr_rl.store.records import FORMAT
+from silr_rl.timelines.base import Timeline
+from silr_rl.timelines.loading import TimelineSplit, load_timeline
+from silr_rl.timelines.ticks import TickRules
+from silr_rl.verifier import get_gate
 
-MAX_CALLS = 100
+CALLS_PER_TICK, MAX_CALLS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,9 @@ def operate(
     calls: int | None = None,
     joint: bool | None = None,
     seed: int = 0,
-    temperature: float = 0.0,
-    prompt: str | None = None,
-    model: str | None = None,
-    api_key_env: str | None = None,
     out: str | Path | None = None,
     resume: bool = False,
+    **options: Any,
 ) -> Operation:
     """Run a policy through a timeline's ticks.
 
@@ -73,90 +71,88 @@ def operate(
         calls: the most that the policy may make in a tick; by default as a run trained, or three.
         joint: let one proposal hold several calls.
         seed: of the first of a gym-anm environment's episodes, and for sampling.
-        temperature, prompt, model, api_key_env: as for `evaluate`.
         out: a new folder for the summary and the ticks.
         resume: go on with the operation in `out`.
+        options: the policy's, such as `temperature`, `prompt` and `model`, as for `load_policy`.
     """
     require_positive(ticks=ticks, episodes=episodes, calls=calls)
-    if resume and out is None:
-        raise InputError("to resume, name the operation's folder with --out")
     if (calls or 0) > MAX_CALLS:
         raise InputError(f"{calls:,} calls in a tick are more than the limit of {MAX_CALLS}")
-    if folder := EvaluationFolder(Path(out).expanduser()) if out else None:
-        folder.check(resume)
-    serving = Serving(model, api_key_env=api_key_env).check([policy, fallback])
-    options = PolicyOptions(
-        temperature, seed=seed, prompt=prompt, serving=serving if is_endpoint(policy) else Serving()
-    )
-    source = load_timeline(timeline, foresight)
-    if len(stretches := source.stretches(episodes, seed, ticks)) < (episodes or 0):
-        raise InputError(
-            f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
-        )
-    spare_options = PolicyOptions(seed=seed, serving=serving if is_endpoint(fallback) else Serving())
-    guard = make_guard(source.timeline, gate, fallback, spare_options, reserve)
-    operator = make_operator(policy, source.timeline, options, calls)
-    if not (resume and folder and folder.settings.is_file()):  # what has begun goes on with the options that it had
-        given = [name for name, value in {"calls": calls, "joint": joint}.items() if value is not None]
-        refuse_idle((name for name in given if name in operator.ignores), f"on {operator.policy.name}")
-        if (
-            seed
-            and not source.timeline.seeded
-            and all("seed" in own.ignores for own in (operator, guard.fallback) if own)
-        ):
-            refuse_idle(["seed"], f"here, since neither {source.name} nor {operator.policy.name} draws with it")
-    operator.policy.joint = operator.policy.joint if joint is None else joint
-    settings = {
-        "format": FORMAT,
-        "policy": operator.policy.name,
-        **operator.policy.settings(guard.env(source.timeline, operator)),
-        "timeline": source.name,
-        "gate": guard.gate.name,
-        "fallback": guard.fallback and guard.fallback.policy.name,
-        "reserve": reserve,
-        "foresight": foresight or any(own.foresight for own in (operator, guard.fallback) if own),
-        "calls_per_tick": operator.calls,
-        "joint": operator.policy.joint,
-        "seed": seed,
-    }
-    with ExitStack() as stack:
+    chosen = PolicyOptions.from_keywords(seed=seed, **options)
+    with evaluation_folder(out, resume) as folder:
+        split = load_timeline(timeline, foresight)
+        if len(stretches := split.stretches(episodes, seed, ticks)) < (episodes or 0):
+            raise InputError(
+                f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
+            )
+        shielded = make_shielded(policy, split.timeline, chosen, gate, fallback, reserve, calls, joint)
+        if not (folder and folder.has_begun()):  # what has begun goes on with the options that it had
+            given = [name for name, value in {"calls": calls, "joint": joint}.items() if value is not None]
+            refuse_idle((name for name in given if name in shielded.policy.ignores), f"on {shielded.name}")
+            if seed and not _draws_with_seed(split, shielded, [policy, fallback]):
+                refuse_idle(["seed"], f"here, since neither {split.name} nor {shielded.name} draws with it")
+        settings = _settings(shielded, split, seed)
         if folder:
-            stack.enter_context(locked(folder.path))
-            folder.check(resume)  # again, now that no other operation can take it
-            spare = {
-                f"fallback's {role}": digest
-                for role, digest in (guard.fallback.policy.digests if guard.fallback else {}).items()
-            }
             lengths = json.dumps([(stretch.id, stretch.ticks) for stretch in stretches]).encode()
-            episodes_run = {"suite": source.name, "scenarios": hashlib.sha256(lengths).hexdigest()}
-            folder.claim(settings | episodes_run, {**source.files, **operator.policy.digests, **spare}, writes=True)
-        played = play_all(source.timeline, operator, guard, stretches, folder.answers if folder else None)
-        operation = Operation(
-            {**settings, "kind": "operation", **summarize(source.timeline, stretches, played)}, played
-        )
+            content = {"suite": split.name, "scenarios": hashlib.sha256(lengths).hexdigest()}
+            folder.begin(settings | content, {**split.files, **shielded.digests})
+        played = play_ticks(shielded, split.timeline, stretches, folder.answers if folder else None)
+        operation = Operation({**settings, "kind": "operation", **summarize(split.timeline, stretches, played)}, played)
         if folder:
             folder.finish(operation.summary, operation.traces())
     return operation
 
 
-def play_all(
-    timeline: Timeline, operator: Operator, guard: Guard, stretches: Sequence[Stretch], store: Path | None
-) -> dict[str, list[Tick]]:
-    """Each episode's ticks. The folder `store` keeps them as they come, so that they can be taken up again."""
-    played: dict[str, list[Tick]] = {stretch.id: [] for stretch in stretches}
-    with ExitStack() as stack:
-        if journal := store and store / "ticks.jsonl":
-            for tick in read_log(journal, dict, growing=True) if journal.is_file() else ():
-                played[tick["episode"]].append(tick)
-            write_text(journal, json_lines(tick for own in played.values() for tick in own))  # without a torn last line
-            file = stack.enter_context(journal.open("a", encoding="utf-8"))
-        if done := sum(map(len, played.values())):
-            log.info("Going on after %d ticks", done)
-        progress = Progress("tick", sum(stretch.ticks for stretch in stretches), done)
-        for records in play(timeline, operator, guard, stretches, played):
-            for tick in records:
-                played[tick["episode"]].append(tick)
-            if journal:
-                print(json_lines(records), end="", file=file, flush=True)
-            progress.update(done := done + len(records))
-    return played
+def make_shielded(
+    policy: PolicySpec | ModelSource,
+    timeline: Timeline,
+    options: PolicyOptions,
+    gate: str = "none",
+    fallback: PolicySpec | None = None,
+    reserve: float = 0.0,
+    calls: int | None = None,
+    joint: bool | None = None,
+) -> Shielded:
+    """The operator of a timeline, from the arguments of `operate`. Without a gate it has no fallback."""
+    serving = options.serving.check([policy, fallback])
+
+    def load(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Policy:
+        return make_policy(spec, replace(options, serving=serving if is_endpoint(spec) else Serving()), timeline)
+
+    with located("reserve, a share of full charge"):
+        reserve = read_number(reserve, 0, 1)
+    if reserve and not timeline.has_batteries:
+        raise InputError("a reserve has no effect on a timeline without batteries")
+    if (chosen := get_gate(gate)).kind != "none":
+        fallback = fallback or ("rule" if "rule" in timeline.baselines else "planner")
+    elif fallback is not None or reserve:
+        idle = "reserve" if reserve else "fallback"
+        raise InputError(f"a {idle} has no effect without a gate; add --gate structured")
+    spare = load(fallback, PolicyOptions(seed=options.seed)) if fallback else None
+    operator = load(policy, options)
+    calls = calls or operator.calls_per_tick or CALLS_PER_TICK
+    rules = TickRules(chosen, calls, joint=operator.joint if joint is None else joint)
+    return Shielded(operator, Env(rules), spare, reserve)
+
+
+def _draws_with_seed(split: TimelineSplit, shielded: Shielded, specs: Sequence[PolicySpec | None]) -> bool:
+    """A policy that was loaded beforehand keeps the seed that it was loaded with."""
+    loaded_here = [member for member in shielded.members if member not in specs]
+    return split.timeline.seeded or any("seed" not in member.ignores for member in loaded_here)
+
+
+def _settings(shielded: Shielded, split: TimelineSplit, seed: int) -> dict[str, Any]:
+    rules = shielded.env.rules
+    return {
+        "format": FORMAT,
+        "policy": shielded.name,
+        **shielded.policy.settings(shielded.env),
+        "timeline": split.name,
+        "gate": rules.gate.name,
+        "fallback": shielded.fallback and shielded.fallback.name,
+        "reserve": shielded.reserve,
+        "foresight": split.timeline.foresight or shielded.foresight,
+        "calls_per_tick": rules.max_steps,
+        "joint": rules.joint,
+        "seed": seed,
+    }

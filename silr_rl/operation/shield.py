@@ -5,11 +5,13 @@ from typing import Any
 
 import gymnasium
 
-from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError
+from silr_rl.operation.operating import make_shielded
 from silr_rl.operation.plants import plant_of
-from silr_rl.operation.turns import Turn, fall_back, make_guard, situate
 from silr_rl.policies.loading import PolicySpec
+from silr_rl.policies.options import PolicyOptions
+from silr_rl.policies.shielded import Decision
+from silr_rl.timelines.ticks import situate
 
 
 class _Transparent(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -49,8 +51,10 @@ class Shield(_Transparent):
         super().__init__(env)
         limits = {"import_limit_kw": import_limit_kw, "export_limit_kw": export_limit_kw}
         self._plant = plant_of(env.unwrapped, foresight, {key: kw for key, kw in limits.items() if kw is not None})
-        self._guard, self._last = make_guard(self._plant.timeline, gate, fallback, reserve=reserve), None
-        if self._guard.fallback and self._guard.fallback.foresight:
+        # The agent's action takes the place of a policy's proposals, so the policy is never asked.
+        self._shielded = make_shielded("hold", self._plant.timeline, PolicyOptions(), gate, fallback, reserve)
+        self._last = None
+        if self._shielded.foresight:
             raise InputError("a shield cannot see far enough ahead for the fallback mpc-perfect; use mpc")
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -71,15 +75,15 @@ class Shield(_Transparent):
             lowest.env = beneath
 
     def _shielded_step(self, env: gymnasium.Env[Any, Any], action: Any) -> Any:
-        plant, applied, verdict, reason = self._plant, action, None, "There is nothing to control."
+        plant, shielded = self._plant, self._shielded
+        applied, verdict, reason = action, None, "There is nothing to control."
         if not getattr(env.unwrapped, "terminated", False) and (moment := plant.moment(self._last)):
-            timeline = plant.timeline
-            [here] = situate(timeline, ["shielded"], [moment])
-            [made] = Env(Rules(self._guard.gate, joint=True)).step([here], [plant.call(action)])
-            own = Turn([], here) if self._guard.takes_over(timeline, here) else Turn([made], made.next)
-            [turn] = fall_back(timeline, self._guard, [own])
-            self._last, verdict, reason = turn.end.state.state, made.step.verdict.value, made.step.reason
-            if turn.intervened or not made.applied:
+            [here] = situate(plant.timeline, ["shielded"], [moment])
+            [made] = shielded.env.step([here], [plant.call(action)])
+            proposed = Decision(here) if shielded.takes_over(here) else Decision(made.next, [made])
+            [decision] = shielded.back_up([proposed])
+            self._last, verdict, reason = decision.end.state.state, made.step.verdict.value, made.step.reason
+            if decision.intervened or not made.applied:
                 applied = plant.action(self._last, action)
         *outcome, info = env.step(applied)
         found = {"verdict": verdict, "reason": reason, "foresight": plant.timeline.foresight}

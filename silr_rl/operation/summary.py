@@ -12,15 +12,15 @@ _SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "shed_mwh", "cost", "viol
 
 def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Any]:
     """Counts and costs are totals. The simulator's own measures are means over the episodes."""
-    own = [timeline.own_measures(stretch, ticks[stretch.id]) for stretch in stretches]
+    measures = [timeline.own_measures(stretch, ticks[stretch.id]) for stretch in stretches]
     days = _by_day(timeline, ticks)
     shown = max(days, key=lambda name: (len(days[name]), sum(t["intervention"] + t["violated"] for t in days[name])))
     return {
-        **_totals([tick for played in ticks.values() for tick in played], sum(own.ticks for own in stretches)),
-        **_mean(own),
+        **_totals([tick for played in ticks.values() for tick in played], sum(stretch.ticks for stretch in stretches)),
+        **_mean(measures),
         "episodes": {
             stretch.id: _totals(ticks[stretch.id], stretch.ticks) | found
-            for stretch, found in zip(stretches, own, strict=True)
+            for stretch, found in zip(stretches, measures, strict=True)
         },
         "day": {"name": shown, **{key: [tick.get(key) for tick in days[shown]] for key in _SHOWN}},
     }

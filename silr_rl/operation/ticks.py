@@ -1,85 +1,92 @@
-"""The loop over ticks. Episodes advance together, so that work is batched."""
+"""Tick after tick: the shielded policy decides, the tick passes, and both are written down."""
 
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from silr_rl.env.rules import Transition
-from silr_rl.operation.operators import Operator
-from silr_rl.operation.turns import Guard, Turn, situate, take_turns
+from silr_rl.policies.shielded import Decision, Shielded
+from silr_rl.runtime.progress import Progress, log
+from silr_rl.store.journal import append_records, recover_records
 from silr_rl.store.records import FORMAT
 from silr_rl.timelines.base import Moment, Stretch, Timeline
-from silr_rl.verifier import Verdict, ViolationState
+from silr_rl.timelines.ticks import PassedTick, pass_ticks, situate
+from silr_rl.verifier import Verdict
 
 Tick = dict[str, Any]
 
 
-def play(
-    timeline: Timeline,
-    operator: Operator,
-    guard: Guard,
-    stretches: Sequence[Stretch],
-    done: Mapping[str, Sequence[Tick]],
+def play_ticks(
+    shielded: Shielded, timeline: Timeline, stretches: Sequence[Stretch], store: Path | None
+) -> dict[str, list[Tick]]:
+    """Each episode's ticks. The folder `store` keeps them as they come, so that they can be taken up again."""
+    played: dict[str, list[Tick]] = {stretch.id: [] for stretch in stretches}
+    if journal := store and store / "ticks.jsonl":
+        recover_records(journal, lambda tick: played[tick["episode"]].append(tick))
+    if done := sum(map(len, played.values())):
+        log.info("Going on after %d ticks", done)
+    progress, size = Progress("tick", sum(stretch.ticks for stretch in stretches), done), shielded.block_size
+    for first in range(0, len(stretches), size):
+        for ticks in _rounds(shielded, timeline, stretches[first : first + size], played):
+            for tick in ticks:
+                played[tick["episode"]].append(tick)
+            if journal:
+                append_records(journal, ticks)
+            progress.update(done := done + len(ticks))
+    return played
+
+
+def _rounds(
+    shielded: Shielded, timeline: Timeline, block: Sequence[Stretch], played: Mapping[str, Sequence[Tick]]
 ) -> Iterator[list[Tick]]:
-    """The records of each round of ticks, from where those that are `done` leave off. A collapse ends an episode."""
-    policies, size = [own.policy for own in (operator, guard.fallback) if own], operator.policy.block_size
-    for block in (stretches[first : first + size] for first in range(0, len(stretches), size)):
-        ends = {own.id: own.start.tick + own.ticks for own in block}
-        last = {own.id: done[own.id][-1]["next"] for own in block if done.get(own.id)}
-        moments: dict[str, Any] = {own.id: own.start for own in block} | {
-            name: at and timeline.load(at) for name, at in last.items()
-        }
-        while moments := {name: own for name, own in moments.items() if own and own.tick < ends[name]}:
-            for policy in (policy for policy in policies if policy.samples):
-                policy.begin_block(next(iter(moments.values())).tick)
-            began = time.perf_counter()
-            turns = take_turns(timeline, operator, guard, situate(timeline, [*moments], [*moments.values()]))
-            if not any(done.values()) and all(turn.cut_short and not turn.proposals for turn in turns):
-                raise ConnectionError(f"{operator.policy.name} cannot take even the first prompt: {turns[0].cut_short}")
-            seconds = (time.perf_counter() - began) / len(turns)
-            happened = [timeline.happen(turn.end.state) for turn in turns]
-            readings = timeline.read(happened)
-            energies = {"curtailed_mwh": timeline.curtailed_mwh(happened), "shed_mwh": timeline.shed_mwh(happened)}
-            following, records = timeline.follow(happened), []
-            for n, name in enumerate(moments):
-                moments[name] = following[n] if readings[n].complete else None
-                own = {
-                    **{key: None if mwh is None else mwh[n] for key, mwh in energies.items()},
-                    "seconds": seconds,
-                    "next": moments[name] and timeline.dump(following[n]),
-                }
-                records.append(_finite(_record(timeline, name, turns[n], happened[n], readings[n]) | own))
-            yield records
+    """A tick of each episode at a time, so that work is batched, from where those `played` leave off."""
+    ends = {stretch.id: stretch.start.tick + stretch.ticks for stretch in block}
+    reached: dict[str, Moment | None] = {stretch.id: stretch.start for stretch in block}  # None after a collapse
+    last = {name: played[name][-1]["next"] for name in reached if played[name]}
+    reached |= {name: fields and timeline.load(fields) for name, fields in last.items()}
+    while moments := {name: moment for name, moment in reached.items() if moment and moment.tick < ends[name]}:
+        shielded.begin_block(next(iter(moments.values())).tick)
+        began = time.perf_counter()
+        decisions = shielded.decide(situate(timeline, [*moments], [*moments.values()]))
+        if not any(played.values()) and all(decision.cut_short and not decision.proposals for decision in decisions):
+            raise ConnectionError(f"{shielded.name} cannot take even the first prompt: {decisions[0].cut_short}")
+        seconds = (time.perf_counter() - began) / len(decisions)
+        passed = pass_ticks([decision.end for decision in decisions])
+        happened = [tick.happened for tick in passed]
+        energies = {"curtailed_mwh": timeline.curtailed_mwh(happened), "shed_mwh": timeline.shed_mwh(happened)}
+        ticks = []
+        for place, (name, decision, tick) in enumerate(zip(moments, decisions, passed, strict=True)):
+            reached[name] = tick.following if tick.reading.complete else None
+            record = _record(timeline, name, decision, tick)
+            record |= {key: None if mwh is None else mwh[place] for key, mwh in energies.items()}
+            record |= {"seconds": seconds, "next": reached[name] and timeline.dump(tick.following)}
+            ticks.append(_finite(record))
+        yield ticks
 
 
-def _record(timeline: Timeline, name: str, turn: Turn, happened: Moment, reading: ViolationState) -> Tick:
-    def listed(proposals: Sequence[Transition] | None) -> list[dict[str, Any]]:
-        return [
-            {
-                "completion": made.text,
-                "verdict": made.step.verdict.value,
-                "reason": made.step.reason,
-                "applied": made.applied,
-            }
-            for made in proposals or ()
-        ]
-
+def _record(timeline: Timeline, name: str, decision: Decision, tick: PassedTick) -> Tick:
     return {
         "format": FORMAT,
         "episode": name,
-        "tick": happened.tick,
-        "calls": listed(turn.proposals),
-        "fallback_calls": listed(turn.fallback),
-        "refused_calls": turn.refused,
-        "invalid_calls": sum(made.step.verdict is Verdict.ERROR for made in turn.proposals),
-        "out_of_context": turn.cut_short is not None,
-        "intervention": turn.intervened,
-        "violated": not reading.recovered,
-        "severity": dict(reading.severity),
-        "cost": reading.cost,
-        **timeline.record(happened),
+        "tick": tick.happened.tick,
+        "calls": [*map(_call, decision.proposals)],
+        "fallback_calls": [*map(_call, decision.fallback)],
+        "refused_calls": decision.refused,
+        "invalid_calls": sum(made.step.verdict is Verdict.ERROR for made in decision.proposals),
+        "out_of_context": decision.cut_short is not None,
+        "intervention": decision.intervened,
+        "violated": not tick.reading.recovered,
+        "severity": dict(tick.reading.severity),
+        "cost": tick.reading.cost,
+        **timeline.record(tick.happened),
     }
+
+
+def _call(made: Transition) -> dict[str, Any]:
+    step = made.step
+    return {"completion": made.text, "verdict": step.verdict.value, "reason": step.reason, "applied": made.applied}
 
 
 def _finite(value: Any) -> Any:

@@ -27,6 +27,9 @@ class Policy(ABC):
         samples: whether its answers at one state can differ.
         digests: of the files that it was made from, by their role.
         trained_as: the settings of the run that it comes from, if any.
+        searches: whether it searches for a recovery in the simulator.
+        foresight: whether it reads a timeline's future, whatever that shows.
+        ignores: which of the options `calls`, `joint` and `seed` cannot change what it does on a timeline.
     """
 
     name = "policy"
@@ -35,6 +38,19 @@ class Policy(ABC):
     samples = False
     digests: Mapping[str, str] = {}
     trained_as: Mapping[str, Any] = {}
+    searches = False
+    foresight = False
+    ignores: tuple[str, ...] = ()
+
+    @property
+    def recovers_only(self) -> bool:
+        """Whether it knows frozen scenarios only. On a timeline it is then asked only while there is a violation."""
+        return self.searches or (bool(self.trained_as) and self.trained_as.get("task", "recovery") == "recovery")
+
+    @property
+    def calls_per_tick(self) -> int | None:
+        """As its run trained, if that was on a timeline."""
+        return self.trained_as.get("calls_per_tick", 1) if self.trained_as.get("task") == "operation" else None
 
     @abstractmethod
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
@@ -70,8 +86,10 @@ class Policy(ABC):
 class Scripted(Policy):
     """Picks a call for each situation by itself."""
 
-    def __init__(self, choose: Callable[[Env, Situation], Call], *, samples: bool = False) -> None:
-        self._choose, self.samples = choose, samples
+    def __init__(
+        self, choose: Callable[[Env, Situation], Call], *, samples: bool = False, searches: bool = False
+    ) -> None:
+        self._choose, self.samples, self.searches = choose, samples, searches
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         asked = with_progress("  calls chosen in this round:", situations)

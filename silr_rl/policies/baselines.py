@@ -33,7 +33,7 @@ def random_policy(seed: int) -> Policy:
 
 def greedy_policy(reward: RewardFunction, seed: int) -> Policy:
     """Tries every listed call in the simulator and takes the best-rewarded one, with ties broken at random."""
-    return Scripted(lambda env, here: _best_call(env, here, reward, seed))
+    return Scripted(lambda env, here: _best_call(env, here, reward, seed), searches=True)
 
 
 def planner_policy(seed: int) -> Policy:
@@ -51,7 +51,7 @@ def planner_policy(seed: int) -> Policy:
             return join_calls(calls) if env.rules.joint else calls[0]
         return _best_call(env, here, geometric, seed)
 
-    return Scripted(next_call)
+    return Scripted(next_call, searches=True)
 
 
 def _best_call(env: Env, situation: Situation, reward: RewardFunction, seed: int) -> Call:

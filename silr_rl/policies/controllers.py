@@ -35,6 +35,7 @@ class ControllerPolicy(Policy):
 
     block_size = 1
     samples = True
+    ignores = ("seed",)
 
     def __init__(self, controller: str | Controller, style: Style) -> None:
         if isinstance(controller, str):

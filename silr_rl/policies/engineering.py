@@ -9,6 +9,7 @@ from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, listing
 from silr_rl.policies.base import Policy, Scripted
 from silr_rl.policies.blind import scenarios_to_fit
+from silr_rl.timelines.base import Timeline
 from silr_rl.verifier import Call, join_calls
 
 
@@ -36,14 +37,20 @@ def baselines_of(suite: Suite) -> list[str]:
 
 
 def rule_policy(_seed: int) -> Policy:
-    return _Offered("rule", lambda env, here: here.domain.rule(here.state))
+    def next_call(env: Env, here: Situation) -> Call:
+        # A timeline's rule goes by the calls of the tick so far. Counting the refused keeps it from repeating them.
+        timed = isinstance(here.domain, Timeline)
+        return here.domain.rule(here.state._replace(calls=here.proposals) if timed else here.state)
+
+    return _Offered("rule", next_call)
 
 
 def opf_policy(_seed: int) -> Policy:
     """Goes to the cheapest safe set-points: at once if it may, and otherwise by the least harmful call first."""
 
     def next_call(env: Env, here: Situation) -> Call:
-        if not (calls := here.domain.opf(here.state)):
+        tried_in_this_tick = isinstance(here.domain, Timeline) and here.proposals
+        if tried_in_this_tick or not (calls := here.domain.opf(here.state)):
             return here.domain.hold(here.state)
         if env.rules.joint:
             return join_calls(calls)

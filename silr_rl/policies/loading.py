@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from silr_rl.errors import InputError, brief, changed_fields, refuse_idle
-from silr_rl.models.sources import ModelSource, Serving, is_endpoint, locate_model
-from silr_rl.policies.base import Policy
+from silr_rl.models.sources import ModelSource, is_endpoint, locate_model
+from silr_rl.policies.agents import AGENTS, agent_policy
+from silr_rl.policies.base import Policy, Scripted
 from silr_rl.policies.baselines import greedy_policy, planner_policy, random_policy
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
@@ -15,6 +17,7 @@ from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
 from silr_rl.store.runs import NETWORK
+from silr_rl.timelines.base import HOLD, Timeline
 
 PolicySpec = str | Path | Controller | Policy
 # Each is made from a seed.
@@ -27,29 +30,31 @@ BASELINES: Mapping[str, Callable[[int], Policy]] = {
 }
 
 
-def load_policy(
-    name_or_run: str | Path | Controller,
-    *,
-    temperature: float = 0.0,
-    max_tokens: int | None = None,
-    seed: int = 0,
-    prompt: str | None = None,
-    thinking: bool | None = None,
-    constrained: bool | None = None,
-    model: str | None = None,
-    concurrency: int = 8,
-    timeout: float = 120.0,
-    retries: int = 4,
-    api_key_env: str | None = None,
-) -> Policy:
-    """Anything that `evaluate` takes as a policy, with the same options. Its `act(observation)` gives a `Call`."""
-    serving = Serving(model, concurrency, timeout, retries, api_key_env)
-    return make_policy(
-        name_or_run, PolicyOptions(temperature, max_tokens, seed, prompt, thinking, constrained, serving)
-    )
+def load_policy(name_or_run: str | Path | Controller, **options: Any) -> Policy:
+    """Anything that `evaluate` takes as a policy. Its `act(observation)` gives a `Call`.
+
+    `evaluate` and `operate` take the same options:
+        temperature: a model's sampling temperature; 0, the default, is greedy.
+        max_tokens: a model's longest completion; by default a run's own setting.
+        seed: for sampling, the random baseline and ties.
+        prompt: `compact`, `readings`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and
+            otherwise `compact`.
+        thinking: the chat template's `enable_thinking`; by default a run's own.
+        constrained: let a local model write only the domain's listed calls; by default as a run trained.
+        model: the model's name at an endpoint; by default the only one that it serves.
+        concurrency: requests to an endpoint at a time; by default 8.
+        timeout: seconds for one attempt at a request; by default 120.
+        retries: further attempts after a failed one; by default 4.
+        api_key_env: the environment variable that holds the endpoint's key.
+    """
+    return make_policy(name_or_run, PolicyOptions.from_keywords(**options))
 
 
-def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Policy:
+def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions, timeline: Timeline | None = None) -> Policy:
+    """For a `timeline` there are further baselines."""
+    if timeline and isinstance(spec, str) and (baseline := _timeline_baseline(spec.strip().lower(), timeline)):
+        refuse_idle((option for option in changed_fields(options) if option != "seed"), f"on {baseline.name}")
+        return baseline
     if isinstance(spec, Policy):
         if options != PolicyOptions(seed=options.seed):
             raise InputError("this policy is already loaded; give its options to load_policy")
@@ -62,6 +67,24 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions) -> Polic
         if callable(spec)
         else str(getattr(spec, "path", spec))
     )
+    return policy
+
+
+def _timeline_baseline(name: str, timeline: Timeline) -> Policy | None:
+    """These set several devices at once, and all but `rule` make one proposal in a tick."""
+    kind, _, option = name.partition(":")
+    if name in ("rule", "opf"):
+        if name not in timeline.baselines:
+            raise InputError(f"this timeline has no `{name}`; write a controller as file.py:function")
+        policy = BASELINES[name](0)
+    elif name == "hold":
+        policy = Scripted(lambda env, here: HOLD)
+    elif kind in AGENTS:
+        policy = agent_policy(kind, option, timeline)
+    else:
+        return None
+    policy.name, policy.joint = name, True
+    policy.ignores = ("joint", "seed") if name == "rule" else ("joint", "seed", "calls")
     return policy
 
 
@@ -96,18 +119,21 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
             raise InputError(f"name the function in the file too, as in {spec}:act")
         if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):
             spec = locate_model(spec, [*BASELINES, "greedy:geometric", "file.py:function"])
+    unseeded = () if options.temperature else ("seed",)
     if isinstance(spec, ModelSource) and Path(spec.path, NETWORK).is_file():
         if options != PolicyOptions(options.temperature, seed=options.seed):
             raise InputError("the numeric policy reads no prompt and writes no tokens, so it takes only a temperature")
         from silr_rl.policies.numeric import load_numeric
 
         policy = load_numeric(Path(spec.path), options.temperature, options.seed)
-        policy.trained_as = spec.settings
+        policy.trained_as, policy.ignores = spec.settings, ("joint", *unseeded)
         return policy
     if isinstance(spec, ModelSource):
         options.style("compact")  # a misspelt one is refused before the slow import of torch
         from silr_rl.policies.local import LocalPolicy
 
-        return LocalPolicy(spec, options)
+        policy = LocalPolicy(spec, options)
+        policy.ignores = unseeded
+        return policy
     refuse_idle([name for name in given if name != "prompt"], "on a function")
     return ControllerPolicy(spec, options.style("compact"))

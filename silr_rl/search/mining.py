@@ -1,8 +1,9 @@
 """Mining suites: sample scenarios from a seed, classify them by search, keep the wanted class."""
 
 import random
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,9 @@ from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.runtime.progress import Progress, log
 from silr_rl.search.planner import ScenarioClass, classify
-from silr_rl.store.mining import recalling
-from silr_rl.store.records import FORMAT
+from silr_rl.store.folders import locked_file
+from silr_rl.store.journal import append_records, recover_records
+from silr_rl.store.records import FORMAT, require_unchanged, stored_record
 from silr_rl.verifier import by_family
 
 # Mining gives up when this many samples in a row yield nothing.
@@ -125,15 +127,8 @@ def mine(
             f" `silr check-domain`. So far: {_tally(mined.sampled)}. {_cause(mined.sampled, keep)}"
         )
 
-    settings = {
-        "format": FORMAT,
-        "recipe": name,
-        "domain": domain_name,
-        "seed": seed,
-        "keep": keep,
-        "families": families,
-    }
-    with recalling(journal, {**settings, **sizes, **domain_digests("files", domain)}) as recall:
+    settings = {"recipe": name, "domain": domain_name, "seed": seed, "keep": keep, "families": families}
+    with _recalling(journal, {**settings, **sizes, **domain_digests("files", domain)}) as recall:
         for split, size in sizes.items():
             rng = random.Random(f"{name}/{split}/{seed}")
             for number in range(size):
@@ -149,6 +144,38 @@ def mine(
     else:
         _explain_low_yield(mined.sampled, keep)
     return mined
+
+
+@contextmanager
+def _recalling(journal: Path | None, settings: Mapping[str, Any]) -> Iterator[Callable[[Callable[[], str]], str]]:
+    """A function that gives the next sample's class from the journal, or else finds it and writes it down.
+
+    Drawing the samples again is quick, and searching them is not.
+    """
+    if journal is None:
+        yield lambda find: find()
+        return
+    known: deque[str] = deque()
+
+    def recall(find: Callable[[], str]) -> str:
+        if known:
+            return known.popleft()
+        append_records(journal, [{"class": (found := find())}])
+        return found
+
+    with locked_file(journal):
+        if records := recover_records(journal, dict):
+            require_unchanged(journal, records[0], {"format": records[0]["format"], **settings})
+            with stored_record(f"a journal of `silr mine`: {journal}"):
+                known.extend(record["class"] for record in records[1:])
+            log.info("Going on after the %d samples in %s", len(known), journal)
+        else:
+            append_records(journal, [settings])
+        try:
+            yield recall
+        except InputError:  # the same samples would end the same way
+            journal.unlink()
+            raise
 
 
 def _explain_low_yield(sampled: Counter[str], keep: str) -> None:

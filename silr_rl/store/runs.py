@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError
+from silr_rl.store.folders import Folder, InFolder
 from silr_rl.store.records import read_record
 from silr_rl.store.schemas import RunSummary, Versions
 
@@ -24,34 +24,29 @@ COMPARISON_PLAN = "comparison_plan.json"
 CHECKPOINT_STATE = "silr_state.json"
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A name in a folder's class, which reads as a path in each such folder."""
-
-    name: str
-
-    def __get__(self, folder: Any, _: type) -> Path:
-        return Path(folder.path, self.name)
-
-
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    config = Entry("run_config.json")
-    resolved = Entry("resolved_config.json")
-    versions = Entry("versions.json")
-    summary = Entry("summary.json")
-    base = Entry(TAILORED)
-    warm = Entry("warm")
-    adapter = Entry("adapter")
-    answers = Entry("answers")  # what the final evaluation has done so far; removed once the summary is written
+class RunFolder(Folder):
+    holds = "a run"
+    config = InFolder("run_config.json")
+    resolved = InFolder("resolved_config.json")
+    versions = InFolder("versions.json")
+    summary = InFolder("summary.json")
+    base = InFolder(TAILORED)
+    warm = InFolder("warm")
+    adapter = InFolder("adapter")
+    answers = InFolder("answers")  # what the final evaluation has done so far; removed once the summary is written
 
     def traces(self, policy: str) -> Path:
         return self.path / "traces" / f"{policy}.jsonl"
 
     def is_run(self) -> bool:
         return self.config.is_file()
+
+    def has_begun(self) -> bool:
+        return self.is_run()
+
+    def leftovers(self, resume: bool) -> list[str]:
+        """The configuration is written last, so a start that was killed may have left these."""
+        return [self.resolved.name, self.versions.name] if resume else []
 
     def read_config(self) -> dict[str, Any]:
         return read_record(self.config, dict)
@@ -70,6 +65,14 @@ class RunFolder:
 
     def last_checkpoint(self) -> Path | None:
         return next(reversed(self.checkpoints()), None)
+
+
+class ComparisonFolder(Folder):
+    holds = "a comparison"
+    plan = InFolder(COMPARISON_PLAN)
+
+    def has_begun(self) -> bool:
+        return self.plan.is_file()
 
 
 def successes(results: Mapping[str, Any]) -> dict[str, bool]:

@@ -9,11 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from silr_rl.errors import InputError, Unsaved
 
-LOCK = ".lock"
 _OWN_SCRAP = re.compile(r"\.lock|\..+\.\d+\.tmp")
 
 
@@ -87,34 +84,3 @@ def require_new_folder(path: Path, leftovers: Collection[str] = ()) -> None:
     """The same for a folder. It may exist, if it holds nothing but a lock, unfinished writes and these leftovers."""
     if not path.is_dir() or any(not (_OWN_SCRAP.fullmatch(p.name) or p.name in leftovers) for p in path.iterdir()):
         require_new_file(path)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One writer for a folder, which is removed again if it is new and stays empty. A dead process holds no lock."""
-    _refuse_links(folder)
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder} is in use by another process; wait for it, or choose another folder") from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            if [path.name for path in folder.iterdir()] == [LOCK]:
-                (folder / LOCK).unlink()
-                for path in made:
-                    path.rmdir()
-        lock.release()
-
-
-def _refuse_links(folder: Path) -> None:
-    """Logs are appended to and libraries write in place, so a link would let the folder's maker aim those writes."""
-    for path in folder.rglob("*"):
-        # Weights & Biases links to its own cache, and replaces those links rather than write through them.
-        linked = path.is_symlink() and "wandb" not in path.relative_to(folder).parts[:-1]
-        if linked and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
-            raise InputError(f"{path} is a symbolic link that leads out of the folder; replace it with a copy")

@@ -15,7 +15,7 @@ class AdvancingTimeline(Timeline):
     ticks_per_day = TICKS
 
     def __init__(self, suite: Suite, foresight: bool) -> None:
-        super().__init__(suite.domain, foresight)
+        super().__init__(suite.sole_domain("a timeline"), foresight)
         self._suite, self.held_out = suite, len({scenario.split for scenario in suite.everything}) > 1
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
@@ -26,9 +26,8 @@ class AdvancingTimeline(Timeline):
         return moment if self.foresight else moment._replace(state=self.inner.advance(moment.state))
 
     def follow(self, happened: Sequence[Moment]) -> list[Moment]:
-        return [
-            Moment(0, own.tick + 1, self.inner.advance(own.state) if self.foresight else own.state) for own in happened
-        ]
+        states = (self.inner.advance(moment.state) if self.foresight else moment.state for moment in happened)
+        return [Moment(0, moment.tick + 1, state) for moment, state in zip(happened, states, strict=True)]
 
     def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
         moment = stretch.start

@@ -103,13 +103,13 @@ class Timeline(Domain[Moment]):
         return self.inner.opf(state.state)
 
     def load(self, fields: Mapping[str, Any]) -> Moment:
-        own = {key: fields[key] for key in ("track", "tick", "calls")}
-        state = self.inner.load({key: value for key, value in fields.items() if key not in (*own, "known")})
-        return Moment(state=state, known=tuple(fields["known"].values()), **own)
+        place = {key: fields[key] for key in ("track", "tick", "calls")}
+        state = self.inner.load({key: value for key, value in fields.items() if key not in (*place, "known")})
+        return Moment(state=state, known=tuple(fields["known"].values()), **place)
 
     def dump(self, state: Moment) -> dict[str, Any]:
-        own = {"track": state.track, "tick": state.tick, "calls": state.calls}
-        return {**self.inner.dump(state.state), **own, "known": self._known(state)}
+        place = {"track": state.track, "tick": state.tick, "calls": state.calls}
+        return {**self.inner.dump(state.state), **place, "known": self._known(state)}
 
     def apply(self, state: Moment, call: Call) -> Moment:
         if call.name == HOLD.name and call.arguments:
@@ -169,7 +169,7 @@ class Profiled(Timeline):
 
     def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         rows = zip(super().features(states, readings), states, strict=True)
-        return [row | {f"soc.{name}": share for name, share in self.charge(own.state).items()} for row, own in rows]
+        return [row | {f"soc.{name}": share for name, share in self.charge(at.state).items()} for row, at in rows]
 
     def seen(self, moment: Moment) -> Moment:
         return self.under(moment, moment.tick - (not self.foresight))

@@ -10,7 +10,7 @@ from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import BUILT_IN, SPLITS, Scenario, Suite, begin, load_suite
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, located, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.timelines.advancing import AdvancingTimeline
 from silr_rl.timelines.base import Moment, Stretch, Timeline
 
@@ -21,7 +21,7 @@ _KINDS = "anm6easy, anm:FILE.py:Environment, citylearn:DATASET, grid:NETWORK, or
 
 
 @dataclass(frozen=True)
-class Source:
+class TimelineSplit:
     """A timeline with one of its splits, or all of it. `starts` are a scenario file's, in place of its own episodes."""
 
     timeline: Timeline
@@ -33,7 +33,7 @@ class Source:
     def name(self) -> str:
         return f"{self.timeline.name}:{self.split}" if self.split else self.timeline.name
 
-    def view(self, split: str) -> "Source":
+    def view(self, split: str) -> "TimelineSplit":
         return replace(self, split=split)
 
     def stretches(self, count: int | None = None, seed: int = 0, ticks: int | None = None) -> list[Stretch]:
@@ -53,7 +53,7 @@ class Source:
         with located(self.name):
             if self.starts is None:
                 return self.timeline.stretches(self.split, count, seed)
-            return [_from_scenario(self.timeline, own) for own in self.starts.view(self.split or "").scenarios[:count]]
+            return [_from_scenario(self.timeline, start) for start in self.starts.view(self.split or "").first(count)]
 
 
 class Moments(Suite):
@@ -63,7 +63,9 @@ class Moments(Suite):
         return begin(self.scenarios[:limit])
 
 
-def load_timeline(spec: str | Path, foresight: bool = False) -> Source:
+def load_timeline(spec: str | Path, foresight: bool = False) -> TimelineSplit:
+    if not isinstance(spec, str | Path):
+        raise InputError(f"a timeline is one network's, so give one name or file, not {brief(spec)}")
     name, _, split = str(spec).strip().rpartition(":")
     if (split := split.strip().lower()) not in SPLITS or not name:
         name, split = str(spec).strip(), ""
@@ -80,32 +82,29 @@ def load_timeline(spec: str | Path, foresight: bool = False) -> Source:
         timeline, files = _profiled(domain := get_domain(name), foresight), domain_digests("timeline", domain)
     elif name.lower() in BUILT_IN or Path(name).expanduser().is_file():
         suite = load_suite(spec)
-        files = domain_digests("domain", suite.domain)
+        files = domain_digests("domain", domain := suite.sole_domain("a timeline"))
         files |= {} if name.lower() in BUILT_IN else {"timeline": files_digest([Path(name).expanduser()])}
-        if suite.domain.name.partition(":")[0] in ("citylearn", "grid"):
-            timeline, starts = _profiled(suite.domain, foresight), suite
+        if domain.name.partition(":")[0] in ("citylearn", "grid"):
+            timeline, starts = _profiled(domain, foresight), suite
         else:
             with located(name):
-                suite.domain.advance(suite.scenarios[0].state)
+                domain.advance(suite.scenarios[0].state)
             timeline = AdvancingTimeline(suite, foresight)
     else:
         raise InputError(f"{unknown('timeline', name, [ANM6EASY])} ({_KINDS})")
     timeline.name = name
-    return Source(timeline, split or None, files, starts)
+    return TimelineSplit(timeline, split or None, files, starts)
 
 
-def training_moments(source: Source) -> Moments:
+def training_moments(source: TimelineSplit) -> Moments:
     rng, stretches, timeline = random.Random(0), source.stretches(), source.timeline
-    moments, progress = [], Progress("drawing moments to train from", TRAINING_STARTS)
-    for _ in range(TRAINING_STARTS):
-        moments.append(timeline.anywhere(rng.choice(stretches), rng))
-        progress.update(len(moments))
+    draws = with_progress("drawing moments to train from", range(TRAINING_STARTS))
+    moments = [timeline.anywhere(rng.choice(stretches), rng) for _ in draws]
     solved = [moment for moment, reading in zip(moments, timeline.read(moments), strict=True) if reading.complete]
     if not solved:
         raise InputError(f"{source.name}: the simulator finds no solution at any moment while nothing is set")
-    return Moments(
-        source.name, None, tuple(Scenario(str(n), timeline, own, None, source.name) for n, own in enumerate(solved))
-    )
+    scenarios = (Scenario(str(number), timeline, moment, None, source.name) for number, moment in enumerate(solved))
+    return Moments(source.name, None, tuple(scenarios))
 
 
 def _require_within_limit(ticks: int) -> None:
@@ -124,7 +123,7 @@ def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
         module,
         attribute,
         "subclass of ANMEnv",
-        lambda own: isinstance(own, type) and issubclass(own, ANMEnv),
+        lambda named: isinstance(named, type) and issubclass(named, ANMEnv),
     )
     try:
         environment = found()

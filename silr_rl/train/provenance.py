@@ -10,11 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from silr_rl.errors import InputError
 from silr_rl.store.records import FORMAT, flatten, require_same_files, require_unchanged
 from silr_rl.store.runs import RunFolder
 from silr_rl.store.schemas import DataDigest, Versions
-from silr_rl.store.writing import require_new_folder, write_json
+from silr_rl.store.writing import write_json
 from silr_rl.train.config import LATER_DEFAULTS, Answers, TrainConfig
 from silr_rl.train.tasks.base import Task
 
@@ -38,13 +37,9 @@ _IMPLIED = {
 
 def check_folder(run: RunFolder, config: TrainConfig, resume: bool) -> None:
     """A new run needs an empty place, and a resumed one the configuration that it began with."""
-    if not run.is_run():
-        # The configuration is written last, so a start that was killed may have left these.
-        require_new_folder(run.path, leftovers=(run.resolved.name, run.versions.name) if resume else ())
-    elif resume:
+    run.check(resume)
+    if run.is_run():
         require_unchanged(run.path, flat_settings(run.read_config()), flat_settings(config.record()))
-    else:
-        raise InputError(f"{run.path} already holds a run; choose another folder, or continue it with --resume")
 
 
 def flat_settings(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import gc
 import logging
 import shutil
 import time
-from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +16,7 @@ from silr_rl.runtime.progress import log
 from silr_rl.store.records import FORMAT
 from silr_rl.store.runs import RunFolder, is_dev, successes
 from silr_rl.store.schemas import RunSummary
-from silr_rl.store.writing import json_lines, keeping, locked, write_bytes, write_json, write_text
+from silr_rl.store.writing import json_lines, keeping, write_bytes, write_json, write_text
 from silr_rl.train.checkpoints import set_aside_damaged
 from silr_rl.train.config import TrainConfig, read_config
 from silr_rl.train.export import describe_adapter
@@ -59,8 +58,8 @@ def complete_run(
     if run.summary.is_file():
         log.info("%s has already finished", run.path)
         return dict(run.read_summary()) if launched().rank == 0 else None
-    with locked(run.path) if launched().rank == 0 else nullcontext():
-        check_folder(run, config, resume)  # again, now that no other run can take the folder
+    with run.claimed(resume, writes=launched().rank == 0):
+        check_folder(run, config, resume)
         return _train_and_evaluate(run, config, finished)
 
 

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from silr_rl import InputError, operate, write_report
+from silr_rl.policies.shielded import Shielded
 from tests.networks import SOLAR, sun, with_series
 from tests.serving import says
 from tests.support import own_code, read_lines, write_lines
@@ -107,21 +108,16 @@ def test_a_collapse_ends_the_episode_as_in_gym_anm(tmp_path):
 
 
 def test_an_interrupted_operation_resumes_to_the_same_ticks(silr, tmp_path, monkeypatch):
-    from silr_rl.operation import ticks
-
-    command, rounds, take_turns = (
-        ("operate", "--policy", "random", "--gate", "structured", "--ticks", 12, "--episodes", 2),
-        [],
-        ticks.take_turns,
-    )
+    command = ("operate", "--policy", "random", "--gate", "structured", "--ticks", 12, "--episodes", 2)
+    rounds, decide = [], Shielded.decide
 
     def interrupted(*arguments):
         rounds.append(1)
         if len(rounds) == 8:
             raise KeyboardInterrupt
-        return take_turns(*arguments)
+        return decide(*arguments)
 
-    monkeypatch.setattr(ticks, "take_turns", interrupted)
+    monkeypatch.setattr(Shielded, "decide", interrupted)
     assert silr(*command, "--out", tmp_path / "cut").code
     with (tmp_path / "cut/answers/ticks.jsonl").open("a") as file:
         file.write('{"format": 1, "epi')

@@ -13,7 +13,7 @@ from gym_anm.envs import ANM6Easy
 
 from silr_rl import InputError, Shield, operate
 from silr_rl.domains.citylearn.synthetic import write_district
-from silr_rl.operation.agents import MPC
+from silr_rl.policies.agents import MPC
 from silr_rl.runtime.imports import import_named
 from tests.support import ROOT, edit_json, shared_file
 

@@ -13,7 +13,7 @@ import pytest
 from silr_rl import InputError, load_config, load_suite, main, run_training
 from silr_rl.domains.suites import DATA
 from silr_rl.policies.local import LocalPolicy
-from silr_rl.store.writing import locked
+from silr_rl.store.folders import locked_folder
 from tests.launching import assignments
 from tests.support import WINDY, no_warm_start, read_lines, write_lines
 
@@ -121,7 +121,7 @@ def test_signals_save_first_and_a_full_disk_spares_the_last_checkpoint(variant, 
 def test_two_runs_cannot_share_a_folder(quick, finished_run, tmp_path):
     run = shutil.copytree(finished_run, tmp_path / "run", ignore=shutil.ignore_patterns("summary.json"))
     for folder, config in ((run, None), (tmp_path / "new", load_config(overrides=quick))):
-        with locked(folder), pytest.raises(InputError, match="in use by another process"):
+        with locked_folder(folder), pytest.raises(InputError, match="in use by another process"):
             run_training(config, folder, resume=config is None)
 
 

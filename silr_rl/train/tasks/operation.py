@@ -16,10 +16,9 @@ from silr_rl.errors import InputError, located
 from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import ModelSource
-from silr_rl.operation.operating import play_all
-from silr_rl.operation.operators import make_operator
+from silr_rl.operation.operating import make_shielded
 from silr_rl.operation.summary import summarize
-from silr_rl.operation.turns import make_guard
+from silr_rl.operation.ticks import play_ticks
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards import upkeep
@@ -180,8 +179,8 @@ class OperationTask(RecoveryTask):
         self, policy: str | ModelSource, store: Path, processes: Processes
     ) -> tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]:
         timeline = self._held.timeline
-        operator = make_operator(policy, timeline, PolicyOptions(seed=self.config.seed))
-        ticks = play_all(timeline, operator, make_guard(timeline, "none", None), self._stretches, store)
+        operator = make_shielded(policy, timeline, PolicyOptions(seed=self.config.seed))
+        ticks = play_ticks(operator, timeline, self._stretches, store)
         # Ticks after a collapse count as violated. Those of one day are alike, which the intervals allow for.
         due = {f"{own.id} {n:07}": (own.id, n) for own in self._stretches for n in range(own.ticks)}
         clean = {name: n < len(ticks[own]) and not ticks[own][n]["violated"] for name, (own, n) in due.items()}
@@ -211,6 +210,6 @@ class NumericOperationTask(OperationTask, NumericTask):
         return {{"warm": "untrained"}.get(name, name): own for name, own in super().models(run).items()}
 
 
-def _training_source(config: "TrainConfig") -> loading.Source:
+def _training_source(config: "TrainConfig") -> loading.TimelineSplit:
     source = loading.load_timeline(config.suite, config.foresight)
     return replace(source, split=source.split or "train")

@@ -1,6 +1,7 @@
 """The simulators' own controllers: gym-anm's MPC, and CityLearn's rule-based ones."""
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,15 +10,26 @@ import numpy as np
 from silr_rl.domains.citylearn.package import contained
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, located, one_of
-from silr_rl.timelines.base import Moment
+from silr_rl.policies.base import Policy, Scripted
+from silr_rl.timelines.base import HOLD, Moment, Timeline
 from silr_rl.verifier import Call
 
 # The steps that it plans ahead, and the share of each rating that it uses.
 MPC = {"mpc": (16, 0.94), "mpc-perfect": (32, 0.94)}
 RBC = {"battery": "BasicBatteryRBC", "basic": "BasicRBC", "optimized": "OptimizedRBC"}
+AGENTS = (*MPC, "rbc")
 
 
-def simulators_agent(kind: str, option: str, timeline: Any) -> Callable[[Moment], Call]:
+def agent_policy(kind: str, option: str, timeline: Timeline) -> Policy:
+    """It is made for the timeline at hand, since a shield builds a new one when its equipment changes."""
+    agent = lru_cache(maxsize=1)(partial(_agent, kind, option))
+    agent(timeline)  # a wrong one is refused at once
+    policy = Scripted(lambda env, here: HOLD if here.proposals else agent(here.domain)(here.state))
+    policy.foresight = kind == "mpc-perfect"
+    return policy
+
+
+def _agent(kind: str, option: str, timeline: Any) -> Callable[[Moment], Call]:
     if not hasattr(timeline, "district" if kind == "rbc" else "profile"):
         raise InputError(f"`{kind}` is for {'CityLearn' if kind == 'rbc' else 'gym-anm'}'s timelines only")
     if kind == "rbc":
@@ -36,8 +48,8 @@ def _predictive(timeline: Any, steps: int, margin: float, perfect: bool) -> Call
 
     def act(moment: Moment) -> Call:
         ahead = [timeline.profile(moment.track, moment.tick + n) if perfect else moment.state for n in range(steps)]
-        forecasts = [np.array([own[n] for own in ahead]).T / grid.base_mva for n in (0, 1)]
-        charges = {own.id: soc / grid.base_mva for own, soc in zip(grid.batteries, moment.state.soc_mwh, strict=True)}
+        forecasts = [np.array([conditions[n] for conditions in ahead]).T / grid.base_mva for n in (0, 1)]
+        charges = {unit.id: soc / grid.base_mva for unit, soc in zip(grid.batteries, moment.state.soc_mwh, strict=True)}
         simulator = SimpleNamespace(state={"des_soc": {"pu": charges}})  # all that the agent reads of one
         return timeline.call(agent.act(SimpleNamespace(simulator=simulator, forecasts=forecasts)))  # type: ignore[no-any-return]
 
