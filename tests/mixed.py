@@ -25,3 +25,13 @@ def crowded(count, **fields):
 
 def three_networks(folder):
     return write_lines(folder / "three.jsonl", [*windy(4), *busy(2, folder / "feeder.json"), *crowded(3)])
+
+
+def spelling_model(folder):
+    """A tiny model that can write any network's calls, letter by letter."""
+    from tests.tiny import make_model, make_templated_tokenizer  # torch is slow to import
+
+    tokenizer = make_templated_tokenizer("qwen2_5")
+    make_model(vocab_size=len(tokenizer), hidden_size=32, max_position_embeddings=8192).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

@@ -59,7 +59,7 @@ def _convert(value: Any, types: frozenset[str]) -> Any:
     return read_number(word) if _NUMBER.fullmatch(word := value.strip()) else _CONSTANTS.get(word.lower(), str(value))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)  # a batch may hold hundreds of networks
 def _parameters(domain: Domain[Any]) -> dict[str, dict[str, _Parameter]]:
     return {
         tool["name"]: {

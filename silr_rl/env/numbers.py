@@ -8,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from silr_rl.domains.fields import as_table
-from silr_rl.domains.guard import Guarded
-from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import network_names
 from silr_rl.domains.situations import Situation, by_domain, features_of
 from silr_rl.domains.suites import Suite, begin
@@ -26,17 +24,17 @@ class Layout:
     """The place of each feature, and each actuator's listed calls at their fullest.
 
     Attributes:
-        sparse: whether some states leave out a feature or an actuator that others have. None if that is not known.
+        sparse: whether some states leave out a feature or an actuator that others have.
     """
 
     features: Sequence[str]
     calls: Mapping[str, Sequence[Call]]
-    sparse: bool | None = None
+    sparse: bool
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         calls = {name: [Call(c["name"], c["arguments"]) for c in listed] for name, listed in record["calls"].items()}
-        return cls(record["features"], calls, record.get("sparse"))
+        return cls(record["features"], calls, record["sparse"])
 
     def record(self) -> dict[str, Any]:
         calls = {actuator: [*map(dump_call, listed)] for actuator, listed in self.calls.items()}
@@ -96,7 +94,7 @@ def require_fit(trained: Layout, situations: Sequence[Situation], policy: str = 
     """Refuse a network on which a policy would miss an input, ignore one, or mean something else by a call."""
     networks = by_domain([here.domain for here in situations], situations)
     for domain, batch in networks.items():
-        if found := _differences(trained, layout_at(batch), domain):
+        if found := _differences(trained, layout_at(batch)):
             name = network_names(domain.name for domain in networks)[domain.name]
             raise InputError(
                 f"{policy} is tied to the network that it trained on, and {name} differs ({'; '.join(found)});"
@@ -104,11 +102,9 @@ def require_fit(trained: Layout, situations: Sequence[Situation], policy: str = 
             )
 
 
-def _differences(trained: Layout, offered: Layout, domain: Domain[Any]) -> list[str]:
+def _differences(trained: Layout, offered: Layout) -> list[str]:
     known, present = ({*layout.timeless().features} for layout in (trained, offered))
-    # A user's domain may leave out a feature that is 0, so there only a record of the training states can tell.
-    users_own = isinstance(getattr(domain, "inner", None), Guarded) or isinstance(domain, Guarded)
-    complete = not (users_own if trained.sparse is None else trained.sparse)
+    complete = not trained.sparse
     differences = {
         "missing features": known - present if complete else set(),
         "new features": present - known,

@@ -17,7 +17,7 @@ from silr_rl.models.vocabulary import is_tailored
 from silr_rl.policies.base import Policy
 from silr_rl.policies.chat import Chat
 from silr_rl.policies.options import PolicyOptions
-from silr_rl.policies.tailored import require_readable, skipped_by
+from silr_rl.policies.tailored import require_readable
 from silr_rl.runtime.progress import Progress
 
 BATCH_SIZE = 32
@@ -56,7 +56,7 @@ class LocalPolicy(Policy):
         model, unchecked = self._model, [here for here in starts if here.domain not in self._fitting]
         if unchecked and is_tailored(model.tokenizer):
             policy = f"{self.name}, with `prompt: readings`,"
-            require_readable(model.network, model.tokenizer, unchecked, skipped_by(self.trained_as), policy)
+            require_readable(model.network, model.tokenizer, unchecked, policy=policy)
             self._fitting.update(here.domain for here in unchecked)
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:

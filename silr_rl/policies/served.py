@@ -27,12 +27,12 @@ class ServedPolicy(Policy):
 
     def __init__(self, url: str, options: PolicyOptions) -> None:
         name = options.serving.model
-        own = locate_model(name).settings if name and os.path.isfile(os.path.join(name, POLICY_SETTINGS)) else {}
-        thinking = own.get("thinking") if options.thinking is None else options.thinking
-        self._options, self._style = replace(options, thinking=thinking), options.style(own.get("prompt", "tools"))
-        as_trained = (self._style, thinking) == (own.get("prompt"), own.get("thinking"))
-        self._max_tokens = options.max_tokens or (as_trained and own["grpo"]["max_completion_length"]) or MAX_TOKENS
-        self.joint, self.trained_as = bool(own.get("joint")), own
+        trained = locate_model(name).settings if name and os.path.isfile(os.path.join(name, POLICY_SETTINGS)) else {}
+        thinking = trained.get("thinking") if options.thinking is None else options.thinking
+        self._options, self._style = replace(options, thinking=thinking), options.style(trained.get("prompt", "tools"))
+        as_trained = (self._style, thinking) == (trained.get("prompt"), trained.get("thinking"))
+        self._max_tokens = options.max_tokens or (as_trained and trained["grpo"]["max_completion_length"]) or MAX_TOKENS
+        self.joint, self.trained_as = bool(trained.get("joint")), trained
         self._model = ServedModel(url, options.serving, thinking)
         self.block_size, self.samples = max(self.block_size, self._model.block_size), options.temperature > 0
 

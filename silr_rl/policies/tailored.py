@@ -3,13 +3,11 @@
 import json
 import random
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
-import numpy as np
-
-from silr_rl.domains.situations import Situation, features_of
-from silr_rl.env.numbers import Layout, feature_table, layout_at, require_fit
+from silr_rl.domains.registry import BUILT_IN
+from silr_rl.domains.situations import Situation, by_domain, features_of
+from silr_rl.env.numbers import Layout, layout_at, require_fit
 from silr_rl.env.rules import Env, Rules
 from silr_rl.models.vocabulary import features_read
 from silr_rl.policies.baselines import random_call
@@ -25,21 +23,16 @@ def record_layout(model: Any, layout: Layout) -> None:
 
 
 def require_readable(
-    model: Any, tokenizer: Any, starts: Sequence[Situation], skip: Sequence[str], policy: str = "`prompt: readings`"
+    model: Any, tokenizer: Any, starts: Sequence[Situation], *, policy: str = "`prompt: readings`"
 ) -> None:
-    """`skip` has the patterns of the features that the model was not meant to read."""
     if recorded := getattr(model.config, _LAYOUT_KEY, None):
         with stored_record(f"a model's {_LAYOUT_KEY}"):
             layout = Layout.from_record(json.loads(recorded))
-    else:
-        layout = _implied_layout(features_read(tokenizer), starts, skip)
-    require_fit(layout, starts, policy)
-
-
-def skipped_by(settings: Mapping[str, Any]) -> Sequence[str]:
-    """A run's configuration leaves the usual patterns out. A folder that is shared alone does not say."""
-    usual = ["severity.*", "violated.*"] if "suite" in settings else ["*"]
-    return list(settings.get("readings", {}).get("skip", usual))
+        return require_fit(layout, starts, policy)
+    # Without that record, its tokens still name features that it needs. A user's domain may leave those out at 0.
+    for domain, batch in by_domain([here.domain for here in starts], starts).items():
+        offered, sparse = layout_at(batch), domain.name.partition(":")[0] not in BUILT_IN
+        require_fit(Layout([*features_read(tokenizer), *offered.features], offered.calls, sparse), batch, policy)
 
 
 def survey(starts: Sequence[Situation], count: int) -> Sequence[Mapping[str, float]]:
@@ -48,19 +41,3 @@ def survey(starts: Sequence[Situation], count: int) -> Sequence[Mapping[str, flo
     starts = rng.choices(starts, k=count)
     moved = [made.next for made in env.step(starts, [random_call(start, rng) for start in starts])]
     return features_of([here for here in (*starts, *moved) if here.violations.complete])
-
-
-def _implied_layout(read: set[str], starts: Sequence[Situation], skip: Sequence[str]) -> Layout:
-    """For a model that is stored without a layout, whose tokens name only the features that it reads.
-
-    Any other was skipped or constant in training, or else is new. It counts as new if it varies here, and belongs to
-    an element of which the model reads nothing, as `line_9` in `loading.line_9`.
-    """
-    offered, elements = layout_at(starts), {name.rpartition(".")[2] for name in read}
-    varies = np.ptp(feature_table(offered.features, survey(starts, 32)), axis=0) > 0.01
-    unread = {
-        name
-        for name, varying in zip(offered.features, varies, strict=True)
-        if not varying or name.rpartition(".")[2] in elements or any(fnmatchcase(name, pattern) for pattern in skip)
-    }
-    return Layout(sorted(read | unread), offered.calls)

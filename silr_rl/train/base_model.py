@@ -69,7 +69,7 @@ def _check_inherited(model: Any, tokenizer: Any, readings: Readings, suite: Suit
     skipped = (fnmatchcase(name, pattern) for name in features_read(tokenizer) for pattern in readings.skip)
     if readings.layers not in (None, model.config.num_hidden_layers) or any(skipped):
         raise InputError("it was made with another `readings` section")
-    require_readable(model, tokenizer, suite.starts(), readings.skip)
+    require_readable(model, tokenizer, suite.starts())
 
 
 def vocabulary_of(suite: Suite, skip: Sequence[str]) -> Vocabulary:

@@ -7,10 +7,10 @@ from statistics import median
 
 import pytest
 
-from silr_rl import InputError, compare_runs, evaluate, load_suite, write_report
+from silr_rl import InputError, compare_runs, evaluate, load_policy, load_suite, write_report
 from silr_rl.policies.engineering import baselines_of
 from silr_rl.report.episodes import traced_episodes
-from tests.mixed import busy, crowded, three_networks, windy
+from tests.mixed import busy, crowded, spelling_model, three_networks, windy
 from tests.serving import says
 from tests.support import write_lines
 
@@ -54,18 +54,15 @@ def test_counts_are_added_and_costs_are_not(suite):
     assert summary["networks"]["Services"]["beside_opf"] is None
 
 
-@pytest.mark.parametrize("options", [{"prompt": "compact", "constrained": True}, {"prompt": "json", "max_tokens": 4}])
-def test_a_local_model_answers_in_one_batch_as_it_does_on_each_network(suite, tiny_model, options):
-    if options.get("constrained"):
-        options = {**options, "max_tokens": 64}
-    together = evaluate(tiny_model, suite, max_steps=1, max_proposals=1, beside_opf=False, **options)
-    expected = {}
+@pytest.mark.parametrize("options", [{"constrained": True, "max_tokens": 64}, {"prompt": "tools", "max_tokens": 4}])
+def test_a_local_model_answers_in_one_batch_as_it_does_on_each_network(suite, tmp_path, options):
+    policy = load_policy(spelling_model(tmp_path), **options)
+    rules = {"max_steps": 1, "max_proposals": 1, "beside_opf": False}
+    together, expected = evaluate(policy, suite, limit=3, **rules), {}
     for network in NETWORKS:
-        expected |= completions(
-            evaluate(tiny_model, alone(suite, network), max_steps=1, max_proposals=1, beside_opf=False, **options)
-        )
+        expected |= completions(evaluate(policy, alone(suite, network), limit=1, **rules))
     assert completions(together) == expected
-    assert not options.get("constrained") or together.summary["invalid_calls"] == 0
+    assert together.summary["invalid_calls"] == (0 if "constrained" in options else 3)
 
 
 def test_a_served_model_is_offered_each_network_s_own_tools(suite, server):

@@ -1,6 +1,7 @@
 """A numeric or `readings` policy is tied to the network that it trained on."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -49,17 +50,16 @@ def own(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runs(own, tiny_model, tmp_path_factory):
-    """Of each kind a new run, and one that says no more of its network than the first release did."""
+    """A run of each kind, and a `readings` one whose model has no record of its network."""
     folder = tmp_path_factory.mktemp("runs")
-    for kind, file in {"numeric": "adapter/silr_network.json", "readings": "base/config.json"}.items():
+    for kind in ("numeric", "readings"):
         run_training(load_config(overrides=settings_for(kind, tiny_model, own)), folder / kind)
-        path = shutil.copytree(folder / kind, folder / f"stored-{kind}") / file
-        record = json.loads(path.read_text())
-        path.write_text(json.dumps({key: record[key] for key in record.keys() - {"sparse", "silr_layout"}}))
+    path = shutil.copytree(folder / "readings", folder / "stored-readings") / "base" / "config.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "silr_layout": None}))
     return folder
 
 
-@pytest.fixture(params=["numeric", "readings", "stored-numeric", "stored-readings"])
+@pytest.fixture(params=["numeric", "readings"])
 def run(request, runs):
     return runs / request.param
 
@@ -69,8 +69,10 @@ def test_it_plays_its_own_network_and_names_the_features_of_another(run, own, tm
     assert policy.act(observe(own)).name == "set_power"
     with pytest.raises(InputError, match=r"new features: .*voltage\.4"):
         policy.act(observe(suite_on(spur(), tmp_path, "spur")))
-    refusal = silr("eval", "--policy", run, "--suite", suite_on(split_line(), tmp_path, "split"))
-    assert refusal.code == 2
+    mixed = ("--suite", own, "--suite", suite_on(split_line(), tmp_path, "split"))
+    refusal = silr("eval", "--policy", run, *mixed, "--out", tmp_path / "out")
+    assert (refusal.code, (tmp_path / "out" / "eval_config.json").exists()) == (2, False)
+    assert re.search(rf"{run.name}.* is tied to the network that it trained on, and split differs", refusal.err)
     assert "loading.1-2" in refusal.err.partition("missing features")[2].partition(";")[0]
 
 
