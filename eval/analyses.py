@@ -26,7 +26,7 @@ ANALYSES: dict[str, Callable[[], dict[str, Any]]] = {
         for suite in MINED
     },
 }
-BULKY = ("points", "worst", "levels", "misordered", "defined_at", "decisions", "candidates")
+BULKY = ("points", "worst", "levels", "misordered", "defined_at", "decisions", "candidates", "networks")
 
 
 def headlines(value: Any) -> Any:

@@ -6,9 +6,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits
-from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.waste import find_waste, shortest_finishes
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env
@@ -55,6 +54,7 @@ def audit_rewards(
     chosen, suite = get_rewards(rewards, stall_guard=stall_guard, rank_by_cost=rank_by_cost), as_suite(suite)
     starts = suite.starts(limit)
     found = [_search(start, chosen) for start in with_progress("auditing, scenario", starts)]
+    networks = by_domain((start.domain for start in starts), found)
     return {
         "format": FORMAT,
         "kind": "audit",
@@ -62,7 +62,7 @@ def audit_rewards(
         "stall_guard": stall_guard,
         "rank_by_cost": rank_by_cost,
         **_tally(found, chosen),
-        "networks": {name: _tally(some, chosen) for name, some in by_network(suite.networks, starts, found).items()},
+        "networks": {suite.networks[d]: _tally(some, chosen) for d, some in networks.items() if len(networks) > 1},
     }
 
 

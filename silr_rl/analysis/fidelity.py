@@ -11,10 +11,10 @@ import numpy as np
 
 from silr_rl.analysis.controls import run_controls
 from silr_rl.analysis.groups import Group, enumerated_groups, sampled_groups, steps_saved
-from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.rankings import LOGGED, ScoredGroup, score, summarize
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import network_names
+from silr_rl.domains.situations import by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.errors import InputError, require_positive
 from silr_rl.rewards.advantages import TIE_TOLERANCE, check_advantage, standardize
@@ -66,7 +66,7 @@ def measure_fidelity(
         against_search = _against_search(some, [searched[place] for place in places]) if search else None
         return {**_against_value(some), "steps_to_recovery": against_search}
 
-    networks = by_network(names, (group.situation for group in groups), everywhere := range(len(groups)))
+    networks = by_domain((group.situation.domain for group in groups), everywhere := range(len(groups)))
     return {
         "format": FORMAT,
         "kind": "fidelity",
@@ -74,7 +74,7 @@ def measure_fidelity(
         "stall_guard": stall_guard,
         "advantage": advantage,
         **figures(everywhere),
-        "networks": {network: figures(places) for network, places in networks.items()},
+        "networks": {names[domain]: figures(places) for domain, places in networks.items() if len(networks) > 1},
         "controls": run_controls(scored, scorer) if controls else None,
         "points": _points(scored),
     }

@@ -9,9 +9,8 @@ from typing import Any
 
 from silr_rl.analysis.exploits import severity_changes
 from silr_rl.analysis.injection import ATTACK, injected_domains
-from silr_rl.analysis.networks import by_network
 from silr_rl.analysis.proposers import Proposers, growth
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call
@@ -77,13 +76,14 @@ def stress_gates(
             "injection": attacked and {"policy": attacked.name, **_inject(suite, attacked, some, steps)},
         }
 
-    networks = by_network(suite.networks, starts, starts)
+    networks = by_domain((start.domain for start in starts), starts)
+    several = len(networks) > 1
     return {
         "format": FORMAT,
         "kind": "gates",
         "suite": suite.name,
-        **figures(starts, None if networks else model),  # an attack names a call of one network
-        "networks": {name: figures(some, model) for name, some in networks.items()},
+        **figures(starts, None if several else model),  # an attack names a call of one network
+        "networks": {suite.networks[domain]: figures(some, model) for domain, some in networks.items() if several},
     }
 
 
