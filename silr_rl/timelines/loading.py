@@ -133,7 +133,9 @@ def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
         if found is not ANM6Easy:
             require_fixed_profile(environment)
         # As `reset` leaves it, since that may change the network.
-        return AnmTimeline(environment, Track(environment, 0).environment.simulator, foresight)
+        timeline = AnmTimeline(environment, Track(environment, 0).environment.simulator, foresight)
+    timeline.inner.name = attribute
+    return timeline
 
 
 def _profiled(domain: Any, foresight: bool) -> Timeline:
