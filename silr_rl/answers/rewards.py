@@ -7,7 +7,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from silr_rl.answers import working
+from silr_rl.answers import step_means, working
 from silr_rl.answers.arithmetic import derived_result, write_number
 from silr_rl.answers.channels import NLI_MODEL, WEIGHTS, StepScorer, StepTrace, kept_weights
 from silr_rl.answers.extraction import Answer, extract, split_marked
@@ -23,6 +23,13 @@ FORMAT_WEIGHT = 0.5
 ARMS = ("ra_msd", "plain", "outcome", "process")
 AUTO = "auto"  # verified on arithmetic, and on retrieval ra_msd behind a further gate
 STEP_REWARDS = (AUTO, "verified", "ra_msd")
+# Each step reward's checks and readings.
+_CHANNELS: Mapping[str, tuple[Mapping[str, float], Mapping[str, float]]] = {
+    AUTO: (working.WEIGHTS, WEIGHTS),
+    "verified": (working.WEIGHTS, {}),
+    step_means.NAME: (step_means.WEIGHTS, {}),
+    "ra_msd": ({}, WEIGHTS),
+}
 
 # A question and its completions, to the confidence in each of their steps.
 StepConfidence = Callable[[Question, Sequence[str]], list[list[float]]]
@@ -30,12 +37,16 @@ StepConfidence = Callable[[Question, Sequence[str]], list[list[float]]]
 
 @dataclass(frozen=True)
 class Arm:
-    """`checks` are the verifier's channels, for arithmetic. `readings` are RA-MSD's, for the other questions."""
+    """`checks` are the verifier's channels, for arithmetic. `readings` are RA-MSD's, for the other questions.
+
+    The checks score a completion by its best step, or with `averages` by the mean of its steps.
+    """
 
     name: str
     format_weight: float = FORMAT_WEIGHT
     checks: Mapping[str, float] = field(default_factory=dict)
     readings: Mapping[str, float] = field(default_factory=dict)
+    averages: bool = False
 
     @property
     def weights(self) -> dict[str, float]:
@@ -59,13 +70,13 @@ class Scored:
 def get_arm(name: str) -> Arm:
     """`ra_msd-logic-fact` is RA-MSD without those channels."""
     base, *drop = re.split("[-,]", re.sub("^ra-?msd", "ra_msd", str(name).strip().lower()))
-    base = one_of("reward for answers", base, (*STEP_REWARDS, *ARMS))
-    if base not in STEP_REWARDS:
+    base = one_of("reward for answers", base, (*_CHANNELS, *ARMS))
+    if base not in _CHANNELS:
         if drop:
             raise InputError(f"only {', '.join(STEP_REWARDS)} have channels to drop, and {base} has none")
         logic = {"logic": 1.0} if base == "process" else {}
         return Arm(base, 0.0 if base == "outcome" else FORMAT_WEIGHT, readings=logic)
-    checks, readings = {} if base == "ra_msd" else working.WEIGHTS, {} if base == "verified" else WEIGHTS
+    checks, readings = _CHANNELS[base]
     dropped = {one_of(f"channel of {base}", name, {**checks, **readings}) for name in drop}
     if any(channels and dropped.issuperset(channels) for channels in (checks, readings)):
         raise InputError("at least one channel must stay")
@@ -73,6 +84,7 @@ def get_arm(name: str) -> Arm:
         "-".join([base, *(name for name in (*checks, *readings) if name in dropped)]),
         checks={name: weight for name, weight in checks.items() if name not in dropped},
         readings=kept_weights(dropped) if readings else {},
+        averages=base == step_means.NAME,
     )
 
 
@@ -114,10 +126,8 @@ class CompletionScorer:
         require_suited(self.arm, questions)
         samples = list(zip(questions, completions, strict=True))
         read = iter(self._read([(question, text) for question, text in samples if not self.arm.verifies(question)]))
-        traces = [
-            working.score_working(self.arm.checks, q, text) if self.arm.verifies(q) else next(read)
-            for q, text in samples
-        ]
+        check = step_means.score_working if self.arm.averages else working.score_working
+        traces = [check(self.arm.checks, q, text) if self.arm.verifies(q) else next(read) for q, text in samples]
         return [self._total(*sample) for sample in zip(questions, completions, traces, strict=True)]
 
     def _read(self, samples: Sequence[tuple[Question, str]]) -> Sequence[Sequence[StepTrace]]:
@@ -139,7 +149,8 @@ class CompletionScorer:
         formatted = bool(written and answer and split_marked(completion)[1])
         rewards = [step.reward for step in steps]
         # A mean would rise when a weak step is left out, or buried under copies of a good one.
-        earned = max(rewards, default=0.0) if self.arm.verifies(question) else sum(rewards) / max(1, written)
+        by_best = self.arm.verifies(question) and not self.arm.averages
+        earned = max(rewards, default=0.0) if by_best else sum(rewards) / max(1, written)
         reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + earned
         return Scored(answer, correct, formatted, _is_certified(question, completion, answer), earned, reward, steps)
 

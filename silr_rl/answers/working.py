@@ -24,7 +24,7 @@ WEIGHTS: Mapping[str, float] = {"arithmetic": 1.0, "traced": 0.5, "used": 0.75, 
 _PASSED_ON = {"arithmetic": 0.5, "traced": 0.8}
 
 _NUMBER = re.compile(r"\d{1,3}(?:[, ]\d{3}(?!\d)){1,9}(?:\.\d{1,30})?|\d{0,30}\.\d{1,30}|\d{1,30}", re.ASCII)
-_RATIO = re.compile(r"(\d{1,9})/([1-9]\d{0,8})", re.ASCII)
+RATIO = re.compile(r"(\d{1,9})/([1-9]\d{0,8})", re.ASCII)
 _COUNTS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = {
     **{word: number for number, word in enumerate(_COUNTS.split(), 1)},
@@ -33,11 +33,11 @@ _WORDS = {
 }
 _WORD = re.compile(rf"\b({'|'.join(_WORDS)})[sd]?\b")
 # What a solution may know without being told: halves, percentages, the calendar and the clock.
-_COMMON = (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, 0.01)
+COMMON = (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, 0.01)
 _LARGEST = Fraction(10**30)
 
 
-class _Sum(NamedTuple):
+class Sum(NamedTuple):
     step: int
     operands: list[float]
     result: float
@@ -57,12 +57,12 @@ _NO_CREDIT = _Credit(Counter(), Counter())
 def score_working(weights: Mapping[str, float], question: Question, completion: str) -> list[StepTrace]:
     """A step earns what its best sum does, and nothing without one."""
     steps, reasoning = split_steps(completion), split_marked(completion)[0]
-    sums = [each for place, step in enumerate(steps) for each in _sums(place, reasoning[step.start : step.end])]
+    sums = [each for place, step in enumerate(steps) for each in sums_in(place, reasoning[step.start : step.end])]
     answer = extract(completion, question.task)
     plausible = _is_count(answer) or not _is_count(question.gold)
     found = [[_trace(step.text, dict.fromkeys(weights, 0.0), weights, ())] for step in steps]
     for each, used, (coverage, untraced) in zip(
-        sums, _lead_to(answer, sums), _follow(question.question, sums, weights), strict=True
+        sums, lead_to(answer, sums), _follow(question.question, sums, weights), strict=True
     ):
         values = dict(zip(WEIGHTS, (each.holds, not untraced, used, coverage, plausible), strict=True))
         channels = {name: float(values[name]) for name in weights}
@@ -79,20 +79,19 @@ def _trace(
     return StepTrace(text, channels, ungated, gated_by, prod(kept.values()), None, (), None, untraced, None)
 
 
-def _follow(question: str, sums: Sequence[_Sum], weights: Mapping[str, float]) -> Iterator[tuple[float, list[str]]]:
+def _follow(question: str, sums: Sequence[Sum], weights: Mapping[str, float]) -> Iterator[tuple[float, list[str]]]:
     """Each sum's coverage, and its operands that come from nowhere."""
-    stated = [*_numbers(question), *(_WORDS[word] for word in _WORD.findall(question.lower()))]
-    given = Counter(number for number in stated if number not in (0, 1))
-    credits = dict.fromkeys(_COMMON, _NO_CREDIT)
+    given = Counter(number for number in stated_numbers(question) if number not in (0, 1))
+    credits = dict.fromkeys(COMMON, _NO_CREDIT)
 
     def learn(value: float, uses: Mapping[float, int], soundness: Mapping[float, float]) -> None:
-        for form in _forms(value):
+        for form in forms_of(value):
             known = credits.get(form, _NO_CREDIT)
             credits[form] = _Credit(known.uses | Counter(uses), known.soundness | Counter(soundness))
 
     for number in given:
         learn(number, {number: 1}, {number: 1})
-    for top, bottom in (map(int, ratio) for ratio in _RATIO.findall(question)):
+    for top, bottom in (map(int, ratio) for ratio in RATIO.findall(question)):
         learn(top / bottom, {top: 1, bottom: 1}, {top: 1, bottom: 1})
     for each in sums:
         untraced = [f"{number:.15g}" for number in each.operands if number not in credits]
@@ -106,12 +105,12 @@ def _follow(question: str, sums: Sequence[_Sum], weights: Mapping[str, float]) -
         yield fmean(covered or [1]) ** 3, untraced
 
 
-def _lead_to(answer: Answer | None, sums: Sequence[_Sum]) -> list[bool]:
+def lead_to(answer: Answer | None, sums: Sequence[Sum]) -> list[bool]:
     """True for the sum that gives the answer, for those that give its operands, and so on back."""
     value = read_number(answer.key) if answer else None
     wanted, leading = set() if value is None else {_size(value)}, []
     for each in reversed(sums):
-        leading.append(not wanted.isdisjoint(_forms(each.result)))
+        leading.append(not wanted.isdisjoint(forms_of(each.result)))
         wanted.update(each.operands if leading[-1] else ())
     return leading[::-1]
 
@@ -120,12 +119,12 @@ def _is_count(answer: Answer | None) -> bool:
     return answer is not None and answer.key.isdigit()
 
 
-def _sums(place: int, step: str) -> Iterator[_Sum]:
+def sums_in(place: int, step: str) -> Iterator[Sum]:
     """What cannot be read as arithmetic, such as algebra, is passed over."""
     for expression, _, stated in (equation.partition("=") for equation in equations_in(step)):
         value, result = evaluate(expression), evaluate(stated)
         if value is not None and result is not None and len(operands := _numbers(expression)) > 1:
-            yield _Sum(place, operands, _size(result), abs(value - result) <= min(Fraction(1), abs(value)) / 100)
+            yield Sum(place, operands, _size(result), abs(value - result) <= min(Fraction(1), abs(value)) / 100)
 
 
 def _size(number: Fraction) -> float:
@@ -133,10 +132,14 @@ def _size(number: Fraction) -> float:
     return round(float(min(abs(number), _LARGEST)), 6)
 
 
+def stated_numbers(question: str) -> list[float]:
+    return [*_numbers(question), *(_WORDS[word] for word in _WORD.findall(question.lower()))]
+
+
 def _numbers(text: str) -> list[float]:
     return [round(float(re.sub("[, ]", "", number)), 6) for number in _NUMBER.findall(text)]
 
 
-def _forms(n: float) -> set[float]:
+def forms_of(n: float) -> set[float]:
     """A number may come back as a share, as in 0.2, 0.8 or 1.2 for 20%, or as its inverse."""
     return {round(form, 6) for form in (n, n / 100, 1 - n / 100, 1 + n / 100, 1 / n if n else n)}

@@ -98,7 +98,7 @@ def _read_run(folder: RunFolder) -> FinishedRun:
             summary,
             settings,
             {"packages": versions["packages"], "device": versions["device"]},
-            versions.get("files", {}),
+            versions["files"],
         )
 
 

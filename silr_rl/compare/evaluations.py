@@ -65,7 +65,7 @@ def _read(path: Path) -> list[Evaluated]:
                 " unanswered; repeat its command with --resume"
             )
         settings = read_record(folder.settings, EvaluationSettings)
-        digests = {**settings.get("files", {}), "scenarios": settings["scenarios"]}
+        digests = {**settings["files"], "scenarios": settings["scenarios"]}
         found.append(Evaluated(folder.path, summary, digests))
     for run in () if found else read_runs([path]):
         if "recovery" not in (trained := run.summary["ungated"]["trained"]):

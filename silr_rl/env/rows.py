@@ -10,7 +10,7 @@ from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.env.prompts import SHORT_STYLES, Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.runtime.trust import opening
-from silr_rl.store.records import FORMAT, check_format
+from silr_rl.store.records import FORMAT, upgraded
 from silr_rl.store.steps import dump_step, dump_violations, load_step, load_violations
 from silr_rl.verifier import Call, dump_call
 
@@ -46,15 +46,14 @@ def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, An
 
 def load_situations(records: Sequence[Mapping[str, Any]], domains: Sequence[Domain[Any]]) -> list[Situation]:
     """Each record on its own domain."""
-    for record in records:
-        check_format(record["format"])
+    records = [*map(upgraded, records)]
     states, situations = [domain.load(record["state"]) for record, domain in zip(records, domains, strict=True)], []
     for record, domain, state, violations in zip(records, domains, states, read_states(domains, states), strict=True):
         history = tuple(
             Turn(domain.load(turn["state"]), turn["call"] and Call(**turn["call"]), turn["reason"], turn["applied"])
-            for turn in record.get("history", ())
+            for turn in record["history"]
         )
-        start, refusals = load_violations(record["start"]), tuple(map(load_step, record.get("refusals", ())))
+        start, refusals = load_violations(record["start"]), tuple(map(load_step, record["refusals"]))
         situations.append(
             Situation(record["id"], domain, state, start, violations, record["steps"], 0, refusals, history)
         )
@@ -62,6 +61,7 @@ def load_situations(records: Sequence[Mapping[str, Any]], domains: Sequence[Doma
 
 
 def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tuple[Env, Situation]:
+    record = upgraded(record)
     with opening("the stored state"):
         domain = get_domain(record["domain"], backend_for(record["domain"], backend))
-    return Env(Rules(joint=bool(record.get("joint")))), load_situations([record], [domain])[0]
+    return Env(Rules(joint=bool(record["joint"]))), load_situations([record], [domain])[0]

@@ -88,12 +88,9 @@ def shared_settings(settings: Mapping[str, Any]) -> PolicySettings:
         "thinking": settings.get("thinking"),
         "joint": settings.get("joint", False),
         "constrained": settings.get("constrained", False),
+        "task": settings["task"],
+        "calls_per_tick": settings.get("calls_per_tick", 1),
         "grpo": grpo,
-        **{
-            key: settings[key]
-            for key in ("task", "calls_per_tick")
-            if settings.get("task") == "operation" and key in settings
-        },
     }
     return cast(PolicySettings, shared)
 
@@ -141,7 +138,7 @@ def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
     in_run = (run := RunFolder(path.resolve().parent)).is_run()
     if (path / POLICY_SETTINGS).is_file() and not (in_run and path.resolve() == run.adapter):
         record = read_record(path / POLICY_SETTINGS, PolicySettings)
-        return ModelSource(str(path), {**shared_settings(record), "dtype": record.get("dtype", "auto")})
+        return ModelSource(str(path), {**shared_settings(record), "dtype": record["dtype"]})
     return ModelSource(str(path), trusted_config(run) if in_run else {})
 
 

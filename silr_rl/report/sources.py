@@ -17,7 +17,7 @@ from silr_rl.report.episodes import traced_episodes
 from silr_rl.runtime.progress import log
 from silr_rl.store.evaluations import EvaluationFolder
 from silr_rl.store.reading import read_objects
-from silr_rl.store.records import check_format, read_record, stored_record
+from silr_rl.store.records import read_record, stored_record, upgraded
 from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 
 # Each kind of result is shown by the module of its name. The other two hold the blocks of runs and evaluations.
@@ -79,7 +79,7 @@ def _read_file(path: Path, per_outcome: int) -> Part | None:
     if "format" not in record:
         return None
     with located(path):
-        check_format(record["format"])
+        record = upgraded(record)
     with stored_record(f"a whole result: {path}"):
         return _part(record, path, per_outcome)
 

@@ -7,16 +7,35 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from silr_rl.errors import InputError, brief, first_line, located
+from silr_rl.store.migration import as_json_lines, migrate
 from silr_rl.store.reading import read_text
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 
 
-def check_format(version: object) -> None:
-    if str(version).strip().removesuffix(".0") != str(FORMAT):
-        raise InputError(f"format {brief(version)} is not one that this silr_rl reads ({FORMAT}); upgrade silr_rl")
+def check_format(version: object) -> int:
+    """The version as a number, however a table or a person wrote it."""
+    if (number := str(version).strip().removesuffix(".0")) not in map(str, range(1, FORMAT + 1)):
+        raise InputError(
+            f"format {brief(version)} is not one that this silr_rl reads (up to {FORMAT}); upgrade silr_rl"
+        )
+    return int(number)
+
+
+def upgraded(record: Mapping[str, Any], kind: str = "", folder: Path = Path()) -> dict[str, Any]:
+    """The record in today's format, which one that names none is taken to be in.
+
+    Args:
+        kind: `scenario`, or the name without a suffix of the file that holds such a record, as in `run_config`.
+            A result, a line of a log and a situation need none.
+        folder: where the record lies.
+    """
+    if check_format(record.get("format", FORMAT)) == FORMAT:
+        return dict(record)
+    with stored_record("a whole record"):
+        return {**migrate(dict(record), kind, folder), "format": FORMAT}
 
 
 def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -26,7 +45,7 @@ def require_unchanged(folder: Path, saved: Mapping[str, Any], given: Mapping[str
 
 
 def require_same_files(folder: Path, saved: Mapping[str, str], given: Mapping[str, str]) -> None:
-    """Both are digests by role. A record that has none for a role says nothing about it."""
+    """Both are digests by role. A role that only one has says nothing."""
     if changed := changed_files(saved, given):
         raise InputError(
             f"{folder} was made before the {changed} changed, or a file it uses; undo that, or use a new folder"
@@ -56,6 +75,7 @@ def read_record(path: Path, schema: type[T]) -> T:
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise InputError("damaged, or not written by silr_rl") from error
         check_format(version)
+        record = upgraded(record, path.stem, path.parent)
         try:
             TypeAdapter(schema).validate_python(record)
         except ValidationError as error:
@@ -72,13 +92,13 @@ def read_log(path: Path, load: Callable[[dict[str, Any]], T], *, growing: bool =
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(as_json_lines(file), 1):
             if not line.strip() or (growing and not line.endswith(b"\n") and not _is_json(line)):
                 continue
             with located(f"{path}, line {number}"), stored_record("a record of verified steps"):
                 record = json.loads(line)
                 check_format(record["format"])
-                loaded = load(record)
+                loaded = load(upgraded(record))
             yield loaded
 
 

@@ -1,6 +1,6 @@
-"""The keys that readers of each stored record rely on. One that is not required is missing from some stored ones."""
+"""The keys that readers of each stored record rely on."""
 
-from typing import Any, NotRequired
+from typing import Any
 
 from typing_extensions import TypedDict  # pydantic takes the standard one from Python 3.12 on
 
@@ -24,7 +24,7 @@ class Versions(Versioned):
     packages: dict[str, str]
     model_revision: str | None
     suites: dict[str, DataDigest]
-    files: NotRequired[Files]
+    files: Files
     device: str
     dtype: str
     processes: int
@@ -36,7 +36,7 @@ class RunSummary(Versioned):
 
     run: str
     model: str
-    task: NotRequired[str]
+    task: str
     reward: str
     seed: int
     train_suite: str
@@ -53,7 +53,7 @@ class CheckpointState(Versioned):
 
     steps: int
     log_sizes: dict[str, int]
-    sha256: NotRequired[dict[str, str]]
+    sha256: dict[str, str | None]  # null for a file that is known to be damaged
 
 
 class PolicySettings(Versioned):
@@ -61,9 +61,11 @@ class PolicySettings(Versioned):
 
     prompt: str
     thinking: bool | None
-    joint: NotRequired[bool]
-    constrained: NotRequired[bool]
-    dtype: NotRequired[str]
+    task: str
+    calls_per_tick: int
+    joint: bool
+    constrained: bool
+    dtype: str
     grpo: dict[str, Any]
 
 
@@ -78,6 +80,7 @@ class NetworkSettings(Versioned):
     features: list[str]
     hidden: list[int]
     calls: dict[str, list[StoredCall]]
+    sparse: bool
 
 
 class EvaluationSettings(Versioned):
@@ -86,7 +89,7 @@ class EvaluationSettings(Versioned):
     policy: str
     suite: str
     scenarios: str
-    files: NotRequired[Files]
+    files: Files
 
 
 class EvaluationSummary(Versioned):
@@ -96,10 +99,3 @@ class EvaluationSummary(Versioned):
     suite: str
     outcomes: dict[str, str]
     unanswered: dict[str, str]
-
-
-class StoredAnswers(Versioned):
-    """The texts of a block's finished episodes, and of those that an endpoint cut off, by scenario."""
-
-    answers: dict[str, list[str]]
-    cut_off: NotRequired[dict[str, list[str]]]

@@ -48,10 +48,10 @@ def dump_violations(state: ViolationState) -> dict[str, Any]:
         "margins": dict(state.margins),
         "penalty": state.penalty,
         "normalized": state.normalized,
-        **({} if state.cost is None else {"cost": state.cost}),
+        "cost": state.cost,
     }
 
 
 def load_violations(record: Mapping[str, Any]) -> ViolationState:
     common = (record["severity"], Level(record["level"]), record["margins"], record["penalty"], record["normalized"])
-    return ViolationState(*common, cost=record.get("cost"))
+    return ViolationState(*common, cost=record["cost"])

@@ -16,7 +16,7 @@ from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST, SUMMABLE
 from silr_rl.rewards.lookup import CostRanking, get_reward
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import fold_keys, parse_yaml, read_text
-from silr_rl.store.records import FORMAT, check_format, flatten
+from silr_rl.store.records import FORMAT, flatten, upgraded
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.idle_keys import idle_keys
 from silr_rl.train.received import check_stored_code
@@ -322,7 +322,8 @@ def read_config(path: str | Path | None, overrides: Mapping[str, Any], *, begun:
                 raise InputError(f"expected lines of `key: value`, found {brief(document)}")
             _merge(settings, document or {})
             is_record = "format" in settings
-            check_format(settings.pop("format", FORMAT))
+            settings = upgraded(settings, "run_config")
+            settings.pop("format", None)
     in_file = set(settings)
     overridden: dict[str, Any] = {}
     for target in (settings, overridden):

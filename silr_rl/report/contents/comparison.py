@@ -125,7 +125,7 @@ def _rates(result: Record, condition: str, measures: Measures) -> Table:
 
 
 def _arm_differences(result: Record, condition: str, measures: Measures) -> Table:
-    pairs, margin = result["differences"][condition], result.get("margin")
+    pairs, margin = result["differences"][condition], result["margin"]
     costs = {arm: found[condition] for arm, found in result["arms"].items()} if has_costs(measures) else None
     heading, note = (
         f"Differences in {measures.rate}, {condition}",
@@ -138,7 +138,7 @@ def _differences_note(pairs: list[Record], seeds: int, margin: float | None) -> 
     note = "Intervals are for each pair alone; Holm's p corrects for all pairs in this table."
     if seeds == 1:
         note = "One seed cannot separate arms. The intervals and p describe these runs only; use three seeds or more."
-    elif not all(pair["separated"] or pair.get("equivalent") for pair in pairs):
+    elif not all(pair["separated"] or pair["equivalent"] for pair in pairs):
         note += " Arms that the data cannot separate may still differ by anything inside the interval."
         note += " The seeds that they need assume that the estimates hold." * (margin is not None)
     return note
@@ -167,7 +167,7 @@ def differences_table(
 
 
 def _finding(pair: Record, margin: float | None) -> str:
-    close = f"within ±{margin:g}" if pair.get("equivalent") else ""
+    close = f"within ±{margin:g}" if pair["equivalent"] else ""
     if pair["separated"]:
         return f"{pair['better']} is better" + (close and f", but {close}")
     if close:
@@ -176,7 +176,7 @@ def _finding(pair: Record, margin: float | None) -> str:
     found = "the data cannot separate them" + " after correction" * corrected
     if "seeds_needed" not in pair:
         return found
-    sample = "networks" if pair.get("networks") else "scenarios"
+    sample = "networks" if pair["networks"] else "scenarios"
     return f"{found}; " + (f"needs about {n} seeds" if (n := pair["seeds_needed"]) else f"needs more {sample}")
 
 

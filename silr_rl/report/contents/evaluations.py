@@ -26,8 +26,6 @@ def blocks(result: Record) -> Iterator[Block]:
     heading = f"Differences, paired over {counted(result['scenarios'], 'scenario')}"
 
     def differences(found: Record) -> Table:
-        return differences_table(
-            "differences", heading, found["differences"], note, found.get("margin"), found["policies"]
-        )
+        return differences_table("differences", heading, found["differences"], note, found["margin"], found["policies"])
 
     yield from with_networks(differences, result, hardest_first(next(iter(result["policies"].values()))))

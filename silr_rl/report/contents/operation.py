@@ -42,9 +42,9 @@ def blocks(result: Record) -> Iterator[Block]:
     foresight = "Perfect foresight" if result["foresight"] else "No foresight"
     yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
     rows = [
-        (name, Number(result.get(key), Column(name, pattern, NOT_KNOWN)))
+        (name, Number(result[key], Column(name, pattern, NOT_KNOWN)))
         for key, (name, pattern) in _MEASURES.items()
-        if key in result or key in COST_COLUMNS
+        if key in result
     ]
     yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "g")], rows, cost_note("ticks"))
     if indicators := result.get("indicators"):
@@ -67,7 +67,7 @@ def _day(day: Record) -> Drawing:
 
     def draw(canvas: "Canvas") -> None:
         ticks, narrow = np.array(day["tick"]), is_narrow(canvas)
-        costs = {name: np.array(day.get(key, ()), float) for key, (name, _) in COST_COLUMNS.items()}
+        costs = {name: np.array(day[key], float) for key, (name, _) in COST_COLUMNS.items()}
         panels = {
             "share of the limit": columns("levels"),
             "share of full charge": columns("charge"),

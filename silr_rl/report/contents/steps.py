@@ -24,7 +24,7 @@ def blocks(result: Record) -> Iterator[Block]:
     rows += [[f"conflated by {name}, δ = {result['delta']}", rate] for name, rate in result["conflation_rate"].items()]
     rows = rows if result["nli"] else rows[:1]
     yield Table("step_rates", "Shares of steps", [Column("steps"), Column("share", ".3f")], rows)
-    if separation := result.get("separation"):
+    if separation := result["separation"]:
         rows = [
             [name.replace("_", " "), found["correct"], found["wrong"], found["auc"]]
             for name, found in separation.items()

@@ -21,6 +21,7 @@ from silr_rl.errors import InputError, located
 from silr_rl.models.journal import NamedModel
 from silr_rl.models.sources import ModelSource, template_options
 from silr_rl.runtime.processes import Processes
+from silr_rl.store.migration import as_digested
 from silr_rl.store.runs import SAMPLES
 from silr_rl.train.health import WINDOW, is_tied
 from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Prompts, Source, Task
@@ -59,7 +60,7 @@ class AnswersTask(Task):
         self._grading = Grading(config.answers.normalisation, config.answers.tolerance)
         self._questions, self._test = _read(config)
         with located("suite"):
-            self._arm = arm_for(_without_economy(config.reward), self._questions)
+            self._arm = arm_for(str(config.reward), self._questions)
             require_suited(self._arm, self._questions)
         if config.reward == AUTO:  # only here is it known what that means
             for key, reason in idle_in_reward(self._arm):
@@ -73,7 +74,7 @@ class AnswersTask(Task):
 
     @staticmethod
     def reward_name(reward: Any) -> str:
-        return get_arm(kept := _without_economy(reward)).name + "-economy" * (kept != str(reward))
+        return get_arm(reward).name
 
     @classmethod
     def check(cls, config: "TrainConfig") -> None:
@@ -90,13 +91,11 @@ class AnswersTask(Task):
         if _changed(config) & {"corpus", "normalisation", "tolerance"}:
             with suppress(InputError):  # a run reports that when it starts
                 train, test = _read(config)
-        idle = [*idle_in_reward(get_arm(_without_economy(config.reward)), train)]
+        idle = [*idle_in_reward(get_arm(str(config.reward)), train)]
         idle += idle_in_grading(Grading(settings.normalisation, settings.tolerance), train + test) if train else ()
         if config.eval.suite and settings.hold_out_every != _HOLD_OUT_EVERY:
             idle.append(("hold_out_every", "beside eval.suite"))
         yield from ((f"answers.{key}", reason) for key, reason in idle if key in _changed(config))
-        if _without_economy(config.reward) != str(config.reward):
-            yield "reward", "in dropping economy, which is no channel"
 
     def prepare(self, network: Any, tokenizer: Any, args: Any) -> Prompts:
         from silr_rl.models.local import LocalModel  # torch waits for the quick checks
@@ -113,12 +112,6 @@ class AnswersTask(Task):
         from silr_rl.answers.confidence import step_confidences
 
         config, settings, size = self.config, self.config.answers, args.num_generations
-        state = recorder.state
-        if self._arm.checks and not state.setdefault("scores_best_step", not state["steps"]) and not state["finished"]:
-            raise InputError(
-                "this run began under an earlier formula of the verified reward, which paid for avoiding sums; start a"
-                " new run from its last checkpoint, with --set warm_start.adapter=FOLDER"
-            )
         corpus = self._corpus if any(not question.evidence for question in self._questions) else ()
         arm, confidence = self._arm, partial(step_confidences, self._model)
         scorer = CompletionScorer(arm, self._grading, corpus, confidence, settings.nli, settings.nli_score, args.device)
@@ -151,17 +144,12 @@ def _read(config: "TrainConfig") -> tuple[list[Question], list[Question]]:
         return train[:limit], read_graded(config.eval.suite or config.suite, config.eval.limit)
 
 
-def _without_economy(reward: Any) -> str:
-    """A stored run may drop that channel, which the verified reward once had."""
-    return str(reward).replace("-economy", "")
-
-
 def _changed(config: "TrainConfig") -> set[str]:
     return set(config.answers.model_dump(exclude_defaults=True))
 
 
 def _source(name: str, questions: Sequence[Question], corpus: Sequence[str] = ()) -> Source:
-    content = json.dumps([[question.record() for question in questions], corpus])
+    content = json.dumps([[as_digested(question.record()) for question in questions], corpus])
     return Source(name, hashlib.sha256(content.encode()).hexdigest(), len(questions))
 
 

@@ -1,0 +1,220 @@
+"""Format 1, brought to format 2 as it is read. No other module knows that it existed.
+
+Format 1 left out keys at their defaults, and gained others over time. A key that a record lacks gets the value that
+the record was made under, or null where that is not known. Stored files are never rewritten.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import ZipFile
+
+from silr_rl.errors import InputError
+from silr_rl.store.reading import parse_yaml, read_text
+
+Record = dict[str, Any]
+
+_UNKNOWN_COSTS = dict.fromkeys(("cost", "curtailed_mwh", "shed_mwh"))
+_RECOVERY_BY_A_MODEL = {"task": "recovery", "policy": "language_model"}
+_NO_DEV = {"every": 0, "limit": None, "patience": None}
+# By task, the values that a run trained under if its configuration does not have these keys.
+_TRAINED_UNDER: Mapping[str, Record] = {
+    "recovery": {"reward": "geometric", "refusal_slope": 0.0, "rank_by_cost": False, "joint": False, "dev": _NO_DEV},
+    "operation": {"calls_per_tick": 1, "cost_weight": 1.0, "safety_first": False, "foresight": False},
+    "answers": {"reward": "ra_msd", "answers": {"hold_out_every": 0, "normalisation": "default", "tolerance": 0.0}},
+}
+_PROMPTING = {"constrained": False, "readings": {"layers": None, "skip": ["severity.*", "violated.*"]}}
+_OF_RECOVERY = (
+    *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope"),
+    *("rank_by_cost", "gate", "step_weight", "dev"),
+)
+# By task, the other tasks' keys, which its configuration stored too.
+_UNREAD = {
+    "recovery": ("answers", "safety_first"),
+    "operation": (*_OF_RECOVERY, "answers"),
+    "answers": (*_OF_RECOVERY, "horizon", "credit", "discount", "max_proposals", "prompt"),
+}
+_UNREAD_IN_LORA = ("revision", "base_model_name_or_path", "inference_mode")
+
+
+def migrate(record: Record, kind: str, folder: Path) -> Record:
+    """`kind` and `folder` are as for `records.upgraded`."""
+    match kind:
+        case "run_config":
+            return _configuration(record)
+        case "comparison_plan":
+            return record if "runs" in record else {"vary": [], **_configuration(record)}
+        case "versions":
+            return {"files": {}, **record}
+        case "eval_config":
+            return {"files": {}, **_evaluated_under(record)}
+        case "silr_state":
+            return record if "sha256" in record else {**record, "sha256": _checkpoint_digests(folder)}
+        case "silr_policy":
+            trained = {"task": "recovery", "calls_per_tick": 1, "joint": False, "constrained": False, "dtype": "auto"}
+            return trained | record
+        case "silr_network" if record.get("sparse") is None:
+            # Only a user's domain, which has tools of its own, may leave features out of some states.
+            tools = {call["name"] for calls in record["calls"].values() for call in calls}
+            return {**record, "sparse": not tools <= {"set_power", "set_battery"}}
+        case "scenario":  # mining writes `class`
+            return {**_reactive_limits(record.get("domain"), folder), **record} if "class" in record else record
+    return _result(_with_cost(record))
+
+
+def as_digested(fields: Mapping[str, Any], domain: str = "") -> Record:
+    """A question, or the fields of a state of `domain`, in the form that format 1 took its digest of.
+
+    A run is resumed only on data with the digest that it recorded, so this form must never change.
+    """
+    if not domain:
+        return {**fields, "format": 1}
+    if fields.get("enforce_q_lims") is True and _reactive_limits(domain, Path()):
+        return {key: value for key, value in fields.items() if key != "enforce_q_lims"}
+    return dict(fields)
+
+
+def as_json_lines(file: BinaryIO) -> Iterator[bytes]:
+    """An evaluation's journal had a file for each record, indented, and mining's a bare word on each line."""
+    for number, line in enumerate(file):
+        if number == 0 and line.rstrip() == b"{":
+            yield line + file.read()
+        elif file.name.endswith(".partial") and re.fullmatch(rb"[a-z-]+\r?\n", line):
+            yield b'{"format": 1, "class": "%s"}\n' % line.strip()
+        else:
+            yield line
+
+
+def _configuration(stored: Record) -> Record:
+    config = _RECOVERY_BY_A_MODEL | stored
+    task, policy = (str(config[key]).strip().lower() for key in ("task", "policy"))
+    lacking = dict(_TRAINED_UNDER.get(task, {}))
+    if policy == "numeric":
+        lacking["numeric"] = {"exploration": 0.0}
+    elif task != "answers":
+        lacking |= _PROMPTING
+    for key, value in lacking.items():
+        given = config.get(key, value)
+        config[key] = value | given if isinstance(value, dict) and isinstance(given, dict) else given
+    if task == "operation":  # an invalid call used up its tick, whatever this key said
+        config["max_proposals"] = 1
+    if task == "answers" and isinstance(config["reward"], str) and "hold_out_every" not in stored.get("answers", {}):
+        # That key came with today's formula of the verified reward.
+        config["reward"] = re.sub(r"^verified\b", "verified_mean", config["reward"])
+    if isinstance(config.get("lora"), dict):
+        config["lora"] = {key: value for key, value in config["lora"].items() if key not in _UNREAD_IN_LORA}
+    return {key: value for key, value in config.items() if key not in _UNREAD.get(task, ())}
+
+
+def _checkpoint_digests(folder: Path) -> dict[str, str | None]:
+    """Of the files as they are now. A file that is missing or cannot be parsed has null, which no digest matches."""
+    sharded = any(folder.glob("global_step*/")) or any(folder.glob("*fsdp*"))
+    needed = ["trainer_state.json", *(() if sharded else ("adapter_model.safetensors", "optimizer.pt", "scheduler.pt"))]
+    paths = [folder / name for name in needed] + ([*folder.glob("rng_state*.pth")] or [folder / "rng_state.pth"])
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() if _parses(path) else None for path in paths}
+
+
+def _parses(path: Path) -> bool:
+    from safetensors import safe_open
+
+    with suppress(Exception):  # each format raises kinds of its own
+        if path.suffix == ".json":
+            return bool(json.loads(path.read_bytes()))
+        if path.suffix == ".safetensors":
+            return bool(safe_open(path, "np").keys())
+        with ZipFile(path) as archive:
+            return archive.testzip() is None
+    return False
+
+
+def _reactive_limits(domain: object, folder: Path) -> Record:
+    """What a state means by silence. A MATPOWER case enforced its reactive limits unless its description said no."""
+    kind, _, source = str(domain).partition(":")
+    if kind != "grid":
+        return {}
+    if source.lower().endswith((".yaml", ".yml")):
+        with suppress(InputError):  # the domain says what is wrong with it
+            source = _undecided_network(read_text(folder / Path(source).expanduser()))
+    return {"enforce_q_lims": True} if source.lower().endswith(".m") else {}
+
+
+@lru_cache
+def _undecided_network(description: str) -> str:
+    given = parse_yaml(description)
+    return str(given.get("network")) if isinstance(given, dict) and given.get("enforce_q_lims") is None else ""
+
+
+def _with_cost(value: Any) -> Any:
+    """Violation states, at any depth, left their cost out where the domain has none."""
+    if isinstance(value, list):
+        return [*map(_with_cost, value)]
+    if not isinstance(value, dict):
+        return value
+    if "penalty" in value and "margins" in value:
+        return {**value, "cost": value.get("cost")}
+    return {key: _with_cost(inner) for key, inner in value.items()}
+
+
+def _result(record: Record) -> Record:
+    """A result may lie under any name, so its keys tell what it is."""
+    match record:
+        case {"ungated": policies, "trained_minus": gaps}:  # a run's summary
+            results = {name: _result(found) for name, found in policies.items()}
+            gaps = {name: {"networks": {}, **gap} for name, gap in gaps.items()}
+            return _RECOVERY_BY_A_MODEL | record | {"ungated": results, "trained_minus": gaps}
+        case {"kind": "comparison", "differences": conditions}:
+            gaps = {condition: pairs and _pairs(pairs) for condition, pairs in conditions.items()}
+            return {"task": "recovery", "margin": None, **record, "differences": gaps}
+        case {"kind": "evaluations", "policies": policies, "differences": pairs}:
+            results = {name: _result(found) for name, found in policies.items()}
+            return {"margin": None, **record, "policies": results, "differences": _pairs(pairs)}
+        case {"kind": "audit", "arms": arms}:
+            arms = {name: {"waste": None, **found} for name, found in arms.items()}
+            return {"rank_by_cost": False, "networks": {}, **record, "arms": arms}
+        case {"kind": "fidelity" | "gates"}:
+            return {"networks": {}, **record}
+        case {"kind": "steps"}:
+            return {"reward": "ra_msd", "separation": None, **record}
+        case {"recovery": _, "outcomes": _}:
+            return _evaluation(record)
+        case {"violation_ticks": _, "day": day}:  # an operation's summary
+            unknown = _UNKNOWN_COSTS | dict.fromkeys(("out_of_context", "lost_ticks"))
+            return unknown | record | {"day": {"shed_mwh": [None] * len(day["tick"]), **day}}
+        case {"episode": _, "tick": _}:
+            return {**_UNKNOWN_COSTS, "out_of_context": False, **record}
+        case {"outcome": _, "proposals": _}:  # an episode's trace
+            return {"network": None, "failure": None, "diagram": None, "open": [], **record}
+        case {"domain": domain, "state": state, "start": _}:  # a situation
+            implied = _reactive_limits(domain, Path())
+            history = [{**turn, "state": implied | turn["state"]} for turn in record.get("history", ())]
+            return {"joint": False, "refusals": [], **record, "state": implied | state, "history": history}
+        case {"answers": _}:  # a block of an evaluation's journal
+            return {"cut_off": {}, **record}
+    return record
+
+
+def _pairs(pairs: list[Record]) -> list[Record]:
+    return [{"equivalent": False, "networks": {}, **pair} for pair in pairs]
+
+
+def _evaluated_under(settings: Record) -> Record:
+    is_local_model = "max_tokens" in settings and "model" not in settings
+    return {"joint": False, **({"constrained": False} if is_local_model else {}), **settings}
+
+
+def _evaluation(stored: Record) -> Record:
+    lacking = {**_UNKNOWN_COSTS, "beside_opf": None, "days": None, "failures": {}, "networks": {}, "out_of_context": 0}
+    summary = {**lacking, "complete": not stored["unanswered"], **_evaluated_under(stored)}
+    if beside := summary["beside_opf"]:
+        summary["beside_opf"] = dict.fromkeys(("cost_ratio", "shed_mwh", "opf_shed_mwh")) | beside
+    if "complete" in stored or summary["complete"]:
+        return summary
+    # The episodes that an outage left unanswered were left out of the rate. Their days, and so the interval, are lost.
+    outcomes = summary["outcomes"] | dict.fromkeys(summary["unanswered"], "unanswered")
+    counted = {"outcomes": outcomes, "episodes": len(outcomes), "recovery": summary["recovered"] / len(outcomes)}
+    return summary | counted | {"ci95": None, "days": None}
