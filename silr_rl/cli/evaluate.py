@@ -1,12 +1,12 @@
 """`silr eval`."""
 
 import filecmp
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from silr_rl.cli.analysis import ANM, Suites
 from silr_rl.cli.output import (
     ApiKeyEnv,
     BackendOption,
@@ -16,18 +16,13 @@ from silr_rl.cli.output import (
     Retries,
     ServedModel,
     Timeout,
-    interval,
-    number,
     print_blocks,
     print_json,
-    print_table,
-    recovered,
     results_only,
     serving_options,
     typed,
 )
 from silr_rl.errors import refuse_idle
-from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN
 
 
 def command(
@@ -38,9 +33,7 @@ def command(
             help="A hub id, folder, URL or file.py:function; blind, random, rule, opf, planner or greedy:<reward>."
         ),
     ],
-    suite: Annotated[
-        list[str], typer.Option(help="A built-in suite or a scenario file, with an optional :split; repeatable.")
-    ] = ["anm"],  # noqa: B006
+    suite: Suites = ANM,
     gate: Annotated[str, typer.Option(help="Which calls are applied, such as structured or scalar:0.05.")] = "none",
     limit: Annotated[int | None, typer.Option(help="Use only the first scenarios.")] = None,
     scenario: Annotated[
@@ -80,6 +73,7 @@ def command(
     from silr_rl.domains.suites import load_suite
     from silr_rl.eval.evaluation import evaluate
     from silr_rl.policies.best_of import WITHOUT_DRAWS
+    from silr_rl.report.evaluation import evaluation_blocks
     from silr_rl.runtime.processes import launched
     from silr_rl.store.evaluations import EvaluationFolder
     from silr_rl.store.writing import json_lines, require_new_file, write_text
@@ -100,64 +94,7 @@ def command(
         if traces:
             write_text(traces, json_lines(evaluation.traces()), new=not again)
     finally:
-        (print_json if as_json else _print_summary)(evaluation.summary)
+        print_json(evaluation.summary) if as_json else print_blocks(evaluation_blocks(evaluation.summary))
     if not evaluation.summary["complete"]:
         advice = "repeat the command with --resume" if out else "run it again, with --out so that it can be resumed"
         raise ConnectionError(f"the evaluation is incomplete; once the endpoint answers, {advice}")
-
-
-def _print_summary(summary: Mapping[str, Any]) -> None:
-    rows = [
-        ("recovered", recovered(summary)),
-        ("recovery", number(summary["recovery"], ".3f")),
-        ("95% interval", interval(summary["ci95"])),
-        *(
-            (f"mean {name} in a recovery", NOT_KNOWN if summary.get(key) is None else format(summary[key], pattern))
-            for key, (name, pattern) in COST_COLUMNS.items()
-        ),
-        ("out of steps", str(summary["out_of_steps"])),
-        ("collapsed", str(summary["collapsed"])),
-        ("mean steps", number(summary["mean_steps"])),
-        ("mean steps to recover", number(summary["mean_steps_to_recover"])),
-        ("unsafe steps taken", str(summary["unsafe_steps"])),
-        ("invalid calls", str(summary["invalid_calls"])),
-        ("calls refused by the gate", str(summary["refused_calls"])),
-        *((f"mean residual, {family}", number(value, ".4g")) for family, value in summary["residual"].items()),
-    ]
-    both = summary["beside_opf"] or {}
-    rows += [
-        (
-            f"{name}, and opf's, in the {both['scenarios']} that both recover",
-            f"{both[key]:.4g}, {both[f'opf_{key}']:.4g}",
-        )
-        for key, name in (("cost", "cost"), ("shed_mwh", "MWh shed"))
-        if both.get(key) is not None
-    ]
-    if summary["networks"] and both.get("cost_ratio") is not None:
-        rows.append(("cost / opf's, the median of the networks", number(both["cost_ratio"], ".4g")))
-    rows += [
-        (f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}")
-        for cause, found in summary["failures"].items()
-        if found["episodes"]
-    ]
-    if "constrained" in summary:
-        rows.append(("constrained to listed calls", "yes" if summary["constrained"] else "no"))
-    if summary["transport_failures"]:
-        rows += [
-            ("unanswered, and counted as not recovered", str(summary["transport_failures"])),
-            ("recovery, once they are answered", interval(summary["recovery_bounds"])),
-            ("the first failure", next(iter(summary["unanswered"].values()))),
-        ]
-    if "best_of" in summary:
-        rows.append(("chosen with the simulator", f"best of {summary['best_of']}, preferring {summary['prefer']}"))
-    if "fitted_on" in summary:
-        rows.append(("fitted on", summary["fitted_on"]))
-    if "plan" in summary:
-        rows.append(("fixed calls", " ".join(summary["plan"])))
-    rules = f"gate {summary['gate']}" + ", joint calls" * summary["joint"]
-    rules += "" if summary["complete"] else " (INCOMPLETE)"
-    print_table(f"{summary['policy']} on {summary['suite']}, {rules}", ("measure", "value"), rows)
-    if summary["networks"]:
-        from silr_rl.report.contents.results import network_blocks  # slow to import
-
-        print_blocks(network_blocks(summary))

@@ -153,15 +153,3 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         for line in lines:
             table.add_row(*(line[place] for place in part))
         console.print(table)
-
-
-def number(value: float | None, pattern: str = ".2f") -> str:
-    return "undefined" if value is None else format(value, pattern)
-
-
-def interval(bounds: Sequence[float] | None, pattern: str = ".3f") -> str:
-    return "undefined" if bounds is None else f"{bounds[0]:{pattern}} to {bounds[1]:{pattern}}"
-
-
-def recovered(summary: Mapping[str, Any]) -> str:
-    return f"{summary['recovered']}/{summary['episodes']}"

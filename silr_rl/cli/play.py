@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from silr_rl.cli.analysis import ANM, Rewards, StallGuard, Suites
-from silr_rl.cli.output import BackendOption, Joint, JsonFlag, number, print_json, results_only
+from silr_rl.cli.output import BackendOption, Joint, JsonFlag, print_json, results_only
 from silr_rl.errors import printable
-from silr_rl.report.blocks import counted
+from silr_rl.report.blocks import Column, counted
 
 if TYPE_CHECKING:
     from silr_rl.eval.playing import Game
@@ -98,7 +98,7 @@ def _play(game: "Game", text: str) -> None:
     verdict = "Safe, but with next to no effect" if move["stall"] else move["verdict"]
     _say(f"{verdict}, {'applied' if move['applied'] else 'refused'}{reason}")
     rows = {**move["rewards"], "(fall in penalty)": move["value"]}
-    _say(*(f"  {name:<{max(map(len, rows))}} {number(value, '+.3f')}" for name, value in rows.items()))
+    _say(*(f"  {name:<{max(map(len, rows))}} {Column(name, '+.3f').text(value)}" for name, value in rows.items()))
     if move["applied"] and not game.outcome:
         _say("", game.describe())
 
