@@ -189,13 +189,19 @@ def _result(record: Record) -> Record:
             return {**_UNKNOWN_COSTS, "out_of_context": False, **record}
         case {"outcome": _, "proposals": _}:  # an episode's trace
             return {"network": None, "failure": None, "diagram": None, "open": [], **record}
-        case {"domain": domain, "state": state, "start": _}:  # a situation
-            implied = _reactive_limits(domain, Path())
-            history = [{**turn, "state": implied | turn["state"]} for turn in record.get("history", ())]
-            return {"joint": False, "refusals": [], **record, "state": implied | state, "history": history}
+        case {"domain": _, "state": _, "start": _}:
+            return _situation(record)
         case {"answers": _}:  # a block of an evaluation's journal
             return {"cut_off": {}, **record}
     return record
+
+
+def _situation(stored: Record) -> Record:
+    state, implied = stored["state"], _reactive_limits(stored["domain"], Path())
+    history = [{**turn, "state": implied | turn["state"]} for turn in stored.get("history", ())]
+    on_timeline = state.keys() >= {"track", "tick", "calls", "known"}  # there `steps` counted ticks, and not calls
+    steps = state["calls"] if on_timeline else stored["steps"]
+    return {"joint": False, "refusals": [], **stored, "state": implied | state, "history": history, "steps": steps}
 
 
 def _pairs(pairs: list[Record]) -> list[Record]:
