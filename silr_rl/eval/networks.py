@@ -37,5 +37,6 @@ def network_note(summary: Summary) -> str:
         return ""
     return (
         f"Intervals and p over all {count:,} networks are about further networks of the same kind, so a few networks"
-        " give wide intervals however many scenarios they have. Cost is given for each network alone, in its own unit."
+        " give wide intervals however many scenarios they have. Cost is given for each network alone, in its own unit,"
+        " and MWh are averaged over the networks that measure them."
     )
