@@ -32,7 +32,7 @@ def with_random_weights(folder: Path) -> dict[str, Any]:
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
     torch.manual_seed(0)
-    name, model = load_config(CONFIG).model, folder / "random-model"
+    name, model = load_config(CONFIG).record()["model"], folder / "random-model"
     AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(name)).save_pretrained(model)
     AutoTokenizer.from_pretrained(name).save_pretrained(model)
     return on_dev(folder / "random weights", {"model": str(model)})

@@ -15,11 +15,11 @@ from safetensors.torch import load_model, save_model
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from silr_rl import Call, load_config
+from silr_rl import Call
 from silr_rl.env.numbers import layout_of
 from silr_rl.timelines.base import HOLD, Moment
 from silr_rl.timelines.ticks import situate
-from silr_rl.train.tasks.operation import OperationTask
+from silr_rl.train.tasks.operation import Operation, OperationSettings
 from silr_rl.verifier import verify
 
 ENVIRONMENTS = 64
@@ -34,9 +34,7 @@ class Ticks(VecEnv):
     render_mode = None
 
     def __init__(self, timeline: str) -> None:
-        self.task = task = OperationTask(
-            load_config(overrides={"task": "operation", "suite": timeline, "safety_first": False})
-        )
+        self.task = task = Operation(OperationSettings(suite=timeline, safety_first=False), seed=0)
         self.timeline: Any = task.suite.domains[0]
         self._layout, self._rng = layout_of(task.suite).timeless(), random.Random(0)
         self._starts = [start.state for start in task.suite.starts()]
@@ -73,7 +71,7 @@ class Ticks(VecEnv):
             rewards = np.array([self.task.reward(verify(HOLD, found, found, found)) for found in readings])
         self._moments, self._ages = timeline.follow(happened), self._ages + 1
         solved, seen = np.array([found.complete for found in readings]), self.observe(self._moments)
-        over = ~solved | (self._ages >= self.task.config.horizon)
+        over = ~solved | (self._ages >= self.task.settings.horizon)
         over |= [moment.tick in self.task.ends for moment in self._moments]
         infos: list[dict[str, Any]] = [{} for _ in happened]
         for n in np.flatnonzero(over):
@@ -94,7 +92,7 @@ class Ticks(VecEnv):
 def trained_ppo(timeline: str, weights: Path, steps: int = STEPS) -> Callable[[Any], Call]:
     """A controller for `operate`, with `joint=True` and `calls=1`. It is trained unless its weights are there."""
     ticks = Ticks(timeline)
-    discount = ticks.task.config.discount
+    discount = ticks.task.settings.discount
     model = PPO(
         "MlpPolicy",
         VecNormalize(ticks, norm_obs=False, gamma=discount),

@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from eval.study.design import ARMS
 from eval.study.ensemble import Ensemble, Episodes, Member, Recipe, return_advantages
 from eval.study.scoring import Arm, is_safe, rewards
 from eval.study.tables import tabulate
-from silr_rl import evaluate, get_reward, load_suite
+from silr_rl import evaluate, get_reward, load_config, load_suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.rules import Env
 from silr_rl.policies.numeric import NumericPolicy
+from silr_rl.store.runs import RunFolder
+from silr_rl.train.assembly import Training
 from silr_rl.train.credit import episode_advantages
 from silr_rl.verifier import Verdict
 
@@ -90,3 +93,38 @@ def test_a_member_learns_as_it_would_alone_and_is_evaluated_as_by_the_package(na
     assert recovered[1].tolist() == [outcome == "recovered" for outcome in summary["outcomes"].values()]
     assert unsafe[1].sum() == summary["unsafe_steps"]
     assert recovered[1].sum() > 10
+
+
+def spying(function, results):
+    def spy(*arguments, **options):
+        results.append(function(*arguments, **options))
+        return results[-1]
+
+    return spy
+
+
+@pytest.mark.parametrize(("name", "credit"), [("anm-dual", "step"), ("city", "episode")])
+def test_on_the_same_draws_the_losses_and_the_updates_are_those_of_silr_train(name, credit, tmp_path, monkeypatch):
+    grpo = {"max_steps": 6, "per_device_train_batch_size": 4 * 16, "learning_rate": 0.1, "entropy_coef": 0.06}
+    settings = {"policy": "numeric", "suite": f"{name}:dev", "seed": 1, "reward": "geometric", "rank_by_cost": False}
+    settings |= {"credit": credit, "numeric": {"hidden": [16], "exploration": 0}, "grpo": grpo}
+    training = Training(load_config(overrides=settings | ({} if credit == "step" else {"max_proposals": 1})))
+    trainer, _ = training.make_trainer(RunFolder(tmp_path), training.arguments(tmp_path))
+    first = {key: weight.detach().clone() for key, weight in trainer.model.named_parameters()}
+    scenarios, calls, expected, losses = [], [], [], []
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "randint", spying(torch.randint, scenarios))
+        patch.setattr(torch, "multinomial", spying(torch.multinomial, calls))
+        patch.setattr(trainer, "compute_loss", spying(trainer.compute_loss, expected))
+        trainer.train()
+
+    member = Member(Arm("geometric", True, 1), seed=1)
+    study = Ensemble(tabulated(name)[1], [member], Recipe(credit, 6, 4, (16,), 0.1, 0.06))
+    study._streams = [SimpleNamespace(integers=lambda *_, size: scenarios.pop(0).numpy(), random=np.zeros)]
+    width = 16 if credit == "step" else 1
+    monkeypatch.setattr("eval.study.ensemble._draw", lambda *_: calls.pop(0).view(-1, width).numpy())
+    monkeypatch.setattr(study, f"_{credit}_loss", spying(getattr(study, f"_{credit}_loss"), losses))
+    assert list(study.train()) == [1, 2, 3, 4, 5, 6]
+    assert [loss.item() for loss in losses] == pytest.approx([loss.item() for loss in expected], abs=1e-4)
+    for key, weight in trainer.model.named_parameters():
+        assert (study.weights[key][0] - weight).norm() < 0.01 * (weight - first[key]).norm(), key

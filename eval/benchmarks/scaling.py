@@ -44,7 +44,8 @@ def _measured(work: Callable[..., None], *arguments: Any) -> dict[str, float]:
     import torch
 
     import silr_rl.policies.local  # slow imports are a fixed cost, which would flatter the ratio
-    import silr_rl.train.assembly  # noqa: F401
+    import silr_rl.train.learners.lora
+    import silr_rl.train.numeric  # noqa: F401
 
     torch.set_num_threads(1)
     load_suite("paper24")

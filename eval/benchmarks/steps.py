@@ -79,13 +79,12 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
     from silr_rl.models.local import LocalModel
     from silr_rl.policies.chat import Chat
     from silr_rl.train.adapters import load_adapter
-    from silr_rl.train.arguments import make_grpo_config
-    from silr_rl.train.assembly import load_trainable
+    from silr_rl.train.assembly import Training
     from silr_rl.train.trainer import SharedPromptTrainer
 
-    own = load_config(RunFolder(work.run).config).grpo
-    group = work.group or own["num_generations"]
-    batch = work.states * group if work.states else own["per_device_train_batch_size"]
+    grpo = load_config(RunFolder(work.run).config).learner.grpo
+    group = work.group or grpo["num_generations"]
+    batch = work.states * group if work.states else grpo["per_device_train_batch_size"]
     changes = {
         "max_steps": STOCK_STEPS if stock else work.steps,
         "num_generations": group,
@@ -93,19 +92,19 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
         "gradient_accumulation_steps": parts,
         "save_strategy": "no",
     }
-    config = load_config(RunFolder(work.run).config, {"grpo": changes})
-    args = make_grpo_config(config, work.run.with_name("scratch"))
-    model, tokenizer = load_trainable(config, args)
+    training: Any = Training(load_config(RunFolder(work.run).config, {"grpo": changes}))
+    config, args = training.config.record(), training.arguments(work.run.with_name("scratch"))
+    model, tokenizer = training.learner.load_trainable(args)
     load_adapter(model, RunFolder(work.run).warm)
-    dataset = build_dataset(config.suite)
+    dataset = build_dataset(config["suite"])
     if work.prompt_tokens:
         dataset = _lengthened(dataset, tokenizer, work.prompt_tokens)
-    terms = {key: getattr(config, key) for key in ("stall_guard", "step_cost", "recovery_bonus")}
-    shared = (model, reward_func(config.reward, **terms), args, dataset)
+    terms = {key: config[key] for key in ("stall_guard", "step_cost", "recovery_bonus")}
+    shared = (model, reward_func(config["reward"], **terms), args, dataset)
     if stock:
         return GRPOTrainer(*shared, processing_class=tokenizer)
-    suite = load_suite(config.suite)
-    chat = Chat(LocalModel(model, tokenizer), Env(), config.prompt, args.max_completion_length)
+    suite = load_suite(config["suite"])
+    chat = Chat(LocalModel(model, tokenizer), Env(), config["prompt"], args.max_completion_length)
     drafts = chat.drafts([suite.start()])
     return SharedPromptTrainer(*shared, processing_class=tokenizer, drafts=drafts)
 

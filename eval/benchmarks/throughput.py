@@ -47,16 +47,13 @@ def throughput_row(run: Path, steps: int) -> dict[str, Any]:
 
 
 def _train(path: Path, changes: Mapping[str, Any], steps: int) -> dict[str, Any]:
-    from silr_rl.train.arguments import make_grpo_config
-    from silr_rl.train.assembly import make_trainer
-    from silr_rl.train.fit import warm_up
-    from silr_rl.train.run import load_task
+    from silr_rl.train.assembly import Training
 
     config = load_config(path, {**changes, "grpo.max_steps": steps, "grpo.save_strategy": "no", "dev.every": 0})
     with TemporaryDirectory() as folder:
-        args, task = make_grpo_config(config, Path(folder)), load_task(config)
-        trainer, _ = make_trainer(RunFolder(Path(folder)), task, args)
-        warm_up(task, trainer)
+        run, training = RunFolder(Path(folder)), Training(config)
+        trainer, _ = training.make_trainer(run, args := training.arguments(run.path))
+        training.learner.warm_up(trainer, run)
         timed = timed_steps(trainer)
     return {
         "states": args.generation_batch_size // args.num_generations,

@@ -20,7 +20,7 @@ def tool_prompts_row(most_proposals: int) -> dict[str, Any]:
     from silr_rl.models.scoring import score_shared, score_unshared
     from silr_rl.policies.chat import Chat
 
-    network, tokenizer = load_model(load_config().model, torch.device("cpu"))
+    network, tokenizer = load_model(load_config().record()["model"], torch.device("cpu"))
     tokenizer.chat_template = files("trl").joinpath("chat_templates", "qwen3.jinja").read_text()
     suite = load_suite("paper24")
     chat = Chat(LocalModel(network, tokenizer, {"enable_thinking": False}), env := Env(), "tools", 96)

@@ -38,12 +38,12 @@ def command(
 
     Run the same command again to go on where it stopped.
     """
-    from silr_rl.compare.comparison import are_single_policies, compare_runs, is_comparison
-    from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards
+    from silr_rl.compare.comparison import are_single_policies, compare_runs
+    from silr_rl.compare.experiment import DEFAULT_SEEDS, compare_rewards, stored_plan
     from silr_rl.compare.sweeps import parse_sweep
     from silr_rl.report.contents.comparison import write_curves
     from silr_rl.train.config import parse_assignments, read_config
-    from silr_rl.train.tasks import task_of
+    from silr_rl.train.registry import measures_of
 
     paths = sources or []
     with results_only():
@@ -57,11 +57,11 @@ def command(
                 refuse_idle(typed(context, "gated"), "on evaluations, nor has --no-gated: each has its own gate")
             result = compare_runs(paths, out, vary=vary or (), gated=gated, margin=margin)
         else:
-            config = read_config(
-                paths[0] if paths else None, parse_assignments(assignments or []), begun=is_comparison(out)
-            )
-            if gated and not task_of(config.record()).episodic:
-                refuse_idle(typed(context, "gated"), f"on the task {config.task}, which is evaluated without a gate")
+            config = read_config(paths[0] if paths else None, stored_plan(out), parse_assignments(assignments or []))
+            if gated and not measures_of(config.record()).episodic:
+                refuse_idle(
+                    typed(context, "gated"), f"on the task {config.run.task}, which is evaluated without a gate"
+                )
             seeds = DEFAULT_SEEDS if seeds is None else seeds
             sweep = parse_sweep(vary or ())
             result = compare_rewards(

@@ -21,38 +21,36 @@ def command(
 ) -> None:
     """Train a LoRA policy with GRPO, then evaluate it with the gate removed."""
     from silr_rl.store.runs import RunFolder
-    from silr_rl.train.config import load_config, parse_assignments, read_config
+    from silr_rl.train.config import parse_assignments, read_config, stored_run
     from silr_rl.train.dry_run import dry_run
     from silr_rl.train.provenance import check_folder
     from silr_rl.train.run import run_training
 
     if resume and not out:
         raise InputError("to resume, name the run's folder with --out")
-    stored = RunFolder(out.expanduser()) if resume and out and RunFolder(out.expanduser()).is_run() else None
-    config = config or (stored.config if stored else None)
+    run = RunFolder(out.expanduser()) if out else None
     with results_only():
-        overrides = parse_assignments(assignments or [])
-        given = read_config(config, overrides, begun=bool(stored)) if config or assignments else None
-        if stored and given:
-            given = given.as_begun(stored.read_config())
-        if dry and out:
-            check_folder(RunFolder(out.expanduser()), given or load_config(), resume)
-        result = dry_run(given) if dry else run_training(given, out, resume=resume)
+        stored = stored_run(run, resume) if run else None
+        given = read_config(config, stored, parse_assignments(assignments or []))
+        if dry and run:
+            check_folder(run, given.record(), resume)
+        named = config or assignments or stored  # with none of them, there is nothing to resume
+        result = dry_run(given) if dry else run_training(given if named else None, out, resume=resume)
     if result is not None and launched().rank == 0:
         (print_json if as_json else _print_plan if dry else _print_summary)(result)
 
 
 def _print_plan(plan: Mapping[str, Any]) -> None:
-    from silr_rl.train.tasks import task_of
+    from silr_rl.train.registry import measures_of
 
     config, parameters = plan["config"], plan["parameters"]
-    unit = f"{task_of(config).measures.unit}s"
+    unit = f"{measures_of(config).unit}s"
     rows = [
         ("model", config.get("model") or config["policy"]),
         ("trainable parameters", f"{parameters['trainable']:,} of {parameters['total']:,}"),
         ("training", f"{plan['train_suite']}, {plan['train_scenarios']:,} {unit}"),
         ("evaluation", f"{plan['eval_suite']}, {plan['eval_scenarios']:,} {unit}"),
-        ("reward", f"{config['reward']}, {config['credit']} credit"),
+        ("reward", f"{config['reward']}, {config['credit']} credit" if "credit" in config else config["reward"]),
         ("batch", f"{plan['groups_per_batch']} groups of {config['grpo']['num_generations']}"),
         ("processes", str(plan["processes"])),
     ]

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located, unknown
-from silr_rl.store.records import changed_files, stored_record
+from silr_rl.store.records import changed_files, flatten, stored_record
 from silr_rl.store.runs import RunFolder, weights_digest
-from silr_rl.train.provenance import flat_settings
 
 ARM_KEYS = ("reward", "advantage")
 # They change what a run writes or how fast it goes, and not what it learns.
@@ -83,8 +82,8 @@ def _read_run(folder: RunFolder) -> FinishedRun:
     if not folder.summary.is_file():
         raise InputError(f"{folder.path} has not finished; continue it with `silr train --resume --out {folder.path}`")
     summary, versions = folder.read_summary(), folder.read_versions()
-    settings = flat_settings(folder.read_config())
-    if settings["warm_start.adapter"]:
+    settings = flatten(folder.read_config())
+    if settings.get("warm_start.adapter"):
         settings["warm_start.adapter"] = weights_digest(folder.warm)[:12]
     with located(folder.path), stored_record("a finished run"):
         for key, role in (("suite", "train"), ("eval.suite", "eval")):

@@ -15,7 +15,7 @@ from silr_rl.errors import InputError
 from silr_rl.store.records import FORMAT, read_record, stored_record
 from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
 from silr_rl.store.writing import require_new_folder, write_json
-from silr_rl.train.tasks import task_of
+from silr_rl.train.registry import measures_of
 
 
 def compare_runs(
@@ -84,8 +84,8 @@ def write_comparison(
     arms: Mapping[str, Sequence[FinishedRun]], folder: Path, gated: bool, margin: float
 ) -> dict[str, Any]:
     every, reference = [run for runs in arms.values() for run in runs], next(iter(arms.values()))
-    task = task_of(every[0].settings)
-    gated = gated and task.episodic
+    measures = measures_of(every[0].settings)
+    gated = gated and measures.episodic
     behind_gate = {arm: [gated_evaluation(run, folder) for run in runs] for arm, runs in arms.items() if gated}
 
     def relative(paths: Iterable[Path]) -> list[str]:
@@ -113,12 +113,12 @@ def write_comparison(
                     "runs": relative(run.folder.path for run in runs),
                     "gated_traces": relative(traces for _, traces in behind_gate.get(arm, [])),
                     "gated": None,
-                    **{condition: pooled(by_arm[arm], task.measures) for condition, by_arm in results.items()},
+                    **{condition: pooled(by_arm[arm], measures) for condition, by_arm in results.items()},
                 }
                 for arm, runs in arms.items()
             },
             "baselines": {
-                name: pooled([run.summary["ungated"][name] for run in reference], task.measures)
+                name: pooled([run.summary["ungated"][name] for run in reference], measures)
                 for name in first["ungated"]
                 if name not in ("trained", "unconstrained") and all(name in r.summary["ungated"] for r in reference)
             },

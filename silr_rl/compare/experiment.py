@@ -19,20 +19,19 @@ from silr_rl.errors import InputError, require_positive
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
-from silr_rl.store.records import FORMAT, read_record, require_unchanged
+from silr_rl.store.records import flatten, read_record, require_unchanged
 from silr_rl.store.runs import COMPARISON_PLAN, ComparisonFolder, RunFolder
 from silr_rl.store.writing import write_json
-from silr_rl.train.config import TrainConfig, read_config
-from silr_rl.train.provenance import check_data, check_folder, flat_settings
-from silr_rl.train.run import load_task
-from silr_rl.train.tasks import task_of
-from silr_rl.train.tasks.base import Task
+from silr_rl.train.assembly import Training
+from silr_rl.train.config import Configuration, Stored, TrainConfig, read_config
+from silr_rl.train.keys import classes_of
+from silr_rl.train.provenance import check_data, check_folder
 
 DEFAULT_SEEDS = 3
 
 
 def compare_rewards(
-    config: TrainConfig | str | Path | None = None,
+    config: Configuration = None,
     rewards: Iterable[str | RewardFunction] | None = None,
     *,
     seeds: int = DEFAULT_SEEDS,
@@ -60,57 +59,54 @@ def compare_rewards(
     check_margin(margin)
     if launched().count > 1:
         raise InputError("compare runs in one process; launch each run with accelerate, then compare their folders")
-    config = config if isinstance(config, TrainConfig) else read_config(config, {}, begun=is_comparison(out))
-    if out and (stored := Path(out).expanduser() / COMPARISON_PLAN).is_file():
-        config = config.as_begun(read_record(stored, dict))
+    config = read_config(config, stored_plan(out))
     sweep = {key.strip().lower(): values for key, values in (vary or {}).items()}
     settings = variants(config, sweep)
     if rewards is None:
-        rewards = _default_rewards(config, settings.values(), bool(sweep), out)
+        rewards = _default_rewards(config, settings.values(), bool(sweep))
     rewards = rewards if isinstance(rewards, str) or callable(rewards) else list(rewards)
-    arms = {(name, tag): arm for tag, own in settings.items() for name, arm in with_rewards(own, rewards).items()}
-    if len(arms) < 2:
+    configs = {(name, tag): arm for tag in settings for name, arm in with_rewards(settings[tag], rewards).items()}
+    if len(configs) < 2:
         raise InputError("name at least two rewards, as in --rewards geometric,count, or --vary a setting")
-    tasks = {key: load_task(arm) for key, arm in arms.items()}  # each checks its reward
-    if len({task.evaluation.sha256 for task in tasks.values()}) > 1:
+    arms = {key: Training(arm) for key, arm in configs.items()}  # each checks its reward
+    if len({arm.task.evaluation.sha256 for arm in arms.values()}) > 1:
         raise InputError("--vary: the arms would be evaluated on different scenarios; set eval.suite")
-    task = next(iter(tasks.values()))
-    plan = {
-        **config.record(),
-        "format": FORMAT,
-        "reward": None,
-        "scenarios": {"train": task.training.sha256[:12], "eval": task.evaluation.sha256[:12]},
-        **({"vary": list(sweep)} if sweep else {}),
-    }
-    folder = choose_folder(out, plan)
-    # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
-    listed = [
-        (tag, *_job(folder, name, tag, tasks[name, tag], config.seed + n))
-        for n, (name, tag) in product(range(seeds), arms)
-    ]
-    alike = {tag: [run for other, run, _ in listed if other == tag] for tag in settings}
-    with (place := ComparisonFolder(folder)).claimed(resume=True):
+    first = next(iter(arms.values()))
+    scenarios = {"train": first.task.training.sha256[:12], "eval": first.task.evaluation.sha256[:12]}
+    plan = {**config.record(), "reward": None, "scenarios": scenarios, "vary": list(sweep)}
+    with (place := ComparisonFolder(folder := choose_folder(out, plan))).claimed(resume=True):
         if place.has_begun():
-            if "runs" in (saved := read_record(place.plan, dict)):
-                raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
-            require_unchanged(folder, flat_settings(saved), flat_settings(plan))
-        _start(folder, plan, {tag: task for (_, tag), task in reversed(tasks.items())})
+            require_unchanged(folder, flatten(read_record(place.plan, dict)), flatten(plan))
+        # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
+        listed = [
+            (tag, *_job(folder, name, tag, arms[name, tag], config.run.seed + n))
+            for n, (name, tag) in product(range(seeds), arms)
+        ]
+        alike = {tag: [run for other, run, _ in listed if other == tag] for tag in settings}
+        _start(folder, plan, {tag: arm for (_, tag), arm in reversed(arms.items())})
         log.info("Comparison folder: %s", folder)
-        workers = jobs or (1 if task.uses_language_model else cpu_count())
-        complete_runs({run: (own, alike[tag]) for tag, run, own in listed}, workers)
+        workers = jobs or (cpu_count() if first.learner.needs_one_core else 1)
+        complete_runs({run: (run_config, alike[tag]) for tag, run, run_config in listed}, workers)
         runs = read_runs(run.path for _, run, _ in listed)
         return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder, gated, margin)
 
 
-def _default_rewards(
-    config: TrainConfig, varied: Iterable[TrainConfig], swept: bool, out: str | Path | None
-) -> list[str | RewardFunction]:
-    if swept and config.names("reward"):
-        return [config.reward]
-    rewards = [config.reward] if swept else task_of(dict(config)).default_rewards
-    summed = any(variant.credit not in ("step", "value") for variant in varied)
-    begun_with_geometric = out and any(Path(out).expanduser().glob("geometric-*"))
-    graded = SUMMABLE if summed and not begun_with_geometric else "geometric"
+def stored_plan(out: str | Path | None) -> Stored | None:
+    """What the arms of the comparison in `out` have in common, if there is one."""
+    if not (out and is_comparison(folder := Path(out).expanduser())):
+        return None
+    if "runs" in (plan := read_record(folder / COMPARISON_PLAN, dict)):
+        raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
+    return Stored(folder, {key: value for key, value in plan.items() if key not in ("reward", "scenarios", "vary")})
+
+
+def _default_rewards(config: TrainConfig, varied: Iterable[TrainConfig], swept: bool) -> list[str | RewardFunction]:
+    if swept and "reward" in config.named:
+        return [config.task.reward]
+    rewards = [config.task.reward] if swept else classes_of(config.run)[0].default_rewards
+    summed = any(variant.record().get("credit") not in ("step", "value", None) for variant in varied)
+    continues_geometric = config.continues and any(config.continues.folder.glob("geometric-*"))
+    graded = SUMMABLE if summed and not continues_geometric else "geometric"
     return [graded if reward in ("geometric", SUMMABLE) else reward for reward in rewards]
 
 
@@ -121,37 +117,33 @@ def _folder_name(name: str, tag: str, ending: str = "") -> str:
     return re.sub(r"[^\w-]", "_", name) + plain + digest + ending
 
 
-def _job(folder: Path, reward: str, tag: str, task: Task, seed: int) -> tuple[RunFolder, TrainConfig]:
-    run, warm_start = RunFolder(folder / _folder_name(reward, tag, f"-seed{seed}")), task.config.warm_start
-    if task.has_warm_start:
+def _job(folder: Path, reward: str, tag: str, arm: Training, seed: int) -> tuple[RunFolder, TrainConfig]:
+    run, changes = RunFolder(folder / _folder_name(reward, tag, f"-seed{seed}")), dict[str, Any](seed=seed)
+    if arm.learner.has_warm_start:
         # A run that has begun has its own copy of the warm start, so the folder may have moved since.
-        begun = run.is_run() and run.read_config().get("warm_start", {}).get("adapter")
-        shared = (folder / _folder_name("warm", tag)).resolve()
-        warm_start = warm_start.model_copy(update={"adapter": begun or str(shared)})
-    config = task.config.model_copy(update={"seed": seed, "warm_start": warm_start})
-    check_folder(run, config, True)
-    check_data(run, task)
+        stored = run.is_run() and flatten(run.read_config()).get("warm_start.adapter")
+        changes["warm_start.adapter"] = stored or (folder / _folder_name("warm", tag)).resolve()
+    config = arm.config.changed(changes)
+    check_folder(run, config.record(), True)
+    check_data(run, arm.task)
     return run, config
 
 
-def _start(folder: Path, plan: Mapping[str, Any], tasks: Mapping[str, Task]) -> None:
+def _start(folder: Path, plan: Mapping[str, Any], arms: Mapping[str, Training]) -> None:
     """Make each variant's warm start. A whole trainer is built first, so that a bad configuration claims no folder."""
     from silr_rl.train.adapters import save_adapter
-    from silr_rl.train.arguments import make_grpo_config
-    from silr_rl.train.assembly import make_trainer
-    from silr_rl.train.fit import warm_up
 
-    for tag, task in tasks.items():
-        warm = folder / _folder_name("warm", tag)
-        if warm.exists() or (not task.has_warm_start and is_comparison(folder) and not tag):
+    for tag, arm in arms.items():
+        warm, has_warm_start = folder / _folder_name("warm", tag), arm.learner.has_warm_start
+        if warm.exists() or (not has_warm_start and is_comparison(folder) and not tag):
             continue
-        trainer = make_trainer(RunFolder(folder), task, make_grpo_config(task.config, folder))[0]
-        if task.has_warm_start:
+        shared = RunFolder(folder / _folder_name("tailored", tag))  # for a base model of the variant's own
+        trainer = arm.make_trainer(shared, arm.arguments(folder))[0]
+        if has_warm_start:
             write_json(folder / COMPARISON_PLAN, plan)
-            warm_up(task, trainer)
+            arm.learner.warm_up(trainer, shared)
             save_adapter(trainer, warm)
         del trainer
-        task.release()
         gc.collect()
     if not is_comparison(folder):
         write_json(folder / COMPARISON_PLAN, plan)

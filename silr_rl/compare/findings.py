@@ -11,7 +11,7 @@ from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.networks import clusters_of, networks_in
 from silr_rl.eval.statistics import SIGNIFICANCE, add_holm
 from silr_rl.store.runs import successes
-from silr_rl.train.tasks.base import Measures
+from silr_rl.train.measures import Measures
 
 MARGIN = 0.02
 

@@ -6,13 +6,11 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from silr_rl.env.prompts import default_max_tokens
 from silr_rl.errors import InputError, brief, located
 from silr_rl.rewards.arms import RewardFunction
 from silr_rl.rewards.lookup import split_names
 from silr_rl.store.reading import parse_yaml
-from silr_rl.train.config import TrainConfig, read_config
-from silr_rl.train.tasks import task_of
+from silr_rl.train.config import TrainConfig
 
 MAX_VARIANTS = 1_000
 
@@ -47,34 +45,21 @@ def variants(config: TrainConfig, sweep: Sweep) -> dict[str, TrainConfig]:
         changes = dict(zip(sweep, values, strict=True))
         name = "".join(f"-{key}={json.dumps(value, default=str)}".replace('"', "") for key, value in changes.items())
         with located(f"--vary {name[1:]}"):
-            variant = _changed(config, changes) if changes else config
+            variant = config.changed(changes)
             if variant in found.values():
                 raise InputError("another of the values gives the same configuration")
         found[name] = variant
-    idle = [dict(variant.without_effect()) for variant in found.values()] if sweep else []
-    for name, reasons in zip(found, idle, strict=False):
+    idle = {name: variant.without_effect() for name, variant in found.items() if sweep and not config.continues}
+    for name, reasons in idle.items():
         for key, reason in reasons.items():
-            if key in sweep or all(key in others for others in idle):
+            if key in sweep or all(key in others for others in idle.values()):
                 raise InputError(f"--vary {name[1:]}: {key} has no effect {reason}")
     return found
 
 
 def with_rewards(config: TrainConfig, rewards: Iterable[str | RewardFunction]) -> dict[str, TrainConfig]:
     given = split_names([rewards] if isinstance(rewards, str) or callable(rewards) else rewards)
-    names = [*map(task_of(dict(config)).reward_name, given)]
+    names = [*map(config.task.reward_name, given)]
     if twins := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two rewards have the same name, {brief(twins[0])}; rename one, or set its __name__")
-    return {
-        name: config.model_copy(update={"reward": reward if callable(reward) or ":" in reward else name})
-        for name, reward in zip(names, given, strict=True)
-    }
-
-
-def _changed(config: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
-    settings = {**config.record(), "reward": config.reward}
-    del settings["format"]
-    if config.grpo.get("max_completion_length") == default_max_tokens(config.prompt, config.thinking, config.joint):
-        del settings["grpo"]["max_completion_length"]  # so that it follows a varied prompt
-    for key in changes:
-        settings.pop(key, None)  # later keys win, and these must be the last
-    return read_config(None, settings | dict(changes), begun=True)  # `variants` refuses idle keys
+    return {name: config.changed({"reward": reward}) for name, reward in zip(names, given, strict=True)}

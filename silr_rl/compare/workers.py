@@ -4,9 +4,8 @@ import logging
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout
 
 from joblib import Parallel, delayed, parallel_config
 
@@ -16,6 +15,7 @@ from silr_rl.runtime.trust import is_trusted, trust_code
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.run import complete_run
+from silr_rl.train.signals import handling
 
 # Each run's configuration, and the runs whose baselines it may copy once one of them has finished.
 Jobs = Mapping[RunFolder, tuple[TrainConfig, list[RunFolder]]]
@@ -30,7 +30,7 @@ def complete_runs(jobs: Jobs, workers: int) -> None:
         return
     log.info("Training %d runs, %d at a time", len(left), workers)
     progress = Progress("runs finished:", len(jobs), done := len(jobs) - len(left))
-    with _ending_workers_on_sigterm(), parallel_config("loky", inner_max_num_threads=1):
+    with handling([signal.SIGTERM], _stop), parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
         for number, name in enumerate(
             pool(delayed(_in_worker)(os.getcwd(), is_trusted(), run, *job) for run, job in left.items()), 1
@@ -50,18 +50,6 @@ def _in_worker(folder: str, trusted: bool, run: RunFolder, config: TrainConfig, 
     return run.path.name
 
 
-@contextmanager
-def _ending_workers_on_sigterm() -> Iterator[None]:
+def _stop(number: int, _: object) -> None:
     """An exception makes joblib end its workers. Dying would leave them running, with their folders locked."""
-
-    def stop(number: int, _: object) -> None:
-        raise Stopped("repeat the command to go on from each run's last checkpoint", number)
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    raise Stopped("repeat the command to go on from each run's last checkpoint", number)

@@ -14,14 +14,14 @@ from typing import Any, get_type_hints
 import torch
 from peft import LoraConfig
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
-from transformers import GenerationConfig
+from transformers import GenerationConfig, get_scheduler
 from trl import GRPOConfig
 
 from silr_rl.errors import InputError, brief, first_line, located, unknown
 from silr_rl.models.loading import choose_dtype, default_device
 from silr_rl.runtime.processes import LONGEST_WAIT, joined
 from silr_rl.runtime.progress import log
-from silr_rl.train.config import TrainConfig, WarmStart
+from silr_rl.train.settings import MAX_SAMPLES
 
 _RESERVED = {
     "grpo.output_dir": "use --out",
@@ -60,8 +60,6 @@ _POSITIVE = (
     "lora_alpha",
 )
 _NOT_NEGATIVE = ("beta", "entropy_coef", "epsilon", "top_k", "min_p", "weight_decay", "warmup_steps", "lora_dropout")
-# Sizes far beyond any real run's are slips of the hand, which would end in an exhausted memory and not in a message.
-MAX_SAMPLES = 2**17
 _AT_MOST = {
     **dict.fromkeys(("top_p", "min_p", "lora_dropout"), 1),
     **dict.fromkeys(("per_device_train_batch_size", "num_generations", "gradient_accumulation_steps"), MAX_SAMPLES),
@@ -77,14 +75,14 @@ _NEED_DATA = ("eva", "corda", "astra", "lora_ga")
 _ALSO_CALLED = {"lr": "learning_rate", "steps": "max_steps", "rank": "r", "alpha": "lora_alpha"}
 
 
-def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
-    fields = _checked_fields("grpo", GRPOConfig, config.grpo)
+def make_grpo_config(grpo: Mapping[str, Any], out: Path, seed: int = 0, dtype: str = "auto") -> GRPOConfig:
+    fields = _checked_fields("grpo", GRPOConfig, grpo)
     if fields["max_steps"] == 0:
         raise InputError("grpo.max_steps: must be above 0, or -1 to go by grpo.num_train_epochs")
     device = default_device(fields.get("use_cpu", False))
     by_hardware = {
         "use_cpu": device.type == "cpu",
-        "bf16": choose_dtype(config.dtype, device) == torch.bfloat16 and not fields.get("fp16"),
+        "bf16": choose_dtype(dtype, device) == torch.bfloat16 and not fields.get("fp16"),
         "dataloader_pin_memory": False,
         "disable_tqdm": True,
         "ddp_find_unused_parameters": False,
@@ -93,7 +91,7 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
     # The launcher's precision would apply wherever ours is neither of the half ones.
     if (launcher := os.environ.pop("ACCELERATE_MIXED_PRECISION", "no")) != "no" and not by_hardware["bf16"]:
         log.warning("The launcher's mixed_precision of %s gives way to `dtype`, grpo.bf16 and grpo.fp16.", launcher)
-    args = _construct("grpo", GRPOConfig, {**by_hardware, **fields, "output_dir": str(out), "seed": config.seed})
+    args = _construct("grpo", GRPOConfig, {**by_hardware, **fields, "output_dir": str(out), "seed": seed})
     for key, choices in _CHOICES.items():
         if getattr(args, key) not in choices:
             raise InputError(f"grpo.{key}: {unknown('value', getattr(args, key), choices)}")
@@ -102,42 +100,36 @@ def make_grpo_config(config: TrainConfig, out: Path) -> GRPOConfig:
         for key in args.generation_kwargs or ():
             if key not in known:
                 raise InputError(f"grpo.generation_kwargs: {unknown('key', key, known)}")
-    _check_batches(args, config.warm_start)
-    if config.credit != "step":
-        _check_episode_options(args, config.credit)
+    _check_batches(args)
     if args.n_gpu > 1:
         raise InputError("one process sees several GPUs; use `accelerate launch`, or set CUDA_VISIBLE_DEVICES=0")
     joined(args.world_size)
     return args
 
 
-def _check_batches(args: GRPOConfig, warm: WarmStart) -> None:
+def _check_batches(args: GRPOConfig) -> None:
     batch = "grpo.per_device_train_batch_size"
     sizes = {
         f"{batch} × grpo.gradient_accumulation_steps": args.train_batch_size * args.gradient_accumulation_steps,
         f"grpo.generation_batch_size, or {batch} × grpo.steps_per_generation,": args.generation_batch_size
         // args.world_size,
-        "warm_start.states × warm_start.calls_per_state": warm.states * warm.calls_per_state,
     }
     for keys, size in sizes.items():
         if size > MAX_SAMPLES:
             raise InputError(f"{keys} asks a process for {size:,} samples at once, and the most is {MAX_SAMPLES:,}")
 
 
-def _check_episode_options(args: GRPOConfig, credit: str) -> None:
-    """An episode's proposals are rows of their own, so a loss that averages over rows would weigh it by its length."""
-    allowed: dict[str, tuple[Any, ...]] = {
-        "loss_type": ("dapo", "cispo", "vespo"),
-        "scale_rewards": ("group", "none"),
-        "log_completions": (False,),
-    }
-    for key, values in allowed.items():
-        if getattr(args, key) not in values:
-            raise InputError(f"grpo.{key}: with `credit: {credit}` it must be {' or '.join(map(str, values)).lower()}")
+def check_optimizer(trainer: Any) -> None:
+    """The trainer builds its optimiser and schedule only once training begins, so try them now."""
+    args = trainer.args
+    trainer.get_optimizer_cls_and_kwargs(args, trainer.model)
+    stand_in = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=args.learning_rate)
+    steps = max(args.max_steps, 1)
+    get_scheduler(args.lr_scheduler_type, stand_in, args.get_warmup_steps(steps), steps, args.lr_scheduler_kwargs)
 
 
-def make_lora_config(config: TrainConfig) -> LoraConfig:
-    given = deepcopy(config.lora)  # PEFT edits the lists
+def make_lora_config(lora: Mapping[str, Any]) -> LoraConfig:
+    given = deepcopy(dict(lora))  # PEFT edits the lists
     if re.fullmatch(r"pissa_niter_\d+", initialisation := str(given.get("init_lora_weights"))):
         # PEFT repeats the SVD at each load. The fast one is random, and would put the adapter on other base weights.
         given["init_lora_weights"] = "pissa"

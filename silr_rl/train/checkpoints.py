@@ -1,7 +1,6 @@
 """Checkpoints that are whole or ignored. An old one goes only once its successor is safely on the disk."""
 
 import errno
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,12 +9,11 @@ from itertools import count
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any
-from zipfile import ZipFile
 
 from silr_rl.errors import InputError, first_line
 from silr_rl.runtime.progress import log
 from silr_rl.store.records import FORMAT, read_record
-from silr_rl.store.runs import ADAPTER_WEIGHTS, CHECKPOINT_STATE, RunFolder, file_digest
+from silr_rl.store.runs import CHECKPOINT_STATE, RunFolder, file_digest
 from silr_rl.store.schemas import CheckpointState
 from silr_rl.store.writing import write_json
 
@@ -50,35 +48,10 @@ def set_aside_damaged(run: RunFolder) -> None:
 
 def _check(folder: Path) -> Mapping[str, Any]:
     state = read_record(folder / CHECKPOINT_STATE, CheckpointState)
-    if "sha256" not in state:
-        _check_by_reading(folder)
-    for name, digest in state.get("sha256", {}).items():
+    for name, digest in state["sha256"].items():
         if file_digest(folder / name) != digest:
             raise InputError(f"{folder / name} is damaged")
     return state
-
-
-def _check_by_reading(folder: Path) -> None:
-    """For a checkpoint that was sealed without digests. The trainer would pass over a missing part in silence."""
-    from safetensors import safe_open
-
-    sharded = any(path.is_dir() for path in folder.glob("global_step*")) or any(folder.glob("*fsdp*"))
-    unsharded = () if sharded else (ADAPTER_WEIGHTS, "optimizer.pt", "scheduler.pt")
-    for pattern in ("trainer_state.json", "rng_state*.pth", *unsharded):
-        if not any(folder.glob(pattern)):
-            raise InputError(f"{folder / pattern} is missing")
-    for path in folder.iterdir():
-        try:
-            if path.suffix == ".json":
-                json.loads(path.read_bytes())
-            elif path.suffix == ".safetensors":
-                safe_open(path, "pt")
-            elif path.suffix in (".pt", ".pth"):
-                with ZipFile(path) as archive:
-                    if archive.testzip():
-                        raise ValueError("a checksum differs")
-        except Exception as error:  # each format raises kinds of its own
-            raise InputError(f"{path} is damaged: {first_line(error)}") from error
 
 
 def remove_unsealed(run: RunFolder) -> None:

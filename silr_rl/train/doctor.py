@@ -24,16 +24,15 @@ from silr_rl.models.sharing import Sharing
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.processes import Processes
 from silr_rl.runtime.progress import log
-from silr_rl.store.records import FORMAT
+from silr_rl.store.records import FORMAT, flatten
 from silr_rl.store.runs import RunFolder, weights_digest
-from silr_rl.train.arguments import make_grpo_config
-from silr_rl.train.assembly import make_trainer
+from silr_rl.train.assembly import Training
 from silr_rl.train.config import TrainConfig
 from silr_rl.train.fit import fit
 from silr_rl.train.installation import EXTRAS, SHOWN, extras_needed, installed, unmet
+from silr_rl.train.learners.language_model import LanguageModel
 from silr_rl.train.provenance import claim
-from silr_rl.train.run import load_task
-from silr_rl.train.tasks.base import Task
+from silr_rl.train.task import Task
 
 STEPS = 2  # before the checkpoint, and as many after it
 WARM_STEPS = 10
@@ -62,7 +61,7 @@ class _Clock(TrainerCallback):  # type: ignore[misc]
 
 def examine(config: TrainConfig) -> Report:
     """What `silr doctor --json` prints. A bad configuration raises; any other failure is a finding."""
-    extras = extras_needed(config)
+    extras = extras_needed(config.learner.grpo)
     report: Report = {
         "format": FORMAT,
         "python": platform.python_version(),
@@ -71,7 +70,7 @@ def examine(config: TrainConfig) -> Report:
         "checks": {"versions": _verdict(not (problems := unmet(extras)), "; ".join(problems) or "as required")},
     }
     if all(map(installed, extras)):
-        whole, args = load_task(config), make_grpo_config(config, Path())
+        args = (whole := Training(config)).arguments(Path())
         processes = Processes(args.process_index, args.world_size)
         # In the working directory, which the processes of a cluster share.
         folder = processes.gather([None if processes.rank else mkdtemp(prefix=".silr-doctor-", dir=".")])[0]
@@ -86,80 +85,78 @@ def examine(config: TrainConfig) -> Report:
     return {**report, "passed": all(check["passed"] for check in report["checks"].values())}
 
 
-def _rehearse(whole: Task, planned: Any, run: RunFolder, processes: Processes, report: Report) -> None:
+def _rehearse(whole: Training, planned: Any, run: RunFolder, processes: Processes, report: Report) -> None:
     device, checks = planned.device, report["checks"]
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     report["hardware"] = f"{processes.count} × {device.type} ({name})"
-    task = load_task(_shortened(whole, planned, processes))
-    before, setup = _train(task, run, report)
+    short = Training(_shortened(whole, planned, processes))
+    before, setup = _train(short, run, report)
     checks["steps"] = _verdict(len(before.marks) > STEPS, f"took {len(before.marks) - 1}")
     if not (saved := run.last_checkpoint()):
         raise OSError("no checkpoint was saved")
-    after, _ = _train(task, run, report)
+    after, _ = _train(short, run, report)
     resumed = after.first_step == len(before.marks) - 1 and bool(weights_digest(run.adapter))
     checks["resume"] = _verdict(resumed, f"saved {saved.name}, and went on from step {after.first_step}")
     # The first step after a start pays for allocations and kernels that later ones do not.
     step = fmean(end - start for clock in (before, after) for start, end in pairwise(clock.marks[1:] or clock.marks))
-    if task.uses_language_model:
-        checks["sharing"] = _compare_sharing(task, run, planned)
-    evaluations = _time_evaluations(task, whole, run, processes)
-    steps, dev = _planned_steps(whole, planned), whole.config.dev
+    if isinstance(short.learner, LanguageModel):
+        checks["sharing"] = _compare_sharing(short.learner, run, planned)
+    evaluations = _time_evaluations(short, whole.task, run, processes)
+    steps, keys = _planned_steps(whole.task, planned), flatten(whole.config.record())
     parts = {
-        "warm_start": setup * max(1, whole.config.warm_start.steps / WARM_STEPS),
+        "warm_start": setup * max(1, keys.get("warm_start.steps", 0) / WARM_STEPS),
         "grpo": steps * step,
-        "dev": evaluations["warm"] * math.ceil(steps / dev.every) if dev.every else 0.0,
+        "dev": evaluations["warm"] * math.ceil(steps / every) if (every := keys.get("dev.every")) else 0.0,
         "evaluation": sum(evaluations.values()),
     }
     report |= {"steps": steps, "seconds_per_step": step, "projected_seconds": {**parts, "total": sum(parts.values())}}
     report["peak_gib"] = {kind: max(processes.gather([size])) / 2**30 for kind, size in _peak_bytes(device).items()}
 
 
-def _shortened(whole: Task, planned: Any, processes: Processes) -> TrainConfig:
-    config = whole.config
+def _shortened(whole: Training, planned: Any, processes: Processes) -> TrainConfig:
     # A checkpoint waits until the samples in hand are used up.
     reuse = math.ceil(planned.steps_per_generation * planned.num_iterations / planned.gradient_accumulation_steps)
-    grpo = {**config.grpo, "max_steps": math.ceil(STEPS / reuse) * reuse + STEPS, "report_to": [], "push_to_hub": False}
-    changes = {
-        "grpo": grpo | {"save_total_limit": None},
-        "warm_start": config.warm_start.model_copy(update={"steps": min(config.warm_start.steps, WARM_STEPS)}),
-        "eval": config.eval.model_copy(
-            update={"limit": min(whole.evaluation.size, Policy.block_size * processes.count)}
-        ),
-        "dev": config.dev.model_copy(update={"every": 0}),
+    steps, keys = math.ceil(STEPS / reuse) * reuse + STEPS, flatten(whole.config.record())
+    where_present = {
+        "grpo.push_to_hub": False,
+        "warm_start.steps": min(keys.get("warm_start.steps", 0), WARM_STEPS),
+        **{"dev.every": 0, "dev.limit": None, "dev.patience": None},
     }
-    return config.model_copy(update=changes)
+    changes = {
+        "grpo": {"max_steps": steps, "report_to": [], "save_total_limit": None},
+        "eval.limit": min(whole.task.evaluation.size, Policy.block_size * processes.count),
+    }
+    return whole.config.changed(changes | {key: value for key, value in where_present.items() if key in keys})
 
 
-def _train(task: Task, run: RunFolder, report: Report) -> tuple[_Clock, float]:
+def _train(training: Training, run: RunFolder, report: Report) -> tuple[_Clock, float]:
     """Go on from where the folder has got to. Also returns the seconds from the trainer to its first step."""
-    args = make_grpo_config(task.config, run.path)
-    trainer, recorder = make_trainer(run, task, args)
-    if task.uses_language_model and run.last_checkpoint():
+    args = training.arguments(run.path)
+    trainer, recorder = training.make_trainer(run, args)
+    if run.last_checkpoint():
         trainer.temperature = SETTLED_TEMPERATURE
     Processes(args.process_index, args.world_size).gather([None])
-    claim(run, task, args, trainer.model)
+    claim(run, training, args, trainer.model)
     sharding = "FSDP" if trainer.is_fsdp_enabled else "DeepSpeed" if trainer.is_deepspeed_enabled else "none"
     dtype = str(next(trainer.model.parameters()).dtype).removeprefix("torch.")
     report["training"] = f"{dtype} weights, autocast {trainer.accelerator.mixed_precision}, sharding {sharding}"
     trainer.add_callback(clock := _Clock(lambda: setattr(recorder.stop, "signal", -1)))
     began = time.monotonic()
     try:
-        fit(run, task, trainer, recorder)
+        fit(run, training.learner, trainer, recorder)
     except Stopped as stop:
         if stop.signal != -1:
             raise KeyboardInterrupt from None
     trainer.accelerator.free_memory()
     del trainer, recorder.trainer
-    task.release()
     gc.collect()
     return clock, clock.marks[0] - began
 
 
 @torch.no_grad()
-def _compare_sharing(task: Task, run: RunFolder, args: Any) -> Report:
-    model = task.models(run)["trained"].load()
-    prompts = [prompt for prompt in task.prepare(model.network, model.tokenizer, args).tokens[:3] for _ in range(2)]
-    task.release()
+def _compare_sharing(learner: LanguageModel, run: RunFolder, args: Any) -> Report:
+    model = learner.models(run)["trained"].load()
+    prompts = [prompt for prompt in learner.prompts(model.network, model.tokenizer, args).tokens[:3] for _ in range(2)]
     if not (sharing := Sharing(model.network)).allows(max(map(len, prompts)) + 8):
         return _verdict(True, f"not used, since {sharing.obstacle}")
     completions, _ = model.sample(prompts, Sampling(8, model.end_tokens, 1.0), model.generator(0))
@@ -168,11 +165,11 @@ def _compare_sharing(task: Task, run: RunFolder, args: Any) -> Report:
     return _verdict(gap <= allowed, f"log-probabilities differ by {gap:.1e} on average; {allowed:g} is allowed")
 
 
-def _time_evaluations(task: Task, whole: Task, run: RunFolder, processes: Processes) -> dict[str, float]:
+def _time_evaluations(short: Training, whole: Task, run: RunFolder, processes: Processes) -> dict[str, float]:
     """Seconds for each policy on the whole suite. A trained model is taken to need as long as its warm start."""
-    models, seconds = task.models(run), {}
+    task, models, seconds = short.task, short.models(run), {}
     timed = {"warm": models.get("warm") or next(iter(models.values()))}
-    if "base" in models and task.config.warm_start.steps:
+    if "base" in models and short.config.record()["warm_start"]["steps"]:
         timed["base"] = models["base"]
     for name in (*timed, *task.baselines):
         log.info("Timing the evaluation of %s", name)

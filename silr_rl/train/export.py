@@ -13,7 +13,6 @@ from silr_rl.store.schemas import RunSummary
 from silr_rl.store.writing import require_new_file, write_json, write_text
 from silr_rl.train.card import model_card
 from silr_rl.train.checkpoints import open_weights_to_readers
-from silr_rl.train.tasks import task_of
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -31,7 +30,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
     if not (folder.is_run() and folder.summary.is_file()):
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
-    if not task_of(config := trusted_config(folder)).uses_language_model:
+    if "model" not in (config := trusted_config(folder)):
         raise InputError(f"{run} has no language model to merge; its `adapter` folder can be shared as it is")
     summary = folder.read_summary()
     if config.get("constrained"):
@@ -39,7 +38,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
     elif unconstrained:
         raise InputError(f"--unconstrained has no effect, since {run} was not trained with `constrained`")
     card = _card(folder, summary, merged=True)
-    style = None if config.get("task") == "answers" else config.get("prompt", "compact")
+    style = config.get("prompt")
 
     import torch
     from safetensors import SafetensorError
@@ -93,7 +92,7 @@ def _without_constraint(run: RunFolder, summary: RunSummary, wanted: bool) -> Ru
 
 def describe_adapter(run: RunFolder, summary: RunSummary) -> None:
     """Put the card and the prompt's settings with the adapter, so that its folder can be shared alone."""
-    if task_of(config := run.read_config()).uses_language_model:
+    if "model" in (config := run.read_config()):
         write_text(run.adapter / "README.md", _card(run, summary, merged=False))
     write_json(run.adapter / POLICY_SETTINGS, {**shared_settings(config), "dtype": config.get("dtype", "auto")})
 

@@ -1,12 +1,11 @@
 """What is installed, against what the package and a configuration need."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.metadata import PackageNotFoundError, requires, version
+from typing import Any
 
 from packaging.requirements import Requirement
-
-from silr_rl.train.config import TrainConfig
 
 SHOWN = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "numpy")
 EXTRAS = ("vllm", "deepspeed", "tensorboard", "wandb")  # each is named after what it installs
@@ -19,12 +18,12 @@ def installed(name: str) -> str | None:
         return None
 
 
-def extras_needed(config: TrainConfig) -> list[str]:
+def extras_needed(grpo: Mapping[str, Any]) -> list[str]:
     asked = {
-        "vllm": config.grpo.get("use_vllm"),
-        "deepspeed": config.grpo.get("deepspeed") or os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true",
+        "vllm": grpo.get("use_vllm"),
+        "deepspeed": grpo.get("deepspeed") or os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true",
     }
-    return [extra for extra in EXTRAS if asked.get(extra) or extra in (config.grpo.get("report_to") or ())]
+    return [extra for extra in EXTRAS if asked.get(extra) or extra in (grpo.get("report_to") or ())]
 
 
 def unmet(extras: Collection[str]) -> list[str]:

@@ -15,10 +15,10 @@ _ENVIRONMENT = re.compile(r"\s*anm\s*:\s*(.+?):[^:]*?(:\s*(train|dev|test)\s*)?"
 
 def check_stored_code(run: Path, settings: Mapping[str, Any], overridden: Mapping[str, Any]) -> None:
     """Refuse, before anything is imported, the code in `settings` that the user has not named."""
-    own_keys = flatten(overridden)
-    check_model_options(run, settings, own_keys)
+    named = flatten(overridden)
+    check_model_options(run, settings, named)
     if "reward" not in overridden and ":" in (reward := str(settings.get("reward")).strip()):
         check_import(run, reward.rpartition(":")[0])
     for key, value in flatten(settings).items():
-        if key in {"suite", "eval.suite"} - own_keys.keys() and (environment := _ENVIRONMENT.fullmatch(str(value))):
+        if key in {"suite", "eval.suite"} - named.keys() and (environment := _ENVIRONMENT.fullmatch(str(value))):
             check_import(run, environment[1])

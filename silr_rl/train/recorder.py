@@ -10,10 +10,10 @@ from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
 from silr_rl.runtime.progress import Progress, log
-from silr_rl.store.records import FORMAT, read_record
+from silr_rl.store.journal import append_records
+from silr_rl.store.records import read_record
 from silr_rl.store.runs import CHECKPOINT_STATE, METRICS, RunFolder
 from silr_rl.store.schemas import CheckpointState
-from silr_rl.store.writing import json_lines
 from silr_rl.train.checkpoints import seal_checkpoint
 from silr_rl.train.signals import StopRequest
 
@@ -37,9 +37,8 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
     def append(self, name: str, rows: Iterable[Mapping[str, Any]], step: int | None = None) -> None:
         """Add lines to a log, by default for the step under way."""
         if self._writes:
-            head = {"format": FORMAT, "step": self.state["steps"] + 1 if step is None else step}
-            with (self._run.path / name).open("a", encoding="utf-8", newline="\n") as file:
-                file.write(json_lines({**head, **row} for row in rows))
+            step = self.state["steps"] + 1 if step is None else step
+            append_records(self._run.path / name, ({"step": step, **row} for row in rows))
 
     def keep(self, part: Any) -> None:
         """Have something else that learns `save` itself into each checkpoint, and `load` from the last."""

@@ -101,7 +101,7 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
     ) -> None:
         super().__init__(*args, **kwargs)
         self._rollouts, self._encode, self._drafts = rollouts, encode, drafts or {}
-        self._chat, self._constrained, self._explores = chat, bool(chat and chat.constrained), True
+        self.chat, self._constrained, self._explores = chat, bool(chat and chat.constrained), True
         self._single_turn = rollouts is None or rollouts.single_turn
         self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
@@ -134,14 +134,14 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         return inputs
 
     def _sample(self, situations: Sequence[Situation]) -> list[tuple[str, Sample]]:
-        assert self._chat is not None
-        prompts, legal = self._chat.encode(situations), self._chat.legal(situations)
+        assert self.chat is not None
+        prompts, legal = self.chat.encode(situations), self.chat.legal(situations)
         copies = self.num_generations if self._single_turn else 1
         columns = (
             self._generate_shared(prompts, legal) if legal else self._generate_single_turn(prompts, None, {}, copies)
         )
         samples = map(Sample, prompts, *(column or [None] * len(prompts) for column in columns))
-        return list(zip(self._chat.decode(columns[0]), samples, strict=True))
+        return list(zip(self.chat.decode(columns[0]), samples, strict=True))
 
     def _loss_inputs(self, batch: Batch) -> dict[str, Any]:
         """What TRL makes of its own completions, made of the batch's proposals."""

@@ -49,7 +49,7 @@ def test_values_are_read_as_yaml_and_defaults_follow_them():
     sweep = parse_sweep(["prompt=compact,json", "lora.target_modules=[q_proj],[q_proj, v_proj]"])
     found = [
         (c.prompt, c.grpo["max_completion_length"], len(c.lora["target_modules"]))
-        for c in variants(load_config(), sweep).values()
+        for c in (variant.learner for variant in variants(load_config(), sweep).values())
     ]
     assert found == [("compact", 16, 1), ("compact", 16, 2), ("json", 96, 1), ("json", 96, 2)]
 

@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 
@@ -90,10 +89,6 @@ def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, setting
         cut := tmp_path / "cut",
         ignore=shutil.ignore_patterns("checkpoint-8", "adapter", "summary.json", "traces"),
     )
-    if not safety_first:  # a stored run that lacks the key trained without it
-        stored = json.loads((cut / "run_config.json").read_text())
-        del stored["safety_first"]
-        (cut / "run_config.json").write_text(json.dumps(stored))
     run_training(out=cut, resume=True)
     for name in ("adapter/adapter_model.safetensors", "checkpoint-8/critic.safetensors"):
         torch.testing.assert_close(load_file(cut / name), load_file(whole / name), atol=0, rtol=0)
@@ -104,7 +99,8 @@ def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, setting
 )
 def test_a_language_model_trains_on_a_timeline(own, settings, quick, tmp_path):
     short = {"grpo.max_steps": 2, "warm_start.steps": 1, "eval.limit": 1, "grpo.max_completion_length": 6}
-    summary = run_training(load_config(overrides=quick | settings | short | own), tmp_path)
+    recovery_free = {key: value for key, value in quick.items() if key != "refusal_slope"}
+    summary = run_training(load_config(overrides=recovery_free | settings | short | own), tmp_path)
     assert summary["ungated"]["trained"]["ticks"] == 96
     assert operate(tmp_path / "adapter", settings["suite"], ticks=1).summary["calls_per_tick"] == own.get(
         "calls_per_tick", 1
@@ -120,9 +116,9 @@ def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"credit": "value"}, "with `task: recovery` it is step"),
+        ({"credit": "value"}, "credit: input should be 'step', 'episode'"),
         ({"foresight": True}, "foresight has no effect"),
-        ({"task": "operation", "credit": "episode"}, "it is value"),
+        ({"task": "operation", "credit": "episode"}, "credit: input should be 'value'"),
         ({"task": "operation", "stall_guard": False}, "stall_guard has no effect"),
         ({"task": "operation", "discount": 1}, "must be below 1"),
         ({"task": "operation", "reward": "count", "safety_first": False}, "safety_first has no effect"),

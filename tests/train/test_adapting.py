@@ -10,9 +10,7 @@ from transformers import AutoModelForCausalLM
 from silr_rl import InputError, dry_run, load_config, run_training
 from silr_rl.models.sources import locate_model
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.arguments import make_grpo_config
-from silr_rl.train.assembly import make_trainer
-from silr_rl.train.run import load_task
+from silr_rl.train.assembly import Training
 from tests.tiny import TEMPLATE, make_tokenizer, save_model
 
 TOKENS = torch.arange(3, 50)[None]
@@ -25,8 +23,8 @@ def brief(tiny_model):
 
 
 def trainer_for(settings, folder):
-    config = load_config(overrides=settings)
-    return make_trainer(RunFolder(folder), load_task(config), make_grpo_config(config, folder))[0]
+    training = Training(load_config(overrides=settings))
+    return training.make_trainer(RunFolder(folder), training.arguments(folder))[0]
 
 
 @torch.no_grad()
@@ -107,10 +105,6 @@ def test_without_a_system_role_the_instructions_open_the_users_message(brief, tm
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"lora.target_modules": "all-linear", "adapted_layers": 0.25}, "adapted_layers has no effect"),
-        ({"lora.target_modules": "all-linear", "adapted_layers": 0.5}, "adapted_layers has no effect"),
-        ({"lora.layers_to_transform": [0], "adapted_layers": 0.25}, "adapted_layers has no effect"),
-        ({"lora.lora_dropout": 0.1}, "lora_dropout has no effect"),
         ({"lora.target_modules": ["q_proj", "embed_tokens"]}, "no embed_tokens gets an adapter"),
         ({"lora.layers_to_transform": [1, 7]}, "only layers 1 of"),
         ({"lora.modules_to_save": ["nrom"]}, "did you mean 'norm'"),

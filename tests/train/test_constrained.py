@@ -10,9 +10,7 @@ from silr_rl import InputError, Verdict, evaluate, load_config, read_steps, run_
 from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
 from silr_rl.models.drafts import continuations, drafts_from
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.arguments import make_grpo_config
-from silr_rl.train.assembly import make_trainer
-from silr_rl.train.run import load_task
+from silr_rl.train.assembly import Training
 from tests.support import no_warm_start, read_lines
 from tests.tiny import make_model
 
@@ -47,8 +45,8 @@ def test_samples_follow_the_renormalised_distribution(shared):
 @pytest.mark.parametrize(("temperature", "credit"), [(1.0, "step"), (0.5, "step"), (1.7, "episode")])
 def test_the_loss_gets_the_log_probabilities_of_what_was_sampled(quick, tmp_path, temperature, credit):
     changes = {"constrained": True, "grpo.temperature": temperature, "credit": credit, "horizon": 1}
-    task = load_task(config := load_config(overrides={**quick, **changes}))
-    trainer, _ = make_trainer(RunFolder(tmp_path), task, make_grpo_config(config, tmp_path))
+    training = Training(load_config(overrides={**quick, **changes}))
+    trainer, _ = training.make_trainer(RunFolder(tmp_path), training.arguments(tmp_path))
     trainer.model.train()
     batch = trainer._generate_and_score_completions(next(iter(trainer.get_train_dataloader())))
     ids, mask = (torch.cat([batch[f"prompt_{part}"], batch[f"completion_{part}"]], 1) for part in ("ids", "mask"))
@@ -56,7 +54,7 @@ def test_the_loss_gets_the_log_probabilities_of_what_was_sampled(quick, tmp_path
     ours, _, _ = trainer._get_per_token_logps_and_entropies(
         trainer.model, ids, mask, width, sampling_mask=batch["sampling_mask"]
     )
-    chat, start = trainer._chat, task.suite.find(read_lines(tmp_path / "groups.jsonl")[0]["scenario"])
+    chat, start = trainer.chat, training.task.suite.find(read_lines(tmp_path / "groups.jsonl")[0]["scenario"])
     calls = [chat.answer(call, start.domain) for listed in start.domain.calls(start.state).values() for call in listed]
     prompts, completions = (
         [row[keep.bool()].tolist() for row, keep in zip(batch[f"{p}_ids"][:8], batch[f"{p}_mask"], strict=False)]

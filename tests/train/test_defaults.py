@@ -1,4 +1,4 @@
-"""Every way of training has the same safe defaults, and stored work keeps those that it began with."""
+"""Every way of training has the same safe defaults."""
 
 import json
 import math
@@ -13,28 +13,29 @@ from silr_rl.adapters.live import load_setting
 from silr_rl.compare.sweeps import variants
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
-from silr_rl.train.run import load_task
+from silr_rl.train.assembly import Training
 from tests.support import ROOT, WINDY, start_of, step_between, write_lines
+
+
+def trained_reward(settings):
+    return Training(load_config(overrides=settings)).task.reward
 
 
 def test_training_prefers_the_cheaper_recovery_unless_told_not_to():
     _, start = start_of({**WINDY, "potential_mw": {"2": 5.0, "4": 40.0}})
     thrifty, wasteful = (made.step for made in Env().step([start] * 2, ["wind(22)", "wind(5)"]))
-    ranked, papers = (
-        load_task(load_config(overrides={"suite": "paper24", **changes})).reward
-        for changes in ({}, {"rank_by_cost": False})
-    )
+    ranked, papers = (trained_reward({"suite": "paper24", **changes}) for changes in ({}, {"rank_by_cost": False}))
     assert ranked(thrifty) > ranked(wasteful)
     assert papers(thrifty) < papers(wasteful)
 
 
 def test_a_domain_without_prices_keeps_its_margin_bonus():
-    reward = load_task(load_config(overrides={"suite": "paper24"})).reward
+    reward = trained_reward({"suite": "paper24"})
     assert reward(step_between({"big/a": 1}, {})) == pytest.approx(1 + 0.5 / 2 + 1 - 0.05)
 
 
 def test_the_callback_pays_what_training_pays_and_idling_loses():
-    suite, trained = load_suite("paper24"), load_task(load_config(overrides={"suite": "paper24"})).reward
+    suite, trained = load_suite("paper24"), trained_reward({"suite": "paper24"})
     env, callback = Env(), reward_func("geometric")
     for start, state in zip(suite.starts(6), build_dataset(suite)["state"], strict=False):
         calls = [start.domain.hold(start.state), *start.domain.coarse_calls(start.state)]
@@ -51,15 +52,13 @@ def test_a_built_reward_gets_no_terms_twice():
 
 
 def test_environments_have_the_terms_of_episode_credit():
-    assert (
-        load_setting("paper24").reward == load_task(load_config(None, {"suite": "paper24", "credit": "episode"})).reward
-    )
+    assert load_setting("paper24").reward == trained_reward({"suite": "paper24", "credit": "episode"})
 
 
 @pytest.mark.parametrize("credit", ["episode", "Return_to_go", "episode_step"])
 def test_dawdling_does_not_pay_where_rewards_are_summed(credit, tmp_path):
     suite = write_lines(tmp_path / "windy.jsonl", [WINDY])
-    reward = load_task(load_config(overrides={"suite": suite, "credit": credit})).reward
+    reward = trained_reward({"suite": suite, "credit": credit})
 
     def total(*texts):
         (_, here), earned = start_of(WINDY), 0
@@ -70,7 +69,7 @@ def test_dawdling_does_not_pay_where_rewards_are_summed(credit, tmp_path):
         return earned
 
     assert total("solar(10)", "wind(30)", "wind(26)", "wind(10)") < total("solar(10)", "wind(10)")
-    assert load_config(overrides={"credit": credit, "reward": "geometric"}).reward == "geometric"
+    assert load_config(overrides={"credit": credit, "reward": "geometric"}).task.reward == "geometric"
 
 
 def test_the_gymnasium_environment_charges_for_idling():
@@ -86,17 +85,6 @@ def test_a_sweep_over_credit_compares_the_summable_reward(tmp_path):
     compare_rewards(load_config(overrides=small), seeds=1, vary=sweep, gated=False, jobs=1, out=tmp_path)
     stored = [json.loads(path.read_text()) for path in tmp_path.glob("*/run_config.json")]
     assert [config["reward"] for config in stored] == ["geometric_potential"] * 2
-
-
-def test_stored_work_keeps_its_former_defaults_unless_they_are_named(tmp_path):
-    new = load_config(overrides={"credit": "episode"})
-    older = {key: value for key, value in new.record().items() if key != "rank_by_cost"} | {"reward": "geometric"}
-    (tmp_path / "stored.json").write_text(json.dumps(older))
-    for kept in (new.as_begun(older), load_config(tmp_path / "stored.json")):
-        assert (kept.reward, kept.rank_by_cost) == ("geometric", False)
-    assert (new.reward, new.rank_by_cost) == ("geometric_potential", "auto")
-    assert new.as_begun(new.record()) == new
-    assert load_config(overrides={"rank_by_cost": "auto"}).as_begun(older).rank_by_cost == "auto"
 
 
 @pytest.mark.parametrize(
@@ -144,4 +132,4 @@ def test_the_exploration_bonus_revives_an_actuator_that_is_never_tried():
     network.head.bias.data[0] = 40.0
     network.spread(network(torch.zeros(1, 1), legal)).backward()
     assert network.head.bias.grad[:3].tolist() == pytest.approx([-0.5, 0.5, 0], abs=1e-6)
-    assert load_config(overrides={"policy": "numeric"}).numeric.exploration > 0
+    assert load_config(overrides={"policy": "numeric"}).learner.numeric.exploration > 0

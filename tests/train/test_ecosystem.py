@@ -83,7 +83,9 @@ def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_
 
 def test_a_dry_run_checks_the_folder_and_a_copied_default_leaves_room_to_answer(finished_run, silr):
     assert "seed was 0" in silr("train", "--dry-run", "--out", finished_run, "--resume", "--set", "seed=3").err
-    assert load_config(ROOT / "configs" / "default.yaml", {"prompt": "tools"}).grpo["max_completion_length"] == 96
+    assert (
+        load_config(ROOT / "configs" / "default.yaml", {"prompt": "tools"}).learner.grpo["max_completion_length"] == 96
+    )
 
 
 def test_the_launch_files_can_be_read():

@@ -10,7 +10,7 @@ from silr_rl import load_config, run_training
 from silr_rl.models import scoring
 from silr_rl.models.packing import pack
 from silr_rl.runtime.processes import join
-from silr_rl.train.arguments import make_grpo_config
+from silr_rl.train.assembly import Training
 from tests.launching import assignments
 from tests.support import no_warm_start
 
@@ -45,7 +45,7 @@ def test_long_prompts_share_a_row():
 @pytest.mark.parametrize(("changes", "precision"), [({}, "no"), ({"grpo.bf16": True}, "bf16")])
 def test_the_launchers_precision_does_not_overrule_ours(quick, tmp_path, monkeypatch, changes, precision):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
-    assert make_grpo_config(load_config(overrides=quick | changes), tmp_path).mixed_precision == precision
+    assert Training(load_config(overrides=quick | changes)).arguments(tmp_path).mixed_precision == precision
 
 
 def test_processes_wait_for_a_slow_share_of_an_evaluation(monkeypatch):

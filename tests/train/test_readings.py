@@ -21,7 +21,7 @@ from silr_rl.env.rules import Env
 from silr_rl.models.loading import encode_prompts
 from silr_rl.models.tailoring import tailor
 from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
-from silr_rl.train.base_model import vocabulary_of
+from silr_rl.train.learners.readings import vocabulary_of
 from tests.support import ROOT, no_warm_start, read_lines
 from tests.tiny import make_model
 

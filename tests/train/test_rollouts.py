@@ -10,9 +10,7 @@ from silr_rl import load_config, reward_func
 from silr_rl.env.rows import dataset_row, load_situations
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.adapters import load_adapter
-from silr_rl.train.arguments import make_grpo_config
-from silr_rl.train.assembly import make_trainer
-from silr_rl.train.run import load_task
+from silr_rl.train.assembly import Training
 
 
 @pytest.mark.parametrize(
@@ -29,8 +27,8 @@ from silr_rl.train.run import load_task
 )
 def test_the_loss_gets_the_same_tensors_and_the_log_the_same_metrics(quick, finished_run, tmp_path, changes):
     config = load_config(overrides={**quick, **changes, "share_prompts": False})
-    args, task = make_grpo_config(config, tmp_path), load_task(config)
-    trainer, _ = make_trainer(RunFolder(tmp_path), task, args)
+    args, task = (training := Training(config)).arguments(tmp_path), training.task
+    trainer, _ = training.make_trainer(RunFolder(tmp_path), args)
     load_adapter(trainer.model, finished_run / "warm")
     trainer.model.train()
     rows = next(iter(trainer.get_train_dataloader()))
@@ -46,7 +44,7 @@ def test_the_loss_gets_the_same_tensors_and_the_log_the_same_metrics(quick, fini
     ours, our_metrics = batch()
     logged = list(trainer._logs["advantages"])
     trainer._rollouts = None
-    trainer.reward_funcs = [reward_func(task.reward, advantage=config.advantage, num_generations=8)]
+    trainer.reward_funcs = [reward_func(task.reward, advantage=config.task.advantage, num_generations=8)]
     stock, stock_metrics = batch()
     assert stock["advantages"].any()
     torch.testing.assert_close(ours, stock, rtol=0, atol=0)

@@ -140,22 +140,6 @@ def test_bad_input_fails_before_anything_is_written(quick, tmp_path, change, mes
     assert not list(tmp_path.glob("run/*"))
 
 
-def test_a_run_stored_without_the_optional_keys_resumes(run, tmp_path):
-    older = shutil.copytree(run, tmp_path / "older", ignore=shutil.ignore_patterns("summary.json", "adapter", "*-6"))
-    config = json.loads((older / "run_config.json").read_text())
-    for key in ("advantage", "credit", "discount", "step_weight", "max_proposals", "prompt", "thinking"):
-        del config[key]
-    del config["warm_start"]["adapter"]
-    state = json.loads((older / "checkpoint-3" / "silr_state.json").read_text())
-    del state["watch"], state["unlogged"]
-    (older / "checkpoint-3" / "silr_state.json").write_text(json.dumps(state))
-    (older / "run_config.json").write_text(json.dumps(config))
-    with pytest.raises(InputError, match="advantage was 'reward'"):
-        run_training(load_config(older / "run_config.json", {"advantage": "lexicographic"}), older, resume=True)
-    run_training(None, older, resume=True)
-    torch.testing.assert_close(weights(older / "adapter"), weights(run / "adapter"))
-
-
 @pytest.mark.parametrize("change", [{"lora.r": 4}, {"lora.lora_alpha": 1}, {"adapted_layers": 1, "lora.r": 8}])
 def test_a_warm_start_that_does_not_fit_is_refused(run, quick, tmp_path, change):
     settings = no_warm_start(quick)
@@ -284,5 +268,5 @@ def test_the_real_model_has_room_to_write_every_call_that_search_uses():
     state = domain.load({"load_mw": WINDY["load_mw"], "potential_mw": {"2": 30, "4": 50}, "soc_mwh": {"6": 50}})
     texts = [format_call(call, domain.shorthands) for calls in domain.calls(state).values() for call in calls]
     longest = max(len(tokenizer.encode(text)) for text in [*texts, "battery(-12.5,-12.5)"])
-    assert longest < load_config().grpo["max_completion_length"]
+    assert longest < load_config().learner.grpo["max_completion_length"]
     assert tokenizer.decode(end_token_ids(model, tokenizer)) == "<|im_end|>"

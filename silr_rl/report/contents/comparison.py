@@ -19,8 +19,8 @@ from silr_rl.report.networks import with_networks
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder, standing
 from silr_rl.store.writing import write_bytes
-from silr_rl.train.tasks import task_of
-from silr_rl.train.tasks.base import Measures
+from silr_rl.train.measures import Measures
+from silr_rl.train.registry import measures_of
 
 _DOTS = "Circles are means, lines 95% intervals, and triangles single seeds."
 
@@ -31,7 +31,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     arms, conditions = result["arms"], ["ungated", "gated"] if result["gate"] else ["ungated"]
-    measures, held_out = task_of(result).measures, standing(result)
+    measures, held_out = measures_of(result), standing(result)
     guard = " and ".join(sorted({on_or_off(a["stall_guard"]) for a in arms.values() if a["stall_guard"] is not None}))
     measure, seeds, first = measures.rate, result["seeds"], next(iter(arms.values()))["ungated"]
     yield (
@@ -66,8 +66,8 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
     if missing := [run.path.name for listed in runs.values() for run in listed if not run.is_run()]:
         yield (notice := f"No curves or episodes are shown for runs that have been moved: {', '.join(missing)}.")
         log.warning("%s", notice)
-    yield from learning_curves(runs, task_of(result).measures)
-    if not task_of(result).episodic:
+    yield from learning_curves(runs, measures_of(result))
+    if not measures_of(result).episodic:
         return
     sampled = {
         arm: (found, LOGGED) for arm, listed in runs.items() if (found := sampled_fidelity(listed[0], ["geometric"]))
@@ -85,7 +85,7 @@ def run_blocks(result: Record, folder: Path, per_outcome: int) -> Iterator[Block
 def write_curves(result: Record) -> Path | None:
     """Into the comparison's folder. Those on dev are the ones drawn, if the runs have them."""
     folder = Path(result["folder"])
-    figures = list(learning_curves(_runs(result, folder), task_of(result).measures)) if "arms" in result else []
+    figures = list(learning_curves(_runs(result, folder), measures_of(result))) if "arms" in result else []
     if not figures:
         return None
     write_bytes(path := folder / "learning_curves.svg", figure_files(figures[-1])["svg"])

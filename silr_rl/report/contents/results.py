@@ -7,14 +7,13 @@ from silr_rl.eval.networks import hardest_first, network_note
 from silr_rl.report.blocks import Block, Cell, Column, Count, Estimate, Figure, Record, Table, counted
 from silr_rl.report.figures import Bar, intervals
 from silr_rl.report.networks import with_networks
-from silr_rl.train.tasks.base import Measures
-from silr_rl.train.tasks.recovery import RecoveryTask
+from silr_rl.train.measures import RECOVERY, Measures
 
 _COMPARED_COSTS = ("cost", "shed_mwh")
 
 
 def result_blocks(
-    title: str, evaluations: Mapping[str, Record], featured: str | None, measures: Measures = RecoveryTask.measures
+    title: str, evaluations: Mapping[str, Record], featured: str | None, measures: Measures = RECOVERY
 ) -> Iterator[Block]:
     """Beside a `featured` policy, the others are baselines. An incomplete evaluation is given no rate."""
     baselines = [place for place, name in enumerate(evaluations) if featured not in (None, name)]

@@ -18,15 +18,15 @@ from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import Untrusted
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import METRICS, STEPS, RunFolder, standing
-from silr_rl.train.tasks import task_of
-from silr_rl.train.tasks.base import Measures
+from silr_rl.train.measures import Measures
+from silr_rl.train.registry import measures_of
 
 _DEV = {"dev/recovery": "recovery", "dev/unsafe_steps": "unsafe steps"}
 
 
 def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
-    task = task_of(config := run.read_config())
-    settings = "".join(f", {name} {value}" for name, value in task.shown_settings(config).items())
+    measures = measures_of(config := run.read_config())
+    settings = "".join(f", {name} {value}" for name, value in measures.shown_settings(config).items())
     model = config.get("model", "A small network")
     suite = config["suite"] if isinstance(config["suite"], str) else listing(config["suite"])
     yield f"{model} on {suite}, with reward {config['reward']}{settings}, seed {config['seed']}."
@@ -34,8 +34,8 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
         yield from summary_blocks(run.read_summary(), run.traces("trained"))
     else:
         yield "This run has not finished, so it has no evaluation yet."
-    yield from learning_curves({"": [run]}, task.measures)
-    if not task.episodic:
+    yield from learning_curves({"": [run]}, measures)
+    if not measures.episodic:
         return
     if sampled := sampled_fidelity(run, ["geometric", "count", "scalar"]):
         yield "The groups that training sampled, under the run's own reward and scored again under three arms:"
@@ -45,7 +45,7 @@ def blocks(run: RunFolder, per_outcome: int) -> Iterator[Block]:
 
 
 def summary_blocks(summary: Record, traces: Path | None = None) -> Iterator[Block]:
-    measures = task_of(summary).measures
+    measures = measures_of(summary)
     title = f"{measures.heading} on {summary['eval_suite']} ({standing(summary)}), after {summary['steps']} GRPO steps"
     yield from result_blocks(title, results := summary["ungated"], "trained", measures)
     yield from with_networks(lambda found: _trained_minus(found, measures), summary, hardest_first(results["trained"]))

@@ -1,19 +1,20 @@
-"""The task of operating a timeline, by a language model or by the numeric policy."""
+"""The task of operating a timeline."""
 
 import hashlib
 import json
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from silr_rl.domains.suites import Suite, suite_digest
-from silr_rl.env.numbers import layout_of, require_fit
+from pydantic import Field, field_validator
+
+from silr_rl.domains.situations import Situation
+from silr_rl.domains.suites import suite_digest
 from silr_rl.env.prompts import Style
-from silr_rl.env.rules import Env
+from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
-from silr_rl.eval.cost_columns import COST_COLUMNS
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.models.sources import ModelSource
 from silr_rl.operation.operating import make_shielded
@@ -25,173 +26,126 @@ from silr_rl.rewards import upkeep
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
 from silr_rl.runtime.processes import Processes, launched
-from silr_rl.store.runs import RunFolder
-from silr_rl.timelines import loading
+from silr_rl.timelines.loading import ANM6EASY, load_timeline, training_moments
 from silr_rl.timelines.ticks import TickRules, situate
-from silr_rl.train.tasks.base import LANGUAGE_MODEL_KEYS, Measures, Source, Task
-from silr_rl.train.tasks.numeric import NumericTask
-from silr_rl.train.tasks.recovery import RecoveryTask
+from silr_rl.train.settings import ANY_CASE, IdleKeys
+from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated
 from silr_rl.verifier import get_gate
 
-if TYPE_CHECKING:
-    from silr_rl.train.config import TrainConfig
+if TYPE_CHECKING:  # these import torch, which waits for the quick checks
     from silr_rl.train.recorder import Recorder
     from silr_rl.train.rollouts import Rollouts
 
-# With a recovery's, the policy settles before the critic has learned what a charged battery is worth.
-ENTROPY_BONUS = 0.2
-_KEYS = ("horizon", "credit", "discount", "calls_per_tick", "max_proposals", "cost_weight", "safety_first", "foresight")
 
-
-class OperationTask(RecoveryTask):
+class OperationSettings(EpisodeSettings):
     """`suite` names a timeline."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {
-        "suite": loading.ANM6EASY,
-        "reward": upkeep.NAME,
-        "credit": "value",
-        "horizon": 96,
-        "discount": 0.98,
-        "safety_first": True,
-    }
-    former_defaults: ClassVar[Mapping[str, Any]] = {"safety_first": False}
-    keys: ClassVar[Sequence[str]] = (*LANGUAGE_MODEL_KEYS, *_KEYS, "prompt", "readings", "constrained")
-    shown: ClassVar[Sequence[str]] = ("policy", "calls_per_tick", "foresight", "discount", "prompt", "constrained")
-    default_rewards = (upkeep.NAME, "geometric")
-    credits = ("value",)
-    logs = ()
-    episodic = False
-    measures = Measures(
-        rate="clean_share",
-        won="clean",
-        total="ticks_due",
-        unit="tick",
-        heading="Ticks without a violation",
-        axis="share of ticks without a violation",
-        columns={"violation_ticks": ("violation ticks", ".0f"), **COST_COLUMNS},
-        pooled=("violation_ticks",),
-        curves={
-            "violation_ticks": "share of ticks with a violation",
-            "holds": "share of holds",
-            "critic/error": "the critic's error",
-        },
-        purpose="on a simulator's timeline. It proposes tool calls that keep a system within its limits, at low cost",
-        limits="No shield was used. `hold` does nothing, and `rule` is a fixed controller."
-        " `silr operate --policy FOLDER` prompts the model as in training."
-        " These results are from simulation: do not use it to operate real equipment.",
-    )
+    suite: str = Field(default=ANM6EASY, min_length=1)
+    reward: str | Callable[..., float] = upkeep.NAME
+    credit: Annotated[Literal["value"], ANY_CASE] = "value"
+    horizon: int = Field(default=96, ge=1, le=100_000)
+    discount: float = Field(default=0.98, ge=0)
+    calls_per_tick: int = Field(default=1, ge=1, le=100)
+    max_proposals: int = Field(default=3, ge=1, le=1_000)
+    cost_weight: float = Field(default=1.0, gt=0, le=1e6)
+    safety_first: bool = True
+    foresight: bool = False
 
-    def __init__(self, config: "TrainConfig") -> None:
-        Task.__init__(self, config)
-        with located("suite"):
-            source = _training_source(config)
-            self.suite = loading.training_moments(source)
-        stretches = source.stretches()
-        self.ends = frozenset({own.start.tick + own.most for own in stretches} - {own.start.tick for own in stretches})
-        with located("eval.suite"):
-            self._held = held = (
-                loading.load_timeline(config.eval.suite, config.foresight) if config.eval.suite else source.view("test")
-            )
-            self._stretches = held.stretches(config.eval.limit)
-        if config.eval.suite and (config.prompt == "readings" or not self.uses_language_model):
-            firsts = situate(held.timeline, [own.id for own in self._stretches], [own.start for own in self._stretches])
-            with located("eval.suite"):
-                require_fit(layout_of(self.suite), firsts)
-        content = [(own.id, own.ticks, held.timeline.dump(own.start)) for own in self._stretches]
-        self.training = Source(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
-        self.evaluation = Source(held.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
-        alike = held.timeline.name == source.timeline.name
-        self.held_out = not alike or (source.timeline.held_out and held.split not in (None, source.split))
-        self.baselines = ("hold", *(["rule"] * ("rule" in held.timeline.baselines)))
-        self.env, rng = Env(TickRules(get_gate("none"), config.calls_per_tick, config.max_proposals)), random.Random(0)
-        seen = [made.step.after for made in self.env.step(starts, [random_call(own, rng) for own in starts])]
-        priced = starts[0].violations.cost is not None
-        self.reward = (
-            get_reward(upkeep.upkeep_for(seen, config.cost_weight, config.safety_first))
-            if config.reward == upkeep.NAME
-            else get_reward(config.reward, rank_by_cost=priced)
-        )
-        self.files = source.files | {f"evaluation {role}": digest for role, digest in held.files.items()}
-        self.files |= function_digests("reward", config.reward)
-
+    @field_validator("discount")
     @classmethod
-    def grpo_defaults(cls, common: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {**super().grpo_defaults(common), "entropy_coef": ENTROPY_BONUS}
+    def _sums_stay_finite(cls, discount: float) -> float:
+        if discount >= 1:
+            raise ValueError("a timeline has no end, so it must be below 1")
+        return discount
 
     @staticmethod
     def reward_name(reward: Any) -> str:
         return upkeep.NAME if str(reward).lower() == upkeep.NAME else get_reward(reward).name
 
-    @classmethod
-    def check(cls, config: "TrainConfig") -> None:
-        super().check(config)
-        if config.discount == 1:
-            raise InputError("discount: a timeline has no end, so it must be below 1")
-        if config.cost_weight != 1 and config.reward != upkeep.NAME:
-            raise InputError("cost_weight has no effect on another reward than upkeep")
+    @property
+    def rules(self) -> Rules:
+        return TickRules(get_gate("none"), self.calls_per_tick, self.max_proposals)
+
+    def idle_keys(self) -> IdleKeys:
+        keys = () if self.reward == upkeep.NAME else ("cost_weight", "safety_first")
+        return [(key, "on another reward than upkeep") for key in keys]
+
+
+class Operation(EpisodeTask):
+    """`ends` has the ticks at which the data of a training episode stops."""
+
+    settings_type = OperationSettings
+    # With a recovery's bonus, the policy settles before the critic has learned what a charged battery is worth.
+    grpo: ClassVar[Mapping[str, Any]] = {"entropy_coef": 0.2}
+    default_rewards = (upkeep.NAME, "geometric")
+    unevaluated = ("base", "unconstrained")
+    settings: OperationSettings
+
+    def __init__(self, settings: OperationSettings, seed: int) -> None:
+        super().__init__(settings, seed)
         if launched().count > 1:
             raise InputError("training on a timeline runs in one process")
+        with located("suite"):
+            source = load_timeline(settings.suite, settings.foresight)
+            self.suite = training_moments(source := replace(source, split=source.split or "train"))
+        stretches = source.stretches()
+        self.ends = frozenset({s.start.tick + s.most for s in stretches} - {s.start.tick for s in stretches})
+        with located("eval.suite"):
+            named = settings.eval.suite
+            self._test = test = load_timeline(named, settings.foresight) if named else source.view("test")
+            self._stretches = test.stretches(settings.eval.limit)
+        content = [(stretch.id, stretch.ticks, test.timeline.dump(stretch.start)) for stretch in self._stretches]
+        self.training = Data(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
+        self.evaluation = Data(test.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
+        alike = test.timeline.name == source.timeline.name
+        self.held_out = not alike or (source.timeline.held_out and test.split not in (None, source.split))
+        self.baselines = ("hold", "rule") if "rule" in test.timeline.baselines else ("hold",)
+        self.env, rng = Env(settings.rules), random.Random(0)
+        seen = [made.step.after for made in self.env.step(starts, [random_call(start, rng) for start in starts])]
+        self.reward = (
+            get_reward(upkeep.upkeep_for(seen, settings.cost_weight, settings.safety_first))
+            if settings.reward == upkeep.NAME
+            else get_reward(settings.reward, rank_by_cost=starts[0].violations.cost is not None)
+        )
+        self.files = source.files | {f"evaluation {role}": digest for role, digest in test.files.items()}
+        self.files |= function_digests("reward", settings.reward)
 
-    @classmethod
-    def idle_keys(cls, config: "TrainConfig") -> Iterable[tuple[str, str]]:
-        yield from super().idle_keys(config)
-        if config.reward != upkeep.NAME and config.names("safety_first"):
-            yield "safety_first", "on another reward than upkeep"
-
-    @staticmethod
-    def training_suite(config: "TrainConfig") -> Suite:
-        return loading.training_moments(_training_source(config))
-
-    def make_rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int) -> "Rollouts":
+    def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
         from silr_rl.train.critic import ValueCredit
         from silr_rl.train.rollouts import Rollouts
 
-        config, starts = self.config, self.suite.starts()
-        safety_first = config.safety_first and config.reward == upkeep.NAME
+        settings, starts, size = self.settings, self.suite.starts(), args.num_generations
+        safety_first = settings.safety_first and settings.reward == upkeep.NAME
         credit = ValueCredit(
-            self.reward,
-            starts,
-            args.num_generations,
-            config.discount,
-            config.horizon,
-            self.ends,
-            safety_first,
-            config.seed,
+            self.reward, starts, size, settings.discount, settings.horizon, self.ends, safety_first, self.seed
         )
         recorder.keep(credit.critic)
         return Rollouts(self.env, starts, style, credit, recorder, args, log_every=0)
 
-    @staticmethod
-    def status(metrics: Mapping[str, Any]) -> str:
+    def status(self, metrics: Mapping[str, Any]) -> str:
         return (
             f"reward {metrics['score']:+.2f}; violation ticks {metrics['violation_ticks']:.1%},"
             f" holds {metrics['holds']:.0%},"
             f" error {metrics['verdicts/error']:.0%}; entropy {metrics['entropy'] or 0:.2f}"
         )
 
-    def models(self, run: RunFolder) -> dict[str, ModelSource]:
-        return {
-            name: ModelSource(str(path), self.config.record())
-            for name, path in (("warm", run.warm), ("trained", run.adapter))
-        }
+    def evaluation_starts(self) -> Sequence[Situation]:
+        return situate(self._test.timeline, [s.id for s in self._stretches], [s.start for s in self._stretches])
 
-    def evaluate(
-        self, policy: str | ModelSource, store: Path, processes: Processes
-    ) -> tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]:
-        timeline = self._held.timeline
-        operator = make_shielded(policy, timeline, PolicyOptions(seed=self.config.seed))
+    def evaluate(self, policy: str | ModelSource, store: Path, processes: Processes) -> Evaluated:
+        timeline = self._test.timeline
+        operator = make_shielded(policy, timeline, PolicyOptions(seed=self.seed))
         ticks = play_ticks(operator, timeline, self._stretches, store)
         # Ticks after a collapse count as violated. Those of one day are alike, which the intervals allow for.
-        due = {f"{own.id} {n:07}": (own.id, n) for own in self._stretches for n in range(own.ticks)}
-        clean = {name: n < len(ticks[own]) and not ticks[own][n]["violated"] for name, (own, n) in due.items()}
-        numbers: dict[tuple[str, int], int] = {}
-        days = {
-            name: numbers.setdefault((own, n // timeline.ticks_per_day), len(numbers)) for name, (own, n) in due.items()
-        }
-        summary = summarize(timeline, self._stretches, ticks)
+        clean, days, numbers = dict[str, bool](), dict[str, int](), dict[tuple[str, int], int]()
+        for stretch in self._stretches:
+            for n in range(stretch.ticks):
+                name, played = f"{stretch.id} {n:07}", ticks[stretch.id]
+                clean[name] = n < len(played) and not played[n]["violated"]
+                days[name] = numbers.setdefault((stretch.id, n // timeline.ticks_per_day), len(numbers))
         results = {
-            **summary,
-            "timeline": self._held.name,
+            **summarize(timeline, self._stretches, ticks),
+            "timeline": self._test.name,
             "foresight": timeline.foresight,
             "clean_share": sum(clean.values()) / len(clean),
             "clean": sum(clean.values()),
@@ -201,15 +155,3 @@ class OperationTask(RecoveryTask):
             "outcomes": {name: "clean" if clean[name] else "violated" for name in sorted(clean)},
         }
         return results, (tick for played in ticks.values() for tick in played)
-
-
-class NumericOperationTask(OperationTask, NumericTask):
-    keys = (*_KEYS, "numeric")
-
-    def models(self, run: RunFolder) -> dict[str, ModelSource]:
-        return {{"warm": "untrained"}.get(name, name): own for name, own in super().models(run).items()}
-
-
-def _training_source(config: "TrainConfig") -> loading.TimelineSplit:
-    source = loading.load_timeline(config.suite, config.foresight)
-    return replace(source, split=source.split or "train")

@@ -1,9 +1,8 @@
-"""The model that a run adapts: the one named, or with `prompt: readings` its layers under the suite's vocabulary."""
+"""The base model of `prompt: readings`: the named model's layers under the suite's own vocabulary."""
 
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,57 +11,27 @@ from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import layout_of
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
-from silr_rl.errors import InputError, located
-from silr_rl.models.loading import base_of, load_model, loading_options
+from silr_rl.errors import InputError
 from silr_rl.models.packing import common_length
 from silr_rl.models.tailoring import tailor
 from silr_rl.models.vocabulary import Vocabulary, features_read, is_tailored, make_tokenizer
 from silr_rl.policies.tailored import record_layout, require_readable, survey
-from silr_rl.store.runs import RunFolder
-from silr_rl.train.config import Readings, TrainConfig
-from silr_rl.train.tasks import task_of
+from silr_rl.train.learners.model_settings import Readings
 
 MAX_READINGS = 1_000
 _STATES_SURVEYED = 1_000
 _LEAST_DEVIATION = 0.2  # or the rounding of a feature that hardly moves would be blown up
 
 
-def load_base(config: TrainConfig, args: Any, run: RunFolder | None = None, *, weights: bool = True) -> tuple[Any, Any]:
-    """The model and its tokenizer. A tailored model that is stored with the run or its warm start is used again."""
-    folder, tailored = Path(config.model).expanduser(), config.prompt == "readings"
-    if (folder / "adapter_config.json").is_file() or RunFolder(folder).is_run():
-        raise InputError(f"model: {config.model} holds an adapter or a run; name a full model")
-    # An absolute path, so that the adapter finds its base from any working directory.
-    source, options = str(folder.resolve()) if folder.is_dir() else config.model, loading_options(config.grpo)
-    start = config.warm_start.adapter
-    if not tailored:
-        origin = start and RunFolder(Path(start).expanduser().resolve().parent)
-        if origin and origin.is_run() and origin.base.is_dir():
-            raise InputError(f"warm_start.adapter: {start} needs `prompt: readings`")
-        return load_model(source, args.device, config.dtype, weights=weights, **options)
-    if "quantization_config" in options:
-        raise InputError("`prompt: readings` saves a model of its own, and takes no quantization_config")
-    task: Any = task_of(dict(config))
-    suite = task.training_suite(config)
-    if run and run.base.is_dir():
-        model, tokenizer = load_model(str(run.base), args.device, config.dtype, weights=weights, **options)
-    elif start:
-        with located("warm_start.adapter"):
-            base = base_of(str(Path(start).expanduser()))
-            model, tokenizer = load_model(base, args.device, config.dtype, weights=weights, **options)
-            _check_inherited(model, tokenizer, config.readings, suite)
-    else:
-        model, _ = load_model(source, args.device, config.dtype, weights=weights, chat=False, **options)
-        vocabulary = vocabulary_of(suite, config.readings.skip)
-        tailor(model, vocabulary, config.readings.layers)
-        record_layout(model, layout_of(suite))
-        tokenizer = make_tokenizer(vocabulary)
-    if run:
-        model.name_or_path = str(run.base.resolve())
-    return model, tokenizer
+def tailor_to(suite: Suite, model: Any, readings: Readings) -> Any:
+    """Changes the model in place, and returns its tokenizer."""
+    vocabulary = vocabulary_of(suite, readings.skip)
+    tailor(model, vocabulary, readings.layers)
+    record_layout(model, layout_of(suite))
+    return make_tokenizer(vocabulary)
 
 
-def _check_inherited(model: Any, tokenizer: Any, readings: Readings, suite: Suite) -> None:
+def check_inherited(model: Any, tokenizer: Any, readings: Readings, suite: Suite) -> None:
     """A warm start brings its own layers and vocabulary, which must be those asked for and fit the suite."""
     if not is_tailored(tokenizer):
         raise InputError("it was not trained with `prompt: readings`")
@@ -97,9 +66,9 @@ def _pieces_of_calls(suite: Suite) -> tuple[list[str], list[str]]:
     """The openings and the endings."""
     openings, texts = dict[str, None](), list[str]()
     for calls in layout_of(suite).calls.values():
-        texts += (own := [format_call(call, suite.domains[0].shorthands) for call in calls])
+        texts += (spelled := [format_call(call, suite.domains[0].shorthands) for call in calls])
         # Short of the number, even where all of an actuator's numbers begin alike, and never the whole call.
-        common = min(own)[:-1][: common_length(min(own), max(own))]
+        common = min(spelled)[:-1][: common_length(min(spelled), max(spelled))]
         openings[common.rstrip("-.0123456789")] = None
     endings = {text.removeprefix(max(filter(text.startswith, openings), key=len)) for text in texts}
     by_number = sorted(endings, key=lambda ending: ([*map(float, re.findall(r"-?\d+\.?\d*", ending))], ending))

@@ -1,0 +1,1 @@
+"""What can be trained. Each learner is named in registry.py."""
