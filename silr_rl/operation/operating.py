@@ -146,7 +146,7 @@ def _settings(shielded: Shielded, split: TimelineSplit, seed: int) -> dict[str, 
     return {
         "format": FORMAT,
         "policy": shielded.name,
-        **shielded.policy.settings(shielded.env),
+        **({} if shielded.policy.recovers_only else shielded.policy.settings(shielded.env)),
         "timeline": split.name,
         "gate": rules.gate.name,
         "fallback": shielded.fallback and shielded.fallback.name,

@@ -37,12 +37,12 @@ def _by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str
 
 def _totals(ticks: Sequence[Tick], due: int) -> dict[str, Any]:
     def total(key: str) -> Any:
-        return sum(tick.get(key) or 0 for tick in ticks)
+        return sum(tick[key] or 0 for tick in ticks)
 
     def amount(key: str) -> float | None:
-        """None where the domain has no such thing, or where stored ticks did not record it."""
-        known = all(key in tick for tick in ticks) and any(tick[key] is not None for tick in ticks)
-        return float(total(key)) if known else None
+        """None unless every tick has it, but for one that collapsed."""
+        known = [tick[key] is not None for tick in ticks if tick["next"] is not None or tick[key] is not None]
+        return float(total(key)) if known and all(known) else None
 
     return {
         "ticks": len(ticks),

@@ -45,12 +45,12 @@ class Policy(ABC):
     @property
     def recovers_only(self) -> bool:
         """Whether it knows frozen scenarios only. On a timeline it is then asked only while there is a violation."""
-        return self.searches or (bool(self.trained_as) and self.trained_as.get("task", "recovery") == "recovery")
+        return self.searches or self.trained_as.get("task") == "recovery"
 
     @property
     def calls_per_tick(self) -> int | None:
         """As its run trained, if that was on a timeline."""
-        return self.trained_as.get("calls_per_tick", 1) if self.trained_as.get("task") == "operation" else None
+        return self.trained_as["calls_per_tick"] if self.trained_as.get("task") == "operation" else None
 
     @abstractmethod
     def __call__(self, env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:

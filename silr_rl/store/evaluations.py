@@ -35,8 +35,8 @@ class EvaluationFolder(Folder):
         processes.gather([None])  # nothing is written while another process may still be checking the folder
         if begun:
             saved = read_record(self.settings, EvaluationSettings)
-            require_same_files(self.path, saved.pop("files", {}), files)
-            require_unchanged(self.path, *({"constrained": False, **each} for each in (saved, settings)))
+            require_same_files(self.path, saved["files"], files)
+            require_unchanged(self.path, saved, {**settings, "files": saved["files"]})
         elif processes.rank == 0:
             write_json(self.settings, {**settings, "files": files})
 

@@ -41,5 +41,7 @@ def recover_records(journal: Path, load: Callable[[dict[str, Any]], T]) -> list[
 
 def recover_folder(journal: Path, load: Callable[[dict[str, Any]], T]) -> list[T]:
     """The records of this process's journal, and of those that other processes keep beside it."""
-    others = [path for path in sorted(journal.parent.glob("*.json*")) if path != journal and path.suffix != ".tmp"]
+    others = [
+        path for path in sorted(journal.parent.glob("*.json*")) if path != journal and not path.name.startswith(".")
+    ]
     return [record for path in others for record in read_log(path, load, growing=True)] + recover_records(journal, load)

@@ -24,7 +24,7 @@ class TickRules(Rules):
         if last.call == HOLD:
             return Outcome.HELD
         if last.applied:
-            return Outcome.OUT_OF_STEPS if situation.state.calls >= self.max_steps else None
+            return Outcome.OUT_OF_STEPS if situation.steps >= self.max_steps else None
         return None if situation.refusals else Outcome.REFUSED
 
     def afresh(self, situation: Situation) -> Situation:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence, Set
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -35,7 +34,7 @@ FORESEEN_VIOLATION = 5.0
 
 
 class Consequence(NamedTuple):
-    """What follows from one call. `violated` is None if its tick goes on. The `steps` of `reached` count ticks."""
+    """What follows from one call. `violated` is None if its tick goes on."""
 
     made: Transition
     reward: float
@@ -48,7 +47,7 @@ class ValueCredit(Credit):
     """The calls at one moment are compared by their tick's reward, and by the critic's worth of what follows.
 
     Args:
-        starts: examples of what the critic will read.
+        starts: where training episodes begin. They also show the critic the scale of its features.
         horizon: the most ticks in a training episode.
         ends: the ticks at which the data of a training episode stops.
         safety_first: whether this tick's violation comes before any estimate of later ones.
@@ -65,7 +64,8 @@ class ValueCredit(Credit):
         safety_first: bool,
         seed: int,
     ) -> None:
-        self._reward, self._discount, self._horizon, self._ends = reward, discount, horizon, ends
+        self._reward, self._discount, self._ends = reward, discount, ends
+        self._horizons = {start.scenario: start.state.tick + horizon for start in starts}
         self._invalid_reward = -VIOLATION / 2 if safety_first else ERROR_REWARD
         rows = _lasting_features(starts)
         self._features = sorted({name for row in rows for name in row})
@@ -78,7 +78,7 @@ class ValueCredit(Credit):
         for key, episode in distinct.items():
             [made] = episode.proposals
             charge = self._invalid_reward * (made.step.verdict is Verdict.ERROR)
-            consequences[key] = Consequence(made, charge, 1.0, replace(episode.end, steps=made.situation.steps), None)
+            consequences[key] = Consequence(made, charge, 1.0, episode.end, None)
         over = {key: episode.end for key, episode in distinct.items() if episode.outcome is not Outcome.UNFINISHED}
         passed = pass_ticks([*over.values()])
         readings = read_states([end.domain for end in over.values()], [tick.following for tick in passed])
@@ -86,7 +86,7 @@ class ValueCredit(Credit):
             made, charge, *_ = consequences[key]
             here = made.situation
             reward = charge + self._reward(verify(made.step.call or HOLD, here.start, here.violations, truth))
-            reached = Situation(here.scenario, here.domain, following, seen, seen, here.steps + 1)
+            reached = Situation(here.scenario, here.domain, following, seen, seen)
             if truth.complete:
                 consequences[key] = Consequence(made, reward, self._discount, reached, not truth.recovered)
             else:  # a collapse goes on for ever
@@ -121,7 +121,8 @@ class ValueCredit(Credit):
         """A group goes on by its first sample, until the horizon or the end of its day or week."""
         here = group[0].reached
         collapsed = not (group[0].discount and here.violations.complete)
-        return None if collapsed or here.steps >= self._horizon or here.state.tick in self._ends else here
+        over = here.state.tick >= self._horizons[here.scenario] or here.state.tick in self._ends
+        return None if collapsed or over else here
 
     def _table(self, situations: Sequence[Situation]) -> torch.Tensor:
         return torch.from_numpy(feature_table(self._features, _lasting_features(situations)))

@@ -7,37 +7,14 @@ from hypothesis import strategies as st
 from silr_rl import InputError, operate, write_report
 from silr_rl.policies.shielded import Shielded
 from tests.networks import SOLAR, sun, with_series
+from tests.operation.tank import write_tank
 from tests.serving import says
-from tests.support import own_code, read_lines, write_lines
-
-TANK = """
-from silr_rl import Call, Domain, measure
-
-class Tank(Domain):
-    '''Each tick adds 3 to the level, less what the pump takes, at a price of 1 for each. It overflows above 10.'''
-
-    instructions = "Keep the level down."
-    tools = [{"name": "pump", "description": "", "parameters": {
-        "properties": {"rate": {"type": "integer", "minimum": 0, "maximum": 5}}, "required": ["rate"]}}]
-    load = staticmethod(lambda fields: (fields["level"], fields.get("rate", 0)))
-    dump = staticmethod(lambda state: {"level": state[0], "rate": state[1]})
-    apply = staticmethod(lambda state, call: (state[0], call.arguments["rate"]))
-    calls = staticmethod(lambda state: {"pump": [Call("pump", {"rate": rate}) for rate in range(6)]})
-    hold = staticmethod(lambda state: Call("pump", {"rate": state[1]}))
-
-    def read(self, states):
-        return measure(["level/tank"], [level - rate for level, rate in states], high=10, critical=5,
-                       cost=[rate for _, rate in states])
-
-    def advance(self, state):
-        return max(0, state[0] + 3 - state[1]), state[1]
-"""
+from tests.support import read_lines, write_lines
 
 
 @pytest.fixture(scope="module")
 def tank(tmp_path_factory):
-    own_code((folder := tmp_path_factory.mktemp("tank")) / "tank.py", TANK)
-    return write_lines(folder / "tank.jsonl", [{"id": "half", "domain": "tank.py:Tank", "level": 5}])
+    return write_tank(tmp_path_factory.mktemp("tank"))
 
 
 def figures(operation, *keys):
@@ -69,6 +46,11 @@ def test_a_refused_call_is_not_applied_and_the_fallback_acts(tank):
 def test_whatever_a_policy_writes_gets_a_verdict(tank, text):
     [tick] = operate(lambda _: text, tank, ticks=1).traces()
     assert [call["verdict"] for call in tick["calls"]] == ["ERROR"] * 3
+
+
+def test_a_joint_call_is_one_of_a_ticks_calls(tank):
+    [tick] = operate(lambda _: "pump(1); pump(2)", tank, ticks=1, joint=True, calls=2).traces()
+    assert [call["applied"] for call in tick["calls"]] == [True, True]
 
 
 def test_without_foresight_the_policy_sees_the_last_tick_only(tmp_path):
@@ -141,6 +123,9 @@ def test_an_interrupted_operation_resumes_to_the_same_ticks(silr, tmp_path, monk
         ({"fallback": "rule"}, "no effect without a gate"),
         ({"policy": "rbc"}, "CityLearn's timelines only"),
         ({"ticks": 0}, "at least 1"),
+        ({"timeline": ["anm6easy", "citylearn"]}, "one name or file"),
+        ({"temprature": 1}, "did you mean 'temperature'"),
+        ({"resume": True}, "name the folder with --out"),
         ({"temperature": 1}, "no effect on hold"),
     ],
 )
