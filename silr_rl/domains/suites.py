@@ -18,8 +18,9 @@ from silr_rl.domains.situations import Situation, by_domain, read_states
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import opening
+from silr_rl.store.migration import as_digested
 from silr_rl.store.reading import fold_keys
-from silr_rl.store.records import FORMAT, check_format
+from silr_rl.store.records import upgraded
 
 BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33")
 SPLITS = ("train", "dev", "test")
@@ -170,11 +171,10 @@ def require_backend(domains: Sequence[Domain[Any]], backend: str | None) -> None
 
 
 def suite_digest(suite: Suite) -> str:
-    """An implied field counts the same whether it is written or not."""
     content = []
     for scenario in suite.scenarios:
         domain = scenario.domain
-        fields = dict(pair for pair in domain.dump(scenario.state).items() if pair not in domain.implied.items())
+        fields = as_digested(domain.dump(scenario.state), domain.name)
         network = [suite.networks[domain]] if len(suite.networks) > 1 else []
         content.append([scenario.id, fields, *network])
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
@@ -191,9 +191,8 @@ def split_spec(spec: str) -> tuple[str, str | None]:
 def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = None, folder: Path = Path()) -> Scenario:
     """A path in the domain's name is taken from `folder`."""
     with located(place):
-        given = fold_keys(dict(record))
-        fields = {key: value for key, value in given.items() if key not in NOTES}
-        check_format(fields.pop("format", FORMAT))
+        given = upgraded(fold_keys(dict(record)), "scenario", folder)
+        fields = {key: value for key, value in given.items() if key not in ("format", *NOTES)}
         name, domain_name, split = fields.pop("id", None), fields.pop("domain", None), fields.pop("split", None)
         if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
             raise InputError('a scenario needs an "id": a name of its own')
@@ -202,13 +201,11 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
         split = str(split).strip().lower() if split else None
         if split and split not in SPLITS:
             raise unknown("split", split, SPLITS)
-    with located(place):
         domain = get_domain(domain_name, None, folder)
     if backend := backend_for(domain.name, backend):  # a wrong back end is the option's fault, not the file's
         domain = get_domain(domain_name, backend, folder)
     with located(place):
-        implied = domain.implied if "class" in given else {}  # mining writes `class`
-        return Scenario(str(name).strip(), domain, domain.load({**implied, **fields}), split, place)
+        return Scenario(str(name).strip(), domain, domain.load(fields), split, place)
 
 
 def begin(scenarios: list[Scenario]) -> list[Situation]:

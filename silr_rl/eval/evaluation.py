@@ -54,8 +54,8 @@ class Evaluation:
                 "failure": self._causes[episode.end.scenario],
                 "steps": episode.end.steps,
                 "end": dump_violations(episode.end.violations),
-                **({"diagram": lay_out(diagram)} if diagram and domain not in drawn else {}),
-                **({"open": [*diagram.open]} if diagram else {}),
+                "diagram": lay_out(diagram) if diagram and domain not in drawn else None,
+                "open": [*diagram.open] if diagram else [],
                 "proposals": [
                     {
                         "step": proposal.situation.steps,

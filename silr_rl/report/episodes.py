@@ -70,11 +70,11 @@ def _episode(trace: Record) -> dict[str, Any]:
         viewed_step(proposal, f"step {proposal['step'] + 1}, {'applied' if proposal['applied'] else 'not applied'}")
         for proposal in trace["proposals"]
     ]
-    outcome, failure = (str(trace.get(key) or "").replace("_", " ") for key in ("outcome", "failure"))
+    outcome, failure = (str(trace[key] or "").replace("_", " ") for key in ("outcome", "failure"))
     grid = {
-        "network": str(trace.get("network") or ""),
-        "diagram": _diagram(trace["diagram"]) if "diagram" in trace else None,
-        "open": [*map(str, trace.get("open", ()))],
+        "network": str(trace["network"] or ""),
+        "diagram": trace["diagram"] and _diagram(trace["diagram"]),
+        "open": [*map(str, trace["open"])],
     }
     return {"scenario": str(trace["scenario"]), "outcome": outcome, "failure": failure, "steps": steps, **grid}
 

@@ -34,6 +34,7 @@ def test_an_evaluation_stored_without_its_unanswered_episode_is_neither_paired_n
     whole = json.loads((first / "summary.json").read_text())
     lost = next(name for name, outcome in whole["outcomes"].items() if outcome != "recovered")
     reduced = {key: value for key, value in whole.items() if key != "complete"} | {
+        "format": 1,
         "episodes": 29,
         "recovery": whole["recovered"] / 29,
         "ci95": [0, 1],

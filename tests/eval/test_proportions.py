@@ -63,4 +63,4 @@ def test_citylearns_scenarios_are_grouped_by_their_day():
     summary = evaluate("random", suite := load_suite("city:test"), limit=60).summary
     assert summary["days"] == {scenario.id: scenario.state.time_step // 24 for scenario in suite.scenarios[:60]}
     assert summary["ci95"][1] > wilson_interval(summary["recovered"], 60)[1]
-    assert "days" not in evaluate("random", "paper24", limit=2).summary
+    assert evaluate("random", "paper24", limit=2).summary["days"] is None
