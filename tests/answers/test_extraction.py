@@ -173,7 +173,7 @@ def test_each_published_layout_is_read_and_survives_our_format(tmp_path):
         ({"candidates": "18"}, "candidates: expected a list"),
         ({"candidate": ["18"]}, "unknown key 'candidate'; did you mean 'candidates'"),
         ({"gold": "many"}, "gold: an arithmetic answer is a number"),
-        ({"format": 2}, "format 2"),
+        ({"format": 3}, "format 3"),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, changes, message):

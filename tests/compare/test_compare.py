@@ -124,7 +124,7 @@ def test_a_clear_lead_is_named(copied, tmp_path):
         ("versions.json", "suites.train.sha256", "edited", "suite is paper24"),
         ("versions.json", "suites", None, "damaged: suites"),
         ("versions.json", "dtype", "bfloat16", "dtype is"),
-        ("summary.json", "format", 2, "upgrade"),
+        ("summary.json", "format", 3, "upgrade"),
     ],
 )
 def test_runs_that_are_not_comparable_are_refused(copied, tmp_path, file, key, value, message):

@@ -120,7 +120,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, data):
         ({**CALM, "domain": "amn"}, "unknown domain 'amn'"),
         ({**CALM, "id": None}, "a scenario needs an"),
         ({**CALM, "split": "test"}, "give every scenario a"),
-        ({**CALM, "format": 2}, "format 2 is not one"),
+        ({**CALM, "format": 3}, "format 3 is not one"),
         ({**CALM, "p_mw": {"6": -30}, "q_mvar": {"2": -30, "4": -50, "6": -50}}, "the simulator finds no solution"),
         (3, "expected a JSON object"),
     ],
