@@ -43,7 +43,7 @@ def grid(folder, net, series=None, **keys):
 
 def assert_flows(domain, fields, net):
     pp.runpp(net, numba=False)
-    found = domain.solution(domain.load(fields))["loading_percent"]
+    found = domain.inspect(domain.load(fields)).tables["loading_percent"]
     expected = {f"line_{row}": value for row, value in net.res_line.loading_percent.items() if f"line_{row}" in found}
     assert expected
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.01)

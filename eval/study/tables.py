@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.anm import domain as anm
 from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.grid import Dispatch, Grid
 from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.citylearn import domain as city
+from silr_rl.domains.power.meters import CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU
 from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import Layout
 from silr_rl.env.rules import Env
@@ -110,8 +110,9 @@ class FixedPoint:
 
 class AnmTable(Table):
     def prepare(self, domain: Any) -> None:
-        self.grid = grid = domain.grid
-        self.elements, self.backend, self.set_points = grid.elements, BatchedBackend(grid), self._column("p_mw")
+        self.grid = grid = domain.plant.grid
+        self.elements, self.backend = domain.plant.elements, BatchedBackend(grid)
+        self.set_points = self._column("p_mw")
         self.fixed = [self._column(field) for field in ("load_mw", "potential_mw", "soc_mwh", "q_mvar")]
         self.inject, self.solver = Injections(grid), FixedPoint(grid)
         self.rating = self._column("rating_mva").T.copy()
@@ -133,7 +134,7 @@ class AnmTable(Table):
         return self._readings(
             np.vstack([100 * mva / rating - 100, outside]),
             np.vstack([np.full_like(mva, 100), (high - low) / 2]),
-            np.repeat([anm.CRITICAL_LOADING_PERCENT, anm.CRITICAL_VOLTAGE_PU], [len(mva), len(voltage)])[:, None],
+            np.repeat([CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU], [len(mva), len(voltage)])[:, None],
             grid.step_hours * grid.penalty_weight * per_unit,
             np.vstack([np.copysign(mva, p_from), (2 * voltage - low - high) / (high - low)]),
         )

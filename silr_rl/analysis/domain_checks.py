@@ -16,7 +16,7 @@ from silr_rl.domains.registry import get_domain
 from silr_rl.domains.suites import OWN_KEYS, load_suite
 from silr_rl.env.parsing import format_call, parse_call
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, listing, require_positive
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import with_progress
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import FORMAT
 from silr_rl.verifier import Call, InvalidCall, ViolationState
@@ -43,18 +43,17 @@ def check_domain(
     if domain:
         get_domain(domain)  # named by the user, so the suite may name it too
     loaded = None if suite is None else load_suite(suite)
-    target = get_domain(domain) if domain else loaded.domain if loaded else None
+    target = get_domain(domain) if domain else loaded.sole_domain("check-domain") if loaded else None
     if target is None:
         raise InputError("name a domain, as in file.py:Class, or give --suite")
-    if loaded and loaded.domain is not target:
-        raise InputError(f"{suite} holds scenarios of {loaded.domain.name}, not of {target.name}")
+    given = [scenario.state for scenario in loaded.scenarios if scenario.domain is target] if loaded else []
+    if loaded and not given:
+        raise InputError(f"{suite} holds no scenario of {target.name}")
     checker, rng = _Checker(target), random.Random(seed)
-    starts = [s.state for s in loaded.scenarios[:states]] if loaded else checker.sample(states, seed)
+    starts = given[:states] or checker.sample(states, seed)
     checker.across(starts)
-    progress = Progress("checking, state", len(starts))
-    for done, start in enumerate(starts, 1):
+    for start in with_progress("checking, state", starts):
         checker.walk(start, rng)
-        progress.update(done)
     if not (checker.moved or checker.problems):
         checker.problems["calls"] = "no call that was tried changes the state; `apply` must return the new one"
     if not checker.problems:  # the optional parts rest on the others, whose faults they would repeat

@@ -56,13 +56,11 @@ class Domain(ABC, Generic[StateT]):
         name: what a scenario's `domain` says to get this domain. The package sets it.
         instructions: a line or two for the compact prompt.
         tools: each tool's `name`, `description` and `parameters`, the last as a JSON Schema.
-        implied: the fields that a mined scenario means by lacking them.
     """
 
     name: str
     instructions: str
     tools: Sequence[Mapping[str, Any]]
-    implied: Mapping[str, Any] = {}
 
     @cached_property
     def task(self) -> str:

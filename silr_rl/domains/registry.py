@@ -102,18 +102,21 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
     # The simulators take seconds to import.
     head, _, source = name.partition(":")
     if head == "anm":
-        from silr_rl.domains.anm.domain import AnmDomain
-        from silr_rl.domains.anm.networks import grid_files
+        from silr_rl.domains.anm.grid import anm6
+        from silr_rl.domains.anm.networks import grid_files, load_grid
+        from silr_rl.domains.anm.panel import anm_domain
 
-        return AnmDomain(backend, source or None), grid_files(source) if source else ()
+        return anm_domain(load_grid(source) if source else anm6(), backend), grid_files(source) if source else ()
     if head == "grid":
         if not source:
             raise InputError("name the network too, as in grid:case33bw or grid:net.json")
         if not find_spec("pandapower"):
             raise InputError("the grid domain needs pandapower: pip install '.[grid]'")
-        from silr_rl.domains.grid.domain import GridDomain
+        from silr_rl.domains.grid.description import read_description
+        from silr_rl.domains.grid.plant import grid_domain
 
-        return (grid := GridDomain(backend, source)), grid.files
+        description, files = read_description(source)
+        return grid_domain(description, backend), files
     if backend is not None:
         raise InputError(f"only the anm and grid domains have back ends to choose from, and this is {brief(name, 200)}")
     if head == "citylearn":

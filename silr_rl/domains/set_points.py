@@ -28,7 +28,7 @@ def round_set_points(low: float, high: float, places: int) -> list[float]:
     return [int(value) if value.is_integer() else value for value in values if low <= value <= high] or [low]
 
 
-def stepped_set_points(low: float, high: float, most: int) -> list[float]:
+def spaced_set_points(low: float, high: float, most: int) -> list[float]:
     """Both ends, and between them at most this many steps of 1, 2 or 5 in the last decimal place."""
     places = decimals(low, high, most) + 1
     step = next(size for size in (2, 5, 10) if (high - low) * 10.0**places / size <= most)
@@ -36,14 +36,10 @@ def stepped_set_points(low: float, high: float, most: int) -> list[float]:
     return sorted({*inner, low, high})
 
 
-def with_set_point(
-    values: tuple[float, ...], index: int, value: object, low: float, high: float, unit: str
-) -> tuple[float, ...]:
+def legal_number(value: object, low: float, high: float, unit: str) -> float:
     if isinstance(value, bool) or not isinstance(value, _NUMBER) or not low <= value <= high:
         raise InvalidCall(f"{unit} must be a number from {low:g} to {high:g}")
-    changed = list(values)
-    changed[index] = float(value)
-    return tuple(changed)
+    return float(value)
 
 
 def shown(value: float, places: int) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 
 from silr_rl.errors import InputError
+from silr_rl.operation.live import live_environment
 from silr_rl.operation.operating import make_shielded
-from silr_rl.operation.plants import plant_of
 from silr_rl.policies.loading import PolicySpec
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.policies.shielded import Decision
@@ -50,9 +50,10 @@ class Shield(_Transparent):
     ) -> None:
         super().__init__(env)
         limits = {"import_limit_kw": import_limit_kw, "export_limit_kw": export_limit_kw}
-        self._plant = plant_of(env.unwrapped, foresight, {key: kw for key, kw in limits.items() if kw is not None})
+        limits = {key: kw for key, kw in limits.items() if kw is not None}
+        self._live = live_environment(env.unwrapped, foresight, limits)
         # The agent's action takes the place of a policy's proposals, so the policy is never asked.
-        self._shielded = make_shielded("hold", self._plant.timeline, PolicyOptions(), gate, fallback, reserve)
+        self._shielded = make_shielded("hold", self._live.timeline, PolicyOptions(), gate, fallback, reserve)
         self._last = None
         if self._shielded.foresight:
             raise InputError("a shield cannot see far enough ahead for the fallback mpc-perfect; use mpc")
@@ -75,18 +76,18 @@ class Shield(_Transparent):
             lowest.env = beneath
 
     def _shielded_step(self, env: gymnasium.Env[Any, Any], action: Any) -> Any:
-        plant, shielded = self._plant, self._shielded
+        live, shielded = self._live, self._shielded
         applied, verdict, reason = action, None, "There is nothing to control."
-        if not getattr(env.unwrapped, "terminated", False) and (moment := plant.moment(self._last)):
-            [here] = situate(plant.timeline, ["shielded"], [moment])
-            [made] = shielded.env.step([here], [plant.call(action)])
+        if not getattr(env.unwrapped, "terminated", False) and (moment := live.moment(self._last)):
+            [here] = situate(live.timeline, ["shielded"], [moment])
+            [made] = shielded.env.step([here], [live.call(action)])
             proposed = Decision(here) if shielded.takes_over(here) else Decision(made.next, [made])
             [decision] = shielded.back_up([proposed])
             self._last, verdict, reason = decision.end.state.state, made.step.verdict.value, made.step.reason
             if decision.intervened or not made.applied:
-                applied = plant.action(self._last, action)
+                applied = live.action(self._last, action)
         *outcome, info = env.step(applied)
-        found = {"verdict": verdict, "reason": reason, "foresight": plant.timeline.foresight}
+        found = {"verdict": verdict, "reason": reason, "foresight": live.timeline.foresight}
         return (*outcome, {**info, "shield": {**found, "intervention": applied is not action, "action": applied}})
 
 

@@ -12,6 +12,7 @@ from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, located, one_of
 from silr_rl.policies.base import Policy, Scripted
 from silr_rl.timelines.base import HOLD, Moment, Timeline
+from silr_rl.timelines.city import CityTimeline
 from silr_rl.verifier import Call
 
 # The steps that it plans ahead, and the share of each rating that it uses.
@@ -29,10 +30,12 @@ def agent_policy(kind: str, option: str, timeline: Timeline) -> Policy:
     return policy
 
 
-def _agent(kind: str, option: str, timeline: Any) -> Callable[[Moment], Call]:
-    if not hasattr(timeline, "district" if kind == "rbc" else "profile"):
+def _agent(kind: str, option: str, timeline: Timeline) -> Callable[[Moment], Call]:
+    from silr_rl.timelines.anm import AnmTimeline  # gym-anm takes a second to import
+
+    if not isinstance(timeline, CityTimeline if kind == "rbc" else AnmTimeline):
         raise InputError(f"`{kind}` is for {'CityLearn' if kind == 'rbc' else 'gym-anm'}'s timelines only")
-    if kind == "rbc":
+    if isinstance(timeline, CityTimeline):
         return _rule_based(timeline, one_of("rule-based controller", option or "battery", RBC))
     steps, margin = MPC[kind]
     with located(f"{kind}: the share of each rating to use"):
@@ -56,7 +59,7 @@ def _predictive(timeline: Any, steps: int, margin: float, perfect: bool) -> Call
     return act
 
 
-def _rule_based(timeline: Any, name: str) -> Callable[[Moment], Call]:
+def _rule_based(timeline: CityTimeline, name: str) -> Callable[[Moment], Call]:
     with contained():
         from citylearn.agents import rbc
 

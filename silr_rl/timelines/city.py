@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.citylearn.domain import TOOL, CityDomain
+from silr_rl.domains.citylearn.domain import CityDomain
 from silr_rl.domains.citylearn.sampling import LEAST_PEAK
 from silr_rl.domains.citylearn.state import CityState
 from silr_rl.domains.days import split_of
 from silr_rl.domains.fields import Array
 from silr_rl.domains.protocol import Shorthand
-from silr_rl.domains.set_points import stepped_set_points, with_set_point
+from silr_rl.domains.set_points import legal_number, spaced_set_points
 from silr_rl.domains.suites import SPLITS
 from silr_rl.errors import InputError
 from silr_rl.timelines.base import HOLD, Moment, Profiled, Stretch, dial, inner_states
@@ -49,16 +49,11 @@ class CityTimeline(Profiled):
         self._tops = np.array([battery.power_kw for battery in district.batteries])
         self._homes = [battery.building - 1 for battery in district.batteries]
         self._calls = {
-            **{
-                f"b{own.building}": [
-                    Call(TOOL, {"building": own.building, "power_kw": p})
-                    for p in stepped_set_points(-own.power_kw, own.power_kw, SET_POINTS)
-                ]
-                for own in district.batteries
-            },
-            "all": [Call(ALL, {"share": share}) for share in stepped_set_points(-1, 1, SET_POINTS)],
-            HOLD.name: [HOLD],
+            f"b{battery.building}": [inner.call(index, p) for p in spaced_set_points(-top, top, SET_POINTS)]
+            for index, (battery, top) in enumerate(zip(district.batteries, self._tops.tolist(), strict=True))
         }
+        self._calls["all"] = [Call(ALL, {"share": share}) for share in spaced_set_points(-1, 1, SET_POINTS)]
+        self._calls[HOLD.name] = [HOLD]
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
         if self.district.environment.community_market_enabled:
@@ -80,10 +75,7 @@ class CityTimeline(Profiled):
         """The batteries may use all of their range. The feeder is rated for the median daily peak of training days."""
         district = self.district
         days = [step for week in self._weeks("train").values() for step in week[:: self.ticks_per_day]]
-        loads = [
-            district.idle_day((step - district.time_steps.start) // self.ticks_per_day)
-            for step in days[:: -(-len(days) // _SURVEYED_DAYS)]
-        ]
+        loads = [district.idle_day(district.day_of(step)) for step in days[:: -(-len(days) // _SURVEYED_DAYS)]]
         peaks = np.median([(max(day), -min(day)) for day in loads], axis=0).clip(min=LEAST_PEAK * self._tops.sum())
         import_kw, export_kw = peaks.round(1).tolist()
         zeros = (0.0,) * len(self._tops)
@@ -111,8 +103,8 @@ class CityTimeline(Profiled):
 
     def charge(self, state: CityState) -> dict[str, float]:
         return {
-            f"b{own.building}": soc / own.capacity_kwh
-            for own, soc in zip(self.district.batteries, state.soc_kwh, strict=True)
+            f"b{battery.building}": soc / battery.capacity_kwh
+            for battery, soc in zip(self.district.batteries, state.soc_kwh, strict=True)
         }
 
     def with_charge(self, state: CityState, rng: random.Random) -> CityState:
@@ -126,7 +118,7 @@ class CityTimeline(Profiled):
             return super().apply(state, call)
         if call.arguments.keys() != {"share"}:
             raise InvalidCall("the argument is share")
-        [share] = with_set_point((0.0,), 0, call.arguments["share"], -1, 1, "share")
+        share = legal_number(call.arguments["share"], -1, 1, "share")
         return state._replace(
             state=state.state._replace(power_kw=tuple((share * self._tops).tolist())), calls=state.calls + 1
         )
@@ -136,8 +128,8 @@ class CityTimeline(Profiled):
 
     def read(self, states: Sequence[Moment]) -> list[ViolationState]:
         loads, tariffs = (
-            np.array([own.known[2:] for own in states]),
-            self.district.tariffs([own.tick for own in states]),
+            np.array([moment.known[2:] for moment in states]),
+            self.district.tariffs([moment.tick for moment in states]),
         )
         loads[:, self._homes] += self.inner.run_batteries(inner_states(states))[..., 1]
         bills = ((tariffs * loads.clip(min=0)).sum(axis=1) * self.district.step_hours).tolist()
@@ -154,11 +146,11 @@ class CityTimeline(Profiled):
         They follow the load, so a critic that sees them takes them for its cause, and misses what charge is worth.
         """
         return [
-            self.known_features(own)
-            | {f"soc.{name}": share for name, share in self.charge(own.state).items()}
-            | {f"p.{n}": share * bool(own.calls) for n, share in enumerate(self.action(own.state))}
-            | {"calls_made": own.calls / 2}
-            for own in states
+            self.known_features(moment)
+            | {f"soc.{name}": share for name, share in self.charge(moment.state).items()}
+            | {f"p.{n}": share * bool(moment.calls) for n, share in enumerate(self.action(moment.state))}
+            | {"calls_made": moment.calls / 2}
+            for moment in states
         ]
 
     def known_features(self, moment: Moment) -> dict[str, float]:
@@ -177,8 +169,8 @@ class CityTimeline(Profiled):
         return (state.power_kw / self._tops).tolist()  # type: ignore[no-any-return]
 
     def call(self, action: Array) -> Call:
-        powers = zip(self.district.batteries, (np.clip(action, -1, 1) * self._tops).tolist(), strict=True)
-        return join_calls([Call(TOOL, {"building": own.building, "power_kw": power}) for own, power in powers])
+        powers = (np.clip(action, -1, 1) * self._tops).tolist()
+        return join_calls([self.inner.call(index, power) for index, power in enumerate(powers)])
 
     def record(self, happened: Moment) -> dict[str, Any]:
         state = happened.state

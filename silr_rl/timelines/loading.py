@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.citylearn.domain import CityDomain
 from silr_rl.domains.registry import domain_digests, get_domain
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import BUILT_IN, SPLITS, Scenario, Suite, begin, load_suite
@@ -13,6 +14,7 @@ from silr_rl.runtime.imports import code_files, files_digest, import_named
 from silr_rl.runtime.progress import with_progress
 from silr_rl.timelines.advancing import AdvancingTimeline
 from silr_rl.timelines.base import Moment, Stretch, Timeline
+from silr_rl.timelines.city import CityTimeline
 
 ANM6EASY = "anm6easy"
 TRAINING_STARTS = 1_000
@@ -139,11 +141,9 @@ def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
 
 
 def _profiled(domain: Any, foresight: bool) -> Timeline:
-    if hasattr(domain, "district"):
-        from silr_rl.timelines.city import CityTimeline
-
+    if isinstance(domain, CityDomain):
         return CityTimeline(domain, foresight)
-    from silr_rl.timelines.grid import GridTimeline
+    from silr_rl.timelines.grid import GridTimeline  # pandapower is optional
 
     return GridTimeline(domain, foresight)
 

@@ -24,7 +24,7 @@ domain = get_domain("anm")
 
 
 def random_fields(rng, soc):
-    fields = sample_scenario(domain.grid, rng)
+    fields = sample_scenario(domain.plant.grid, rng)
     potential = fields["potential_mw"]
     return {
         **fields,

@@ -64,7 +64,7 @@ def test_inspect_prints_a_users_tables(silr, tmp_path):
 def test_the_report_gets_a_users_diagram(silr, tmp_path):
     silr("eval", "--policy", "rule", "--suite", suite_of(tmp_path, VIEWS), "--out", tmp_path / "eval")
     viewed = traced_episodes("rule", tmp_path / "eval" / "traces.jsonl", 1)
-    assert viewed.diagram["buses"] == [["host", 0, 1], ["web", 1, 1], ["api", 1, 0.5], ["search", 1, 0]]
+    assert viewed.diagrams["Variant"]["buses"] == [["host", 0, 1], ["web", 1, 1], ["api", 1, 0.5], ["search", 1, 0]]
     assert silr("report", tmp_path / "eval", "--out", tmp_path / "page.html").code == 0
     assert "to search" in (tmp_path / "page.html").read_text()
 

@@ -15,8 +15,8 @@ def test_the_rule_recovers_most_and_the_optimiser_all(suite, least):
 
 def test_the_rule_simulates_no_state_but_the_live_one(monkeypatch):
     (domain, start), solved = start_of(WINDY), []
-    solve = domain.solve
-    monkeypatch.setattr(domain, "solve", lambda states: solved.extend(states) or solve(states))
+    solve = domain.plant.flows
+    monkeypatch.setattr(domain.plant, "flows", lambda states: solved.extend(states) or solve(states))
     domain.rule(start.state)
     assert solved == [start.state]
 
@@ -28,7 +28,7 @@ def optimum_of(domain, state):
 
 
 def test_no_safe_point_of_a_grid_of_set_points_is_cheaper_and_gym_anm_agrees_that_it_is_safe():
-    suite, reference = load_suite("anm-dual:dev"), load_suite("anm-dual:dev", backend="gym-anm").domain
+    suite, reference = load_suite("anm-dual:dev"), load_suite("anm-dual:dev", backend="gym-anm").domains[0]
 
     def cost(state):
         return (
@@ -36,10 +36,10 @@ def test_no_safe_point_of_a_grid_of_set_points_is_cheaper_and_gym_anm_agrees_tha
         )
 
     for start in suite.starts(6):
-        best, tops = optimum_of(suite.domain, start.state), np.minimum(start.state.potential_mw, (30, 50))
+        best, tops = optimum_of(start.domain, start.state), np.minimum(start.state.potential_mw, (30, 50))
         ranges = (*(np.linspace(0, top, 16) for top in tops), np.linspace(-50, 50, 41))
-        others = [start.state._replace(p_mw=p_mw) for p_mw in product(*ranges)]
-        safe = [state for state, read in zip(others, suite.domain.read(others), strict=True) if read.recovered]
+        others = [start.state._replace(set_points=(*p_mw, 0, 0, 0)) for p_mw in product(*ranges)]
+        safe = [state for state, read in zip(others, start.domain.read(others), strict=True) if read.recovered]
         assert cost(best) <= min(map(cost, safe)) + 0.1
         assert reference.read([best])[0].recovered
 
@@ -47,9 +47,9 @@ def test_no_safe_point_of_a_grid_of_set_points_is_cheaper_and_gym_anm_agrees_tha
 def test_no_safe_neighbour_of_a_districts_optimum_uses_less_power():
     suite, rng, compared = load_suite("city:dev"), np.random.default_rng(0), 0
     for start in suite.starts(10):
-        best = optimum_of(suite.domain, start.state)
+        best = optimum_of(start.domain, start.state)
         others = [best._replace(power_kw=tuple(p)) for p in (best.power_kw + rng.normal(0, 0.4, (150, 5))).clip(-5, 5)]
-        safe = [state for state, read in zip(others, suite.domain.read(others), strict=True) if read.recovered]
+        safe = [state for state, read in zip(others, start.domain.read(others), strict=True) if read.recovered]
         assert all(np.abs(state.power_kw).sum() > np.abs(best.power_kw).sum() - 0.01 for state in safe)
         compared += len(safe)
     assert compared > 100

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from power_grid_model import ComponentType, DatasetType, LoadGenType, PowerGridModel, initialize_array
 
-from silr_rl.domains.anm.grid import Array, Dispatch, Flows, Grid
+from silr_rl.domains.anm.grid import Dispatch, Flows, Grid
 from silr_rl.domains.anm.injections import Injections
+from silr_rl.domains.fields import Array
 
 # gym-anm works in p.u. throughout, so any one voltage can stand for every bus.
 _VOLTS = 10e3
@@ -37,7 +38,7 @@ class BatchedBackend:
     def solve_injections(self, injected: Array) -> Flows:
         update = self._blank.repeat(len(injected), axis=0)
         update["p_specified"], update["q_specified"] = injected[..., 0] * _MEGA, injected[..., 1] * _MEGA
-        values = len(injected) * len(self._grid.elements)
+        values = len(injected) * (len(self._grid.lines) + len(self._grid.buses))
         result: Any = self._model.calculate_power_flow(
             update_data={ComponentType.sym_gen: update},
             output_component_types=list(_COLUMNS) if values <= _FEW_VALUES else _COLUMNS,

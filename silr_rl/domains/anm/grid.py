@@ -3,45 +3,39 @@
 import cmath
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gym_anm.envs.anm6_env.network import network as anm6_network
 from gym_anm.simulator import Simulator
 from gym_anm.simulator.components import Generator, Load, RenewableGen, StorageUnit
-from numpy.typing import NDArray
 
-from silr_rl.domains.set_points import decimals
-
-Array = NDArray[np.float64]
+from silr_rl.domains.fields import Array
+from silr_rl.domains.power.levers import Device, Lever
+from silr_rl.domains.set_points import decimals, round_set_points, spaced_set_points
 
 # ANM6Easy's settings, which a network without an environment gets too.
 # gym-anm's penalty is their product times the summed excess in p.u.
 STEP_HOURS = 0.25
 PENALTY_WEIGHT = 100
-SET_POINTS = 100
+SET_POINTS, REACTIVE_SET_POINTS = 100, 20
 ANM6_NAMES = {2: "solar", 4: "wind", 6: "battery"}
 
 
-@dataclass(frozen=True)
-class Device:
-    """A load, generator or battery. Powers are injections in MW and MVAr.
+@dataclass(frozen=True, kw_only=True)
+class AnmDevice(Device):
+    """A load, generator or battery.
 
     Attributes:
         cuts: the slanted edges of the P-Q polygon, as (a, b, c) with a·p + b·q ≤ c.
     """
 
     id: int
-    name: str
-    bus: int
     p_range: tuple[float, float]
     q_range: tuple[float, float]
     cuts: tuple[tuple[float, float, float], ...] = ()
     q_per_p: float = 0.0
-    soc_range: tuple[float, float] = (0.0, 0.0)
-    efficiency: float = 1.0
-    renewable: bool = False
 
     @property
     def places(self) -> int:
@@ -85,12 +79,12 @@ class Grid:
     buses: tuple[int, ...]
     voltage_bands: tuple[tuple[float, float], ...]
     lines: tuple[Line, ...]
-    loads: tuple[Device, ...]
-    generators: tuple[Device, ...]
-    batteries: tuple[Device, ...]
+    loads: tuple[AnmDevice, ...]
+    generators: tuple[AnmDevice, ...]
+    batteries: tuple[AnmDevice, ...]
 
     @property
-    def controlled(self) -> tuple[Device, ...]:
+    def controlled(self) -> tuple[AnmDevice, ...]:
         return self.generators + self.batteries
 
     @property
@@ -98,9 +92,24 @@ class Grid:
         """Whether it has ANM6's devices on ANM6's tree, whatever their sizes."""
         return [device.name for device in self.controlled] == [*ANM6_NAMES.values()]
 
-    @cached_property
-    def elements(self) -> list[str]:
-        return [f"loading/{line.id}" for line in self.lines] + [f"voltage/{bus}" for bus in self.buses]
+    def levers(self, capped: bool) -> list[Lever]:
+        """Policies are offered every round active set-point, which on ANM6 is a whole MW. Only search has the rest."""
+        active, reactive = [], []
+        searchers: Any = "thorough search" if self.is_anm6 else "search"
+        for device in self.controlled:
+            generates, (low, high), q_range = device.kind != "battery", device.p_range, device.q_range
+            listed, nominal = round_set_points(low, high, device.places), high if generates else 0.0
+            active.append(
+                Lever(device.name, device, "p_mw", low, high, nominal, listed, top_varies=generates and not capped)
+            )
+            listed, nominal = (
+                spaced_set_points(*device.useful_q_range, REACTIVE_SET_POINTS),
+                float(np.clip(0, *q_range)),
+            )
+            reactive.append(
+                Lever(f"{device.name} MVAr", device, "q_mvar", *q_range, nominal, listed, offered_to=searchers)
+            )
+        return active + reactive
 
 
 class Dispatch(NamedTuple):
@@ -136,7 +145,7 @@ def read_grid(simulator: Any, names: Mapping[int, str] | None = None) -> Grid:
     base = float(simulator.baseMVA)
     buses = [bus for bus in simulator.buses.values() if not bus.is_slack]
 
-    def devices(kind: Any, word: str) -> tuple[Device, ...]:
+    def devices(kind: Any, word: str) -> tuple[AnmDevice, ...]:
         return tuple(
             _read_device(device, (names or {}).get(device.dev_id, f"{word}{device.dev_id}"), base)
             for device in simulator.devices.values()
@@ -176,19 +185,14 @@ def _read_line(branch: Any, base: float) -> Line:
     return Line(branch.f_bus, branch.t_bus, r, x, b, tap, shift, *_physical(base, branch.rate))
 
 
-def _read_device(device: Any, name: str, base: float) -> Device:
-    common = (
-        device.dev_id,
-        name,
-        device.bus_id,
-        _physical(base, device.p_min, device.p_max),
-        _physical(base, device.q_min, device.q_max),
-    )
+def _read_device(device: Any, name: str, base: float) -> AnmDevice:
+    p_range, q_range = _physical(base, device.p_min, device.p_max), _physical(base, device.q_min, device.q_max)
+    make = partial(AnmDevice, id=device.dev_id, name=name, bus=device.bus_id, p_range=p_range, q_range=q_range)
     if isinstance(device, Load):
-        return Device(*common, q_per_p=device.qp_ratio)
+        return make(kind="load", q_per_p=device.qp_ratio)
     cuts = ((-device.tau_1, 1.0, device.rho_1 * base), (device.tau_2, -1.0, -device.rho_2 * base))
     if isinstance(device, Generator):
-        return Device(*common, cuts=cuts, renewable=isinstance(device, RenewableGen))
+        return make(kind="renewable" if isinstance(device, RenewableGen) else "generator", cuts=cuts)
     charging_cuts = ((device.tau_3, -1.0, -device.rho_3 * base), (-device.tau_4, 1.0, device.rho_4 * base))
     soc_range = _physical(base, device.soc_min, device.soc_max)
-    return Device(*common, cuts=cuts + charging_cuts, soc_range=soc_range, efficiency=device.eff)
+    return make(kind="battery", cuts=cuts + charging_cuts, soc_range=soc_range, efficiency=device.eff)

@@ -3,9 +3,10 @@
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from silr_rl.domains.anm.grid import Array, Device, Dispatch, Grid
+from silr_rl.domains.anm.grid import AnmDevice, Dispatch, Grid
+from silr_rl.domains.fields import Array
+from silr_rl.domains.power.levers import Batteries
 
 _TOLERANCE = 1e-9
 
@@ -14,7 +15,7 @@ class Injections:
     """The limits of all devices as arrays, so that a batch takes a few operations however many devices there are."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid = grid
+        self._grid, self._batteries = grid, Batteries(grid.levers(capped=False), grid.step_hours)
         self._load_range, self._p_range = (
             np.array([device.p_range for device in devices], dtype=float).reshape(-1, 2).T
             for devices in (grid.loads, grid.controlled)
@@ -27,7 +28,7 @@ class Injections:
 
     def __call__(self, dispatch: Dispatch) -> Array:
         """(p, q) of the loads, generators and batteries, shaped (points, devices, 2)."""
-        grid, (p_low, p_high) = self._grid, self._reach(dispatch)
+        grid, (p_low, p_high) = self._grid, self.reach(dispatch.potential_mw, dispatch.soc_mwh)
         injected = np.empty((len(p_low), len(grid.loads) + len(grid.controlled), 2))
         loads, controlled = injected[:, : len(grid.loads)], injected[:, len(grid.loads) :]
         loads[..., 0] = dispatch.load_mw.clip(*self._load_range)
@@ -43,25 +44,16 @@ class Injections:
             controlled[rows, index] = _project(asked, grid.controlled[index], p_low[rows, index], p_high[rows, index])
         return injected
 
-    def _reach(self, dispatch: Dispatch) -> tuple[Array, Array]:
+    def reach(self, potential_mw: Array, soc_mwh: Array) -> tuple[Array, Array]:
         """The lowest and highest active power of each controlled device."""
-        low, high = (bounds[None].repeat(len(dispatch.p_mw), axis=0) for bounds in self._p_range)
+        low, high = self._p_range[:, None].repeat(len(potential_mw), axis=1)
         count = len(self._grid.generators)
-        high[:, :count] = dispatch.potential_mw.clip(*self._p_range[:, :count])
-        for index, (battery, soc) in enumerate(zip(self._grid.batteries, dispatch.soc_mwh.T, strict=True), count):
-            low[:, index], high[:, index] = battery_reach(battery, soc, self._grid.step_hours)
+        high[:, :count] = potential_mw.clip(*self._p_range[:, :count])
+        low[:, count:], high[:, count:] = self._batteries.reach(soc_mwh)
         return low, high
 
 
-def battery_reach(battery: Device, soc_mwh: ArrayLike, hours: float) -> tuple[Array, Array]:
-    """The lowest and highest active power that a battery can hold for one step at this charge."""
-    soc, (empty, full) = np.asarray(soc_mwh, dtype=float), battery.soc_range
-    most_in = (soc - full) / (hours * battery.efficiency)
-    most_out = (soc - empty) * battery.efficiency / hours
-    return most_in.clip(*battery.p_range), most_out.clip(*battery.p_range)
-
-
-def _project(points: Array, device: Device, p_low: Array, p_high: Array) -> Array:
+def _project(points: Array, device: AnmDevice, p_low: Array, p_high: Array) -> Array:
     """The nearest point of the device's P-Q polygon, for each of a batch of points outside it."""
     cuts = np.array(device.cuts)
     normals = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), *cuts[:, :2]], dtype=float)

@@ -60,9 +60,9 @@ def grid_of(environment: Any, simulator: Any) -> Grid:
     _check_usable(simulator, _by_id)
     as_anm6 = (
         isinstance(environment, ANM6Easy)
-        and [[own.dev_id, own.bus_id, own.type] for own in simulator.devices.values()]
+        and [[device.dev_id, device.bus_id, device.type] for device in simulator.devices.values()]
         == anm6_network["device"][:, :3].tolist()
-        and [[*ends] for ends, own in simulator.branches.items() if own.rate < math.inf]
+        and [[*ends] for ends, branch in simulator.branches.items() if branch.rate < math.inf]
         == anm6_network["branch"][:, :2].tolist()
     )
     return read_grid(simulator, ANM6_NAMES if as_anm6 else None)

@@ -1,14 +1,17 @@
-"""AC optimal power flow on the simulator's own model."""
+"""A short cut for `opf` on gym-anm's small grids, where SLSQP is five times as fast as the linear programs.
 
-from collections.abc import Callable, Sequence
+It needs a smooth cost, so it leaves out the lines' losses and puts a small price on reactive power instead.
+"""
+
 from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
 
-from silr_rl.domains.anm.describe import reach
-from silr_rl.domains.anm.grid import Array, Flows, Grid
+from silr_rl.domains.anm.plant import AnmPlant
 from silr_rl.domains.anm.state import AnmState
+from silr_rl.domains.fields import Array, Numbers
+from silr_rl.domains.power.optimum import Candidate, optimise
 
 # The method is dense, so its work grows with the cube of this.
 MAX_DEVICES = 30
@@ -19,20 +22,21 @@ _MARGIN = 1e-3  # of each limit, so that rounding cannot cross it
 _STEP = 1e-5
 
 
-def cheapest(grid: Grid, solve: Callable[[Sequence[AnmState]], Flows], state: AnmState) -> AnmState | None:
-    """The state at the cheapest safe active and reactive set-points that SLSQP finds, if it finds any."""
-    count, generators = len(grid.controlled), len(grid.generators)
+def cheapest(plant: AnmPlant, state: AnmState) -> Candidate:
+    if len(plant.devices) <= MAX_DEVICES and (set_points := _by_slsqp(plant, state)):
+        return Candidate(0.0, plant.solve([state._replace(set_points=set_points)]).cost[0], set_points)
+    return optimise(plant, state)
+
+
+def _by_slsqp(plant: AnmPlant, state: AnmState) -> Numbers | None:
+    """The cheapest safe set-points that it finds, if it finds any."""
+    grid, count, generators = plant.grid, len(plant.devices), len(plant.grid.generators)
     unit = max(abs(bound) for device in grid.controlled for bound in device.p_range) or 1.0
-    p_ranges = [[bound for _, bound in reach(grid, state, index)] for index in range(count)]
+    p_ranges = np.vstack(plant.active_reach([state])).T
     ranges = np.array([*p_ranges, *(device.q_range for device in grid.controlled)]).clip(-10 * unit, 10 * unit)
-    bounds = ranges / unit
-    low, high = np.array([state.voltage_band or band for band in grid.voltage_bands]).T
+    bounds, (low, high) = ranges / unit, plant.limits_of([state])[:, 0, len(grid.lines) :]
     weights = [max(1 - b.efficiency, LEAST_BATTERY_COST) for b in grid.batteries] + [REACTIVE_COST] * count
     cuts = [(index, *cut) for index, device in enumerate(grid.controlled) for cut in device.cuts]
-
-    def at(x: Array) -> AnmState:
-        values = (x.clip(*bounds.T) * unit).tolist()
-        return state._replace(p_mw=tuple(values[:count]), q_mvar=tuple(values[count:]))
 
     def cost(x: Array) -> tuple[float, Array]:
         size = np.hypot(x[generators:], 1e-2)  # |x|, made smooth
@@ -45,10 +49,9 @@ def cheapest(grid: Grid, solve: Callable[[Sequence[AnmState]], Flows], state: An
         """How far inside each limit a point lies, and the slopes of that, from one batched solve."""
         steps = np.where(np.array(point) > bounds.mean(axis=1), -_STEP, _STEP)  # inwards, since devices clip
         x = np.vstack([point, point + np.diag(steps)])
-        flows = solve([at(row) for row in x])
-        voltages = np.hstack([flows.voltage_pu - low, high - flows.voltage_pu]) / np.tile(
-            np.maximum(high - low, 1e-9), 2
-        )
+        flows = plant.flows([state._replace(set_points=tuple(row)) for row in (x.clip(*bounds.T) * unit).tolist()])
+        widths = np.tile(np.maximum(high - low, 1e-9), 2)
+        voltages = np.hstack([flows.voltage_pu - low, high - flows.voltage_pu]) / widths
         polygon = [c / unit - a * x[:, index] - b * x[:, count + index] for index, a, b, c in cuts if np.isfinite(c)]
         limits = np.hstack([1 - flows.apparent_mva / state.rating_mva, voltages]) - _MARGIN
         rooms = np.nan_to_num(np.column_stack([limits, *polygon]), nan=-10.0)
@@ -60,6 +63,5 @@ def cheapest(grid: Grid, solve: Callable[[Sequence[AnmState]], Flows], state: An
         found = minimize(cost, start, jac=True, bounds=bounds, constraints=safe, method="SLSQP", options={"ftol": 1e-5})
         if room(*found.x)[0].min() > -_MARGIN / 2:
             # Exactly within the ranges, which scaling may have missed by a rounding.
-            values = np.clip((found.x * unit).round(6), *ranges.T).tolist()
-            return state._replace(p_mw=tuple(values[:count]), q_mvar=tuple(values[count:]))
+            return tuple(np.clip((found.x * unit).round(6), *ranges.T).tolist())
     return None

@@ -5,7 +5,8 @@ from copy import deepcopy
 
 import numpy as np
 
-from silr_rl.domains.anm.grid import Array, Device, Dispatch, Flows, Grid
+from silr_rl.domains.anm.grid import AnmDevice, Dispatch, Flows, Grid
+from silr_rl.domains.fields import Array
 from silr_rl.runtime.progress import Progress
 
 
@@ -36,10 +37,10 @@ class GymAnmBackend:
                 flows.p_from_mw[row] = [branch.p_from * grid.base_mva for branch in branches]
                 flows.voltage_pu[row] = [abs(simulator.buses[bus].v) for bus in grid.buses]
                 flows.losses_mw[row] = [(branch.p_from + branch.p_to) * grid.base_mva for branch in branches]
-                flows.injected_mw[row] = [simulator.devices[own.id].p * grid.base_mva for own in grid.controlled]
+                flows.injected_mw[row] = [simulator.devices[each.id].p * grid.base_mva for each in grid.controlled]
             progress.update(row + 1)
         return flows
 
 
-def _by_id(devices: tuple[Device, ...], values: Array) -> dict[int, float]:
+def _by_id(devices: tuple[AnmDevice, ...], values: Array) -> dict[int, float]:
     return {device.id: float(value) for device, value in zip(devices, values, strict=True)}

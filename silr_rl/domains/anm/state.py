@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from silr_rl.domains.anm.grid import Device, Grid
+from silr_rl.domains.anm.grid import AnmDevice, Grid
 from silr_rl.domains.fields import Numbers, read_band, read_numbers, require_known
 from silr_rl.errors import InputError
 
@@ -21,8 +21,15 @@ class AnmState(NamedTuple):
     soc_mwh: Numbers
     rating_mva: Numbers
     voltage_band: Numbers | None
-    p_mw: Numbers
-    q_mvar: Numbers
+    set_points: Numbers
+
+    @property
+    def p_mw(self) -> Numbers:
+        return self.set_points[: len(self.set_points) // 2]
+
+    @property
+    def q_mvar(self) -> Numbers:
+        return self.set_points[len(self.set_points) // 2 :]
 
 
 def p_ranges(grid: Grid, potential_mw: Numbers) -> list[tuple[float, float]]:
@@ -34,8 +41,8 @@ def p_ranges(grid: Grid, potential_mw: Numbers) -> list[tuple[float, float]]:
     return capped + [battery.p_range for battery in grid.batteries]
 
 
-def load_state(grid: Grid, fields: Mapping[str, Any]) -> AnmState:
-    require_known(fields, AnmState._fields)
+def load_state(grid: Grid, fields: Mapping[str, Any], capped: bool) -> AnmState:
+    require_known(fields, (*AnmState._fields[:-1], "p_mw", "q_mvar"))
     read = partial(read_numbers, fields)
     load = read("load_mw", _ids(grid.loads), [(-math.inf, 0)] * len(grid.loads))
     potential = read("potential_mw", _ids(grid.generators), [(g.p_range[0], math.inf) for g in grid.generators])
@@ -46,12 +53,12 @@ def load_state(grid: Grid, fields: Mapping[str, Any]) -> AnmState:
     soc = read("soc_mwh", _ids(grid.batteries), [battery.soc_range for battery in grid.batteries])
     nominal = [line.rating_mva for line in grid.lines]
     rating = read("rating_mva", [line.id for line in grid.lines], [(0.001, math.inf)] * len(nominal), nominal)
-    legal_p = p_ranges(grid, potential)
+    legal_p = [device.p_range for device in grid.controlled] if capped else p_ranges(grid, potential)
     initial_p = [high for _, high in legal_p[: len(grid.generators)]] + [0.0] * len(grid.batteries)
     p = read("p_mw", _ids(grid.controlled), legal_p, initial_p)
     q = read("q_mvar", _ids(grid.controlled), [device.q_range for device in grid.controlled], [0.0] * len(p))
     band = read_band(fields, "voltage_band", 2, "in p.u., as in [0.98, 1.02]")
-    return AnmState(load, potential, soc, rating, band, p, q)
+    return AnmState(load, potential, soc, rating, band, p + q)
 
 
 def dump_state(grid: Grid, state: AnmState) -> dict[str, Any]:
@@ -69,5 +76,5 @@ def dump_state(grid: Grid, state: AnmState) -> dict[str, Any]:
     }
 
 
-def _ids(devices: Sequence[Device]) -> list[str]:
+def _ids(devices: Sequence[AnmDevice]) -> list[str]:
     return [str(device.id) for device in devices]

@@ -77,6 +77,9 @@ class District:
         """The time steps of a day: a run of 24 hours, counted from the dataset's first step."""
         return self.time_steps[number * self.steps_per_day : (number + 1) * self.steps_per_day]
 
+    def day_of(self, time_step: int) -> int:
+        return (time_step - self.time_steps.start) // self.steps_per_day
+
     def idle_load_kw(self, time_step: int) -> float:
         number, place = divmod(time_step - self.time_steps.start, self.steps_per_day)
         return self.idle_day(number)[place]
@@ -104,7 +107,7 @@ class District:
         """CityLearn's own indicators for the district, if its batteries are run at these shares of their power."""
         environment, usual = self.environment, [storage.initial_soc for storage in self._storages]
         driven = [
-            name == _ACTION and any(home.electrical_storage is own for own in self._storages)
+            name == _ACTION and any(home.electrical_storage is storage for storage in self._storages)
             for home in environment.buildings
             for name in home.active_actions
         ]
@@ -116,9 +119,9 @@ class District:
             environment.reset()
             for storage, worn in zip(self._storages, worn_kwh, strict=True):
                 storage.capacity_history.append(storage.capacity - worn)
-            for done, own in enumerate(shares):
+            for done, step_shares in enumerate(shares):
                 action = np.zeros(len(driven))
-                action[driven] = own
+                action[driven] = step_shares
                 environment.step([action])
                 progress.update(done)
             table = environment.evaluate()

@@ -9,10 +9,10 @@ import numpy as np
 from silr_rl.domains.citylearn import describe, dispatch
 from silr_rl.domains.citylearn.datasets import open_environment
 from silr_rl.domains.citylearn.district import District
-from silr_rl.domains.citylearn.sampling import SET_POINTS, sample_scenario
+from silr_rl.domains.citylearn.sampling import listed_powers, sample_scenario
 from silr_rl.domains.citylearn.state import CityState, dump_state, load_state
 from silr_rl.domains.protocol import Domain, Shorthand, severity_features
-from silr_rl.domains.set_points import decimals, round_set_points, with_set_point
+from silr_rl.domains.set_points import legal_number
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 TOOL = "set_battery"
@@ -38,13 +38,12 @@ class CityDomain(Domain[CityState]):
         self._index: dict[object, int] = {key: i for i, n in enumerate(numbers) for key in (n, str(n), f"b{n}")}
         self._capacities = np.array([battery.capacity_kwh for battery in district.batteries])
         self._calls = {
-            f"b{battery.building}": [
-                Call(TOOL, {"building": battery.building, "power_kw": power})
-                for power in round_set_points(-top, top, decimals(-top, top, SET_POINTS))
-            ]
-            for battery in district.batteries
-            for top in [battery.power_kw]
+            f"b{battery.building}": [self.call(index, power) for power in listed_powers(battery)]
+            for index, battery in enumerate(district.batteries)
         }
+
+    def call(self, index: int, power_kw: float) -> Call:
+        return Call(TOOL, {"building": self.district.batteries[index].building, "power_kw": power_kw})
 
     def load(self, fields: Mapping[str, Any]) -> CityState:
         return load_state(self.district, fields)
@@ -53,10 +52,7 @@ class CityDomain(Domain[CityState]):
         return dump_state(self.district, state)
 
     def scenario_day(self, state: CityState) -> int | None:
-        district = self.district
-        return (
-            None if state.time_step is None else (state.time_step - district.time_steps.start) // district.steps_per_day
-        )
+        return None if state.time_step is None else self.district.day_of(state.time_step)
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         return sample_scenario(self.district, rng, split)
@@ -71,9 +67,8 @@ class CityDomain(Domain[CityState]):
         if index is None:
             raise InvalidCall("there is no such battery")
         top = self.district.batteries[index].power_kw
-        return CityState(
-            *state[:-1], with_set_point(state.power_kw, index, call.arguments["power_kw"], -top, top, "kW")
-        )
+        power = legal_number(call.arguments["power_kw"], -top, top, "kW")
+        return CityState(*state[:-1], (*state.power_kw[:index], power, *state.power_kw[index + 1 :]))
 
     def read(self, states: Sequence[CityState]) -> list[ViolationState]:
         soc, net = self.simulate(states)
@@ -104,7 +99,7 @@ class CityDomain(Domain[CityState]):
         return self._calls
 
     def hold(self, state: CityState) -> Call:
-        return Call(TOOL, {"building": self.district.batteries[0].building, "power_kw": state.power_kw[0]})
+        return self.call(0, state.power_kw[0])
 
     def features(self, states: Sequence[CityState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         """Charges are shares of capacity, and powers of the largest battery's."""
@@ -129,13 +124,11 @@ class CityDomain(Domain[CityState]):
 
     def rule(self, state: CityState) -> Call:
         [soc], [net] = self.simulate([state])
-        index, power = dispatch.relieve(self.district, state, soc, net)
-        return Call(TOOL, {"building": self.district.batteries[index].building, "power_kw": power})
+        return self.call(*dispatch.relieve(self.district, state, soc, net))
 
     def opf(self, state: CityState) -> list[Call]:
         best = dispatch.cheapest(self.district, state) or state
-        moves = zip(self.district.batteries, best.power_kw, state.power_kw, strict=True)
-        return [Call(TOOL, {"building": b.building, "power_kw": power}) for b, power, now in moves if power != now]
+        return [self.call(index, power) for index, power in enumerate(best.power_kw) if power != state.power_kw[index]]
 
     def describe(self, state: CityState, violations: ViolationState) -> str:
         [soc], [net] = self.simulate([state])

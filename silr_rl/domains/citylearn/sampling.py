@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from silr_rl.domains.citylearn.district import District
+from silr_rl.domains.citylearn.district import Battery, District
 from silr_rl.domains.citylearn.state import SOC_BAND
 from silr_rl.domains.days import days_of
 from silr_rl.domains.set_points import decimals, round_set_points
@@ -15,6 +15,11 @@ ASTRAY = (2, 3)
 LIMIT_SHARES = (0.4, 0.9)
 # A day with little import or export is rated as if its peak were this share of the batteries' power.
 LEAST_PEAK = 0.2
+
+
+def listed_powers(battery: Battery) -> list[float]:
+    reach = (-battery.power_kw, battery.power_kw)
+    return round_set_points(*reach, decimals(*reach, SET_POINTS))
 
 
 def sample_scenario(district: District, rng: random.Random, split: str) -> dict[str, Any]:
@@ -30,8 +35,7 @@ def sample_scenario(district: District, rng: random.Random, split: str) -> dict[
         drawn = round(rng.uniform(low, high) * battery.capacity_kwh, 1)
         soc[str(battery.building)] = min(max(drawn, battery.floor_kwh), battery.capacity_kwh)
         if battery in astray:
-            reach = (-battery.power_kw, battery.power_kw)
-            power[str(battery.building)] = rng.choice(round_set_points(*reach, decimals(*reach, SET_POINTS)))
+            power[str(battery.building)] = rng.choice(listed_powers(battery))
     return {
         "time_step": time_step,
         "idle_load_kw": district.idle_load_kw(time_step),

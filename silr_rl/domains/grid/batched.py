@@ -43,8 +43,8 @@ class BatchedBackend:
         branch, node = case["branch"], net._pd2ppc_lookups["bus"]
         rows = np.where(live, live.cumsum() - 1, -1)  # of `branch`, which lacks those that are out
         if CHARGING in net.trafo:
-            own = rows[slice(*net._pd2ppc_lookups["branch"]["trafo"])]
-            branch[own[own >= 0], br.BR_B] = net.trafo[CHARGING][own >= 0]
+            trafos = rows[slice(*net._pd2ppc_lookups["branch"]["trafo"])]
+            branch[trafos[trafos >= 0], br.BR_B] = net.trafo[CHARGING][trafos >= 0]
         admittance, *currents = makeYbus(self._base, bus, branch)
         at, count = node[[injector.bus for injector in network.injectors]], len(network.injectors)
         self._gather = sparse.csr_array((np.full(count, 1 / self._base), (at, np.arange(count))), (len(bus), count))
@@ -74,11 +74,13 @@ class BatchedBackend:
         # A terminal is one end of a branch. The last stands for the ends of branches that are out, and carries nothing.
         ends = branch[:, [br.F_BUS, br.T_BUS]].real.astype(int).T.ravel()
         self._current = sparse.csr_array(sparse.vstack([*currents, sparse.csr_array((1, len(bus)))]))
-        terminals = [[*_terminals(net, own)] for own in network.branches]
-        places = [[-1 if rows[row] < 0 else rows[row] + end * len(branch) for row, end, _ in own] for own in terminals]
-        self._terminals = np.array([(own * 2)[:3] for own in places], int).reshape(-1, 3).T
+        terminals = [[*_terminals(net, each)] for each in network.branches]
+        places = [
+            [-1 if rows[row] < 0 else rows[row] + end * len(branch) for row, end, _ in sides] for sides in terminals
+        ]
+        self._terminals = np.array([(sides * 2)[:3] for sides in places], int).reshape(-1, 3).T
         self._terminal_nodes = np.append(ends, 0)[self._terminals]
-        rated_ka = np.array([[rating for *_, rating in (own * 2)[:3]] for own in terminals]).reshape(-1, 3).T
+        rated_ka = np.array([[rating for *_, rating in (sides * 2)[:3]] for sides in terminals]).reshape(-1, 3).T
         self._percent = (100 * self._base / 3**0.5 / bus[self._terminal_nodes, bu.BASE_KV] / rated_ka)[..., None]
 
     def solve(self, power: Complex, voltage_pu: Array) -> Flows:

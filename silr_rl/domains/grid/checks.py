@@ -49,7 +49,7 @@ def check_modelled(net: Any) -> None:
     if not 1 < len(net.bus) <= MAX_BUSES:
         raise InputError(f"has {len(net.bus):,} buses, and a network may have 2 to {MAX_BUSES:,}")
     for name, read in _READ.items():
-        for column in (own for own in (*read, *_NEEDED.get(name, ())) if own not in net[name]):
+        for column in (key for key in (*read, *_NEEDED.get(name, ())) if key not in net[name]):
             raise InputError(f"the table {name} has no column {column}")
     for name, table in net.items():
         if isinstance(table, pd.DataFrame) and "in_service" in table and name not in _MODELLED:

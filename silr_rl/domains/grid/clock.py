@@ -1,4 +1,10 @@
-"""The times of a series, as people write them and as the local clock shows them."""
+"""The times of a series, as people write them and as the local clock shows them.
+
+Times rise in even steps, written as 2024-06-01T13:45+02:00, 1.6.2024 13:45, 01/06/2024 13:45, 6/1/24 1:45 PM or
+01-Jun-2024 13:45; 24:00 is the next midnight. Of day and month, the order that makes the steps even is taken. Hours and
+days are those of the clock as it is written, so a day may have 23 or 25 hours. Without offsets from UTC, an hour may be
+missing or doubled on the nights on which clocks change in Europe, North America, Australia or New Zealand.
+"""
 
 import re
 from collections.abc import Sequence

@@ -9,6 +9,14 @@ from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.store.reading import fold_keys, read_document
 
 BUILT_IN = {"ieee33": Path(__file__).parents[1] / "data" / "ieee33.yaml"}
+# The keys that each kind of device reads.
+_KEYS = {
+    "solar": ("p_mw", "q_mvar"),
+    "wind": ("p_mw", "q_mvar"),
+    "generator": ("p_mw", "q_mvar", "step_mw"),
+    "battery": ("p_mw", "q_mvar", "step_mw", "mwh", "efficiency"),
+    "shed": ("share", "step_mw"),
+}
 
 
 def _in_order(edges: tuple[float, float]) -> tuple[float, float]:
@@ -52,6 +60,7 @@ class DeviceEntry(_Section):
     mwh: Positive | None = None
     efficiency: Annotated[float, Field(gt=0, le=1)] | None = None
     share: Annotated[float, Field(gt=0, le=1)] | None = None
+    step_mw: Positive | None = None
 
     @field_validator("kind", mode="before")
     @classmethod
@@ -60,9 +69,7 @@ class DeviceEntry(_Section):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> "DeviceEntry":
-        read = {"battery": ("p_mw", "q_mvar", "mwh", "efficiency"), "shed": ("share",)}.get(
-            self.kind, ("p_mw", "q_mvar")
-        )
+        read = _KEYS[self.kind]
         for key in sorted(self.model_fields_set - {"kind", "name", "bus", *read}):
             raise InputError(f"{key} has no effect on a device of the kind {self.kind}")
         if self.name is None and self.bus is None:
@@ -110,7 +117,7 @@ class Description(_Section):
 
 def read_description(source: str) -> tuple[Description, list[Path]]:
     """With its paths made absolute, and the user's files that it stands for. A bare network gets the defaults."""
-    path, own = BUILT_IN.get(source.lower(), Path(source).expanduser()), source.lower() not in BUILT_IN
+    path, is_users = BUILT_IN.get(source.lower(), Path(source).expanduser()), source.lower() not in BUILT_IN
     if path.suffix.lower() not in (".yaml", ".yml"):
         return Description(network=source), [path] if path.suffix else []
     document = read_document(path)
@@ -123,4 +130,6 @@ def read_description(source: str) -> tuple[Description, list[Path]]:
             raise InputError(": ".join([*place, problem["msg"].removeprefix("Value error, ")])) from error
     named = {key: name for key in ("network", "series") if Path(name := getattr(given, key) or "").suffix}
     files = {key: path.parent / Path(name).expanduser() for key, name in named.items()}
-    return given.model_copy(update={key: str(file) for key, file in files.items()}), [path] * own + [*files.values()]
+    return given.model_copy(update={key: str(file) for key, file in files.items()}), [path] * is_users + [
+        *files.values()
+    ]

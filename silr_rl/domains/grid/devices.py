@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,16 @@ import pandapower as pp
 from silr_rl.domains.grid.buses import holds_alone
 from silr_rl.domains.grid.description import DeviceEntry
 from silr_rl.domains.grid.names import Names, unique_names
+from silr_rl.domains.power.levers import RENEWABLE, Device, Lever, shorthand
+from silr_rl.domains.set_points import spaced_set_points
 from silr_rl.errors import InputError, brief, located, unknown
 
 SIGNS = {"load": -1, "storage": -1, "sgen": 1, "gen": 1}
-RENEWABLE = ("solar", "wind", "renewable")
 EFFICIENCY = 0.95
 VOLTAGE_BAND = (0.95, 1.05)
+SET_POINTS = 25
 
+_ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
 _TABLES = {"shed": ("load",), "battery": ("storage",)}
 # What the column `type` says of a generator, in pandapower's networks and in SimBench's.
 _WEATHER = {"pv": "solar", "solar": "solar", "wp": "wind", "wind": "wind"}
@@ -55,31 +57,11 @@ class Injector(NamedTuple):
         return [self.id, *(name for name in (self.name, self.saved_name) if name and name != self.id)]
 
 
-class Reach(NamedTuple):
+class Extremes(NamedTuple):
     """The lowest and the highest MW that a series gives an element."""
 
     low: float
     high: float
-
-
-@dataclass(frozen=True)
-class Device:
-    """An injector that a policy controls.
-
-    Attributes:
-        place: among the network's injectors.
-        levers: for each argument of the tool that it takes, the lowest, the highest and the nominal set-point.
-        rated: whether the user gave its size, which is otherwise only the power at which it was saved.
-        charge: a battery's lowest, highest and nominal charge in MWh.
-    """
-
-    name: str
-    kind: str
-    place: int
-    levers: dict[str, tuple[float, float, float]]
-    rated: bool
-    charge: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    efficiency: float = EFFICIENCY
 
 
 def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
@@ -106,7 +88,7 @@ def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
                 ids = [f"storage_{pp.create_storage(net, bus, 0, entry.mwh, name=name)}"]
             else:
                 ids = [f"sgen_{pp.create_sgen(net, bus, 0 if entry.kind == 'generator' else entry.p_mw, name=name)}"]
-        marks += [entry.model_copy(update={"name": own}) for own in ids]
+        marks += [entry.model_copy(update={"name": id_}) for id_ in ids]
     return marks
 
 
@@ -131,8 +113,8 @@ def find_injectors(net: Any) -> list[Injector]:
                 slack=table == "gen" and bool(row.slack),
             )
             found.append(injector)
-    names = unique_names([own.id for own in found], [own.name for own in found])
-    return [own._replace(name=name) for own, name in zip(found, names, strict=True)]
+    names = unique_names([injector.id for injector in found], [injector.name for injector in found])
+    return [injector._replace(name=name) for injector, name in zip(found, names, strict=True)]
 
 
 def choose_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]) -> dict[int, DeviceEntry]:
@@ -155,43 +137,29 @@ def choose_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[Devi
         tables = _TABLES.get(entry.kind, ("sgen",) if everything else ("sgen", "gen"))
         matched = names.match(entry.name or "") if entry.bus is None else [ids[entry.name or ""]]
         if not (places := [place for place in matched if injectors[place].table in tables]):
-            fitting = (own.name for own in injectors if own.table in tables)
+            fitting = (injector.name for injector in injectors if injector.table in tables)
             raise InputError(f"devices: {unknown(' or '.join(tables), entry.name, fitting)}")
         chosen |= dict.fromkeys(places, entry)
     return dict(sorted(chosen.items()))
 
 
-def find_devices(
-    net: Any, injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry], reaches: Mapping[int, Reach]
-) -> list[Device]:
-    """The chosen ones that have something to set."""
-    devices, rows = [], _rows(net, injectors)
+def find_levers(
+    net: Any, injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry], extremes: Mapping[int, Extremes]
+) -> list[Lever]:
+    """Those of the chosen injectors that have something to set."""
+    levers, effective, rows = [], set(), _rows(net, injectors)
     for place, entry in chosen.items():
-        injector, row = injectors[place], rows[place]
-        with located(injector.name):
-            ranges = [*_levers(net, injector, row, entry, reaches.get(place))]
-            charge = _charge(row, entry) if entry.kind == "battery" else (0.0, 0.0, 0.0)
-        levers = {
-            key: (round(min(low, now), 9), round(max(high, now), 9), round(now, 9) + 0.0)
-            for key, low, high, now in ranges
-            if max(high, now) > min(low, now)
-        }
-        if levers:
-            rated = bool(entry.p_mw or injector.rating)
-            devices.append(
-                Device(injector.name, entry.kind, place, levers, rated, charge, entry.efficiency or EFFICIENCY)
-            )
-    effective = {chosen[device.place].bus or chosen[device.place].name for device in devices}
+        with located(injectors[place].name):
+            for lever in _levers(net, injectors[place], rows[place], entry, extremes.get(place)):
+                levers.append(lever)
+                effective.add(entry.bus or entry.name)
     for place, entry in chosen.items():
         if entry.name and (entry.bus or entry.name) not in effective:
-            own = injectors[place]
-            cause = (
-                "it is the slack"
-                if own.slack
-                else f"its p_mw times its scaling is {SIGNS[own.table] * own.power.real + 0:g}"
-            )
-            raise InputError(f"devices: {own.name} is marked as {entry.kind}, but has nothing to set: {cause}")
-    return devices
+            injector = injectors[place]
+            power = SIGNS[injector.table] * injector.power.real + 0
+            cause = "it is the slack" if injector.slack else f"its p_mw times its scaling is {power:g}"
+            raise InputError(f"devices: {injector.name} is marked as {entry.kind}, but has nothing to set: {cause}")
+    return levers
 
 
 def band_of(net: Any, bus: int) -> tuple[float, float]:
@@ -200,26 +168,43 @@ def band_of(net: Any, bus: int) -> tuple[float, float]:
     return float(low) if low > 0 else VOLTAGE_BAND[0], float(high) if high < 2 else VOLTAGE_BAND[1]
 
 
-def _levers(
-    net: Any, injector: Injector, row: Any, entry: DeviceEntry, reach: Reach | None
+def _levers(net: Any, injector: Injector, row: Any, entry: DeviceEntry, extremes: Extremes | None) -> Iterator[Lever]:
+    ranges = [*_ranges(net, injector, row, entry, extremes)]
+    battery = _battery(row, entry) if entry.kind == "battery" else {}
+    device = Device(id=injector.id, name=injector.name, kind=entry.kind, bus=injector.bus, **battery)
+    # The size of a renewable without a rating is only the power at which it was saved.
+    unrated = entry.kind in RENEWABLE and not (entry.p_mw or injector.rating)
+    for key, low, high, now in ranges:
+        if (low := round(min(low, now), 9)) < (high := round(max(high, now), 9)):
+            name, listed = shorthand(device.name) + _ENDINGS[key], spaced_set_points(low, high, SET_POINTS)
+            lever = Lever(
+                name, device, key, low, high, round(now, 9) + 0.0, listed, top_varies=unrated and key == "p_mw"
+            )
+            with located("step_mw"):
+                yield lever.in_steps(entry.step_mw) if entry.step_mw and key == "p_mw" else lever
+
+
+def _ranges(
+    net: Any, injector: Injector, row: Any, entry: DeviceEntry, extremes: Extremes | None
 ) -> Iterator[tuple[str, float, float, float]]:
+    """Each argument of the tool that it takes, with the lowest, the highest and the nominal set-point."""
     p, q, sign = injector.power.real, injector.power.imag, SIGNS[injector.table]
     saved = p or injector.unscaled.real  # a scaling of 0 says that it stood still, and not that it has no size
     if entry.kind == "shed":
         kept = 1 - entry.share if entry.share else _cell(row, "min_p_mw", 0.0) / (row.p_mw or 1)
-        yield "p_mw", 0.0, -min(p, reach.low if reach else p) * (1 - kept), 0.0
+        yield "p_mw", 0.0, -min(p, extremes.low if extremes else p) * (1 - kept), 0.0
         return
     if injector.slack:
         if entry.kind in RENEWABLE:
             raise InputError("the slack gives whatever power is lacking, so it cannot follow the weather")
     elif entry.kind in RENEWABLE:
-        top = max(entry.p_mw or max(p, injector.rating) or saved, reach.high if reach else 0.0)
+        top = max(entry.p_mw or max(p, injector.rating) or saved, extremes.high if extremes else 0.0)
         yield "p_mw", 0.0, top, top
     else:
-        if (top := entry.p_mw or _cell(row, "max_p_mw", abs(saved) or max(map(abs, reach or [0])) or None)) is None:
+        if (top := entry.p_mw or _cell(row, "max_p_mw", abs(saved) or max(map(abs, extremes or [0])) or None)) is None:
             raise InputError("needs max_p_mw, or p_mw under `devices`")
         least = -top if entry.kind == "battery" else 0.0
-        edges = [sign * top, sign * (least if entry.p_mw else _cell(row, "min_p_mw", least)), *(reach or ())]
+        edges = [sign * top, sign * (least if entry.p_mw else _cell(row, "min_p_mw", least)), *(extremes or ())]
         yield "p_mw", min(edges), max(edges), p
     if injector.table == "gen":
         if entry.q_mvar is not None:
@@ -233,16 +218,17 @@ def _levers(
         yield "q_mvar", low, high, q
 
 
-def _charge(row: Any, entry: DeviceEntry) -> tuple[float, float, float]:
+def _battery(row: Any, entry: DeviceEntry) -> dict[str, Any]:
     low, high = _cell(row, "min_e_mwh", 0.0), entry.mwh or _cell(row, "max_e_mwh", 0.0)
     if high <= low:
         raise InputError("needs max_e_mwh, or mwh under `devices`")
-    return low, high, min(max(high * _cell(row, "soc_percent", 50.0) / 100, low), high)
+    nominal = min(max(high * _cell(row, "soc_percent", 50.0) / 100, low), high)
+    return {"soc_range": (low, high), "nominal_mwh": nominal, "efficiency": entry.efficiency or EFFICIENCY}
 
 
 def _rows(net: Any, injectors: Sequence[Injector]) -> list[Any]:
     rows = {(table, row.Index): row for table in SIGNS for row in net[table].itertuples()}
-    return [rows[own.table, own.row] for own in injectors]
+    return [rows[injector.table, injector.row] for injector in injectors]
 
 
 def _text(row: Any, column: str) -> str:

@@ -1,4 +1,13 @@
-"""A MATPOWER case as a pandapower network that has the power flow of MATPOWER's `runpf`."""
+"""A MATPOWER case as a pandapower network that has the power flow of MATPOWER's `runpf`.
+
+- Buses keep their numbers, and a load takes that of its bus. Generators and branches take that of their row, from 1.
+- A branch is a `trafo` if it has a ratio or a shift, and otherwise a `line`.
+- RATE_A limits the current at both ends to what that many MVA draw at 1 p.u. A rating of 0 is no limit.
+- The slack is the reference bus's first generator or, if no reference bus has one in service, the first PV bus's.
+- A bus of type 4 is isolated, with its load, its generators and its branches.
+- A set-point with a limit of Inf may go to twice the total demand in MVA or generation, whichever is more.
+- A `dcline` that carries no power is left out, and any other is refused.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +29,6 @@ _KV = 100.0
 
 
 def read_case(path: Path) -> Any:
-    """Buses keep their numbers. Loads are numbered by their bus, and generators and branches by their row, from 1."""
     text = read_text(path)
     with located(path):
         _check(case := read_tables(text))
@@ -60,19 +68,19 @@ def _add_generators(net: Any, table: Any, bus: Any) -> None:
     voltages = dict(zip(at, table[:, ge.VG], strict=True))  # the last holds, as in MATPOWER
     # Where no reference bus has a generator, MATPOWER takes the first bus whose voltage one holds.
     fed, slack = bus[np.isin(bus[:, bu.BUS_I], at)], np.zeros(len(at), bool)
-    for own in [*fed[fed[:, bu.BUS_TYPE] == bu.REF]] or fed[fed[:, bu.BUS_TYPE] == bu.PV][:1]:
-        slack[first := np.flatnonzero(at == own[bu.BUS_I])[0]] = True
-        pp.create_ext_grid(net, at[first], voltages[at[first]], own[bu.VA], index=numbers[first])
+    for reference in [*fed[fed[:, bu.BUS_TYPE] == bu.REF]] or fed[fed[:, bu.BUS_TYPE] == bu.PV][:1]:
+        slack[first := np.flatnonzero(at == reference[bu.BUS_I])[0]] = True
+        pp.create_ext_grid(net, at[first], voltages[at[first]], reference[bu.VA], index=numbers[first])
     # A lever needs two ends. No generator can place more than this, so it stands for an infinite limit.
     unbounded = 2 * max(np.hypot(bus[:, bu.PD], bus[:, bu.QD]).sum(), abs(table[:, ge.PG]).sum())
-    static = np.array([kinds[own] == bu.PQ for own in at], bool)
+    static = np.array([kinds[number] == bu.PQ for number in at], bool)
     limits = np.nan_to_num(
         table[:, [ge.PMIN, ge.PMAX, ge.QMIN, ge.QMAX]], nan=np.nan, posinf=unbounded, neginf=-unbounded
     )
     limits[:, 2:][np.isinf(table[:, [ge.QMIN, ge.QMAX]]) & ~static[:, None]] = np.nan  # those are no levers
     for create, rows, second in (
         (pp.create_sgens, static, table[:, ge.QG]),
-        (pp.create_gens, ~static & ~slack, np.array([voltages[own] for own in at])),
+        (pp.create_gens, ~static & ~slack, np.array([voltages[number] for number in at])),
     ):
         ranges = dict(zip(("min_p_mw", "max_p_mw", "min_q_mvar", "max_q_mvar"), limits[rows].T, strict=True))
         if rows.any():

@@ -73,7 +73,7 @@ def _honour(statement: str, following: Iterator[str], case: dict[str, Any], vari
                 raise InputError("cannot be modelled; only version 2's bus, gen and branch tables are")
     elif condition := re.fullmatch(r"if\b(.*)", statement):
         if not _value(_parse(condition[1]), case, variables):
-            for skipped in takewhile(lambda own: own not in ("end", "endif"), following):
+            for skipped in takewhile(lambda text: text not in ("end", "endif"), following):
                 if re.match(r"(if|else|elseif|for|while|switch|try)\b", skipped):
                     raise ValueError("only a plain `if` is understood")
     elif not _IDLE.fullmatch("".join(statement.split())):
@@ -121,7 +121,7 @@ def _value(node: ast.expr, case: dict[str, Any], variables: dict[str, Any]) -> A
         case ast.BinOp(_, ast.Pow(), ast.BinOp(_, ast.Pow())):
             raise ValueError("the two languages group a^b^c differently")
         case ast.BinOp(left, sign, right):
-            return _OPERATORS[type(sign)](*(np.float64(_value(own, case, variables)) for own in (left, right)))
+            return _OPERATORS[type(sign)](*(np.float64(_value(side, case, variables)) for side in (left, right)))
         case ast.UnaryOp(sign, operand):
             return _OPERATORS[type(sign)](_value(operand, case, variables))
         case ast.Call(ast.Name(name), [argument], []):
@@ -136,7 +136,7 @@ def _cells(node: ast.expr, case: dict[str, Any], variables: dict[str, Any]) -> t
     def places(index: ast.expr, size: int) -> list[int]:
         if isinstance(index, ast.Constant) and index.value is ...:
             return [*range(size)]
-        numbers = [_value(own, case, variables) for own in (index.elts if isinstance(index, ast.List) else [index])]
+        numbers = [_value(part, case, variables) for part in (index.elts if isinstance(index, ast.List) else [index])]
         return [range(1, size + 1).index(number) for number in numbers]
 
     match node:

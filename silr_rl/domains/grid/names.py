@@ -5,12 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from silr_rl.domains.power.levers import shorthand
+
 _ID = re.compile(r"(load|storage|sgen|gen)_\d+")
 _TOOLS = ("hold", "set_power")
-
-
-def shorthand(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower(), flags=re.ASCII).strip("_")
 
 
 def unique_names(ids: Sequence[str], names: Sequence[str]) -> list[str]:

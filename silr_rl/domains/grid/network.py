@@ -1,6 +1,8 @@
 """A checked network with its devices, branches and limits, and its forms under an outage."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +14,11 @@ from pandapower.topology import unsupplied_buses
 from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.checks import OPTIONS, check_modelled
 from silr_rl.domains.grid.description import Description
-from silr_rl.domains.grid.devices import SIGNS, Device, Injector, add_devices, band_of, find_injectors
-from silr_rl.domains.grid.series import Series, devices_and_series
+from silr_rl.domains.grid.devices import SIGNS, Injector, add_devices, band_of, find_injectors
+from silr_rl.domains.grid.series import Series, levers_and_series
 from silr_rl.domains.grid.sources import load_net
+from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.plant import Wiring
 from silr_rl.errors import InputError, brief, listing, located, unknown
 
 BRANCH_ENDS = {"line": ("from_bus", "to_bus"), "trafo": ("hv_bus", "lv_bus"), "trafo3w": ("hv_bus", "mv_bus", "lv_bus")}
@@ -58,12 +62,12 @@ class Flows(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """`net` has no scaling, and no reactive limits on static generators: `injectors` and `devices` hold those."""
+    """`net` has no scaling, and no reactive limits on static generators: `injectors` and `levers` hold those."""
 
     net: Any
     description: Description
     injectors: list[Injector]
-    devices: list[Device]
+    levers: list[Lever]
     buses: list[int]
     branches: list[Branch]
     series: Series | None
@@ -77,34 +81,37 @@ class Network:
         return {key: self.net.user_pf_options.get(key, default) for key, default in OPTIONS.items()}
 
     @cached_property
-    def slack_buses(self) -> set[int]:
-        gen, ext_grid = self.net.gen, self.net.ext_grid
-        return {*ext_grid.bus[ext_grid.in_service].tolist(), *gen.bus[gen.in_service & gen.slack].tolist()}
-
-    @cached_property
     def generators(self) -> list[int]:
         """The places of the injectors that hold a voltage."""
         return [place for place, injector in enumerate(self.injectors) if injector.table == "gen"]
 
     @cached_property
-    def bands(self) -> Array:
-        return np.array([self.description.voltage_band or band_of(self.net, bus) for bus in self.buses]).T
+    def wiring(self) -> Wiring:
+        net, live = self.net, {*self.buses}
+        slacks = {*net.ext_grid.bus[net.ext_grid.in_service], *net.gen.bus[net.gen.in_service & net.gen.slack]}
+        joins = net.switch[(net.switch.et == "b") & net.switch.closed]
+        links: dict[str, tuple[int, ...]] = {
+            f"switch_{row.Index}": (row.bus, row.element) for row in joins.itertuples()
+        }
+        links |= {f"impedance_{row.Index}": (row.from_bus, row.to_bus) for row in net.impedance.itertuples()}
+        # A diagram's tree is made of the first links, so the open ones come last.
+        links |= {branch.id: branch.buses for branch in sorted(self.branches, key=lambda branch: branch.open)}
+        return Wiring(
+            self.buses,
+            slacks=[bus for bus in self.buses if bus in slacks],
+            links={name: ends for name, ends in links.items() if {*ends} <= live},
+            limits={branch.id: branch.limit for branch in self.branches if branch.limit < np.inf},
+            bands={bus: self.description.voltage_band or band_of(net, bus) for bus in self.buses if bus not in slacks},
+            places=dict(_places(net)),
+        )
 
     @property
     def unrated(self) -> list[str]:
-        """The branches with no rating, or with the number that pandapower's converters write for none."""
-        ratings = {
-            "line": self.net.line.max_i_ka,
-            "trafo": self.net.trafo.sn_mva,
-            "trafo3w": self.net.trafo3w.sn_hv_mva,
-        }
-        return [own.id for own in self.branches if own.limit == np.inf or ratings[own.table][own.row] >= _NO_RATING]
-
-    @property
-    def impedances(self) -> list[str]:
-        """They carry power, and pandapower gives them no loading."""
-        table = self.net.impedance
-        return [f"impedance_{row}" for row in table.index[table.in_service & table.from_bus.isin(self.buses)]]
+        """Branches with no rating, or with the number that pandapower's converters write for none, and impedances."""
+        net, table = self.net, self.net.impedance
+        ratings = {"line": net.line.max_i_ka, "trafo": net.trafo.sn_mva, "trafo3w": net.trafo3w.sn_hv_mva}
+        branches = [b.id for b in self.branches if b.limit == np.inf or ratings[b.table][b.row] >= _NO_RATING]
+        return branches + [f"impedance_{n}" for n in table.index[table.in_service & table.from_bus.isin(self.buses)]]
 
     def find_branch(self, name: object) -> Branch:
         return _find_branch(self.branches, name)
@@ -149,7 +156,7 @@ def load_network(description: Description) -> Network:
         raise InputError(
             f"no branch leads from a slack to {listing(stranded, 5)}; connect it, or take it out of service"
         )
-    devices, series = devices_and_series(net, description, injectors, marks)
+    levers, series = levers_and_series(net, description, injectors, marks)
     with located("ratings_ka"):
         for name, amperes in description.ratings_ka.items():
             rows = net.line.index if name.lower() == "all" else _only_branch(_branches(net, ["line"]), name).row
@@ -163,11 +170,18 @@ def load_network(description: Description) -> Network:
     with located("scenarios: outage_of"):
         for name in description.scenarios.outage_of or ():
             _only_branch(branches, name)
-    network = Network(net, description, injectors, devices, buses, branches, series)
-    for bus, low, high in zip(buses, *network.bands, strict=True):
-        if low > high and bus not in network.slack_buses:
+    network = Network(net, description, injectors, levers, buses, branches, series)
+    for bus, (low, high) in network.wiring.bands.items():
+        if low > high:
             raise InputError(f"{description.network}: bus {bus} has the voltage limits {low:g} to {high:g} p.u.")
     return network
+
+
+def _places(net: Any) -> Iterator[tuple[int, list[float]]]:
+    for bus, geo in net.bus.get("geo", {}).items():
+        with suppress(LookupError, TypeError, ValueError):  # coordinates are optional, and free in form
+            point = (json.loads(geo) if isinstance(geo, str) else geo)["coordinates"]
+            yield bus, [float(point[0]), float(point[1])]
 
 
 def _branches(net: Any, tables: Any) -> list[Branch]:
@@ -196,7 +210,7 @@ def _find_branch(branches: list[Branch], name: object) -> Branch:
 
 def _only_branch(branches: list[Branch], name: str) -> Branch:
     found = _find_branch(branches, name)
-    for other in (own for own in branches if own.name.lower() == name.lower() and own != found):
+    for other in (branch for branch in branches if branch.name.lower() == name.lower() and branch != found):
         raise InputError(
             f"{brief(name)} is the id of one branch and the name of {other.id}; write id:{name} or name:{name}"
         )

@@ -37,7 +37,7 @@ class PowerFlow:
     def __init__(self, circuit: Circuit, guesses: Sequence[Complex], typical_power: Complex) -> None:
         self._circuit, self._angles, self._links = circuit, np.flatnonzero(~circuit.slack), circuit.admittance.tocoo()
         solved = (self._alone(guess, typical_power, circuit.held) for guess in guesses)
-        self._typical = next((own for own in solved if np.isfinite(own).all()), guesses[-1])
+        self._typical = next((voltage for voltage in solved if np.isfinite(voltage).all()), guesses[-1])
         self._shared = lru_cache(maxsize=256)(self._factorise_shared)
 
     def solve(self, power: Complex, set_points: Array) -> Complex:
@@ -54,8 +54,8 @@ class PowerFlow:
                 voltage[:, points] = self._together(voltage[:, points], power[:, points], key)
             if not circuit.held.any():
                 break
-            own = voltage[:, pending]
-            given = (own * (circuit.admittance @ own).conj() - power[:, pending]).imag
+            solved = voltage[:, pending]
+            given = (solved * (circuit.admittance @ solved).conj() - power[:, pending]).imag
             over = held[:, pending] & ((given < q_low) | (given > q_high))
             power[:, pending] += 1j * np.where(over, given.clip(q_low, q_high), 0)
             held[:, pending] &= ~over
@@ -111,9 +111,9 @@ class PowerFlow:
     def _jacobian(self, voltage: Complex, free: Array) -> Any:
         """Of the active powers and the free buses' reactive ones, by the unknowns."""
         links, buses = self._links, np.arange(len(voltage))
-        own = voltage * (self._circuit.admittance @ voltage).conj()
+        injected = voltage * (self._circuit.admittance @ voltage).conj()
         mutual = voltage[links.row] * (links.data * voltage[links.col]).conj()
-        by_angle, by_magnitude = 1j * np.concatenate([own, -mutual]), np.concatenate([own, mutual])
+        by_angle, by_magnitude = 1j * np.concatenate([injected, -mutual]), np.concatenate([injected, mutual])
         values = np.concatenate([by_angle.real, by_magnitude.real, by_angle.imag, by_magnitude.imag])
         places, size = np.full((2, len(buses)), -1), len(self._angles) + len(free)
         places[0, self._angles], places[1, free] = np.split(np.arange(size), [len(self._angles)])

@@ -27,8 +27,8 @@ class PandapowerBackend:
             live = net.trafo[net.trafo.in_service]
             mvar = -net.sn_mva * live[CHARGING] / 2
             self._charging = {"hv": mvar / (1 + live.tap_step_percent / 100) ** 2, "lv": mvar}
-            for side, own in self._charging.items():
-                pp.create_shunts(net, live[f"{side}_bus"].to_numpy(), own.to_numpy())
+            for side, charging in self._charging.items():
+                pp.create_shunts(net, live[f"{side}_bus"].to_numpy(), charging.to_numpy())
 
     def solve(self, power: Complex, voltage_pu: Array) -> Flows:
         solved = [self._solve(*point) for point in zip(power.T, voltage_pu.T, strict=True)]
@@ -46,11 +46,14 @@ class PandapowerBackend:
             net.res_trafo["loading_percent"] = 100 * np.maximum(*currents) / net.trafo.sn_mva
         results = {table: net[f"res_{table}"] for table in _FIRST_END}
         signed = {
-            table: np.copysign(own.loading_percent, own[_FIRST_END[table]]).fillna(0) for table, own in results.items()
+            table: np.copysign(result.loading_percent, result[_FIRST_END[table]]).fillna(0)
+            for table, result in results.items()
         }
         loading = [signed[branch.table][branch.row] if branch.limit < np.inf else 0.0 for branch in network.branches]
         losses = sum(sign * net[f"res_{table}"].p_mw.sum() for table, sign in (SIGNS | _OTHER_SIGNS).items())
-        losses -= sum(own.ps_mw[own.in_service & own.bus.isin(network.buses)].sum() for own in (net.ward, net.xward))
+        losses -= sum(
+            wards.ps_mw[wards.in_service & wards.bus.isin(network.buses)].sum() for wards in (net.ward, net.xward)
+        )
         return net.res_bus.vm_pu[network.buses].to_numpy(), loading, losses, []
 
 

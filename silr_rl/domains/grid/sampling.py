@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from silr_rl.domains.days import days_of
 from silr_rl.domains.grid.network import Branch, Topology
 from silr_rl.domains.grid.state import GridState, States
@@ -25,15 +27,14 @@ class Sampler:
         with located("scenarios: load_factors"):
             self._factors = states.by_name(settings.load_factors)
         self._exposed = named or [branch for branch in self._network.branches if not branch.open]
-        self._restorations: Callable[[Branch], list[Topology]] = cache(lambda own: [*self._network.restorations(own)])
+        self._restorations: Callable[[Branch], list[Topology]] = cache(lambda out: [*self._network.restorations(out)])
 
     def __call__(self, rng: random.Random, split: str) -> dict[str, Any]:
         topology = self._outage(rng) if rng.random() < self._settings.outages else {}
         drawn = [self._operating_point(rng, split) | topology for _ in range(SCREENED)]
         readings = self._read([*map(self._states.load, drawn)])
-        return next(
-            (own for own, read in zip(drawn, readings, strict=True) if read.complete and read.severity), drawn[0]
-        )
+        violated = (fields for fields, read in zip(drawn, readings, strict=True) if read.complete and read.severity)
+        return next(violated, drawn[0])
 
     def _outage(self, rng: random.Random) -> dict[str, str]:
         for branch in rng.sample(self._exposed, len(self._exposed)):
@@ -59,13 +60,13 @@ class Sampler:
                 kind: rng.uniform(*settings.generation_scale or (0, 1)) for kind in ("solar", "wind", "renewable")
             }
             tops = states.ceilings(settings.generation_scale[1] if settings.generation_scale else 1).tolist()
-            fields["available_mw"] = {
-                own.device.name: min(float(f"{own.high * weather[own.device.kind] * rng.uniform(0.8, 1.2):.3g}"), top)
-                for own, top in ((states.levers[n], tops[n]) for n in states.renewables)
-            }
+            fields["available_mw"] = {}
+            for lever, top in ((states.levers[n], tops[n]) for n in states.renewables):
+                offered = lever.high * weather[lever.device.kind] * rng.uniform(0.8, 1.2)
+                fields["available_mw"][lever.device.name] = min(float(f"{offered:.3g}"), top)
         fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in self._factors.items()}
-        cells = [states.levers[n].device for n in states.batteries]
         fields["soc_mwh"] = {
-            own.name: min(max(round(rng.uniform(*own.charge[:2]), 3), own.charge[0]), own.charge[1]) for own in cells
+            battery.name: float(np.clip(round(rng.uniform(*battery.soc_range), 3), *battery.soc_range))
+            for battery in (lever.device for lever in states.batteries.levers)
         }
         return {key: value for key, value in fields.items() if value != {}}

@@ -15,8 +15,9 @@ from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.clock import Clock, from_midnight, read_clock
 from silr_rl.domains.grid.columns import Sheet, read_sheet
 from silr_rl.domains.grid.description import Description, DeviceEntry
-from silr_rl.domains.grid.devices import RENEWABLE, SIGNS, Device, Injector, Reach, choose_devices, find_devices
+from silr_rl.domains.grid.devices import SIGNS, Extremes, Injector, choose_devices, find_levers
 from silr_rl.domains.grid.names import Names
+from silr_rl.domains.power.levers import RENEWABLE, Lever
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 
@@ -68,30 +69,32 @@ class _Column(NamedTuple):
     scale: float
 
 
-def devices_and_series(
+def levers_and_series(
     net: Any, description: Description, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]
-) -> tuple[list[Device], Series | None]:
+) -> tuple[list[Lever], Series | None]:
     """They are made together, since a device's range has to hold all that the series gives it."""
     chosen = choose_devices(net, injectors, marks)
     in_mw: set[int] = set()
     if description.series:
         series, in_mw = _read_series(Path(description.series), description.step_minutes, injectors, chosen)
-    elif not (profiles := _own_profiles(net, injectors)):
-        return find_devices(net, injectors, chosen, {}), None
+    elif not (profiles := _saved_profiles(net, injectors)):
+        return find_levers(net, injectors, chosen, {}), None
     elif description.step_minutes:
         raise InputError("step_minutes has no effect on a network with profiles of its own")
     else:
         _check_weather(series := profiles, injectors, chosen, "name its `profile` in the network's file")
     # A share to shed is one of the nominal power, which a factor leaves as it is.
     driven = [n for n, entry in chosen.items() if series.drives(n) and (entry.kind != "shed" or n in in_mw)]
-    reaches = {n: Reach(float((power := series.megawatts(n)).min()), float(power.max())) for n in driven}
-    return find_devices(net, injectors, chosen, reaches), series
+    extremes = {n: Extremes(float((power := series.megawatts(n)).min()), float(power.max())) for n in driven}
+    return find_levers(net, injectors, chosen, extremes), series
 
 
-def _own_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
+def _saved_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
     """As `simbench.get_absolute_values` has them. Generators and storage have profiles of the same names."""
     tables = {
-        key: own for key, own in (net.get("profiles") or {}).items() if isinstance(own, pd.DataFrame) and len(own)
+        key: table
+        for key, table in (net.get("profiles") or {}).items()
+        if isinstance(table, pd.DataFrame) and len(table)
     }
     if not tables:
         return None
@@ -106,7 +109,7 @@ def _own_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
                 return used.setdefault((key, profile + ending), len(used))
         raise InputError(f"{injector.name}: the network has no profile {brief(profile + ending)}")
 
-    columns = [[column(own, *endings) for own in injectors] for endings in (("_pload", ""), ("_qload", None))]
+    columns = [[column(injector, *endings) for injector in injectors] for endings in (("_pload", ""), ("_qload", None))]
     with located("the network's profiles"):
         first = next(iter(tables.values()))
         if "time" not in first or any(len(table) != len(first) for table in tables.values()):
@@ -124,7 +127,10 @@ def _read_series(
     with located(path):
         followed = _followed(sheet, injectors, _weather(injectors, chosen))
     names = [*dict.fromkeys(column.name for column in followed.values())]
-    marks, factors = sheet.marks(names), {own.name for own in followed.values() if not own.in_mw and own.scale == 1}
+    marks, factors = (
+        sheet.marks(names),
+        {column.name for column in followed.values() if not column.in_mw and column.scale == 1},
+    )
     cells = [sheet.numbers(name, marks, percent=name in factors) for name in names]
     values = np.column_stack([*cells, np.ones(len(sheet.places))])
     columns, unit = np.full(len(injectors), _CONSTANT), np.array([injector.power for injector in injectors], complex)
@@ -154,9 +160,11 @@ def _followed(sheet: Sheet, injectors: Sequence[Injector], weather: Sequence[str
     """By an element's place, the column that is most its own."""
     everyone = {place: injector.words for place, injector in enumerate(injectors)}
     groups = {
-        "generation": [n for n, own in enumerate(injectors) if own.table in ("sgen", "gen") and not own.slack],
-        "load": [n for n, own in enumerate(injectors) if own.table == "load"],
-        **{kind: [n for n, own in enumerate(weather) if own == kind] for kind in ("solar", "wind")},
+        "generation": [
+            n for n, injector in enumerate(injectors) if injector.table in ("sgen", "gen") and not injector.slack
+        ],
+        "load": [n for n, injector in enumerate(injectors) if injector.table == "load"],
+        **{kind: [n for n, offered in enumerate(weather) if offered == kind] for kind in ("solar", "wind")},
     }
     names = Names(everyone, (found[1] if (found := _UNIT.fullmatch(name)) else name for name in sheet.columns))
     ranked: list[tuple[int, _Column]] = []
@@ -183,7 +191,7 @@ def _followed(sheet: Sheet, injectors: Sequence[Injector], weather: Sequence[str
         elif word in groups and unit in _MEGAWATTS:
             raise InputError(f"the column {brief(name)} must hold factors, with 1 for the nominal power")
         elif not sheet.is_aside(name):
-            known = {own.name for own in injectors} | {key for key, members in groups.items() if members}
+            known = {injector.name for injector in injectors} | {key for key, members in groups.items() if members}
             raise InputError(f"no element follows this column: {unknown('column', name, known)}")
     best: dict[int, tuple[int, _Column]] = {}
     for rank, column in sorted(ranked):

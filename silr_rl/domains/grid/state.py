@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_number, read_numbers, require_known
-from silr_rl.domains.grid.devices import RENEWABLE, Device
 from silr_rl.domains.grid.names import Names
 from silr_rl.domains.grid.network import Network, Topology
 from silr_rl.domains.grid.newton import Complex
-from silr_rl.domains.set_points import with_set_point
+from silr_rl.domains.power.levers import RENEWABLE, Batteries, active_levers
+from silr_rl.domains.power.plant import Reach
 from silr_rl.errors import InputError, brief, listing, located
 
 QUANTITIES = ("p_mw", "q_mvar", "vm_pu")
@@ -61,47 +61,33 @@ class GridState(NamedTuple):
     set_points: Numbers
 
 
-class Lever(NamedTuple):
-    """One set-point of one device."""
-
-    device: Device
-    quantity: str
-    low: float
-    high: float
-    nominal: float
-
-
 class Point(NamedTuple):
-    """A column for each state. `active` is what each lever really gives, between `least` and `most`."""
+    """What a back end solves, with a column for each state, and the levers' reach, with a row for each."""
 
     power: Complex
     voltage_pu: Array
-    active: Array
-    least: Array
-    most: Array
+    reach: Reach
 
 
 class States:
-    def __init__(self, network: Network) -> None:
-        self.network, injectors = network, network.injectors
-        self.levers = [Lever(device, key, *edges) for device in network.devices for key, edges in device.levers.items()]
-        self.renewables, self.batteries, self.sheds, self.dispatched = (
-            [n for n, lever in enumerate(self.levers) if lever.device.kind in kinds and lever.quantity == "p_mw"]
-            for kinds in (RENEWABLE, ["battery"], ["shed"], ["generator"])
+    def __init__(self, network: Network, batteries: Batteries) -> None:
+        self.network, self.levers, self.batteries = network, network.levers, batteries
+        injectors, series = network.injectors, network.series
+        self.renewables, self.sheds, self._dispatched = (
+            active_levers(self.levers, kinds) for kinds in (RENEWABLE, ["shed"], ["generator"])
         )
-        self.places = np.array([lever.device.place for lever in self.levers], int)
-        self._by_quantity = {key: [n for n, own in enumerate(self.levers) if own.quantity == key] for key in QUANTITIES}
+        places: dict[object, int] = {injector.id: place for place, injector in enumerate(injectors)}
+        self.places = np.array([places[lever.device.id] for lever in self.levers], int)
+        self.loads = [place for place, injector in enumerate(injectors) if injector.table == "load"]
+        self._by_quantity = {
+            key: [n for n, each in enumerate(self.levers) if each.quantity == key] for key in QUANTITIES
+        }
         self._edges = np.array([(lever.low, lever.high) for lever in self.levers]).reshape(-1, 2).T[..., None]
         self._tables = np.array([injector.table for injector in injectors])
         self._voltages = network.net.gen.vm_pu[[injectors[place].row for place in network.generators]].to_numpy()
         self._held = [network.generators.index(self.places[n]) for n in self._by_quantity["vm_pu"]]
-        cells = [self.levers[n].device for n in self.batteries]
-        self._charge = np.array([(*own.charge[:2], own.efficiency) for own in cells]).reshape(-1, 3).T[..., None]
-        self._loads = [place for place, own in enumerate(injectors) if own.table == "load"]
-        self._scheduled = [
-            n for n in self.dispatched + self.batteries if network.series and network.series.drives(self.places[n])
-        ]
-        self._unrated = [n for n in self.renewables if not self.levers[n].device.rated]
+        self._scheduled = [n for n in self._dispatched + batteries.places if series and series.drives(self.places[n])]
+        self._unrated = [n for n in self.renewables if self.levers[n].top_varies]
         self.unset = lru_cache(maxsize=max(16, 2**21 // max(1, len(injectors))))(self._unset)
 
     def _unset(self, conditions: Conditions) -> Complex:
@@ -132,8 +118,9 @@ class States:
         """Each lever's set-point if no call sets it."""
         points = np.array([lever.nominal for lever in self.levers])
         points[self.renewables] = self.ceilings(conditions.generation_scale)[self.renewables]
-        moving = self.dispatched + self._scheduled
-        points[moving] = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])[moving]
+        powers = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])
+        for n in self._dispatched + self._scheduled:
+            points[n] = self.levers[n].nearest(powers[n])
         return points
 
     def at(self, state: GridState, time_step: int) -> GridState:
@@ -151,32 +138,17 @@ class States:
     def point(self, states: Sequence[GridState]) -> Point:
         conditions, _, _, available, soc, _, set_points = zip(*states, strict=True)
         power, (least, most) = np.array([*map(self.unset, conditions)]).T, self._edges.repeat(len(states), axis=2)
-        (empty, full, efficiency), charge, hours = self._charge, as_table(soc).T, self.network.step_hours
         demand = power[self.places[self.sheds]]
         most[self.renewables] = as_table(available).T
         most[self.sheds] = np.minimum(most[self.sheds], -demand.real).clip(min=0)
-        least[self.batteries] = np.maximum(least[self.batteries], (charge - full) / hours / efficiency)
-        most[self.batteries] = np.minimum(most[self.batteries], (charge - empty) / hours * efficiency)
+        least.T[:, self.batteries.places], most.T[:, self.batteries.places] = self.batteries.reach(as_table(soc))
         active = as_table(set_points).T.clip(least, most)
         p, q, vm = self._by_quantity.values()
         power.real[self.places[p]], power.imag[self.places[q]] = active[p], active[q]
         power[self.places[self.sheds]] = demand * (1 + active[self.sheds] / np.where(demand.real, demand.real, 1))
         voltage = self._voltages[:, None].repeat(len(states), axis=1)
         voltage[self._held] = active[vm]
-        return Point(power, voltage, active, least, most)
-
-    def charged(self, states: Sequence[GridState]) -> list[Numbers]:
-        """The batteries' charge after one step."""
-        given, (empty, full, efficiency) = self.point(states).active[self.batteries], self._charge
-        drawn = self.network.step_hours * np.where(given > 0, given / efficiency, given * efficiency)
-        return [*map(tuple, (as_table([state.soc_mwh for state in states]).T - drawn).clip(empty, full).T.tolist())]
-
-    def with_set_point(self, state: GridState, n: int, value: object) -> GridState:
-        _, quantity, low, high, _ = self.levers[n]
-        if n in self._unrated:
-            high = max(high, state.set_points[n], state.available_mw[self.renewables.index(n)])
-        on_schedule = state.on_schedule and tuple(other for other in state.on_schedule if other != n)
-        return GridState(*state[:-2], on_schedule, with_set_point(state.set_points, n, value, low, high, quantity))
+        return Point(power, voltage, Reach(active.T, least.T, most.T))
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
         def numbers(key: str, levers: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:
@@ -184,7 +156,7 @@ class States:
 
         require_known(fields, (*_KEYS, "available_mw", "soc_mwh", *QUANTITIES))
         conditions, renewables = self._read_conditions(fields), self.renewables
-        charges = [self.levers[n].device.charge for n in self.batteries]
+        cells = [lever.device for lever in self.batteries.levers]
         ranges = [(lever.low, top) for lever, top in zip(self.levers, self.ceilings(MAX_SCALE).tolist(), strict=True)]
         available = numbers("available_mw", renewables, [ranges[n] for n in renewables], self.available(conditions))
         set_points = self.schedule(conditions)
@@ -197,20 +169,20 @@ class States:
             self._read_topology(fields),
             read_band(fields, "voltage_band", 2, "in p.u., as in [0.95, 1.05]"),
             available,
-            numbers("soc_mwh", self.batteries, [own[:2] for own in charges], [own[2] for own in charges]),
+            numbers("soc_mwh", self.batteries.places, [c.soc_range for c in cells], [c.nominal_mwh for c in cells]),
             self._read_on_schedule(fields),
             tuple(set_points.tolist()),
         )
 
     def by_name(self, given: Mapping[str, Any], places: Sequence[int] | None = None) -> dict[str, Any]:
         """A table of these elements, or of the loads, with any other name or id replaced by what a policy calls it."""
-        own = {place: self.network.injectors[place] for place in (self._loads if places is None else places)}
-        if given.keys() <= {injector.name for injector in own.values()}:
+        among = {place: self.network.injectors[place] for place in (self.loads if places is None else places)}
+        if given.keys() <= {injector.name for injector in among.values()}:
             return dict(given)
         words = [str(key).strip() for key in given]
-        names, table = Names({place: injector.words for place, injector in own.items()}, words), {}
+        names, table = Names({place: injector.words for place, injector in among.items()}, words), {}
         for word, value in zip(words, given.values(), strict=True):
-            if len(found := [own[place].name for place in names.find(word)] or [word]) > 1:
+            if len(found := [among[place].name for place in names.find(word)] or [word]) > 1:
                 raise InputError(f"{brief(word)} is the name of {listing(found, 5)}; use one of those")
             if found[0] in table:
                 raise InputError(f"{found[0]} appears twice, once as {brief(word)}")
@@ -227,9 +199,9 @@ class States:
             **state.topology._asdict(),
             "voltage_band": state.voltage_band and list(state.voltage_band),
             "available_mw": table(self.renewables, state.available_mw),
-            "soc_mwh": table(self.batteries, state.soc_mwh),
+            "soc_mwh": table(self.batteries.places, state.soc_mwh),
             "on_schedule": None if state.on_schedule is None else self._names(state.on_schedule),
-            **{key: table(own, [state.set_points[n] for n in own]) for key, own in self._by_quantity.items()},
+            **{key: table(levers, [state.set_points[n] for n in levers]) for key, levers in self._by_quantity.items()},
         }
         return {key: value for key, value in fields.items() if value not in (None, {})}
 
@@ -269,7 +241,7 @@ class States:
             if (step := math.floor(given := number("time_step", len(series.values) - 1))) != given:
                 raise InputError(f"time_step: must be a whole number, not {given:g}")
         if fields.get("load_factors"):
-            loads = self._loads
+            loads = self.loads
             read = self._read_table(fields, "load_factors", loads, [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
             factors = tuple((place, factor) for place, factor in zip(loads, read, strict=True) if factor != 1)  # type: ignore[assignment]
         if not isinstance(enforce := fields.get("enforce_q_lims"), bool | None):

@@ -24,7 +24,7 @@ def saved(folder, case, *statements):
 
 def assert_agrees(domain, case, state=None):
     """A branch's loading is the larger current at its two ends, over its rating in MVA at 1 p.u."""
-    solution = domain.solution(state or domain.load({}))
+    solution = domain.inspect(state or domain.load({})).tables
     solved, success = pypower.runpf(deepcopy(case), pypower.ppoption(VERBOSE=0, OUT_ALL=0))
     assert success
     voltages = {row[0]: row[7] for row in solved["bus"] if row[1] != 4}
@@ -146,7 +146,9 @@ def test_ohms_and_kilowatts_are_converted(tmp_path):
         "mpc.bus(:, [PD, QD]) = mpc.bus(:, [PD, QD]) / 1e3;",
     )
     domain = get_domain(saved(tmp_path, case, *statements))
-    assert domain.solution(domain.load({}))["voltage_pu"]["18"] == pytest.approx(0.9131, abs=1e-4)  # Baran and Wu's
+    assert domain.inspect(domain.load({})).tables["voltage_pu"]["18"] == pytest.approx(
+        0.9131, abs=1e-4
+    )  # Baran and Wu's
 
 
 def test_arithmetic_and_an_idle_dc_line_are_read(tmp_path):

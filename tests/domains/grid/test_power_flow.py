@@ -66,7 +66,7 @@ def test_a_file_with_all_that_networks_hold(suffix, tmp_path):
     pp.create_bus(net, 20, index=41, in_service=False)
     {"json": pp.to_json, "xlsx": pp.to_excel}[suffix](net, str(path := tmp_path / f"net.{suffix}"))
     domain = get_domain(f"grid:{path}")
-    assert_agrees(solution := domain.solution(domain.load({})), net)
+    assert_agrees(solution := domain.inspect(domain.load({})).tables, net)
     assert solution["loading_percent"]["line_4"] is None
     assert net.res_gen.q_mvar[0] == pytest.approx(0.2)
 
@@ -87,7 +87,7 @@ def test_calls_scales_and_an_outage_do_what_one_would_do_by_hand(tmp_path):
     net.load.loc[[5, 23], "scaling"] = 3.6, 1.2 - 0.1 / 0.42
     net.line.loc[[12, 35], "in_service"] = False, True
     pp.create_sgens(net, [17, 32], [1.5, 0.45], [-0.2, 0])  # the battery has 0.5 MWh, and gives 90% of it
-    assert_agrees(domain.solution(state), net)
+    assert_agrees(domain.inspect(state).tables, net)
     assert domain.read([state])[0].cost == pytest.approx(0.5 + 10 * 0.1 + net.res_line.pl_mw.sum(), abs=1e-6)
     assert domain.load(json.loads(json.dumps(domain.dump(state)))) == state
 
@@ -115,7 +115,7 @@ def test_a_generators_voltage_is_a_lever():
     domain, net = get_domain("grid:case14"), networks.case14()
     net.gen.loc[2, "vm_pu"] = 1.03
     state = domain.apply(domain.load({}), Call("set_power", {"device": "gen_2", "vm_pu": 1.03}))
-    assert_agrees(domain.solution(state), net)
+    assert_agrees(domain.inspect(state).tables, net)
 
 
 @pytest.mark.parametrize("holder", [0, 1], ids=["slack", "generator"])
@@ -128,7 +128,7 @@ def test_a_generator_cannot_move_a_voltage_that_another_holds_through_switches(h
     domain = get_domain(f"grid:{path}")
     with pytest.raises(InvalidCall, match="this device takes p_mw"):
         domain.apply(domain.load({}), Call("set_power", {"device": "joined", "vm_pu": 1.04}))
-    assert_agrees(domain.solution(domain.load({})), net)
+    assert_agrees(domain.inspect(domain.load({})).tables, net)
 
 
 @pytest.mark.parametrize("backend", ["batched", "pandapower"])

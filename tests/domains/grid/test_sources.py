@@ -16,7 +16,7 @@ from tests.networks import BATTERY, SOLAR, describe, sun, with_series
 
 def voltages(name, **fields):
     domain = get_domain(name)
-    return domain.solution(domain.load(fields))["voltage_pu"]
+    return domain.inspect(domain.load(fields)).tables["voltage_pu"]
 
 
 @pytest.mark.filterwarnings("ignore:tap_dependency_table is missing")
@@ -34,7 +34,7 @@ def test_a_transformers_impedance_follows_its_tap(suffix, tmp_path):
     )
     {"json": pp.to_json, "xlsx": pp.to_excel}[suffix](net, str(path := tmp_path / f"net.{suffix}"))
     domain = get_domain(f"grid:{path}")
-    assert_agrees(domain.solution(domain.load({})), net)
+    assert_agrees(domain.inspect(domain.load({})).tables, net)
 
 
 def in_kilowatts():
@@ -64,7 +64,7 @@ def test_the_json_of_an_early_pandapower(version, tmp_path):
         document = {"_module": "pandapower.auxiliary", "_class": "pandapowerNet", "_object": whole}
     (path := tmp_path / "net.json").write_text(json.dumps(document))
     domain = get_domain(f"grid:{path}")
-    assert_agrees(solution := domain.solution(domain.load({})), pp.from_json(str(path)))
+    assert_agrees(solution := domain.inspect(domain.load({})).tables, pp.from_json(str(path)))
     assert solution["loading_percent"]["line_0"] == pytest.approx(100 * 3 / 20.4 / 3**0.5 / 0.2, rel=0.06)
 
 
@@ -88,7 +88,7 @@ def test_a_word_that_means_two_lines_must_say_which(tmp_path):
         get_domain(describe(tmp_path, network="net.json", devices=[], ratings_ka={"line_1": 0.1}))
     domain = get_domain(describe(tmp_path, network="net.json", devices=[], ratings_ka={"name:line_1": 0.1}))
     net.line.loc[0, "max_i_ka"] = 0.1
-    assert_agrees(domain.solution(domain.load({})), net)
+    assert_agrees(domain.inspect(domain.load({})).tables, net)
 
 
 def test_a_wide_voltage_band_is_taken_as_given(tmp_path):

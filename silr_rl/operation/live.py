@@ -19,17 +19,17 @@ _STORAGE = "electrical_storage"
 _NAMEPLATE = attrgetter("capacity", "nominal_power", "depth_of_discharge", "loss_coefficient")
 
 
-def plant_of(environment: Any, foresight: bool, limits: dict[str, float]) -> "AnmPlant | CityPlant":
+def live_environment(environment: Any, foresight: bool, limits: dict[str, float]) -> "LiveAnm | LiveCity":
     if hasattr(environment, "buildings"):
-        return CityPlant(environment, foresight, limits)
+        return LiveCity(environment, foresight, limits)
     if not hasattr(environment, "next_vars"):
         raise InputError(f"a shield needs a gym-anm environment or a CityLearnEnv, not {type(environment).__name__}")
     if limits:
         raise InputError("a feeder's limits have no effect on a gym-anm environment, which has its own")
-    return AnmPlant(environment, foresight)
+    return LiveAnm(environment, foresight)
 
 
-class AnmPlant:
+class LiveAnm:
     def __init__(self, environment: Any, foresight: bool) -> None:
         self._environment, self._foresight = environment, foresight
         self._build(environment.simulator)
@@ -40,7 +40,7 @@ class AnmPlant:
         if equipment_of(judged.simulator) != self._equipment:
             self._build(judged.simulator)
         state = self.timeline.idle(charges_of(environment))
-        state = state._replace(p_mw=last.p_mw, q_mvar=last.q_mvar) if last else state
+        state = state._replace(set_points=last.set_points) if last else state
         return self.timeline.measuring(Moment(0, environment.timestep, state), conditions_of(judged))
 
     def call(self, action: Any) -> Call:
@@ -56,7 +56,7 @@ class AnmPlant:
         self._equipment = equipment_of(simulator)
 
 
-class CityPlant:
+class LiveCity:
     """Only the batteries' part of an action is judged. What other devices draw counts as load."""
 
     def __init__(self, environment: Any, foresight: bool, limits: dict[str, float]) -> None:
@@ -77,8 +77,8 @@ class CityPlant:
             last = None
         timeline, storages = self.timeline, [home.electrical_storage for home in self._homes]
         state = (last or self._idle)._replace(
-            soc_kwh=tuple(float(own.energy_init) for own in storages),
-            worn_kwh=tuple(float(own.capacity - own.degraded_capacity) for own in storages),
+            soc_kwh=tuple(float(storage.energy_init) for storage in storages),
+            worn_kwh=tuple(float(storage.capacity - storage.degraded_capacity) for storage in storages),
         )
         moment = Moment(0, environment.episode_tracker.episode_start_time_step + step, state)
         if timeline.foresight or not step:

@@ -1,0 +1,168 @@
+"""A pandapower network as a plant."""
+
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.grid.batched import BatchedBackend
+from silr_rl.domains.grid.description import Description
+from silr_rl.domains.grid.network import Flows, Network, Topology, load_network
+from silr_rl.domains.grid.reference import PandapowerBackend
+from silr_rl.domains.grid.sampling import Sampler
+from silr_rl.domains.grid.state import GridState, Point, States
+from silr_rl.domains.power.domain import PowerDomain
+from silr_rl.domains.power.meters import reach_of, read_levels, read_violations
+from silr_rl.domains.power.optimum import Candidate, descend, optimise
+from silr_rl.domains.power.panel import Panel
+from silr_rl.domains.power.plant import Plant, Reach, Solution
+from silr_rl.errors import InputError, gist, one_of
+from silr_rl.verifier import ViolationState
+
+BACKENDS: dict[str, Any] = {"batched": BatchedBackend, "pandapower": PandapowerBackend}
+_DIGITS = 9  # a generator that holds its voltage at a limit must not cross it by rounding
+
+logging.getLogger("pandapower").setLevel(logging.ERROR)  # it advises on speed and on columns, at every call
+
+
+def grid_domain(description: Description, backend: str | None = None) -> PowerDomain:
+    backend = one_of("backend", backend or "batched", BACKENDS)
+    plant = GridPlant(network := load_network(description), backend)
+    quick = plant if backend == "batched" else GridPlant(network, "batched")  # the optimiser needs thousands of solves
+    return PowerDomain(GridPanel(plant), quick.optimum)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridSolution(Solution):
+    point: Point
+    flows: Flows
+
+
+class GridPlant(Plant):
+    def __init__(self, network: Network, backend: str) -> None:
+        super().__init__(network.wiring, network.levers, network.step_hours)
+        self.network, self.states, description = network, States(network, self.batteries), network.description
+        self._backend = lru_cache(maxsize=256)(partial(BACKENDS[backend], network))
+        self._enforce_q_lims = bool(network.options["enforce_q_lims"])
+        # Unless its description does, each state of a MATPOWER case says whether it enforces reactive limits.
+        unsaid = description.network.lower().endswith(".m") and description.enforce_q_lims is None
+        self._stated = {"enforce_q_lims": False} if unsaid else {}
+        try:
+            self._backend(Topology(), self._enforce_q_lims)
+        except Exception as error:  # pandapower raises whatever a wrong table happens to cause
+            raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
+        self._is_rated = np.array([branch.id in self.wiring.limits for branch in network.branches], bool)
+        self._is_slack = np.isin(network.buses, self.wiring.slacks)
+        self._sample = Sampler(self.states, partial(read_violations, self))
+
+    def load(self, fields: Mapping[str, Any]) -> GridState:
+        state = self.states.load({**self._stated, **fields})
+        self._backend(*self._model(state))  # it refuses an outage that cuts a bus off
+        return state
+
+    def dump(self, state: GridState) -> dict[str, Any]:
+        return self.states.dump(state)
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        return self._sample(rng, split) | self._stated
+
+    def scenario_day(self, state: GridState) -> int | None:
+        series, step = self.network.series, state.conditions.time_step
+        return series.day_of(step) if series and step is not None else None
+
+    def solve(self, states: Sequence[GridState]) -> GridSolution:
+        """The cost is that of losses, curtailment and shedding, at the description's prices."""
+        point, prices = self.states.point(states), self.network.description.prices
+        alike: dict[tuple[Topology, bool], list[int]] = {}
+        for n, state in enumerate(states):
+            alike.setdefault(self._model(state), []).append(n)
+        parts = [self._backend(*key).solve(point.power[:, at], point.voltage_pu[:, at]) for key, at in alike.items()]
+        order = np.concatenate([*alike.values()]).argsort()
+        flows = Flows(*(np.concatenate(part, axis=-1)[..., order] for part in zip(*parts, strict=True)))
+        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point.reach)
+        return GridSolution(
+            flows.loading_percent[self._is_rated].round(_DIGITS).T,
+            flows.voltage_pu[~self._is_slack].round(_DIGITS).T,
+            cost=(self.network.step_hours * (hourly + prices.shedding * self._shed_mw(point.reach))).round(_DIGITS),
+            slack_pu=flows.voltage_pu[self._is_slack].T,
+            point=point,
+            flows=flows,
+        )
+
+    def reach(self, states: Sequence[GridState]) -> Reach:
+        return self.states.point(states).reach
+
+    def curtailed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
+        return (self.network.step_hours * self._curtailed_mw(self.reach(states))).tolist()  # type: ignore[no-any-return]
+
+    def shed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
+        return (self.network.step_hours * self._shed_mw(self.reach(states))).tolist()  # type: ignore[no-any-return]
+
+    def top(self, state: GridState, n: int) -> float:
+        """A renewable without a rating may be asked for all that it is offered."""
+        return max(self.levers[n].high, state.set_points[n], state.available_mw[self.states.renewables.index(n)])
+
+    def with_set_point(self, state: GridState, n: int, value: float) -> Any:
+        if state.on_schedule:
+            state = state._replace(on_schedule=tuple(other for other in state.on_schedule if other != n))
+        return super().with_set_point(state, n, value)
+
+    def scheduled(self, state: GridState) -> GridState:
+        points, renewables = self.states.schedule(state.conditions), self.states.renewables
+        points[renewables] = np.maximum(points[renewables], state.available_mw)
+        return state._replace(set_points=tuple(points.tolist()))
+
+    def optimum(self, state: GridState) -> Candidate:
+        """At a reactive limit, a generator's voltage has no slope. So first keep within those limits instead."""
+        if not (self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.levers)):
+            return optimise(self, state)
+        free = state._replace(conditions=state.conditions._replace(enforce_q_lims=False))
+        guess = descend(self, free, reach_of(self, state).now, lambda solution: solution.flows.reactive_levels.T)
+        return optimise(self, state, [np.array(guess.set_points)])
+
+    def open_branches(self, state: GridState) -> list[str]:
+        outage, tie = state.topology
+        return [each.id for each in self.network.branches if (each.open and each.id != tie) or each.id == outage]
+
+    def unrated_branches(self, state: GridState) -> list[str]:
+        return self.network.unrated
+
+    def why_unsolved(self, state: GridState) -> str:
+        lacking, limited = -self.states.point([state]).power.real.sum(), self._model(state)[1]
+        hint = "; reactive limits are enforced, which `enforce_q_lims: false` turns off"
+        return (
+            f"{super().why_unsolved(state)}, where the slack at bus {min(self.wiring.slacks)} must give"
+            f" {lacking:.4g} MW and the losses{hint if limited and self.network.generators else ''}"
+        )
+
+    def _model(self, state: GridState) -> tuple[Topology, bool]:
+        """What a back end is built for."""
+        enforce = state.conditions.enforce_q_lims
+        return state.topology, self._enforce_q_lims if enforce is None else enforce
+
+    def _curtailed_mw(self, reach: Reach) -> Array:
+        return np.asarray((reach.most - reach.now)[:, self.states.renewables].sum(axis=1))
+
+    def _shed_mw(self, reach: Reach) -> Array:
+        return np.asarray(reach.now[:, self.states.sheds].sum(axis=1))
+
+
+class GridPanel(Panel):
+    """It adds the outage to the text, and the whole load, as a share of the nominal one, to the numbers."""
+
+    plant: GridPlant
+
+    def describe(self, state: GridState, violations: ViolationState) -> str:
+        switched = [f"{key} {name}" for key, name in state.topology._asdict().items() if name]
+        return "\n".join([*switched, super().describe(state, violations)])
+
+    def features(self, states: Sequence[GridState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        solution, loads = self.plant.solve(states), self.plant.states.loads
+        nominal = sum(self.plant.network.injectors[place].power.real for place in loads) or 1.0
+        load = solution.point.power.real[loads].sum(axis=0) / nominal
+        return self._features({"load": load}, solution.point.reach, read_levels(self.plant, states, solution))

@@ -1,0 +1,128 @@
+"""The baseline `opf`: AC optimal power flow, as a sequence of linear programs on the plant's own power flow and cost.
+
+Each round takes the slopes of the cost and of every limit from one batched solve, and makes the cheapest move within a
+region that shrinks. A stepped lever is a whole number in those programs, so nothing is rounded afterwards.
+
+It aims 0.1% inside each limit, and the power flow itself judges every point. The optimum is a local one. Where it finds
+no safe set-points, it gives those that violate the limits least.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import milp
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.meters import probed, reach_of, read_levels
+from silr_rl.domains.power.plant import Plant, Reach
+
+_AIM = 0.999  # of each limit, so that rounding cannot cross it
+_PROBE = 1e-4  # of a lever's range
+_SETTLED = 1e-4  # a round that gains less than this share of the cost, or of the violation, is the last
+_ROUNDS = 80
+_STEPPING_ROUNDS = 10  # after these, a stepped lever may move only as far as the others, unless a limit is violated
+# The price of a violation, where the dearest lever costs 1 over its range. No saving is worth one.
+_PENALTY = 1e5
+_MAX_NODES = 1_000  # of the search among steps, which then gives the best that it has
+
+# Further limits that are taken from a solution, on a scale on which they are ±1.
+MoreLevels = Callable[[Any], Array]
+
+
+class Candidate(NamedTuple):
+    """The better one sorts first. `excess` is how far all levels lie beyond their limits; infinite if unsolved."""
+
+    excess: float
+    cost: float
+    set_points: tuple[float, ...]
+
+
+class _Tangent(NamedTuple):
+    """A point, its levels, and the slopes of those and of its cost, by shares of each lever's range."""
+
+    point: Candidate
+    level: Array
+    slopes: Array
+    gradient: Array
+
+
+def optimise(plant: Plant, state: Any, guesses: Sequence[Array] = ()) -> Candidate:
+    """From one start after another, until one leads to safety or two have led to a solution."""
+    now, least, most = reach_of(plant, state)
+    found = []
+    for start in (*guesses, now, (least + most) / 2, most, least):
+        found.append(descend(plant, state, start))
+        if not found[-1].excess or sum(candidate.excess < np.inf for candidate in found) == 2:
+            break
+    return min(found)
+
+
+def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | None = None) -> Candidate:
+    """The best set-points near `start`. Moves are shares of each lever's range."""
+    levers, (_, least, most) = plant.levers, reach_of(plant, state)
+    now, least, most = (_nearest(levers, values, least, most) for values in (start, least, most))
+    span = np.where(most > least, most - least, np.inf)
+    grain = np.array([lever.step for lever in levers]) / span
+    best = Candidate(np.inf, np.inf, tuple(now.tolist()))
+    region = np.full_like(now, 1.0 if grain.any() else 0.5)  # a step is weighed against all that the others can do
+    last, move, aim = now, np.zeros_like(now), None
+    for done in range(_ROUNDS):
+        point, level, slopes, gradient = tangent = _tangent(plant, state, Reach(now, least, most), more_levels)
+        if point.excess == np.inf:  # the power flow has no solution, so go half the way back
+            if aim is None:
+                break
+            move, region, now = move / 2, region / 2, _nearest(levers, (last + now) / 2, least, most)
+            continue
+        best = min(best, point)
+        if aim is None:  # what starts between the aim and its limit may stay there
+            aim = np.where(abs(level) > 1 + 1e-9, 0, abs(level)).clip(min=_AIM)
+        allowed = np.maximum(region, grain) if point.excess or done < _STEPPING_ROUNDS else region
+        bounds = (np.array([least - now, most - now]) / span).clip(-allowed, allowed)
+        before, move = move, _cheapest_move(tangent, aim, bounds, grain)
+        relief = point.excess - (abs(level + slopes @ move) - 1).clip(min=0).sum()
+        if abs(gradient @ move) <= _SETTLED * abs(point.cost) and relief <= _SETTLED * point.excess:
+            break
+        # A lever that turns round has overshot. Every region shrinks in the end, so that the rounds settle.
+        region = np.where(move * before < 0, region / 2, np.where(abs(move) < 0.99 * region, region, 1.2 * region))
+        region = region.clip(max=0.9**done)
+        last, now = now, _nearest(levers, (now + move * (most - least)).round(6).clip(least, most), least, most)
+    return best
+
+
+def _tangent(plant: Plant, state: Any, reach: Reach, more_levels: MoreLevels | None) -> _Tangent:
+    (now, least, most), branches = reach, len(plant.wiring.limits)
+    states, probes = probed(plant, state, reach, _PROBE)
+    levels = read_levels(plant, states, solution := plant.solve(states))
+    levels[:, :branches] = abs(levels[:, :branches])
+    levels, costs = np.hstack([levels, more_levels(solution)]) if more_levels else levels, solution.cost
+    excess = (abs(levels[0]) - 1 - 1e-9).clip(min=0).sum() if np.isfinite(costs).all() else np.inf
+    shares = np.divide(probes, most - least, out=np.full_like(now, np.inf), where=most > least)
+    point = Candidate(float(excess), float(costs[0]), tuple(now.tolist()))
+    return _Tangent(point, levels[0], (levels[1:] - levels[0]).T / shares, (costs[1:] - costs[0]) / shares)
+
+
+def _nearest(levers: Sequence[Lever], values: Array, least: Array, most: Array) -> Array:
+    return np.array([*map(Lever.nearest, levers, values.tolist(), least.tolist(), most.tolist())])
+
+
+def _cheapest_move(tangent: _Tangent, aim: Array, bounds: Array, grain: Array) -> Array:
+    """Each limit within reach gets a variable for how far it is passed. A stepped lever's variable counts steps."""
+    _, level, slopes, gradient = tangent
+    slopes, room = np.vstack([slopes, -slopes]), np.concatenate([aim - level, aim + level])
+    near = np.maximum(slopes * bounds[0], slopes * bounds[1]).sum(axis=1) > room
+    count, unit = np.count_nonzero(near), np.where(grain, grain, 1)
+    low, high = np.where(grain, np.trunc((bounds / unit).round(6)), bounds)
+    passing = sparse.hstack([sparse.csc_array(slopes[near] * unit), -sparse.eye_array(count)])
+    found = milp(
+        np.concatenate([gradient * unit / (abs(gradient).max() or 1), np.full(count, _PENALTY)]),
+        integrality=np.concatenate([grain > 0, np.zeros(count)]),
+        bounds=(np.concatenate([low, np.zeros(count)]), np.concatenate([high, np.full(count, np.inf)])),
+        constraints=(passing, -np.inf, room[near]),
+        options={"node_limit": _MAX_NODES},
+    )
+    if found.x is None:
+        raise RuntimeError(f"the optimal power flow failed: {found.message}")
+    return np.asarray(found.x[: len(gradient)] * unit)

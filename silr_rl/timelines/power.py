@@ -1,0 +1,44 @@
+"""What the timelines of all power grids share: their batteries, and their rule."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from silr_rl.domains.fields import as_table
+from silr_rl.domains.power.domain import PowerDomain
+from silr_rl.domains.power.relief import tend
+from silr_rl.timelines.base import HOLD, Moment, Profiled
+from silr_rl.verifier import Call
+
+
+class PowerTimeline(Profiled):
+    inner: PowerDomain
+
+    def __init__(self, inner: PowerDomain, foresight: bool, step_hours: float) -> None:
+        super().__init__(inner, foresight)
+        self._batteries = inner.plant.batteries
+        self.ticks_per_day, self.has_batteries = max(1, round(24 / step_hours)), bool(self._batteries.levers)
+
+    def charged(self, states: Sequence[Any]) -> list[Any]:
+        given = self.inner.plant.given(states)[:, self._batteries.places]
+        charges = self._batteries.charged(as_table([state.soc_mwh for state in states]), given)
+        return [state._replace(soc_mwh=soc) for state, soc in zip(states, charges, strict=True)]
+
+    def charge(self, state: Any) -> dict[str, float]:
+        charges = zip(self._batteries.levers, state.soc_mwh, strict=True)
+        return {lever.name: soc / (lever.device.soc_range[1] or 1) for lever, soc in charges}
+
+    def with_charge(self, state: Any, rng: random.Random) -> Any:
+        return state._replace(soc_mwh=tuple(rng.uniform(*lever.device.soc_range) for lever in self._batteries.levers))
+
+    def rule(self, moment: Moment) -> Call:
+        """It relieves the worst limit. Where there is room, it goes back to the schedule and charges the batteries."""
+        plant, panel, state = self.inner.plant, self.inner.panel, moment.state
+        if not plant.levers:
+            return HOLD
+        meters, preferred = panel.meters(state), np.array(plant.scheduled(state).set_points)
+        preferred[self._batteries.places] = -np.inf
+        move = tend(meters, preferred[: len(meters.levers)], panel.digits)
+        return panel.call(move, state.set_points) if move else HOLD
