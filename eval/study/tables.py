@@ -12,6 +12,7 @@ from silr_rl.domains.anm.batched import BatchedBackend
 from silr_rl.domains.anm.grid import Dispatch, Grid
 from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.citylearn import domain as city
+from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.meters import CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU
 from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import Layout
@@ -185,7 +186,7 @@ class CityTable(Table):
 
 
 def tabulate(suite: Suite, layout: Layout) -> Table:
-    return (AnmTable if isinstance(suite.domains[0], anm.AnmDomain) else CityTable)(suite, layout)
+    return (AnmTable if isinstance(suite.domains[0], PowerDomain) else CityTable)(suite, layout)
 
 
 def _named(word: str, names: Any, rows: Array) -> dict[str, Array]:
