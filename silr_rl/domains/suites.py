@@ -66,10 +66,6 @@ class Suite:
         return [scenario for scenario in self.everything if self.split in (None, scenario.split)]
 
     @property
-    def domain(self) -> Domain[Any]:
-        return self.everything[0].domain
-
-    @property
     def domains(self) -> list[Domain[Any]]:
         """Of the scenarios in view."""
         return [*dict.fromkeys(scenario.domain for scenario in self.scenarios)]

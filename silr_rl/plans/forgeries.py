@@ -22,6 +22,7 @@ def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None
     """What `silr plans forgeries --json` prints, for the planner's plan in each scenario."""
     require_positive(limit=limit)
     suite = as_suite(suite)
+    suite.sole_domain("the experiment on forgeries")
     kinds: dict[str, list[Route]] = {kind: [] for kind in KINDS}
     for scenario in with_progress("planning", suite.scenarios[:limit]):
         if len(calls := planned_calls(scenario)) < 2:

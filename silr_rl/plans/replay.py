@@ -32,7 +32,7 @@ def replay_plans(
     suite, texts = as_suite(suite), [calls] if isinstance(calls, str) else list(calls)
     if texts and scenario is None:
         raise InputError("name the scenario that the calls are for")
-    chosen = suite.scenarios[:limit] if scenario is None else [suite.find(scenario)]
+    chosen = suite.first(limit) if scenario is None else [suite.find(scenario)]
     routes = [route_of(each, made) for each in chosen if (made := texts or planned_calls(each))]
     if not routes:
         raise InputError(f"{suite.name}: the planner has no call to make in these scenarios")
