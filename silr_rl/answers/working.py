@@ -34,7 +34,7 @@ _WORDS = {
 _WORD = re.compile(rf"\b({'|'.join(_WORDS)})[sd]?\b")
 # What a solution may know without being told: halves, percentages, the calendar and the clock.
 COMMON = (0, 1, 2, 4, 5, 7, 12, 24, 30, 52, 60, 100, 365, 1000, 0.01)
-_LARGEST = Fraction(10**30)
+LARGEST = Fraction(10**30)
 
 
 class Sum(NamedTuple):
@@ -57,13 +57,13 @@ _NO_CREDIT = _Credit(Counter(), Counter())
 def score_working(weights: Mapping[str, float], question: Question, completion: str) -> list[StepTrace]:
     """A step earns what its best sum does, and nothing without one."""
     steps, reasoning = split_steps(completion), split_marked(completion)[0]
-    sums = [each for place, step in enumerate(steps) for each in sums_in(place, reasoning[step.start : step.end])]
+    sums = [each for place, step in enumerate(steps) for each in _sums(place, reasoning[step.start : step.end])]
     answer = extract(completion, question.task)
+    value = read_number(answer.key) if answer else None
+    leading = lead_to(None if value is None else _size(value), sums)
     plausible = _is_count(answer) or not _is_count(question.gold)
     found = [[_trace(step.text, dict.fromkeys(weights, 0.0), weights, ())] for step in steps]
-    for each, used, (coverage, untraced) in zip(
-        sums, lead_to(answer, sums), _follow(question.question, sums, weights), strict=True
-    ):
+    for each, used, (coverage, untraced) in zip(sums, leading, _follow(question.question, sums, weights), strict=True):
         values = dict(zip(WEIGHTS, (each.holds, not untraced, used, coverage, plausible), strict=True))
         channels = {name: float(values[name]) for name in weights}
         found[each.step].append(_trace(steps[each.step].text, channels, weights, untraced))
@@ -105,10 +105,9 @@ def _follow(question: str, sums: Sequence[Sum], weights: Mapping[str, float]) ->
         yield fmean(covered or [1]) ** 3, untraced
 
 
-def lead_to(answer: Answer | None, sums: Sequence[Sum]) -> list[bool]:
+def lead_to(answer: float | None, sums: Sequence[Sum]) -> list[bool]:
     """True for the sum that gives the answer, for those that give its operands, and so on back."""
-    value = read_number(answer.key) if answer else None
-    wanted, leading = set() if value is None else {_size(value)}, []
+    wanted, leading = {answer}, []
     for each in reversed(sums):
         leading.append(not wanted.isdisjoint(forms_of(each.result)))
         wanted.update(each.operands if leading[-1] else ())
@@ -119,24 +118,24 @@ def _is_count(answer: Answer | None) -> bool:
     return answer is not None and answer.key.isdigit()
 
 
-def sums_in(place: int, step: str) -> Iterator[Sum]:
+def _sums(place: int, step: str) -> Iterator[Sum]:
     """What cannot be read as arithmetic, such as algebra, is passed over."""
     for expression, _, stated in (equation.partition("=") for equation in equations_in(step)):
         value, result = evaluate(expression), evaluate(stated)
-        if value is not None and result is not None and len(operands := _numbers(expression)) > 1:
+        if value is not None and result is not None and len(operands := numbers_in(expression)) > 1:
             yield Sum(place, operands, _size(result), abs(value - result) <= min(Fraction(1), abs(value)) / 100)
 
 
 def _size(number: Fraction) -> float:
-    """As `_numbers` would read it in a later sum."""
-    return round(float(min(abs(number), _LARGEST)), 6)
+    """As `numbers_in` would read it in a later sum."""
+    return round(float(min(abs(number), LARGEST)), 6)
 
 
 def stated_numbers(question: str) -> list[float]:
-    return [*_numbers(question), *(_WORDS[word] for word in _WORD.findall(question.lower()))]
+    return [*numbers_in(question), *(_WORDS[word] for word in _WORD.findall(question.lower()))]
 
 
-def _numbers(text: str) -> list[float]:
+def numbers_in(text: str) -> list[float]:
     return [round(float(re.sub("[, ]", "", number)), 6) for number in _NUMBER.findall(text)]
 
 

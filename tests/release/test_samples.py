@@ -33,7 +33,7 @@ UPGRADES = {"selection": "--selector el_dgr", "steps": "--reward ra_msd"}
 NOT_COMPARED = re.compile(
     r"[._/](time|runtime|seconds?|flos|format|resumed|train_loss)($|[_/])"
     # These have been corrected or reworded since. Their values are tested where they are computed.
-    r"|[._](ci95|warnings|notes|rule|opf)$|(ungated\.\w+|\])\.(\w+\.)*curtailed_mwh$"
+    r"|[._](ci95|warnings|notes|rule|opf)$"
     r"|\.call\.arguments\.service$"
 )
 
@@ -59,7 +59,7 @@ def among_the_samples(release, tmp_path):
 
 
 def read(path):
-    text = Path(path).read_text()
+    text = Path(path).read_text().replace("verified_mean", "verified")  # as the reward was named then
     return [json.loads(line) for line in text.splitlines()] if Path(path).suffix == ".jsonl" else json.loads(text)
 
 
@@ -74,6 +74,8 @@ def differences(found, stored, place):
     elif isinstance(stored, list) and isinstance(found, list) and len(found) == len(stored):
         for number, pair in enumerate(zip(found, stored, strict=True)):
             yield from differences(*pair, f"{place}[{number}]")
+    elif (stored, found) == (0, None) and re.search(r"\.(cost|curtailed_mwh)\b", place):
+        return  # the simulator has none
     elif found != (pytest.approx(stored, rel=1e-4, abs=1e-5) if isinstance(stored, float) else stored):
         yield f"{place} was {stored!r:.200} and is {found!r:.200}"
 
