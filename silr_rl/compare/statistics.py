@@ -91,7 +91,7 @@ def seeds_needed(
 
 def _limits(gaps: Floats, networks: Clusters) -> tuple[float, float]:
     """The least p and the least reach of an interval that so few scenarios or networks allow, whatever the seeds."""
-    differing, draws = gaps.any(axis=0), float(gaps.shape[1])
+    differing, draws = np.count_nonzero(gaps, axis=0), float(gaps.shape[1])
     if networks:
         differing = cluster_totals(differing.tolist(), networks)[0]
         draws /= network_effect(gaps.mean(axis=0).tolist(), networks)

@@ -15,7 +15,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     def rules(summary: Record) -> str:
-        return f"gate {summary['gate']}, {summary['max_steps']} steps" + ", joint calls" * summary["joint"]
+        return f"gate {summary['gate']}, {summary['max_steps']} steps" + ", joint calls" * bool(summary["joint"])
 
     played = " or ".join(dict.fromkeys(map(rules, result["policies"].values())))
     yield from result_blocks(f"Recovery with {played}", result["policies"], featured=None)
