@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from silr_rl.compare.findings import MARGIN, beats, check_margin, pairs_of, pool
 from silr_rl.compare.gated import GATE, gated_evaluation
 from silr_rl.errors import InputError
 from silr_rl.store.records import FORMAT, read_record, stored_record
-from silr_rl.store.runs import COMPARISON, COMPARISON_PLAN, RunFolder
-from silr_rl.store.writing import require_new_folder, write_json
+from silr_rl.store.runs import COMPARISON, ComparisonFolder, RunFolder
+from silr_rl.store.writing import write_json
 from silr_rl.train.registry import measures_of
 
 
@@ -42,11 +43,12 @@ def compare_runs(
     vary = [vary] if isinstance(vary, str) else vary
     if are_single_policies(paths):
         result = compare_evaluations(paths, vary, margin)
-        folder = _claim_folder(out, paths)
-        write_json(folder / COMPARISON, result := {**result, "folder": str(folder)})
+        with _claimed_folder(out, paths) as folder:
+            write_json(folder / COMPARISON, result := {**result, "folder": str(folder)})
         return result
     arms = sort_into_arms(found := read_runs(paths), vary)
-    return write_comparison(arms, _claim_folder(out, [run.folder.path for run in found]), gated, margin)
+    with _claimed_folder(out, [run.folder.path for run in found]) as folder:
+        return write_comparison(arms, folder, gated, margin)
 
 
 def are_single_policies(paths: Sequence[Path]) -> bool:
@@ -58,26 +60,25 @@ def _holds_runs(path: Path) -> bool:
     return any(RunFolder(folder).is_run() for folder in (path, *path.glob("*")))
 
 
-def _claim_folder(out: str | Path | None, compared: Sequence[Path]) -> Path:
+@contextmanager
+def _claimed_folder(out: str | Path | None, compared: Sequence[Path]) -> Iterator[Path]:
     plan = {"format": FORMAT, "runs": sorted(str(path.resolve()) for path in compared)}
-    if not is_comparison(folder := choose_folder(out, plan)):
-        write_json(folder / COMPARISON_PLAN, plan)
-    elif read_record(folder / COMPARISON_PLAN, dict) != plan:
-        raise InputError(f"{folder} holds another comparison; choose another folder")
-    return folder
+    with (folder := ComparisonFolder(choose_folder(out, plan))).claimed(resume=True):
+        if not folder.has_begun():
+            write_json(folder.plan, plan)
+        elif read_record(folder.plan, dict) != plan:
+            raise InputError(f"{folder.path} holds another comparison; choose another folder")
+        yield folder.path
 
 
-def is_comparison(folder: str | Path | None) -> bool:
-    return folder is not None and Path(folder, COMPARISON_PLAN).expanduser().is_file()
+def is_comparison(folder: Path) -> bool:
+    return ComparisonFolder(folder).has_begun()
 
 
 def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
-    """A comparison's folder, or a free place. The default follows from the plan, so the same command resumes."""
+    """The default follows from the plan, so the same command resumes."""
     digest = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()
-    folder = Path(out or f"runs/compare-{digest[:8]}").expanduser()
-    if not (folder / COMPARISON_PLAN).is_file():
-        require_new_folder(folder)
-    return folder
+    return Path(out or f"runs/compare-{digest[:8]}").expanduser()
 
 
 def write_comparison(
