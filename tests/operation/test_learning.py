@@ -5,8 +5,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from silr_rl import InputError, load_config, operate, run_training, write_report
+from silr_rl import InputError, load_config, load_policy, operate, run_training, write_report
 from silr_rl.timelines.loading import load_timeline
+from tests.operation.tank import write_tank
 from tests.support import own_code, write_lines
 
 STORE = """
@@ -34,6 +35,12 @@ class Store(Domain):
 """
 
 
+@pytest.fixture(autouse=True)
+def few_starts(monkeypatch):
+    """The store has a dozen states, and drawing a thousand moments of it takes seconds."""
+    monkeypatch.setattr("silr_rl.timelines.loading.TRAINING_STARTS", 100)
+
+
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
     own_code((folder := tmp_path_factory.mktemp("store")) / "store.py", STORE)
@@ -44,8 +51,8 @@ def settings(tmp_path_factory):
 
 
 def numeric(settings, **changes):
-    own = {"policy": "numeric", "numeric.hidden": [32], "grpo.learning_rate": 0.01, "grpo.max_steps": 120}
-    return load_config(overrides=settings | own | changes)
+    small = {"policy": "numeric", "numeric.hidden": [32], "grpo.learning_rate": 0.01, "grpo.max_steps": 120}
+    return load_config(overrides=settings | small | changes)
 
 
 @pytest.mark.parametrize(("discount", "violation_ticks"), [(0.9, 0), (0, 16)])
@@ -95,22 +102,31 @@ def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, setting
 
 
 @pytest.mark.parametrize(
-    "own", [{"prompt": "readings", "constrained": True}, {"reward": "geometric", "calls_per_tick": 2}]
+    "keys", [{"prompt": "readings", "constrained": True}, {"reward": "geometric", "calls_per_tick": 2}]
 )
-def test_a_language_model_trains_on_a_timeline(own, settings, quick, tmp_path):
+def test_a_language_model_trains_on_a_timeline(keys, settings, quick, tmp_path):
     short = {"grpo.max_steps": 2, "warm_start.steps": 1, "eval.limit": 1, "grpo.max_completion_length": 6}
     recovery_free = {key: value for key, value in quick.items() if key != "refusal_slope"}
-    summary = run_training(load_config(overrides=recovery_free | settings | short | own), tmp_path)
+    summary = run_training(load_config(overrides=recovery_free | settings | short | keys), tmp_path)
     assert summary["ungated"]["trained"]["ticks"] == 96
-    assert operate(tmp_path / "adapter", settings["suite"], ticks=1).summary["calls_per_tick"] == own.get(
-        "calls_per_tick", 1
-    )
+    operation = operate(tmp_path / "adapter", settings["suite"], ticks=1)
+    assert operation.summary["calls_per_tick"] == keys.get("calls_per_tick", 1)
     assert "Ticks without a violation" in write_report(tmp_path).read_text()
 
 
-def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation(finished_run, settings):
-    asked = {tick["calls"][0]["completion"] != "hold()" for tick in operate(finished_run, ticks=1).traces()}
-    assert asked == {operate("hold", ticks=1, foresight=True).summary["violation_ticks"] == 1}
+def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation_and_sees_no_clock(
+    finished_run, tmp_path, monkeypatch
+):
+    def pumping(policy, env, situations):
+        seen.extend(here.domain.dump(here.state) for here in situations)
+        return ["pump(5)"] * len(situations)
+
+    trained, seen = load_policy(finished_run), []
+    monkeypatch.setattr(type(trained), "__call__", pumping)
+    ticks = operate(trained, write_tank(tmp_path), ticks=3, foresight=True).traces()  # at the levels 5, 8 and 11
+    completions = [[call["completion"] for call in tick["calls"]] for tick in ticks]
+    assert completions == [["hold()"], ["hold()"], ["pump(5)", "hold()"]]
+    assert seen == [{"level": 11, "rate": 0}]
 
 
 @pytest.mark.parametrize(

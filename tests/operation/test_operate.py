@@ -56,7 +56,7 @@ def test_a_joint_call_is_one_of_a_ticks_calls(tank):
 def test_without_foresight_the_policy_sees_the_last_tick_only(tmp_path):
     def seen_at_each_tick(**options):
         seen = []
-        operate(lambda own: seen.append(own.fields["available_mw"]["Roof 17"]) or "hold()", grid, ticks=12, **options)
+        operate(lambda now: seen.append(now.fields["available_mw"]["Roof 17"]) or "hold()", grid, ticks=12, **options)
         return seen
 
     grid, truth = with_series(tmp_path), [3 * sun(hour) for hour in range(13)]

@@ -60,7 +60,7 @@ def assert_replays(operation, env, seed):
     for tick in operation.traces():
         paid += grid.gamma ** tick["tick"] * env.step(np.array(tick["action"]))[1]
         violated += grid.penalty > 0
-        curtailed += sum(own.p_pot - own.p for own in grid.simulator.devices.values() if own.type == 2)
+        curtailed += sum(unit.p_pot - unit.p for unit in grid.simulator.devices.values() if unit.type == 2)
     summary = operation.summary
     assert summary["discounted_return"] == pytest.approx(paid, rel=1e-3)
     assert summary["violation_ticks"] == violated > 0
@@ -104,9 +104,9 @@ def test_citylearn(real, district):
     beyond = (drawn.sum(0) > limits["import_limit_kw"]) | (-drawn.sum(0) > limits["export_limit_kw"])
     assert operation.summary["cost"] == pytest.approx((drawn.clip(min=0) * tariff).sum(), rel=1e-3)
     assert operation.summary["violation_ticks"] == beyond.sum() > 0
-    own = env.evaluate().query("level == 'district'").set_index("cost_function").value
+    theirs = env.evaluate().query("level == 'district'").set_index("cost_function").value
     assert operation.summary["indicators"] == pytest.approx(
-        {name: own[name] for name in operation.summary["indicators"]}
+        {name: theirs[name] for name in operation.summary["indicators"]}
     )
     assert "ramping_average" in operation.summary["indicators"]
 
