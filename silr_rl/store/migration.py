@@ -39,6 +39,7 @@ _UNREAD = {
     "operation": (*_OF_RECOVERY, "answers"),
     "answers": (*_OF_RECOVERY, "horizon", "credit", "discount", "max_proposals", "prompt"),
 }
+_REPEATED_IN_SUMMARY = ("refusal_slope", "rank_by_cost", "joint", "constrained", "calls_per_tick", "foresight")
 _UNREAD_IN_LORA = ("revision", "base_model_name_or_path", "inference_mode")
 
 
@@ -163,10 +164,8 @@ def _with_cost(value: Any) -> Any:
 def _result(record: Record) -> Record:
     """A result may lie under any name, so its keys tell what it is."""
     match record:
-        case {"ungated": policies, "trained_minus": gaps}:  # a run's summary
-            results = {name: _result(found) for name, found in policies.items()}
-            gaps = {name: {"networks": {}, **gap} for name, gap in gaps.items()}
-            return _RECOVERY_BY_A_MODEL | record | {"ungated": results, "trained_minus": gaps}
+        case {"ungated": _, "trained_minus": _}:
+            return _run_summary(_RECOVERY_BY_A_MODEL | record)
         case {"kind": "comparison", "differences": conditions}:
             gaps = {condition: pairs and _pairs(pairs) for condition, pairs in conditions.items()}
             return {"task": "recovery", "margin": None, **record, "differences": gaps}
@@ -184,7 +183,8 @@ def _result(record: Record) -> Record:
             return _evaluation(record)
         case {"violation_ticks": _, "day": day}:  # an operation's summary
             unknown = _UNKNOWN_COSTS | dict.fromkeys(("out_of_context", "lost_ticks"))
-            return unknown | record | {"day": {"shed_mwh": [None] * len(day["tick"]), **day}}
+            episodes = {name: unknown | totals for name, totals in record["episodes"].items()}
+            return unknown | record | {"episodes": episodes, "day": {"shed_mwh": [None] * len(day["tick"]), **day}}
         case {"episode": _, "tick": _}:
             return {**_UNKNOWN_COSTS, "out_of_context": False, **record}
         case {"outcome": _, "proposals": _}:  # an episode's trace
@@ -194,6 +194,16 @@ def _result(record: Record) -> Record:
         case {"answers": _}:  # a block of an evaluation's journal
             return {"cut_off": {}, **record}
     return record
+
+
+def _run_summary(stored: Record) -> Record:
+    settings = _configuration({key: stored[key] for key in ("task", "policy")})
+    return {
+        **{key: settings[key] for key in _REPEATED_IN_SUMMARY if key in settings},
+        **stored,
+        "ungated": {name: _result(found) for name, found in stored["ungated"].items()},
+        "trained_minus": {name: {"networks": {}, **gap} for name, gap in stored["trained_minus"].items()},
+    }
 
 
 def _situation(stored: Record) -> Record:
