@@ -7,7 +7,7 @@ import pytest
 from silr_rl import InputError, check_domain, evaluate, operate
 from silr_rl.report.episodes import traced_episodes
 from tests.domains.test_own_domains import EXAMPLE, TIGHT, variant
-from tests.support import write_lines
+from tests.support import WINDY, write_lines
 
 OPF = """def opf(self, state):
     needed = [math.ceil(asked / (0.8 * each)) for asked, each in zip(state.requests, REQUESTS_PER_REPLICA)]
@@ -43,7 +43,7 @@ def test_a_baseline_that_the_domain_lacks_is_refused_by_name(tmp_path):
         evaluate("opf", write_lines(tmp_path / "s.jsonl", [{**TIGHT, "domain": f"{EXAMPLE}:Services"}]))
 
 
-def test_a_timeline_has_the_baselines_of_its_domain(silr, tmp_path):
+def test_a_timeline_has_the_baselines_of_its_domain(tmp_path):
     suite = suite_of(tmp_path, OPF, GROWING)
     violated = {
         policy: operate(policy, suite, ticks=5, foresight=True).summary["violation_ticks"]
@@ -88,6 +88,13 @@ def test_the_checker_finds_a_faulty_part(tmp_path, check, code, message):
     problems = check_domain(variant(tmp_path, VIEWS, code), states=3)["problems"]
     assert [name for name, problem in problems.items() if problem] == [check]
     assert message in problems[check]
+
+
+def test_the_checker_takes_one_network_of_a_mixed_suite(tmp_path):
+    suite = write_lines(tmp_path / "s.jsonl", [WINDY, {**TIGHT, "domain": (name := f"{EXAMPLE}:Services")}])
+    assert check_domain(name, suite)["states"] == 3  # one start, and its walk
+    with pytest.raises(InputError, match="check-domain takes one network"):
+        check_domain(suite=suite)
 
 
 def test_a_faulty_rule_stops_an_evaluation_with_one_line(silr, tmp_path):

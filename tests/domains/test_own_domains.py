@@ -224,12 +224,10 @@ def test_a_scenario_names_only_a_domain_and_its_errors_have_a_place(tmp_path, fi
         load_suite(write_lines(tmp_path / "own.jsonl", [{**TIGHT, **fields}]))
 
 
-def test_one_batch_may_mix_domains_but_one_suite_may_not(tmp_path):
+def test_one_batch_may_mix_domains():
     records = [WINDY, {**TIGHT, "domain": f"{EXAMPLE}:Services"}]
     states = [dataset_row(Env(), start)["state"] for domain, start in map(start_of, records)]
     scores = reward_func("verdict", step_cost=0, refusal_slope=0, rank_by_cost=False)(
         ["scale(search,1)", "scale(search,1)", "wind(12)"], state=[*states, states[0]]
     )
     assert scores == [-1, 0.5, 0.5]
-    with pytest.raises(InputError, match="line 2: a suite has one domain"):
-        load_suite(write_lines(tmp_path / "mixed.jsonl", records))

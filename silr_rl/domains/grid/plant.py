@@ -44,6 +44,8 @@ class GridSolution(Solution):
 
 
 class GridPlant(Plant):
+    cost_digits = _DIGITS
+
     def __init__(self, network: Network, backend: str) -> None:
         super().__init__(network.wiring, network.levers, network.step_hours)
         self.network, self.states, description = network, States(network, self.batteries), network.description
@@ -88,7 +90,7 @@ class GridPlant(Plant):
         return GridSolution(
             flows.loading_percent[self._is_rated].round(_DIGITS).T,
             flows.voltage_pu[~self._is_slack].round(_DIGITS).T,
-            cost=(self.network.step_hours * (hourly + prices.shedding * self._shed_mw(point.reach))).round(_DIGITS),
+            cost=self.network.step_hours * (hourly + prices.shedding * self._shed_mw(point.reach)),
             slack_pu=flows.voltage_pu[self._is_slack].T,
             point=point,
             flows=flows,

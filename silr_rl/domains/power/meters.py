@@ -44,7 +44,7 @@ def read_violations(plant: Plant, states: Sequence[Any]) -> list[ViolationState]
         high=high,
         critical=np.where(is_branch, CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU),
         penalty=solution.penalty(excess[:, :branches].sum(axis=1), excess[:, branches:].sum(axis=1)),
-        cost=solution.cost,
+        cost=solution.cost if plant.cost_digits is None else solution.cost.round(plant.cost_digits),
     )
 
 

@@ -64,7 +64,12 @@ class Plant(ABC):
 
     A state is a named tuple with the fields `voltage_band`, which is one band for all buses or None, `soc_mwh`, and
     last `set_points`, in the order of the levers. The methods that `Domain` has too mean the same here.
+
+    Attributes:
+        cost_digits: the places to which a reading's cost is rounded, so that the solver's noise ranks no calls.
     """
+
+    cost_digits: int | None = None
 
     def __init__(self, wiring: Wiring, levers: Sequence[Lever], step_hours: float) -> None:
         self.wiring, self.levers, self.batteries = wiring, levers, Batteries(levers, step_hours)

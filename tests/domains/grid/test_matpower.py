@@ -115,11 +115,11 @@ def test_reactive_limits_are_enforced_on_request(tmp_path):
 def test_a_suite_keeps_the_reactive_limits_that_it_was_mined_under(tmp_path):
     name, head = saved(tmp_path, tight_reactive_limits()), {"format": 1, "id": "a", "class": "multi-action"}
     stored = load_suite(write_lines(tmp_path / "stored.jsonl", [{**head, "domain": name, "load_scale": 1.0}]))
-    assert_agrees(stored.domain, at_its_limits(), stored.scenarios[0].state)
+    assert_agrees(stored.domains[0], at_its_limits(), stored.scenarios[0].state)
     assert suite_digest(stored).startswith("3be308faf487")  # as the runs of version 0.1.0 on this suite recorded it
-    fields = stored.domain.sample(random.Random(0), "train") | {"load_scale": 1, "generation_scale": 1}
+    fields = stored.domains[0].sample(random.Random(0), "train") | {"load_scale": 1, "generation_scale": 1}
     mined = load_suite(write_lines(tmp_path / "mined.jsonl", [{**head, "domain": name, **fields}]))
-    assert_agrees(mined.domain, tight_reactive_limits(), mined.scenarios[0].state)
+    assert_agrees(mined.domains[0], tight_reactive_limits(), mined.scenarios[0].state)
 
 
 @pytest.mark.parametrize("scheduled", [0, 163])
