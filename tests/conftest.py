@@ -1,3 +1,4 @@
+import gc
 import os
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from silr_rl import compare_rewards, load_config, main
 from silr_rl.runtime.trust import remember
 from tests.serving import KEY, serving
-from tests.support import ROOT
+from tests.support import ROOT, no_warm_start
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -24,6 +25,13 @@ def own_consents(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         remember(str((ROOT / "rewards" / "custom_domain.py").resolve()))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """A run collects garbage three times, which takes a second if it must look through all of PyTorch's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +71,12 @@ def comparison(quick, tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished_run(comparison):
     return comparison / "geometric-seed0"
+
+
+@pytest.fixture(scope="session")
+def warmed(quick, finished_run):
+    """`quick`, with its warm start already made."""
+    return {**no_warm_start(quick), "warm_start.adapter": finished_run / "warm"}
 
 
 @pytest.fixture

@@ -90,6 +90,8 @@ def _read(path: str | Path | None, overrides: Mapping[str, Any], stored: Stored 
     values = _continued(stored, named) if stored else named
 
     def place(key: str) -> str:
+        if stored and not overlaps(key, flatten(named)):
+            return f"{stored.folder}: "
         return f"{path}: " if overlaps(key, flatten(in_file)) and not overlaps(key, overridden) else ""
 
     config = TrainConfig(*read_parts(values, place), named, stored)

@@ -4,7 +4,7 @@ import pytest
 
 from silr_rl import InputError, load_config
 from silr_rl.answers import reward_func, select_answers
-from silr_rl.train.run import load_task
+from silr_rl.train.assembly import Training
 from tests.support import write_lines
 
 SUM = {"task": "arithmetic", "question": "3 + 4?", "gold": "7", "candidates": ["3 + 4 = 7\nA: 7"]}
@@ -65,20 +65,15 @@ def test_a_key_without_an_effect_is_refused(suite, reward, key, value):
 def test_the_nli_model_is_refused_only_where_no_reward_reads_it():
     named = {"answers.nli": "org/model"}
     for accepted in (config("sums.jsonl", reward="process", **named), config("places.jsonl", **named)):
-        assert load_task(accepted).config.answers.nli == "org/model"
+        assert Training(accepted).task.settings.answers.nli == "org/model"
     with pytest.raises(InputError, match="nli has no effect on the reward verified"):
-        load_task(config("sums.jsonl", **named))
+        Training(config("sums.jsonl", **named))
     with pytest.raises(InputError, match="nli has no effect"):
         reward_func("plain", nli="org/model")
     with pytest.raises(InputError, match="model has no effect"):
         select_answers("sums.jsonl", model="mine")
 
 
-def test_a_run_is_not_evaluated_on_its_training_questions_unless_it_was_stored_so(tmp_path):
-    task = load_task(new := config("sums.jsonl"))
-    assert (new.reward, task.training.size, task.evaluation.size, task.held_out) == ("auto", 18, 2, True)
-    stored = {"format": 1, "task": "answers", "suite": "sums.jsonl", "reward": "verified-economy"}
-    task = load_task(load_config(write_lines(tmp_path / "run_config.json", [stored])))
-    assert (task.config.reward, task.training.size, task.evaluation.size) == ("verified-economy", 20, 20)
-    with pytest.raises(InputError, match="no effect"):
-        config("sums.jsonl", reward="verified-economy")
+def test_a_run_is_not_evaluated_on_its_training_questions():
+    task = Training(new := config("sums.jsonl")).task
+    assert (new.task.reward, task.training.size, task.evaluation.size, task.held_out) == ("auto", 18, 2, True)

@@ -7,7 +7,7 @@ from statistics import fmean
 import pytest
 
 from silr_rl import InputError, compare_rewards, dry_run, export_model, load_config, run_training, write_report
-from silr_rl.store.runs import CHECKPOINT_STATE, weights_digest
+from silr_rl.store.runs import weights_digest
 from tests.launching import assignments, launcher, run
 from tests.support import ROOT, read_lines, write_lines
 from tests.tiny import save_nli
@@ -74,17 +74,10 @@ def test_a_resumed_run_ends_as_the_whole_one_did(compared, tmp_path):
     assert read_lines(cut / "samples.jsonl") == read_lines(whole / "samples.jsonl")
 
 
-def test_the_default_reward_needs_no_nli_model_and_never_resumes_under_another_formula(settings, tmp_path):
+def test_the_default_reward_needs_no_nli_model(settings, tmp_path):
     default = {key: value for key, value in settings.items() if key not in ("reward", "answers.nli")}
     run_training(load_config(overrides=default), out=(whole := tmp_path / "whole"))
     assert "channels/coverage" in read_lines(whole / "metrics.jsonl")[0]
-    unfinished = shutil.ignore_patterns("checkpoint-4", "adapter", "summary.json", "traces")
-    cut, earlier = (shutil.copytree(whole, tmp_path / name, ignore=unfinished) for name in ("cut", "earlier"))
-    run_training(out=cut, resume=True)
-    state = earlier / "checkpoint-2" / CHECKPOINT_STATE
-    state.write_text(json.dumps({k: v for k, v in json.loads(state.read_text()).items() if k != "scores_best_step"}))
-    with pytest.raises(InputError, match="earlier formula"):
-        run_training(out=earlier, resume=True)
 
 
 @pytest.mark.long

@@ -52,13 +52,13 @@ def test_the_figures_are_those_of_eval(comparison):
     assert warm == evaluate(last / "warm", "paper24", limit=3, seed=1).summary
 
 
-def test_a_restart_in_another_place_does_only_what_is_left(comparison, copied, quick):
+def test_a_restart_in_another_place_does_only_what_is_left(comparison, copied):
     for name in ("adapter", "checkpoint-6", "traces"):
         shutil.rmtree(copied / RUNS[2] / name)
     (copied / RUNS[2] / "summary.json").unlink()
     shutil.rmtree(copied / RUNS[3])
     before = contents(copied / RUNS[0]) | contents(copied / RUNS[1]) | contents(copied / "gated")
-    result = compare_rewards(load_config(overrides=quick), "geometric,count", seeds=2, out=copied)
+    result = compare_rewards(None, "geometric,count", seeds=2, out=copied)  # with the stored settings
     assert before == contents(copied / RUNS[0]) | contents(copied / RUNS[1]) | contents(copied / "gated")
     assert [weights(copied / run / "adapter") for run in RUNS] == [weights(comparison / r / "adapter") for r in RUNS]
     assert result == {**json.loads((comparison / "comparison.json").read_text()), "folder": str(copied)}

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from silr_rl import InputError, evaluate, load_config, run_training
 from silr_rl.train.assembly import Training
 from silr_rl.train.tasks.recovery import Recovery
-from tests.support import WINDY, no_warm_start, read_lines, write_lines
+from tests.support import WINDY, read_lines, write_lines
 
 
 def weights(folder):
@@ -15,14 +15,10 @@ def weights(folder):
 
 
 @pytest.fixture
-def settings(quick, finished_run, tmp_path):
+def settings(warmed, tmp_path):
     splits = enumerate(["train", "train", "dev", "dev", "test"])
     scenarios = [{**WINDY, "id": n, "split": split, "soc_mwh": {"6": 10 + n}} for n, split in splits]
-    return {
-        **no_warm_start(quick),
-        "suite": write_lines(tmp_path / "s.jsonl", scenarios),
-        "warm_start.adapter": finished_run / "warm",
-    }
+    return {**warmed, "suite": write_lines(tmp_path / "s.jsonl", scenarios)}
 
 
 def test_evaluating_on_dev_changes_no_weight_and_gives_what_eval_gives(settings, tmp_path):
@@ -63,3 +59,8 @@ def test_a_final_evaluation_on_the_choosing_scenarios_is_not_held_out(settings):
 def test_what_cannot_work_is_refused(quick, tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         run_training(load_config(overrides={**quick, **change}), tmp_path / "run")
+
+
+def test_every_listed_suite_needs_a_dev_split(settings):
+    with pytest.raises(InputError, match="paper24 has no dev split"):
+        Training(load_config(overrides={**settings, "suite": [settings["suite"], "paper24"], "dev.every": 1}))

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 
@@ -11,6 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM
 
 from silr_rl import InputError, dry_run, evaluate, export_model, load_config, run_training
+from silr_rl.store.reading import parse_yaml
+from silr_rl.store.records import flatten
 from tests.launching import assignments, run
 from tests.support import ROOT, edit_json, read_lines
 
@@ -64,6 +67,8 @@ def test_a_dry_run_needs_no_weights_and_writes_nothing(quick, silr, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     command = ("train", "--dry-run", *assignments({**quick, "model": model}))
     assert "<start>user\nsolar load" in silr(*command).out
+    plan = json.loads(silr(*command, "--set", "lora.target_modules=[q_proj]", "--json").out)
+    assert plan["parameters"]["trainable"] == 2 * 16 * 64  # two matrices of rank 16, in the upper of two layers
     assert "did you mean 'v_proj'" in silr(*command, "--set", "lora.target_modules=[v_porj]").err
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     with pytest.raises(InputError, match="cannot load the model"):
@@ -75,10 +80,17 @@ RECOVERY_CONFIGS = sorted(path for path in (ROOT / "configs").glob("*.yaml") if 
 
 
 @pytest.mark.parametrize("path", RECOVERY_CONFIGS, ids=lambda path: path.name)
-def test_each_shipped_configuration_passes_a_dry_run_on_a_tiny_model(path, tiny_model):
-    layers = {"readings.layers": 2} if "prompt: readings" in path.read_text() else {}
-    model = {} if "policy: numeric" in path.read_text() else {"model": tiny_model}
-    assert dry_run(load_config(path, model | layers))["parameters"]["trainable"] > 0
+def test_each_shipped_configuration_passes_a_dry_run_with_what_it_says(path, tiny_model):
+    written = flatten(parse_yaml(path.read_text()))
+    small = {} if written.get("policy") == "numeric" else {"model": tiny_model}
+    small |= {"readings.layers": 1} if written.get("prompt") == "readings" else {}
+    plan = dry_run(load_config(path, small))
+    used = flatten(plan["config"])
+    assert {key: used[key] for key in written} == {key: small.get(key, value) for key, value in written.items()}
+    samples = used["grpo.per_device_train_batch_size"] * used.get("grpo.gradient_accumulation_steps", 1)
+    assert plan["groups_per_batch"] * used["grpo.num_generations"] == samples
+    if "readings.layers" in small:  # a token for each line
+        assert plan["longest_start_prompt"] >= len(plan["first_prompt"].splitlines()) > 5
 
 
 def test_a_dry_run_checks_the_folder_and_a_copied_default_leaves_room_to_answer(finished_run, silr):
@@ -91,4 +103,20 @@ def test_a_dry_run_checks_the_folder_and_a_copied_default_leaves_room_to_answer(
 def test_the_launch_files_can_be_read():
     kinds = {path.stem: load_config_from_file(str(path)) for path in (ROOT / "configs" / "accelerate").glob("*.yaml")}
     assert [kinds[name].distributed_type for name in ("ddp", "fsdp", "deepspeed")] == ["MULTI_GPU", "FSDP", "DEEPSPEED"]
-    subprocess.run(["bash", "-n", ROOT / "train" / "slurm.sbatch"], check=True)
+
+
+def test_the_slurm_job_launches_every_gpu_and_resumes(tmp_path):
+    stand_ins = {
+        "scontrol": "echo head; echo other",
+        "srun": 'shift; SLURM_NODEID=1 exec "$@"',
+        "accelerate": 'echo "$@"',
+    }
+    for name, body in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    job = {"SLURM_GPUS_PER_NODE": "h100:4", "SLURM_JOB_NODELIST": "any", "SLURM_NNODES": "3", "SLURM_JOB_ID": "12345"}
+    command = ["bash", ROOT / "train" / "slurm.sbatch", "my.yaml", "runs/big", "--set", "seed=1"]
+    assert subprocess.check_output(command, env={**job, "PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True) == (
+        "launch --machine_rank 1 --config_file configs/accelerate/ddp.yaml --num_machines 3 --num_processes 12"
+        " --main_process_ip head --main_process_port 22345 train/train.py my.yaml --out runs/big --resume --set seed=1\n"
+    )

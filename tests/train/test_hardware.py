@@ -36,10 +36,12 @@ def test_checkpointing_reaches_the_warm_start_and_no_masked_pass_may_use_cudnn(q
     assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
-def test_long_prompts_share_a_row():
+def test_long_prompts_share_a_row_only_if_they_begin_alike():
     start = tuple(range(900))
     episode = [start + tuple(range(1000, 1000 + 80 * turn)) + (turn,) for turn in range(16)]
-    assert len(pack(dict.fromkeys(episode, 0))) == 1
+    assert pack(dict.fromkeys(episode, 0)) == [sorted(episode)]
+    unrelated = [(first, *start) for first in range(16)]
+    assert pack(dict.fromkeys(unrelated, 0)) == [[prompt] for prompt in unrelated]
 
 
 @pytest.mark.parametrize(("changes", "precision"), [({}, "no"), ({"grpo.bf16": True}, "bf16")])
@@ -48,14 +50,15 @@ def test_the_launchers_precision_does_not_overrule_ours(quick, tmp_path, monkeyp
     assert Training(load_config(overrides=quick | changes)).arguments(tmp_path).mixed_precision == precision
 
 
-def test_processes_wait_for_a_slow_share_of_an_evaluation(monkeypatch):
+def test_processes_wait_six_hours_for_a_warm_start_or_a_slow_share_of_an_evaluation(quick, tmp_path, monkeypatch):
+    assert Training(load_config(overrides=quick)).arguments(tmp_path).ddp_timeout == 6 * 3600
     asked = {}
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(
         "accelerate.PartialState", lambda **given: asked.update(given) or SimpleNamespace(num_processes=2)
     )
     join()
-    assert asked["timeout"].total_seconds() > 3600
+    assert asked["timeout"].total_seconds() == 6 * 3600
 
 
 def test_the_doctor_rehearses_a_run_and_leaves_nothing(quick, silr, tmp_path, monkeypatch):
@@ -63,9 +66,19 @@ def test_the_doctor_rehearses_a_run_and_leaves_nothing(quick, silr, tmp_path, mo
     done = silr("doctor", "--json", *assignments(quick | {"grpo.max_steps": 500, "eval.limit": 1}))
     report = json.loads(done.out)
     assert (done.code, list(report["checks"])) == (0, ["versions", "steps", "resume", "sharing"])
-    assert report["projected_seconds"]["grpo"] == pytest.approx(500 * report["seconds_per_step"])
+    *parts, total = (projected := report["projected_seconds"]).values()
+    assert (projected["grpo"], total) == pytest.approx((500 * report["seconds_per_step"], sum(parts)))
+    assert report["checks"]["resume"]["detail"] == "saved checkpoint-2, and went on from step 2"
     assert 0.1 < report["peak_gib"]["host"] < 24
     assert not any(tmp_path.iterdir())
+
+
+def test_the_doctor_projects_the_dev_evaluations_of_a_numeric_run(silr, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = {"policy": "numeric", "eval.limit": 1, "dev": {"every": 600, "patience": 2}, "numeric.hidden": [4]}
+    report = json.loads(silr("doctor", "--json", *assignments(settings)).out)
+    assert (report["passed"], list(report["checks"]), report["steps"]) == (True, ["versions", "steps", "resume"], 1_800)
+    assert report["projected_seconds"]["dev"] > 0
 
 
 def test_the_doctor_finds_wrong_log_probabilities(quick, silr, tmp_path, monkeypatch):

@@ -71,10 +71,10 @@ def results(folder):
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
-def variant(request, quick, tmp_path_factory):
+def variant(request, warmed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole") / "run"
     suite = write_lines(folder.with_name("nine.jsonl"), read_lines(DATA / "paper24.jsonl")[:9])
-    settings = {**quick, **SETTINGS, **VARIANTS[request.param], "suite": suite}
+    settings = {**warmed, **SETTINGS, **VARIANTS[request.param], "eval.limit": 1, "suite": suite}
     assert launch(settings, folder)[0] == 0
     return settings, results(folder)
 

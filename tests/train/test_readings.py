@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from silr_rl import InputError, dry_run, evaluate, export_model, load_config, load_suite, run_training
+from silr_rl import InputError, compare_rewards, dry_run, evaluate, export_model, load_config, load_suite, run_training
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, nearest_level
 from silr_rl.env.rules import Env
@@ -22,7 +22,7 @@ from silr_rl.models.loading import encode_prompts
 from silr_rl.models.tailoring import tailor
 from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
 from silr_rl.train.learners.readings import vocabulary_of
-from tests.support import ROOT, no_warm_start, read_lines
+from tests.support import no_warm_start, read_lines
 from tests.tiny import make_model
 
 SKIP = ["severity.*", "violated.*"]
@@ -157,7 +157,8 @@ def test_settings_that_cannot_work_are_refused(settings, changes, message):
         dry_run(load_config(overrides={**settings, **changes}))
 
 
-@pytest.mark.parametrize("name", ["demo", "anm-hard", "anm-dual", "city"])
-def test_the_shipped_configurations_fit_their_suites(name, tiny_model):
-    found = dry_run(load_config(ROOT / "configs" / f"{name}.yaml", {"model": tiny_model, "readings.layers": 1}))
-    assert found["longest_start_prompt"] == len(found["first_prompt"].splitlines()) > 10
+def test_the_runs_of_a_comparison_share_one_tailored_model(settings, tmp_path):
+    config = load_config(overrides={**settings, "grpo.max_steps": 1, "eval.limit": 1})
+    compare_rewards(config, ["count", "scalar"], seeds=1, out=tmp_path, gated=False)
+    bases = [load_file(tmp_path / name / "base" / "model.safetensors") for name in ("tailored", "scalar-seed0")]
+    torch.testing.assert_close(*bases, rtol=0, atol=0)

@@ -46,7 +46,7 @@ def test_a_stored_wish_to_run_a_models_code_is_refused(run, silr, tmp_path, aske
         ["train", "--resume", "--out", run],
     ):
         done = silr(*command)
-        assert (done.code, "--trust-code" in done.err) == (2), command
+        assert (done.code, "--trust-code" in done.err) == (2, True), command
 
 
 def test_the_flag_or_the_block_gives_leave_for_as_long_as_it_lasts(run, silr):
@@ -66,7 +66,9 @@ def test_a_runs_python_domain_is_imported_only_with_leave(silr, tmp_path, monkey
     runs = [tmp_path / reward for reward in ("count", "scalar")]
     for folder in runs:
         settings = {"suite": str(tmp_path / "s.jsonl"), "reward": folder.name, "policy": "numeric", "grpo.max_steps": 2}
-        run_training(load_config(overrides={**settings, "grpo.logging_steps": 1}), folder)
+        run_training(
+            load_config(overrides={**settings, "grpo": {"logging_steps": 1, "per_device_train_batch_size": 16}}), folder
+        )
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     for command, status in (
         (["compare", *runs, "--out", tmp_path / "c"], 2),

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from silr_rl import InputError, evaluate, get_reward, load_config, load_suite, read_steps, run_training
 from silr_rl.env.parsing import format_call
 from silr_rl.models.loading import end_token_ids, load_model
+from silr_rl.train.assembly import Training
 from silr_rl.verifier import Call
 from tests.support import CALM, PRETRAINED, WINDY, no_warm_start, read_lines, write_lines
 from tests.tiny import make_tokenizer, save_model
@@ -114,7 +115,7 @@ def test_resuming_gives_the_uninterrupted_result(run, quick, tmp_path, unwritten
         (copy / name).rename(tmp_path / (copy / name).name)
     with pytest.raises(InputError, match="seed was 0 and is now 1"):
         run_training(load_config(overrides={**quick, "seed": 1}), copy, resume=True)
-    assert run_training(None, copy, resume=True)["steps"] == 6
+    assert run_training(load_config(overrides={"suite": "paper24"}), copy, resume=True)["steps"] == 6
     torch.testing.assert_close(weights(copy / "adapter"), weights(run / "adapter"), rtol=0, atol=0)
     assert (copy / "steps.jsonl").read_text() == (run / "steps.jsonl").read_text()
 
@@ -141,17 +142,16 @@ def test_bad_input_fails_before_anything_is_written(quick, tmp_path, change, mes
 
 
 @pytest.mark.parametrize("change", [{"lora.r": 4}, {"lora.lora_alpha": 1}, {"adapted_layers": 1, "lora.r": 8}])
-def test_a_warm_start_that_does_not_fit_is_refused(run, quick, tmp_path, change):
-    settings = no_warm_start(quick)
+def test_a_warm_start_that_does_not_fit_is_refused(warmed, tmp_path, change):
     with pytest.raises(InputError, match=r"warm_start\.adapter: .* was made with another"):
-        run_training(load_config(overrides={**settings, **change, "warm_start.adapter": run / "warm"}), tmp_path)
+        run_training(load_config(overrides={**warmed, **change}), tmp_path)
 
 
-def test_lexicographic_training_sees_only_the_order_within_a_verdict(quick, tmp_path):
+def test_lexicographic_training_sees_only_the_order_within_a_verdict(warmed, tmp_path):
     def bribed(step):
         return 7 * get_reward("geometric")(step) + (0 if step.safe else 1000)
 
-    settings = {**quick, "advantage": "lexicographic", "stall_guard": False}
+    settings = {**warmed, "eval.limit": 1, "advantage": "lexicographic", "stall_guard": False}
     for name, reward in {"plain": "geometric", "bribed": bribed}.items():
         run_training(load_config(overrides={**settings, "reward": reward}), tmp_path / name)
     torch.testing.assert_close(weights(tmp_path / "plain" / "adapter"), weights(tmp_path / "bribed" / "adapter"))
@@ -163,7 +163,7 @@ def test_lexicographic_training_sees_only_the_order_within_a_verdict(quick, tmp_
 
 def test_divergence_is_named(quick, tmp_path):
     with pytest.raises(InputError, match="lower the learning rates"):
-        run_training(load_config(overrides={**quick, "warm_start.learning_rate": 1e30}), tmp_path)
+        run_training(load_config(overrides={**quick, "warm_start": {"steps": 3, "learning_rate": 1e30}}), tmp_path)
 
 
 def test_a_checkpoint_that_is_gone_is_named_with_those_that_remain(run):
@@ -186,9 +186,10 @@ def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
 
 @pytest.mark.parametrize(("share", "layers"), [(0.5, {"1"}), (1, {"0", "1"})])
 def test_adapters_go_on_the_top_layers(quick, tmp_path, share, layers):
-    changes = {"adapted_layers": share, "lora.target_modules": ["q_proj"], "warm_start.steps": 1, "grpo.max_steps": 1}
-    run_training(load_config(overrides={**quick, **changes}), tmp_path)
-    assert {name.split(".layers.")[1][0] for name in weights(tmp_path / "adapter")} == layers
+    changes = {"adapted_layers": share, "lora.target_modules": ["q_proj"]}
+    training = Training(load_config(overrides={**quick, **changes}))
+    model, _ = training.learner.load_trainable(training.arguments(tmp_path))
+    assert {name.split(".layers.")[1][0] for name, w in model.named_parameters() if w.requires_grad} == layers
 
 
 @pytest.mark.parametrize("template", [None, "{{ raise_exception('No text') }}"])
@@ -201,8 +202,8 @@ def test_a_model_whose_template_cannot_take_the_prompt_is_refused(quick, tmp_pat
         run_training(load_config(overrides={**quick, "model": str(tmp_path / "model")}), tmp_path / "run")
 
 
-def test_the_kl_reference_is_the_warm_start(quick, tmp_path):
-    run_training(load_config(overrides={**quick, "grpo.beta": 0.1, "grpo.learning_rate": 1e-3}), tmp_path)
+def test_the_kl_reference_is_the_warm_start(warmed, tmp_path):
+    run_training(load_config(overrides={**warmed, "grpo.beta": 0.1, "grpo.learning_rate": 1e-3}), tmp_path)
     kl = [metrics["kl"] for metrics in read_lines(tmp_path / "metrics.jsonl")]
     assert kl[0] == pytest.approx(0, abs=1e-7)
     assert kl[-1] > 1e-5
@@ -227,18 +228,17 @@ def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path)
         "dtype": "float32",
         "suite": str(write_lines(tmp_path / "suite.jsonl", scenarios)),
         "lora.target_modules": "all-linear",
-        "warm_start.steps": 80,
-        "warm_start.learning_rate": 5e-3,
-        "grpo.learning_rate": 1e-3,
-        "grpo.entropy_coef": 0.02,
-        "grpo.max_steps": 80,
-        "rank_by_cost": False,  # a model this small learns from some seeds only, with the ranking or without
+        # Under the compact prompt a model this small learns from some seeds only. Under this one, 0 to 5 all do.
+        **{"prompt": "readings", "constrained": True, "warm_start.steps": 0},
+        "grpo": {"max_steps": 40, "num_generations": 8, "learning_rate": 3e-3},
     }
     summary = run_training(load_config(overrides=overrides), tmp_path / "run")
     passes = [metrics["verdicts/pass"] for metrics in read_lines(tmp_path / "run" / "metrics.jsonl")]
     assert summary["held_out"]
-    assert fmean(passes[-10:]) > fmean(passes[:10]) + 0.4
-    assert summary["ungated"]["trained"]["recovery"] >= 0.9
+    assert fmean(passes[:5]) < 0.2 < 0.7 < fmean(passes[-5:])  # one call for all states would pass half of them
+    trained, blind = (summary["ungated"][name] for name in ("trained", "blind"))
+    assert trained["recovery"] >= 0.9
+    assert trained["mean_steps"] < 1.2 < 2 < blind["mean_steps"]
     assert summary["trained_minus"]["warm"]["p"] < 0.001
 
 
