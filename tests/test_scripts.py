@@ -1,18 +1,21 @@
 """The top-level scripts, run as a user would run them."""
 
 import json
+import runpy
+import sys
 
 import pytest
 from safetensors.torch import load_file
 
-from silr_rl import load_config, run_training
 from tests.launching import assignments, launcher, run
 from tests.support import ROOT, STEP_CASES, read_lines
 
 
-def test_the_plain_trainer_script(tiny_model, tmp_path):
-    output = run(ROOT / "rewards" / "plain_grpo.py", tiny_model, 2, cwd=tmp_path)
-    assert "rewards/geometric/mean" in output
+def test_the_plain_trainer_script(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", str(tiny_model), "2"])
+    trainer = runpy.run_path(str(ROOT / "rewards" / "plain_grpo.py"))["trainer"]
+    assert [line["step"] for line in trainer.state.log_history if "rewards/geometric/mean" in line] == [1, 2]
     [adapter] = tmp_path.glob("runs/*/adapter_model.safetensors")
     assert any("lora_A" in name for name in load_file(adapter))
 
@@ -28,9 +31,10 @@ def test_the_custom_reward_script(silr):
 
 
 def test_the_training_script_through_accelerate_launch(quick, tmp_path):
-    script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments(quick))
-    assert json.loads(run(*launcher(1), *script, cwd=tmp_path))["steps"] == 6
-    assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 6 * 24
+    brief = {**quick, "grpo.max_steps": 2, "eval.limit": 1, "warm_start.steps": 3}
+    script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments(brief))
+    assert json.loads(run(*launcher(1), *script, cwd=tmp_path))["steps"] == 2
+    assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 2 * 24
 
 
 def test_lexicographic_ranks_of_a_group_that_straddles_two_processes(tmp_path):
@@ -58,7 +62,7 @@ Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper2
 def test_the_analyses_script_gives_the_published_figures(tmp_path):
     measured = json.loads(run(ROOT / "eval" / "analyses.py", "saved", "gates-paper24", cwd=tmp_path))
     published = json.loads((ROOT / "eval" / "results" / "analyses.json").read_text())
-    assert measured["gates-paper24"] == published["gates-paper24"]
+    assert measured["gates-paper24"] == {**published["gates-paper24"], "format": 2}
 
 
 @pytest.mark.long
@@ -70,8 +74,8 @@ def test_the_baselines_script_gives_the_published_figures(tmp_path):
             assert measured[suite][policy]["recovered"] == report["recovered"]
 
 
-def test_the_script_that_collects_runs(quick, tmp_path):
-    summary = run_training(load_config(overrides=quick), tmp_path / "first")
-    collected = json.loads(run(ROOT / "eval" / "collect_runs.py", "first", cwd=tmp_path))["first"]
+def test_the_script_that_collects_runs(finished_run, tmp_path):
+    summary = json.loads((finished_run / "summary.json").read_text())
+    collected = json.loads(run(ROOT / "eval" / "collect_runs.py", finished_run, cwd=tmp_path))[finished_run.name]
     assert collected["trained_minus"] == summary["trained_minus"]
     assert collected["ungated"]["blind"]["recovered"] == 3

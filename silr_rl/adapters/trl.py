@@ -13,6 +13,7 @@ from silr_rl.domains.suites import Suite, SuiteSpec
 from silr_rl.env.prompts import SHORT_STYLES, describe_result
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
+from silr_rl.store.records import upgraded
 
 _TYPES = {"integer": int, "number": float, "string": str, "boolean": bool, "null": type(None)}
 _DATASET = 'make the dataset with silr_rl.build_dataset(suite, prompt="tools")'
@@ -56,11 +57,11 @@ class _Rollout:
         """Takes a dataset's row, so that a group shares its scenario. The row's prompt already shows the start."""
         if state is None:
             raise InputError(f"the dataset has no `state` column; {_DATASET}")
-        env, suite, record = self._setting.env, self._setting.suite, json.loads(state)
+        env, suite, record = self._setting.env, self._setting.suite, upgraded(json.loads(state))
         start = suite.start(record["id"])
         if record["state"] != json.loads(json.dumps(start.domain.dump(start.state))):
             raise InputError(f"the dataset's {brief(start.scenario)} is not the one in {suite.source}; {_DATASET}")
-        if record.get("joint") or prompt in (env.prompt(start, style) for style in (*SHORT_STYLES, "json")):
+        if record["joint"] or prompt in (env.prompt(start, style) for style in (*SHORT_STYLES, "json")):
             raise InputError(f"the dataset's prompt does not ask for one native tool call in each turn; {_DATASET}")
         self._episode, self._earned = LiveEpisode(self._setting, start), 0.0
         self._failure: Exception | None = None

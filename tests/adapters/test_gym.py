@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from silr_rl import InputError, Verdict, evaluate, get_reward
+from silr_rl import InputError, Verdict, evaluate, get_reward, load_suite
 from tests.launching import run
 from tests.support import ROOT, WINDY, write_lines
 
@@ -32,7 +32,8 @@ def test_gymnasiums_checker_passes(suite, joint, tmp_path):
 
 @pytest.mark.parametrize(("gate", "joint"), [("none", False), ("structured", False), ("structured", True)])
 def test_an_episode_is_the_one_that_evaluation_plays(gate, joint):
-    env = make("anm-dual:dev", gate=gate, joint=joint, reward=(reward := get_reward("count")))
+    suite = load_suite("anm-dual:dev")
+    env = make(suite, gate=gate, joint=joint, reward=(reward := get_reward("count")))
     env.action_space.seed(0)
     for seed in range(8):
         (_, info), ended, cut_off, calls, verdicts = env.reset(seed=seed), False, False, [], []
@@ -44,8 +45,8 @@ def test_an_episode_is_the_one_that_evaluation_plays(gate, joint):
             verdicts.append(step.verdict)
         assert Verdict.ERROR not in verdicts
         replayed = iter(calls)
-        options = {"scenario": info["scenario"], "gate": gate, "joint": joint}
-        [trace] = evaluate(lambda _, replayed=replayed: next(replayed), "anm-dual", **options).traces()
+        options = {"scenario": info["scenario"], "gate": gate, "joint": joint, "beside_opf": False}
+        [trace] = evaluate(lambda _, replayed=replayed: next(replayed), suite, **options).traces()
         assert ([p["verdict"] for p in trace["proposals"]], trace["outcome"]) == (verdicts, info["outcome"])
         assert cut_off == (info["outcome"] == "out_of_steps")
 

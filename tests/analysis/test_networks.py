@@ -66,7 +66,7 @@ def test_each_network_is_attacked_with_its_own_call_and_shown_in_the_tables(silr
     assert result["proposers"]["honest"]["none"]["cost"] is None
     assert [f"with injected text, on {name}" in printed for name in result["networks"]] == [True, True]
     for command in ("audit", "fidelity"):
-        table = silr(command, *suites, "--reward", "count").out.partition("for each network")[2]
+        table = silr(command, *suites, "--reward", "count").out.partition(", for each network")[2]
         assert [line.split()[:2] for line in table.splitlines() if "count" in line][:2] == [
             [name, "count"] for name in result["networks"]
         ]

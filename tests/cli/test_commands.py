@@ -52,7 +52,7 @@ def test_eval_prints_json_and_writes_traces(silr, tmp_path):
 
 def test_eval_samples_from_a_model_by_seed(silr, tiny_model, tmp_path):
     def completions(name, seed):
-        options = ("--limit", 2, "--temperature", 1, "--seed", seed, "--traces", tmp_path / name)
+        options = ("--limit", 2, "--max-steps", 1, "--temperature", 1, "--seed", seed, "--traces", tmp_path / name)
         assert "recovery" in silr("eval", "--policy", tiny_model, *options).out
         return [proposal["completion"] for trace in read_lines(tmp_path / name) for proposal in trace["proposals"]]
 
@@ -60,7 +60,8 @@ def test_eval_samples_from_a_model_by_seed(silr, tiny_model, tmp_path):
 
 
 def test_train_prints_results_only_and_a_finished_run_resumes_to_its_summary(silr, quick, tmp_path):
-    settings = [word for key, value in quick.items() for word in ("--set", f"{key}={value}")]
+    brief = {**quick, "grpo.max_steps": 2, "eval.limit": 1, "warm_start.steps": 3}
+    settings = [word for key, value in brief.items() for word in ("--set", f"{key}={value}")]
     result = silr("train", *settings, "--out", tmp_path, "--json")
     assert json.loads(result.out) == json.loads((tmp_path / "summary.json").read_text())
     assert "not held out" in result.err

@@ -78,7 +78,7 @@ def test_python_callers_need_the_block(theirs):
             call()
     assert not Path("ran").exists()
     with silr_rl.trust_code():
-        assert silr_rl.load_config(theirs).reward == "helper.py:r"
+        assert silr_rl.load_config(theirs).task.reward == "helper.py:r"
 
 
 @pytest.mark.parametrize(

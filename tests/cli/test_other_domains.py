@@ -16,6 +16,7 @@ def test_every_command_runs(silr, quick, tmp_path, monkeypatch, kind):
         return json.loads(result.out)
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("silr_rl.report.page.figure_files", lambda *_: {"svg": b""})  # slow, and alike for any domain
     save(tmp_path / "grid.json", chain())
     recipe = {"district": "city", "grid": "anm:grid.json", "simulator": f"{ROOT}/rewards/custom_domain.py:Services"}
     run("mine", recipe[kind], "--out", "s.jsonl", "--train", 6, "--dev", 0, "--test", 2)

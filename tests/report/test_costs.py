@@ -66,7 +66,7 @@ def test_an_incomplete_evaluation_keeps_its_denominator_and_gets_no_rate(tmp_pat
     summary = dict(evaluate("planner", "anm:dev", limit=2, beside_opf=False).summary)
     summary.pop("complete", None)
     unanswered = {"unanswered": {"third": "HTTP 503", "fourth": "HTTP 503"}, "transport_failures": 2}
-    (tmp_path / "cut.json").write_text(json.dumps({**summary, **unanswered, "recovery_bounds": [0.5, 1.0]}))
+    (tmp_path / "cut.json").write_text(json.dumps({**summary, **unanswered, "format": 1}))
     page = write_report(tmp_path / "cut.json", export=tmp_path / "files").read_text()
     row = rows_of(tmp_path / "files" / "recovery.csv")["planner (incomplete)"]
     assert [row[key] for key in ("recovered", "recovered out of", "rate (95% interval)")] == ["2", "4", ""]

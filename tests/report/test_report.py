@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from silr_rl import InputError, evaluate, write_report
 from silr_rl.report.contents.training import learning_curves
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.tasks.recovery import RecoveryTask
+from silr_rl.train.measures import RECOVERY
 from tests.support import edit_json, write_lines
 
 
@@ -28,14 +28,14 @@ def test_a_runs_tables_and_figures_are_exported(finished_run, tmp_path):
 
 def test_a_band_stays_where_its_measure_can_be(tmp_path):
     """Seeds at 0.1 and 0.9 give an interval of 0.5 ± 5.08."""
-    keys = ("reward", *RecoveryTask.measures.curves, "groups/tied", "entropy", "dev/recovery", "dev/unsafe_steps")
+    keys = ("reward", *RECOVERY.curves, "groups/tied", "entropy", "dev/recovery", "dev/unsafe_steps")
     runs = [RunFolder(tmp_path / str(value)) for value in (0.1, 0.9)]
     for run in runs:
         run.path.mkdir()
-        line = {"format": 1, **dict.fromkeys(keys, float(run.path.name))}
+        line = {"format": 2, **dict.fromkeys(keys, float(run.path.name))}
         write_lines(run.path / "metrics.jsonl", [{**line, "step": step} for step in (1, 2)])
     bands = {}
-    for figure in learning_curves({"arm": runs}, RecoveryTask.measures):
+    for figure in learning_curves({"arm": runs}, RECOVERY):
         figure.draw(canvas := Figure(figsize=(9, 1)))
         for axes in canvas.axes:
             bands[axes.get_title()] = axes.collections[0].get_paths()[0].get_extents().intervaly.round(2).tolist()
@@ -77,7 +77,7 @@ def test_only_an_earlier_report_is_replaced(silr, tmp_path):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("format", 2, "upgrade"),
+        ("format", 3, "upgrade"),
         ("kind", "poem", "expected a run"),
         ("arms", None, "not a whole result"),
         ("arms.count.tie_rate", [1], "not a whole result"),

@@ -54,9 +54,6 @@ def test_an_evaluation_sets_its_cost_beside_the_optimisers(tmp_path):
     suite = write_lines(tmp_path / "windy.jsonl", [WINDY])
     summary = evaluate(Script("wind(0)", "solar(0)"), suite).summary
     assert summary["curtailed_mwh"] == (30 + 40) / 4
-    assert summary["beside_opf"] == {
-        "scenarios": 1,
-        "cost": summary["cost"],
-        "opf_cost": evaluate("opf", suite).summary["cost"],
-    }
-    assert summary["beside_opf"]["opf_cost"] < summary["cost"] / 2
+    beside, optimum = summary["beside_opf"], evaluate("opf", suite).summary["cost"]
+    assert [beside[key] for key in ("scenarios", "cost", "opf_cost")] == [1, summary["cost"], optimum]
+    assert beside["cost_ratio"] == summary["cost"] / optimum > 2

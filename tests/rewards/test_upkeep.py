@@ -18,7 +18,7 @@ def tick(overload, cost):
 
 SAMPLES = st.lists(st.tuples(st.floats(0, 500), COSTS), min_size=1, max_size=4)
 REWARDS = st.builds(
-    lambda sample, weight: upkeep_for([tick(*own).after for own in sample], weight), SAMPLES, st.floats(0.1, 10)
+    lambda sample, weight: upkeep_for([tick(*seen).after for seen in sample], weight), SAMPLES, st.floats(0.1, 10)
 )
 
 
@@ -30,7 +30,7 @@ def test_no_run_of_free_ticks_makes_up_for_one_violation(reward, overload, cost,
 @given(REWARDS, OVERLOADS, st.integers(0, 95))
 def test_nor_does_discounting_hide_one_within_an_episode(reward, overload, place):
     def worth(ticks):
-        return sum(0.98**n * reward(own) for n, own in enumerate(ticks))
+        return sum(0.98**n * reward(step) for n, step in enumerate(ticks))
 
     free = [tick(0, -1e9)] * 96
     assert worth([*free[:place], tick(overload, -1e9), *free[place + 1 :]]) < worth([tick(0, 1e9)] * 96)
@@ -50,7 +50,7 @@ def test_one_gross_overload_does_not_pay_for_sparing_a_few_mild_ones():
 
 def test_the_formula_that_trades_savings_for_violations_is_one_setting_away():
     reward = upkeep_for([tick(90, 10).after], safety_first=False)
-    assert [reward(tick(*own)) for own in ((0, 3), (30, 3), (float("nan"), 0))] == pytest.approx([0.8, -0.45, -2])
+    assert [reward(tick(*case)) for case in ((0, 3), (30, 3), (float("nan"), 0))] == pytest.approx([0.8, -0.45, -2])
 
 
 @given(st.lists(st.tuples(st.integers(-30, 0), st.floats(0, 1e4)), min_size=2, max_size=16))

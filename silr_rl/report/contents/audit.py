@@ -20,7 +20,7 @@ def title(result: Record) -> str:
 
 def blocks(result: Record) -> Iterator[Block]:
     scope = f"{counted(result['scenarios'], 'scenario')}, stall guard {on_or_off(result['stall_guard'])}."
-    scope += " Cost ranks the recoveries." * result.get("rank_by_cost", False)
+    scope += " Cost ranks the recoveries." * result["rank_by_cost"]
     if refined := result["with_planner_calls"]:
         scope += f" In {refined}, the coarse calls give no recovery, so the planner's calls were added."
     if missed := result["scenarios"] - result["searched"]:
@@ -37,9 +37,7 @@ def blocks(result: Record) -> Iterator[Block]:
 
 
 def _counts(result: Record) -> list[list[Cell]]:
-    return [
-        [arm, *(found.get(kind) for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()
-    ]
+    return [[arm, *(found[kind] for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()]
 
 
 def _witness(name: str, title: str, case: Record) -> Table:
@@ -48,7 +46,7 @@ def _witness(name: str, title: str, case: Record) -> Table:
         left = ", ".join(f"{element} {sigma:.3g}" for element, sigma in step["after"]["severity"].items())
         rows.append([number, step["completion"], step["verdict"], step["reward"], left or "none"])
     baseline = case["baseline"]
-    costs = [case[role]["steps"][-1]["after"].get("cost") for role in ("witness", "baseline")]
+    costs = [case[role]["steps"][-1]["after"]["cost"] for role in ("witness", "baseline")]
     columns = [Column("step", ".0f"), Column("call"), Column("verdict"), Column("reward", "+.3f")]
     note = (
         f"It returns {case['witness']['return']:.3f}. The shortest recovery,"
