@@ -65,7 +65,9 @@ class Journal:
     @classmethod
     def at(cls, path: str | Path | None) -> "Journal":
         """A journal that the user names and keeps."""
-        return cls(None if path is None else Path(path).expanduser())
+        if path is not None:  # a folder that cannot be made is found before any model is asked
+            (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        return cls(path)
 
     def ask_all(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply]:
         """For work that a missing reply would falsify."""

@@ -49,8 +49,8 @@ class Shield(_Transparent):
         export_limit_kw: float | None = None,
     ) -> None:
         super().__init__(env)
-        limits = {"import_limit_kw": import_limit_kw, "export_limit_kw": export_limit_kw}
-        limits = {key: kw for key, kw in limits.items() if kw is not None}
+        given = {"import_limit_kw": import_limit_kw, "export_limit_kw": export_limit_kw}
+        limits = {key: kw for key, kw in given.items() if kw is not None}
         self._live = live_environment(env.unwrapped, foresight, limits)
         # The agent's action takes the place of a policy's proposals, so the policy is never asked.
         self._shielded = make_shielded("hold", self._live.timeline, PolicyOptions(), gate, fallback, reserve)
