@@ -103,8 +103,6 @@ def _explain(key: str, problem: Mapping[str, Any]) -> str:
     match problem["type"]:
         case "extra_forbidden":
             return _unknown_key(key)
-        case "missing":
-            return f"this task needs a `{key}`"
         case "dict_type" | "model_type":
             return f"{key}: expected a section of `key: value` lines, found {brief(problem['input'])}"
         case "value_error":

@@ -118,5 +118,6 @@ def test_the_slurm_job_launches_every_gpu_and_resumes(tmp_path):
     command = ["bash", ROOT / "train" / "slurm.sbatch", "my.yaml", "runs/big", "--set", "seed=1"]
     assert subprocess.check_output(command, env={**job, "PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True) == (
         "launch --machine_rank 1 --config_file configs/accelerate/ddp.yaml --num_machines 3 --num_processes 12"
-        " --main_process_ip head --main_process_port 22345 train/train.py my.yaml --out runs/big --resume --set seed=1\n"
+        " --main_process_ip head --main_process_port 22345"
+        " train/train.py my.yaml --out runs/big --resume --set seed=1\n"
     )

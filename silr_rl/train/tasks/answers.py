@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from silr_rl.answers.accuracy import answer_questions, summarize
 from silr_rl.answers.callback import dataset_row, make_callback, read_graded
@@ -57,10 +57,15 @@ class AnswersSection(Settings):
 
 
 class AnswersSettings(TaskSettings):
-    """`suite` is a file of questions."""
-
     reward: str = AUTO
     answers: AnswersSection = AnswersSection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_questions(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "suite" not in given:
+            raise ValueError("`task: answers` needs a `suite`: a file of questions")
+        return given
 
     @staticmethod
     def reward_name(reward: Any) -> str:
