@@ -96,7 +96,7 @@ def _part(record: Record, path: Path, per_outcome: int) -> Part | None:
         settings = [
             f"{key} {record[key]}"
             for key in ("gate", "prompt", "thinking", "joint", "constrained", "best_of", "prefer")
-            if record.get(key) is not None
+            if record.get(key) is not None and (key != "joint" or record[key])
         ]
         title = f"Recovery of {name} on {record['suite']}, {', '.join(settings)}"
         failures = training.failure_blocks(name, record, folder.traces if path == folder.summary else None)
