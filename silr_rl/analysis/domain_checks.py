@@ -234,9 +234,9 @@ class _Checker:
         domain = self._guard or self._domain
         if not self._read(state).severity:
             return
-        askers = {"rule": lambda: [domain.rule(state)], "opf": lambda: domain.opf(state)}
         for name in domain.baselines:
-            if (calls := askers[name]()) != askers[name]():
+            calls, again = ([domain.rule(state)] if name == "rule" else domain.opf(state) for _ in range(2))
+            if calls != again:
                 yield "deterministic", f"`{name}` differs when asked again"
             for call in calls:
                 try:

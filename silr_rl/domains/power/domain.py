@@ -55,13 +55,14 @@ class PowerDomain(Domain[Any]):
     def apply(self, state: Any, call: Call) -> Any:
         if call.name != TOOL:
             raise InvalidCall("there is no such tool")
-        for n, given in self.panel.moves(call.arguments).items():
-            lever = self.plant.levers[n]
-            unit = self.panel.units.get(lever.quantity, lever.quantity)
-            value = legal_number(given, lever.low, self.plant.top(state, n) if lever.top_varies else lever.high, unit)
+        plant, panel = self.plant, self.panel
+        for n, given in panel.moves(call.arguments).items():
+            lever = plant.levers[n]
+            unit = panel.units.get(lever.quantity, lever.quantity)
+            value = legal_number(given, lever.low, plant.top(state, n) if lever.top_varies else lever.high, unit)
             if lever.step and lever.is_between_steps(value):
                 raise InvalidCall(f"{unit} must be a multiple of {lever.step:g}, from {lever.low:g} to {lever.high:g}")
-            state = self.plant.with_set_point(state, n, lever.nearest(value))
+            state = plant.with_set_point(state, n, lever.nearest(value) if lever.step else value)
         return state
 
     def read(self, states: Sequence[Any]) -> list[ViolationState]:

@@ -110,8 +110,9 @@ class Plant(ABC):
         return self.levers[n].high
 
     def with_set_point(self, state: Any, n: int, value: float) -> Any:
-        points = state.set_points
-        return state._make((*state[:-1], (*points[:n], value, *points[n + 1 :])))
+        points = list(state.set_points)
+        points[n] = value
+        return state._make((*state[:-1], tuple(points)))  # `_replace` is slower, and search calls this most
 
     def scheduled(self, state: Any) -> Any:
         """With each lever where it would stand if no call had set it."""
