@@ -86,7 +86,7 @@ def test_rewards_are_compared_on_a_users_domain(tmp_path):
     )
     assert ([*result["arms"]], [*result["baselines"]]) == (
         ["geometric", "count"],
-        ["untrained", "blind", "random", "planner"],
+        ["untrained", "blind", "random", "rule", "planner"],
     )
 
 

@@ -14,6 +14,7 @@ from silr_rl.train import registry
 from silr_rl.train.learners.numeric import Numeric, NumericSettings
 from silr_rl.train.measures import ACCURACY
 from silr_rl.train.task import Data, PromptTask, TaskSettings
+from tests.operation.tank import write_tank
 from tests.support import read_lines
 
 
@@ -77,11 +78,13 @@ def test_a_new_task_is_trained_recorded_and_reported(tiny_model, tmp_path):
     assert "Greedy answers on letters" in write_report(tmp_path).read_text()
 
 
-@pytest.mark.parametrize("task", [{"suite": "paper24"}, {"task": "operation"}], ids=["recovery", "operation"])
-def test_a_new_learner_is_trained_for_each_task_of_its_kind(task, tmp_path):
+@pytest.mark.parametrize("task", ["recovery", "operation"])
+def test_a_new_learner_is_trained_for_each_task_of_its_kind(task, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("silr_rl.timelines.loading.TRAINING_STARTS", 20)
+    suite = write_tank(tmp_path_factory.mktemp("tank"), levels=[12])
     settings = {"policy": "leaning", "lean": 3, "numeric.hidden": [4], "eval.limit": 1}
     grpo = {"max_steps": 2, "per_device_train_batch_size": 16}
-    run_training(load_config(overrides={**task, **settings, "grpo": grpo}), tmp_path)
+    run_training(load_config(overrides={"task": task, "suite": suite, **settings, "grpo": grpo}), tmp_path)
     first, last = (
         load_file(tmp_path / name / "adapter_model.safetensors")["head.bias"] for name in ("warm", "adapter")
     )
