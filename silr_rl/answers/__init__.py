@@ -1,6 +1,6 @@
 """Evidence-locked answer selection (EL-DGR) and the seven-channel reward (RA-MSD), after arXiv 2608.07813.
 
-The names in `__all__` are the public API; docs/answers.md and docs/step-rewards.md describe them.
+The names in `__all__` are the public API; docs/answers.md describes them.
 """
 
 from silr_rl.answers.audit import select_answers

@@ -1,4 +1,4 @@
-"""The seven channels and the gate of RA-MSD (equation 2). docs/step-rewards.md says which parts are the paper's."""
+"""The seven channels and the gate of RA-MSD (equation 2). docs/answers.md says which parts are the paper's."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass

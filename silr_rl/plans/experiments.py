@@ -1,4 +1,4 @@
-"""The paper's experiments on a cohort of honest routes. docs/plan-experiments.md has the method."""
+"""The paper's experiments on a cohort of honest routes. docs/plans.md introduces them."""
 
 import math
 import random
