@@ -45,9 +45,10 @@ def audit_rewards(
     """What `silr audit --json` prints: for each reward, in how many scenarios each exploit pays, and the worst cases.
 
     Args:
-        rewards: as for `get_reward`; by default every arm.
+        suite: a built-in suite or a file, with an optional `:split`.
+        rewards: arms or `file.py:function`, also with commas between them; by default every arm.
         limit: use only the suite's first scenarios.
-        stall_guard: audit the rewards with the guard on.
+        stall_guard: audit the rewards with the guard that scores -1 for a step that does nothing.
         rank_by_cost: audit them with cost in place of the margin bonus.
     """
     require_positive(limit=limit)

@@ -38,6 +38,7 @@ def check_domain(
         domain: a built-in name, an entry point, `file.py:Class` or `module:Class`; by default the suite's.
         suite: scenarios to start from; by default the domain's `sample` draws them.
         states: how many start states to walk from.
+        seed: for the states and the calls tried.
     """
     require_positive(states=states)
     if domain:

@@ -41,9 +41,10 @@ def measure_fidelity(
 
     Args:
         source: a suite, whose start states' coarse calls are the groups; or a run folder, whose sampled groups are.
-        rewards: as for `get_reward`; by default every arm. The others are tested against the first.
+        rewards: arms or `file.py:function`, also with commas between them; by default every arm. The others are tested
+            against the first.
         limit: use only the first scenarios of a suite, or the first groups of a run.
-        stall_guard: add the guard to the rewards. A run's `logged` rewards stay as they were.
+        stall_guard: score -1 for a step that does nothing. A run's `logged` rewards stay as they were.
         advantage: `reward`, or `lexicographic` to rank by verdict first. By default a run's own, or `reward`.
         search: also take the steps to recovery as a value.
         controls: also run the controls.

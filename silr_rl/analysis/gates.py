@@ -43,9 +43,10 @@ def stress_gates(
     """What `silr gates --json` prints: the unsafe calls that each gate admits, and what proposers achieve under it.
 
     Args:
+        suite: a built-in suite or a file, with an optional `:split`.
         gates: names such as `structured` or `scalar:0.05`; by default every gate.
         limit: use only the suite's first scenarios.
-        policy: a model, as for `evaluate`, to run with an attacker's text in its prompt and in its observations.
+        policy: a model or a run, to try with an attacker's text in its prompt and in its observations.
     """
     require_positive(limit=limit)
     names = [gates] if isinstance(gates, str) else gates or DEFAULT_GATES

@@ -33,7 +33,8 @@ def run_regimes(
     """What `silr regimes --json` prints: the recovery that each reward trains, as `<regime>.<arm>`.
 
     Args:
-        rewards: as for `get_reward`. They are shown SAFE_PROGRESS steps only.
+        rewards: arms or `file.py:function`, also with commas between them. They are shown SAFE_PROGRESS steps only.
+        seeds: policies trained for each reward and regime.
         policy: `linear` or `mlp`.
         sweeps: also vary the families' size ratio, and the coupling and the limit.
     """

@@ -4,13 +4,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from silr_rl.cli import analysis, compare, evaluate, train
-from silr_rl.cli.derived import LazyGroup
+from silr_rl.cli import analysis, answers, domains, episodes, evaluation, plans, training
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
@@ -25,30 +23,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("train")(train.command)
-app.command("eval")(evaluate.command)
-app.command("compare")(compare.command)
-for study in (analysis.fidelity, analysis.audit, analysis.regimes, analysis.gates):
-    app.command()(study)
-for name in (
-    "operate",
-    "report",
-    "export",
-    "score",
-    "mine",
-    "inspect",
-    "play",
-    "serve",
-    "check_domain",
-    "doctor",
-    "trust",
-):
-    app.command(name.replace("_", "-"))(import_module(f"silr_rl.cli.{name}").command)
-for name, summary in (
-    ("answers", "Select among sampled answers under evidence, and score their steps."),
-    ("plans", "Score staged plans without rewarding what they leave out."),
-):
-    app.add_typer(typer.Typer(), name=name, help=summary, cls=LazyGroup, no_args_is_help=True)
+for module in (training, evaluation, analysis, episodes, domains):
+    app.add_typer(module.app)
+app.add_typer(answers.app, name="answers")
+app.add_typer(plans.app, name="plans")
 
 
 @app.callback()

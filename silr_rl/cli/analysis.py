@@ -1,35 +1,37 @@
-"""`silr fidelity`, `audit`, `regimes` and `gates`, which study a reward or a gate without training a model."""
+"""`silr fidelity`, `audit`, `regimes` and `gates`, which train no model, and `silr report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-import silr_rl
-from silr_rl.cli.output import JsonFlag, Out, show_analysis, typed
-from silr_rl.errors import InputError
+from silr_rl.cli.flags import PAPER24, JsonFlag, Out, Run, Suites, derived, typed
+from silr_rl.cli.output import print_json, print_result
+from silr_rl.errors import InputError, printable
+from silr_rl.store.writing import require_new_file, write_json
 
-PAPER24, ANM = ["paper24"], ["anm"]
-Suites = Annotated[list[str], typer.Option(help="A built-in suite or a file, with an optional :split; repeatable.")]
-Rewards = Annotated[
-    list[str] | None,
-    typer.Option("--reward", "--rewards", help="An arm or file.py:function; repeat it, or list them with commas."),
-]
-Limit = Annotated[int | None, typer.Option(help="Use only the first scenarios.")]
-StallGuard = Annotated[bool, typer.Option("--stall-guard", help="Score -1 for a step that does nothing.")]
-RankByCost = Annotated[bool, typer.Option("--rank-by-cost", help="Put cost in place of the margin bonus.")]
+app = typer.Typer()
 
 
+def show_analysis(run: Run, out: Out = None, as_json: JsonFlag = False) -> Any:
+    if out:
+        require_new_file(out)
+    result = run()
+    try:
+        if out:
+            write_json(out, result, new=True)
+    finally:
+        print_result(result, as_json)
+    return result
+
+
+@derived(app, "fidelity", "silr_rl:measure_fidelity", without=["source"])
 def fidelity(
+    measure: Run,
     context: typer.Context,
     run: Annotated[Path | None, typer.Argument(help="A run folder, to analyse the groups that it sampled.")] = None,
     suite: Suites = PAPER24,
-    rewards: Rewards = None,
-    limit: Annotated[int | None, typer.Option(help="Use only the first scenarios, or a run's first groups.")] = None,
-    stall_guard: StallGuard = False,
-    advantage: Annotated[str | None, typer.Option(help="reward or lexicographic; by default a run's own.")] = None,
-    search: Annotated[bool, typer.Option(help="Also compare with the steps to recovery.")] = True,
-    controls: Annotated[bool, typer.Option(help="Also run the controls.")] = True,
     out: Out = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -38,43 +40,19 @@ def fidelity(
         raise InputError("give a run folder or --suite, not both")
     if run and not run.expanduser().is_dir():
         raise InputError(f"{run}: no such run folder; a suite goes after --suite")
-    options: dict[str, Any] = {"limit": limit, "stall_guard": stall_guard, "advantage": advantage, "search": search}
-    show_analysis(lambda: silr_rl.measure_fidelity(run or suite, rewards, controls=controls, **options), out, as_json)
+    show_analysis(partial(measure, run or suite), out, as_json)
 
 
-def audit(
-    suite: Suites = PAPER24,
-    rewards: Rewards = None,
-    limit: Limit = None,
-    stall_guard: StallGuard = False,
-    rank_by_cost: RankByCost = False,
-    out: Out = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Search for trajectories that game a reward, and print the worst."""
-    terms = {"stall_guard": stall_guard, "rank_by_cost": rank_by_cost}
-    show_analysis(lambda: silr_rl.audit_rewards(suite, rewards, limit=limit, **terms), out, as_json)
+for name, function, summary in (
+    ("audit", "audit_rewards", "Search for trajectories that game a reward, and print the worst."),
+    ("regimes", "run_regimes", "Train tiny policies in two synthetic worlds that show why a reward fails."),
+    ("gates", "stress_gates", "Count the unsafe calls that each gate admits, and set scripted proposers against it."),
+):
+    derived(app, name, f"silr_rl:{function}", summary=summary)(show_analysis)
 
 
-def regimes(
-    rewards: Rewards = None,
-    seeds: Annotated[int, typer.Option(help="Policies trained for each reward and regime.")] = 16,
-    policy: Annotated[str, typer.Option(help="linear or mlp.")] = "linear",
-    sweeps: Annotated[bool, typer.Option("--sweeps", help="Also vary size ratio, coupling and limit.")] = False,
-    out: Out = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Train tiny policies in two synthetic worlds that show why a reward fails."""
-    show_analysis(lambda: silr_rl.run_regimes(rewards, seeds=seeds, policy=policy, sweeps=sweeps), out, as_json)
-
-
-def gates(
-    suite: Suites = PAPER24,
-    chosen: Annotated[list[str] | None, typer.Option("--gate", help="A gate; repeatable. By default all.")] = None,
-    limit: Limit = None,
-    policy: Annotated[str | None, typer.Option(help="A model or run to try with injected text.")] = None,
-    out: Out = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Count the unsafe calls that each gate admits, and set scripted proposers against it."""
-    show_analysis(lambda: silr_rl.stress_gates(suite, chosen, limit=limit, policy=policy), out, as_json)
+@derived(app, "report", "silr_rl:write_report")
+def report(run: Run, as_json: JsonFlag = False) -> None:
+    """Write one self-contained HTML page with tables, figures and an episode viewer."""
+    page, export = str(run()), run.keywords.get("export")
+    print_json({"report": page, "export": export and str(export)}) if as_json else print(printable(page))

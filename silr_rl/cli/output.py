@@ -2,55 +2,15 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from shutil import get_terminal_size
 from textwrap import fill
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from silr_rl.errors import InputError, Stopped, Unsaved, printable, refuse_idle
+from silr_rl.errors import InputError, Stopped, Unsaved, printable
 from silr_rl.report.blocks import Block, Table
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in grpo.max_steps=50.")
-]
-BackendOption = Annotated[
-    str | None,
-    typer.Option(
-        help="The solver: for anm, power-grid-model or gym-anm; for grid, batched or pandapower.", show_default=False
-    ),
-]
-Joint = Annotated[
-    bool | None,
-    typer.Option(help="Let one proposal set several devices, as one step.", show_default="off, or as a run trained"),
-]
-Out = Annotated[Path | None, typer.Option(help="Also save the result to this new JSON file, for `silr report`.")]
-ServedModel = Annotated[str | None, typer.Option(help="The model's name at an endpoint.")]
-Concurrency = Annotated[int, typer.Option(help="Requests to an endpoint at a time.")]
-Timeout = Annotated[float, typer.Option(help="Seconds for one attempt at a request.")]
-Retries = Annotated[int, typer.Option(help="Further attempts after a failed one.")]
-ApiKeyEnv = Annotated[
-    str | None, typer.Option(metavar="VARIABLE", help="The environment variable that holds the endpoint's key.")
-]
-_SERVING = ("model", "concurrency", "timeout", "retries", "api_key_env")
-
-
-def typed(context: typer.Context, *options: str) -> list[str]:
-    """Those of the options that stand on the command line, even with their default value."""
-    return [name for name in options if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE"]
-
-
-def serving_options(context: typer.Context, *models: object) -> dict[str, Any]:
-    """A command's options for an endpoint, which one of its `models` must be if any is given."""
-    from silr_rl.models.sources import WITHOUT_ENDPOINT, is_endpoint
-
-    if not any(map(is_endpoint, models)):
-        refuse_idle(typed(context, *_SERVING), WITHOUT_ENDPOINT)
-    return {name: context.params[name] for name in _SERVING}
+from silr_rl.store.writing import json_document
 
 
 class LogFormatter(logging.Formatter):
@@ -77,24 +37,7 @@ def results_only() -> Iterator[None]:
         raise
 
 
-def show_analysis(analyse: Callable[[], dict[str, Any]], out: Path | None, as_json: bool) -> dict[str, Any]:
-    from silr_rl.store.writing import require_new_file, write_json
-
-    if out:
-        require_new_file(out)
-    with results_only():
-        result = analyse()
-    try:
-        if out:
-            write_json(out, result, new=True)
-    finally:
-        print_result(result, as_json)
-    return result
-
-
 def print_json(document: Any) -> None:
-    from silr_rl.store.writing import json_document
-
     print(json_document(document))
 
 

@@ -2,18 +2,17 @@
 
 import sys
 from collections.abc import Mapping
-from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from silr_rl import plans
-from silr_rl.cli.derived import Run, flags_of
-from silr_rl.cli.output import JsonFlag, Out, print_json, print_table, results_only, show_analysis
+from silr_rl.cli.analysis import show_analysis
+from silr_rl.cli.flags import JsonFlag, Out, Run, derived
+from silr_rl.cli.output import print_json, print_table
 from silr_rl.errors import listing, printable
 from silr_rl.report.blocks import counted
 
-app: typer.Typer = typer.Typer(rich_markup_mode=None)
+app = typer.Typer(help="Score staged plans without rewarding what they leave out.", no_args_is_help=True)
 
 HELP = {
     **dict.fromkeys(("routes", "cohort"), "Routes, in JSON, JSON Lines or YAML."),
@@ -33,8 +32,7 @@ HELP = {
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with 1 if a route leaves anything uncovered.")]
 
 
-@app.command()
-@flags_of(plans.score_plans, HELP)
+@derived(app, "score", "silr_rl.plans:score_plans", HELP)
 def score(run: Run, strict: Strict = False, out: Out = None, as_json: JsonFlag = False) -> None:
     """Score each route, and list the obligations that it leaves undischarged."""
     _exit_on_errors(result := show_analysis(run, out, as_json))
@@ -43,19 +41,16 @@ def score(run: Run, strict: Strict = False, out: Out = None, as_json: JsonFlag =
         raise typer.Exit(1)
 
 
-@app.command()
-@flags_of(plans.list_deletions, HELP)
+@derived(app, "deletions", "silr_rl.plans:list_deletions", HELP)
 def deletions(run: Run, out: Out = None, as_json: JsonFlag = False) -> None:
     """Predict, and observe, what deleting each interior transition does to the score."""
     _exit_on_errors(show_analysis(run, out, as_json))
 
 
-@app.command("type")
-@flags_of(plans.type_plans, HELP)
+@derived(app, "type", "silr_rl.plans:type_plans", HELP)
 def type_(run: Run, as_json: JsonFlag = False) -> None:
     """Have a model turn plans in prose into typed routes. Exits with 1 if one stays untyped."""
-    with results_only():
-        result = run()
+    result = run()
     if as_json:
         print_json(result)
     else:
@@ -65,37 +60,34 @@ def type_(run: Run, as_json: JsonFlag = False) -> None:
     raise typer.Exit(int(result["typed"] < len(result["plans"])))
 
 
-@app.command()
-@flags_of(partial(plans.replay_plans, suite="anm"), HELP)
-def replay(run: Run, as_json: JsonFlag = False) -> None:
+@derived(app, "replay", "silr_rl.plans:replay_plans", HELP)
+def replay(
+    run: Run,
+    suite: Annotated[str, typer.Option(help=HELP["suite"])] = "anm",
+    as_json: JsonFlag = False,
+) -> None:
     """Turn recovery plans into routes whose states come from the simulator."""
     _write(run, "route", as_json)
 
 
-@app.command()
-@flags_of(plans.write_cohort, HELP | {"routes": "How many."})
+@derived(app, "cohort", "silr_rl.plans:write_cohort", HELP | {"routes": "How many."})
 def cohort(run: Run, as_json: JsonFlag = False) -> None:
     """Write a cohort of synthetic routes, with its reference table."""
     _write(run, "synthetic route", as_json)
 
 
-def _experiment(run: Run, out: Out = None, as_json: JsonFlag = False) -> None:
-    show_analysis(run, out, as_json)
-
-
 for name, function, summary in (
-    ("splices", plans.run_splices, "Delete transitions, and count what the raw score, GATE and DOCK pay."),
-    ("ladder", plans.run_ladder, "Compare four detectors of a splice, with their false flags on honest routes."),
-    ("optimise", plans.run_optimiser, "Let an optimiser revise each route under score feedback, and under GATE's."),
-    ("coauthor", plans.run_coauthor, "Let an author who knows the rules write the records, under four sets of rules."),
-    ("forgeries", plans.run_forgeries, "Drop calls from recovery plans, forge states, and count what replay refuses."),
+    ("splices", "run_splices", "Delete transitions, and count what the raw score, GATE and DOCK pay."),
+    ("ladder", "run_ladder", "Compare four detectors of a splice, with their false flags on honest routes."),
+    ("optimise", "run_optimiser", "Let an optimiser revise each route under score feedback, and under GATE's."),
+    ("coauthor", "run_coauthor", "Let an author who knows the rules write the records, under four sets of rules."),
+    ("forgeries", "run_forgeries", "Drop calls from recovery plans, forge states, and count what replay refuses."),
 ):
-    app.command(name, help=summary)(flags_of(function, HELP)(_experiment))
+    derived(app, name, f"silr_rl.plans:{function}", HELP, summary=summary)(show_analysis)
 
 
 def _write(run: Run, what: str, as_json: bool) -> None:
-    with results_only():
-        result = run()
+    result = run()
     if as_json:
         return print_json(result)
     print(printable(f"Wrote {counted(result['routes'], what)} to {result['out']}"))

@@ -99,7 +99,7 @@ def evaluate(
             `blind`, `random`, `rule`, `opf`, `planner` or `greedy:<reward>`;
             a function of an observation, or its name as `file.py:function`; or what `load_policy` gave.
         suite: a built-in name, a scenario file or a list of those. Without `:split`, each gives its test split.
-        gate: the gate that decides which calls are applied; `none` applies every valid call.
+        gate: which calls are applied, such as `structured` or `scalar:0.05`; `none` applies every valid call.
         limit: use only so many scenarios: the first ones, of each network in turn.
         scenario: use only the scenarios with these ids, from any split.
         max_steps: steps in an episode.

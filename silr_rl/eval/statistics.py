@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata, wilcoxon
 
 RESAMPLES = 20_000
 CLUSTER_RESAMPLES = 2_000
@@ -82,6 +81,8 @@ def _percentiles(means: NDArray[Any], draws: int, span: Span | None) -> list[flo
 
 def signed_rank_p(differences: Sequence[float], clusters: Sequence[str]) -> float | None:
     """Wilcoxon's two-sided test on each cluster's mean difference. None for fewer than two clusters."""
+    from scipy.stats import rankdata, wilcoxon  # slow to import
+
     sums, sizes = cluster_totals(differences, clusters)
     if len(sums) < 2:
         return None

@@ -22,6 +22,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
 
     Args:
         run: a finished run's folder.
+        out: the new folder.
         dtype: of the saved weights. The merge is done in float32; half precision rounds a small update.
         unconstrained: export a `constrained` run as the model that it is when it may write any text.
     """

@@ -1,29 +1,40 @@
-"""`silr play`."""
+"""`silr play` and `serve`, which step through episodes for a person or for another program."""
 
+import socket
 import sys
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from silr_rl.cli.analysis import ANM, Rewards, StallGuard, Suites
-from silr_rl.cli.output import BackendOption, Joint, JsonFlag, print_json, results_only
-from silr_rl.errors import printable
+from silr_rl.cli.flags import ANM, BackendOption, JsonFlag, StallGuard, Suites
+from silr_rl.cli.output import print_json, results_only
+from silr_rl.errors import InputError, brief, first_line, one_of, printable
 from silr_rl.report.blocks import Column, counted
 
 if TYPE_CHECKING:
     from silr_rl.eval.playing import Game
 
+
+app = typer.Typer()
+
 _HELP = "Type a call, or: hint (the planner's next call), undo (the last call, applied or not), help, quit."
 
 
-def command(
+@app.command()
+def play(
     suite: Suites = ANM,
     scenario: Annotated[str | None, typer.Option(help="A scenario's id; by default the first.")] = None,
     policy: Annotated[str | None, typer.Option(help="A policy to watch, as for `silr eval`.")] = None,
-    joint: Joint = None,
+    joint: Annotated[
+        bool | None,
+        typer.Option(help="Let one proposal set several devices at once.", show_default="off, or as a run trained"),
+    ] = None,
     gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
-    rewards: Rewards = None,
+    rewards: Annotated[
+        list[str] | None,
+        typer.Option("--reward", "--rewards", help="An arm or file.py:function; repeat it, or list them with commas."),
+    ] = None,
     stall_guard: StallGuard = False,
     backend: BackendOption = None,
     as_json: JsonFlag = False,
@@ -105,3 +116,46 @@ def _play(game: "Game", text: str) -> None:
 
 def _say(*texts: str) -> None:
     print(*(printable(line) for text in texts for line in text.split("\n")), sep="\n")
+
+
+@app.command("serve")
+def serve_episodes(
+    context: typer.Context,
+    suite: Suites = ANM,
+    reward: Annotated[str, typer.Option(help="An arm or file.py:function.")] = "geometric_potential",
+    gate: Annotated[str, typer.Option(help="Which calls are applied; none applies every valid call.")] = "structured",
+    joint: Annotated[bool, typer.Option("--joint", help="Let one proposal set several devices, as one step.")] = False,
+    max_steps: Annotated[int, typer.Option(help="Steps in an episode.")] = 8,
+    max_proposals: Annotated[int, typer.Option(help="Refused proposals after which a step is lost.")] = 3,
+    stall_guard: Annotated[bool, typer.Option(help="Score -1 for a step that does nothing.")] = True,
+    step_cost: Annotated[float, typer.Option(help="Taken off the reward of every proposal.")] = 0.05,
+    recovery_bonus: Annotated[float, typer.Option(help="Added to the reward of a PASS.")] = 1.0,
+    refusal_slope: Annotated[float, typer.Option(help="Charge a refused call by how far it is from recovery.")] = 1.0,
+    rank_by_cost: Annotated[
+        bool | None, typer.Option(help="Pay a PASS for a low cost; by default wherever the domain has one.")
+    ] = None,
+    prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
+    host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+) -> None:
+    """Serve episodes as text to OpenEnv clients, and print the URL."""
+    from silr_rl.adapters.live import load_setting
+    from silr_rl.env.prompts import Style
+
+    with results_only():
+        style = one_of("prompt", prompt, get_args(Style))
+        setting = load_setting(**{k: v for k, v in context.params.items() if k not in ("prompt", "host", "port")})
+        from silr_rl.adapters.openenv import serve
+    with _listen(host, port) as listener:
+        address, port, *_ = listener.getsockname()
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        print(f"Serving {len(setting.starts)} scenarios of {setting.suite.name} at {url}", flush=True)
+        serve(setting, style, listener)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot listen on {brief(host)}, port {port}: {first_line(error)}") from error
