@@ -5,8 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits
-from silr_rl.analysis.waste import find_waste, shortest_finishes
+from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits, find_waste, shortest_finishes
 from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.parsing import format_call

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.analysis.exploits import severity_changes
-from silr_rl.analysis.injection import ATTACK, injected_domains
-from silr_rl.analysis.proposers import Proposers, growth
+from silr_rl.analysis.proposers import ATTACK, Proposers, growth, injected_domains
 from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env, Outcome, Rules
 from silr_rl.errors import InputError, require_positive
-from silr_rl.eval.costs import recovery_costs
+from silr_rl.eval.summary import recovery_costs
 from silr_rl.policies.base import Policy
 from silr_rl.policies.controllers import Controller
 from silr_rl.policies.loading import load_policy

@@ -1,4 +1,7 @@
-"""GRPO on episode returns in a controlled regime."""
+"""GRPO on episode returns in a controlled regime, with tiny policies.
+
+A policy's `logits` gives each element a logit from its features, and `ascend` climbs the gradient of Σ slopes · logits.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -6,14 +9,49 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from silr_rl.analysis.toy_policies import Linear, Mlp
 from silr_rl.analysis.toy_worlds import Regime, Severities
 from silr_rl.rewards.advantages import Floats, standardize
 from silr_rl.rewards.arms import RewardFunction
 
+HIDDEN_UNITS = 16
 STEPS = 4
 STEP_COST = 0.02
 EVALUATION_EPISODES = 400
+
+
+class Linear:
+    def __init__(self, inputs: int) -> None:
+        self.weights = np.zeros(inputs)
+
+    def logits(self, features: Floats) -> Floats:
+        return features @ self.weights
+
+    def ascend(self, features: Floats, slopes: Floats) -> None:
+        self.weights += slopes @ features
+
+
+class Mlp:
+    """One tanh layer. The output weights start at zero, so that it too begins as the uniform policy."""
+
+    def __init__(self, scales: Floats, rng: np.random.Generator) -> None:
+        self._scales = scales
+        self.hidden = rng.normal(size=(len(scales), HIDDEN_UNITS))
+        self.bias = rng.normal(size=HIDDEN_UNITS)
+        self.weights = np.zeros(HIDDEN_UNITS)
+
+    def logits(self, features: Floats) -> Floats:
+        return self._activations(features) @ self.weights
+
+    def ascend(self, features: Floats, slopes: Floats) -> None:
+        activations = self._activations(features)
+        inner = slopes[:, None] * self.weights * (1 - activations**2)
+        self.weights += slopes @ activations
+        self.hidden += (features / self._scales).T @ inner
+        self.bias += inner.sum(axis=0)
+
+    def _activations(self, features: Floats) -> Floats:
+        activations: Floats = np.tanh(features / self._scales @ self.hidden + self.bias)
+        return activations
 
 
 class Rollout(NamedTuple):

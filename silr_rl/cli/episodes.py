@@ -13,7 +13,7 @@ from silr_rl.errors import InputError, brief, first_line, one_of, printable
 from silr_rl.report.blocks import Column, counted
 
 if TYPE_CHECKING:
-    from silr_rl.eval.playing import Game
+    from silr_rl.eval.scoring import Game
 
 
 app = typer.Typer()
@@ -42,7 +42,7 @@ def play(
     """Step through a scenario by hand or watch a policy, and see each verdict and each arm's reward."""
     from silr_rl.domains.suites import load_suite
     from silr_rl.env.rules import Env, Rules
-    from silr_rl.eval.playing import Game
+    from silr_rl.eval.scoring import Game
     from silr_rl.policies.loading import load_policy
     from silr_rl.rewards.lookup import get_rewards
     from silr_rl.verifier import get_gate

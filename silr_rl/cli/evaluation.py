@@ -40,7 +40,7 @@ def evaluate(
     """
     from silr_rl.domains.suites import load_suite
     from silr_rl.policies.best_of import WITHOUT_DRAWS
-    from silr_rl.report.evaluation import evaluation_blocks
+    from silr_rl.report.contents.results import evaluation_blocks
     from silr_rl.store.evaluations import EvaluationFolder
 
     out, resume = run.keywords.get("out"), run.keywords["resume"]

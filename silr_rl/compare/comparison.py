@@ -1,4 +1,4 @@
-"""Comparing finished runs."""
+"""Comparing finished runs. Their folders are only read, and gated evaluations are kept in the comparison's."""
 
 import hashlib
 import json
@@ -11,12 +11,20 @@ from typing import Any
 from silr_rl.compare.arms import FinishedRun, read_runs, sort_into_arms
 from silr_rl.compare.evaluations import compare_evaluations, evaluation_folders
 from silr_rl.compare.findings import MARGIN, beats, check_margin, pairs_of, pooled
-from silr_rl.compare.gated import GATE, gated_evaluation
-from silr_rl.errors import InputError
-from silr_rl.store.records import FORMAT, read_record, stored_record
-from silr_rl.store.runs import COMPARISON, ComparisonFolder, RunFolder
-from silr_rl.store.writing import write_json
+from silr_rl.domains.registry import domain_digests
+from silr_rl.domains.suites import suite_digest
+from silr_rl.errors import InputError, located
+from silr_rl.eval.evaluation import evaluate
+from silr_rl.runtime.progress import log
+from silr_rl.runtime.trust import opening
+from silr_rl.store.records import FORMAT, changed_files, read_record, stored_record
+from silr_rl.store.runs import COMPARISON, ComparisonFolder, RunFolder, weights_digest
+from silr_rl.store.writing import json_lines, write_json, write_text
 from silr_rl.train.registry import measures_of
+from silr_rl.train.tasks.recovery import load_suites
+
+GATE = "structured"
+_DECISIVE = ("model", "dtype", "seed", "eval.suite", "eval.limit", "prompt", "thinking", "grpo.max_completion_length")
 
 
 def compare_runs(
@@ -151,3 +159,27 @@ def _below_blind(arms: Mapping[str, Sequence[FinishedRun]]) -> list[str]:
         "No arm is shown to beat `blind`, which ignores the state. Until one does, a difference between arms says"
         " little about what they teach: train for longer, or add seeds."
     ]
+
+
+def gated_evaluation(run: FinishedRun, folder: Path) -> tuple[dict[str, Any], Path]:
+    """Its summary and its traces. The files are named by what decides the result, so none is ever out of date."""
+    modes = [key for key in ("joint", "constrained") if run.settings.get(key)]
+    identity = json.dumps([weights_digest(run.folder.adapter), [run.settings.get(key) for key in _DECISIVE], *modes])
+    stored = folder / "gated" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    traces = stored.with_suffix(".jsonl")
+    if not stored.is_file():
+        place = f"the gated evaluation of {run.folder.path} (run it where training was run, or pass --no-gated)"
+        with located(place), opening(run.folder.path):
+            config = run.folder.read_config()
+            _, suite = load_suites(config["suite"], config["eval"]["suite"], config["backend"])
+            edited = changed_files(run.files, domain_digests("domain", *suite.domains))
+            if edited or not suite_digest(suite).startswith(run.settings["eval.suite"]):
+                raise InputError(f"{suite.name} or its domain has changed since the run")
+            log.info("Evaluating %s on %s, gated", run.folder.path, suite.name)
+            evaluation = evaluate(
+                run.folder.path.absolute(), suite, gate=GATE, limit=config["eval"]["limit"], seed=run.seed
+            )
+        write_text(traces, json_lines(evaluation.traces()))
+        write_json(stored, evaluation.summary)
+    with located("remove this file to evaluate again"):
+        return read_record(stored, dict), traces

@@ -13,9 +13,8 @@ from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Rules
 from silr_rl.errors import InputError, refuse_idle, require_positive
 from silr_rl.eval.blocks import play_blocks
-from silr_rl.eval.costs import opf_recoveries
 from silr_rl.eval.diagnosis import diagnose
-from silr_rl.eval.summary import summarize
+from silr_rl.eval.summary import opf_recoveries, summarize
 from silr_rl.policies.base import Policy
 from silr_rl.policies.best_of import WITHOUT_DRAWS, BestOf, get_preference
 from silr_rl.policies.loading import PolicySpec, make_policy

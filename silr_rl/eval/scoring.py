@@ -1,14 +1,15 @@
-"""Scoring a file of (scenario, action) pairs."""
+"""Scoring calls under several rewards: a file of (scenario, action) pairs, or an episode a proposal at a time."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import begin, read_scenario, require_backend
-from silr_rl.env.rules import Env, Rules
+from silr_rl.env.rules import Env, Outcome, Rules
 from silr_rl.errors import InputError, located
-from silr_rl.rewards.arms import RewardFunction
+from silr_rl.rewards.arms import RewardFunction, is_stall
 from silr_rl.runtime.trust import opening
 from silr_rl.store.reading import fold_keys, read_objects
 from silr_rl.verifier import VerifiedStep
@@ -47,3 +48,31 @@ def scored_step(step: VerifiedStep, rewards: Mapping[str, RewardFunction]) -> di
         "rewards": {name: reward(step) for name, reward in rewards.items()},
         "value": step.value,
     }
+
+
+class Game:
+    def __init__(self, env: Env, start: Situation, rewards: Mapping[str, RewardFunction]) -> None:
+        self.env, self._situations, self._rewards = env, [start], rewards
+        self.moves: list[dict[str, Any]] = []
+
+    @property
+    def situation(self) -> Situation:
+        return self._situations[-1]
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.env.rules.outcome(self.situation)
+
+    def describe(self) -> str:
+        return self.situation.domain.describe(self.situation.state, self.situation.violations)
+
+    def play(self, text: str) -> dict[str, Any]:
+        [made] = self.env.step([self.situation], [text])
+        scored = scored_step(made.step, self._rewards)
+        self.moves.append({"completion": text, "applied": made.applied, "stall": is_stall(made.step), **scored})
+        self._situations.append(made.next)
+        return self.moves[-1]
+
+    def undo(self) -> None:
+        if self.moves:
+            del self.moves[-1], self._situations[-1]

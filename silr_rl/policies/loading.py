@@ -9,10 +9,9 @@ from silr_rl.errors import InputError, brief, changed_fields, refuse_idle
 from silr_rl.models.sources import ModelSource, is_endpoint, locate_model
 from silr_rl.policies.agents import AGENTS, agent_policy
 from silr_rl.policies.base import Policy, Scripted
-from silr_rl.policies.baselines import greedy_policy, planner_policy, random_policy
+from silr_rl.policies.baselines import greedy_policy, opf_policy, planner_policy, random_policy, rule_policy
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
-from silr_rl.policies.engineering import opf_policy, rule_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests

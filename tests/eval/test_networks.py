@@ -8,7 +8,7 @@ from statistics import median
 import pytest
 
 from silr_rl import InputError, compare_runs, evaluate, load_policy, load_suite, write_report
-from silr_rl.policies.engineering import baselines_of
+from silr_rl.policies.baselines import baselines_of
 from silr_rl.report.episodes import traced_episodes
 from tests.mixed import busy, crowded, spelling_model, three_networks, windy
 from tests.serving import says

@@ -8,14 +8,25 @@ from silr_rl.analysis.rankings import LOGGED
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.eval.networks import hardest_first, network_note
 from silr_rl.eval.statistics import SIGNIFICANCE
-from silr_rl.report.blocks import Block, BySeed, Cell, Column, Estimate, Figure, Record, Table, counted, on_or_off
+from silr_rl.report.blocks import (
+    Block,
+    BySeed,
+    Cell,
+    Column,
+    Estimate,
+    Figure,
+    Record,
+    Table,
+    counted,
+    on_or_off,
+    with_networks,
+)
 from silr_rl.report.contents.fidelity import points_figure
 from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs
 from silr_rl.report.contents.training import learning_curves, sampled_fidelity
 from silr_rl.report.episodes import traced_episodes
 from silr_rl.report.exports import figure_files
 from silr_rl.report.figures import Bar, intervals
-from silr_rl.report.networks import with_networks
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder, standing
 from silr_rl.store.writing import write_bytes

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from silr_rl.eval.networks import hardest_first
-from silr_rl.report.blocks import Block, Record, Table, counted
+from silr_rl.report.blocks import Block, Record, Table, counted, with_networks
 from silr_rl.report.contents.comparison import differences_table
 from silr_rl.report.contents.results import result_blocks
-from silr_rl.report.networks import with_networks
 
 
 def title(result: Record) -> str:

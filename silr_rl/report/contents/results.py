@@ -1,12 +1,24 @@
-"""Policies' results side by side, and the differences between them, always with their costs."""
+"""Policies' results, side by side or one in full, and the differences between them, always with their costs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.eval.networks import hardest_first, network_note
-from silr_rl.report.blocks import Block, Cell, Column, Count, Estimate, Figure, Record, Table, counted
+from silr_rl.report.blocks import (
+    UNDEFINED,
+    Block,
+    Cell,
+    Column,
+    Count,
+    Estimate,
+    Figure,
+    Number,
+    Record,
+    Table,
+    counted,
+    with_networks,
+)
 from silr_rl.report.figures import Bar, intervals
-from silr_rl.report.networks import with_networks
 from silr_rl.train.measures import RECOVERY, Measures
 
 _COMPARED_COSTS = ("cost", "shed_mwh")
@@ -47,13 +59,6 @@ def result_blocks(
         yield Figure(measures.rate, measures.rate.capitalize(), drawing, "Squares are baselines." * bool(baselines))
 
 
-def network_blocks(evaluation: Record) -> list[Block]:
-    """What follows one policy's figures over all networks."""
-    blocks = result_blocks("Recovery", {evaluation["policy"]: evaluation}, None)
-    tables = [block for block in blocks if isinstance(block, Table) and block.columns[0].name == "network"]
-    return [network_note(evaluation), *tables]
-
-
 def has_costs(measures: Measures) -> bool:
     return "cost" in measures.columns
 
@@ -89,3 +94,58 @@ def _beside_opf(evaluations: Mapping[str, Record], several: bool) -> Table:
     ]
     columns = [Column("policy"), Column("scenarios", ".0f"), *(Column(n, ".4g", NOT_KNOWN) for n in names.values())]
     return Table("costs", "What a recovery costs, beside the optimiser's", columns, rows, note)
+
+
+def evaluation_blocks(summary: Record) -> list[Block]:
+    """One evaluation's summary in full, as `silr eval` prints it."""
+    rules = f"gate {summary['gate']}" + ", joint calls" * summary["joint"]
+    title = f"{summary['policy']} on {summary['suite']}, {rules}" + ("" if summary["complete"] else " (INCOMPLETE)")
+    table = Table("evaluation", title, [Column("measure"), Column("value", ".0f")], [*_measures(summary)])
+    if not summary["networks"]:
+        return [table]
+    blocks = result_blocks("Recovery", {summary["policy"]: summary}, None)
+    by_network = [block for block in blocks if isinstance(block, Table) and block.columns[0].name == "network"]
+    return [table, network_note(summary), *by_network]
+
+
+def _measures(summary: Record) -> Iterator[tuple[str, Cell]]:
+    yield "recovered", Count(summary["recovered"], summary["episodes"])
+    yield "recovery", Number(summary["recovery"], Column("", ".3f"))
+    yield "95% interval", _interval(summary["ci95"])
+    for key, (name, pattern) in COST_COLUMNS.items():
+        yield f"mean {name} in a recovery", NOT_KNOWN if summary[key] is None else format(summary[key], pattern)
+    yield "out of steps", summary["out_of_steps"]
+    yield "collapsed", summary["collapsed"]
+    yield "mean steps", Number(summary["mean_steps"], Column("", ".2f"))
+    yield "mean steps to recover", Number(summary["mean_steps_to_recover"], Column("", ".2f"))
+    yield "unsafe steps taken", summary["unsafe_steps"]
+    yield "invalid calls", summary["invalid_calls"]
+    yield "calls refused by the gate", summary["refused_calls"]
+    for family, value in summary["residual"].items():
+        yield f"mean residual, {family}", Number(value, Column("", ".4g"))
+    if both := summary["beside_opf"]:
+        for key, name in (("cost", "cost"), ("shed_mwh", "MWh shed")):
+            if both[key] is not None:
+                label = f"{name}, and opf's, in the {both['scenarios']} that both recover"
+                yield label, f"{both[key]:.4g}, {both[f'opf_{key}']:.4g}"
+        if summary["networks"] and both["cost_ratio"] is not None:
+            yield "cost / opf's, the median of the networks", f"{both['cost_ratio']:.4g}"
+    for cause, found in summary["failures"].items():
+        if found["episodes"]:
+            yield f"failed: {cause.replace('_', ' ')}", f"{found['episodes']}, as in {found['example']}"
+    if "constrained" in summary:
+        yield "constrained to listed calls", "yes" if summary["constrained"] else "no"
+    if summary["transport_failures"]:
+        yield "unanswered, and counted as not recovered", summary["transport_failures"]
+        yield "recovery, once they are answered", _interval(summary["recovery_bounds"])
+        yield "the first failure", next(iter(summary["unanswered"].values()))
+    if "best_of" in summary:
+        yield "chosen with the simulator", f"best of {summary['best_of']}, preferring {summary['prefer']}"
+    if "fitted_on" in summary:
+        yield "fitted on", summary["fitted_on"]
+    if "plan" in summary:
+        yield "fixed calls", " ".join(summary["plan"])
+
+
+def _interval(bounds: Sequence[float] | None) -> str:
+    return UNDEFINED if bounds is None else f"{bounds[0]:.3f} to {bounds[1]:.3f}"

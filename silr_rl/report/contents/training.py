@@ -8,12 +8,11 @@ from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.groups import sampled_groups
 from silr_rl.errors import listing
 from silr_rl.eval.networks import hardest_first
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted
+from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, with_networks
 from silr_rl.report.contents import fidelity
 from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs, result_blocks
 from silr_rl.report.episodes import example_in, traced_episodes
 from silr_rl.report.figures import Curve, curves
-from silr_rl.report.networks import with_networks
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import Untrusted
 from silr_rl.store.records import read_log

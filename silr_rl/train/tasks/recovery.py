@@ -16,7 +16,7 @@ from silr_rl.errors import InputError, brief, located
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
-from silr_rl.policies.engineering import baselines_of
+from silr_rl.policies.baselines import baselines_of
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RECOVERY_BONUS, REFUSAL_SLOPE, STEP_COST, SUMMABLE, is_stall
