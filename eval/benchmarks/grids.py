@@ -31,12 +31,12 @@ def _row(network: str, calls: int, baseline_calls: int) -> dict[str, Any]:
             f"{{network: {network}, devices: [{{kind: shed, name: load_*}}]}}"
         )
         domain: Any = get_domain(f"grid:{path}")
-    rng, reward, levers = random.Random(0), get_reward("geometric", stall_guard=True), domain.plant.levers
+    rng, reward, levers = random.Random(0), get_reward("geometric", stall_guard=True), domain.levers
     [found] = domain.read([state := domain.load({})])
     situations = [Situation("nominal", domain, state, found, found)] * calls
     chosen = rng.choices(range(len(levers)), k=calls)
-    drawn = [domain.panel.call({n: rng.uniform(levers[n].low, levers[n].high)}) for n in chosen]
-    net, options = deepcopy(domain.plant.network.net), {**domain.plant.network.options, "numba": False}
+    drawn = [domain.call({n: rng.uniform(levers[n].low, levers[n].high)}) for n in chosen]
+    net, options = deepcopy(domain.network.net), {**domain.network.options, "numba": False}
     pp.runpp(net, **options)  # the first call imports solvers
     baseline = median_seconds(lambda: pp.runpp(net, **options), repeats=baseline_calls)
     ours = median_seconds(lambda: [reward(made.step) for made in Env().step(situations, drawn)], 5) / calls

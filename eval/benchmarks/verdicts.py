@@ -16,14 +16,14 @@ def verdict_rows(calls: int, baseline_calls: int) -> dict[str, Any]:
     suite, rng = load_suite("anm-dual:test"), random.Random(0)
     domain, reward = suite.domains[0], get_reward("geometric", stall_guard=True)
     situations = rng.choices(suite.starts(), k=calls)
-    drawn = [_random_call(domain.plant.grid, situation, rng) for situation in situations]
+    drawn = [_random_call(domain.grid, situation, rng) for situation in situations]
 
     def ours(part: slice) -> list[float]:
         return [reward(made.step) for made in Env().step(situations[part], drawn[part])]
 
     states = [domain.apply(s.state, call) for s, call in zip(situations[:baseline_calls], drawn, strict=False)]
-    _transition(domain.plant.grid, states[0])  # the first call imports solvers
-    baseline = timed(lambda: [_transition(domain.plant.grid, state) for state in states])[0] / len(states)
+    _transition(domain.grid, states[0])  # the first call imports solvers
+    baseline = timed(lambda: [_transition(domain.grid, state) for state in states])[0] / len(states)
     batch = median_seconds(lambda: ours(slice(None)), repeats=9)
     alone = median_seconds(lambda: [ours(slice(i, i + 1)) for i in range(len(states))], repeats=9) / len(states)
     return {

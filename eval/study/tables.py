@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.anm.batched import BatchedBackend
+from silr_rl.domains.anm.backends import BatchedBackend
 from silr_rl.domains.anm.grid import Dispatch, Grid
 from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.citylearn import domain as city
 from silr_rl.domains.power.domain import PowerDomain
-from silr_rl.domains.power.meters import CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU
+from silr_rl.domains.power.plant import CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU
 from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import Layout
 from silr_rl.env.rules import Env
@@ -111,8 +111,8 @@ class FixedPoint:
 
 class AnmTable(Table):
     def prepare(self, domain: Any) -> None:
-        self.grid = grid = domain.plant.grid
-        self.elements, self.backend = domain.plant.elements, BatchedBackend(grid)
+        self.grid = grid = domain.grid
+        self.elements, self.backend = domain.elements, BatchedBackend(grid)
         self.set_points = self._column("p_mw")
         self.fixed = [self._column(field) for field in ("load_mw", "potential_mw", "soc_mwh", "q_mvar")]
         self.inject, self.solver = Injections(grid), FixedPoint(grid)

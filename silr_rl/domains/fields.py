@@ -65,6 +65,19 @@ def read_number(value: Any, low: float = -math.inf, high: float = math.inf) -> f
     return number
 
 
+def read_field(fields: Mapping[str, Any], key: str, low: float, high: float = math.inf) -> float:
+    with located(key):
+        return read_number(fields.get(key), low, high)
+
+
+def read_time_step(fields: Mapping[str, Any], steps: range) -> int | None:
+    if fields.get("time_step") is None:
+        return None
+    if not (given := read_field(fields, "time_step", steps[0], steps[-1])).is_integer():
+        raise InputError(f"time_step: must be a whole number, not {given:g}")
+    return int(given)
+
+
 def read_band(fields: Mapping[str, Any], key: str, most: float, example: str) -> Numbers | None:
     """`[low, high]`, or an object with those keys, which is what two columns of a table give."""
     if (given := fields.get(key)) is None:

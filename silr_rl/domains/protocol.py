@@ -177,6 +177,11 @@ class Domain(ABC, Generic[StateT]):
         raise InputError("this domain has no `nominal` method, so name a state with --suite and --scenario")
 
 
+def tool_schema(name: str, description: str, properties: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {"name": name, "description": description, "parameters": parameters}
+
+
 def no_baseline(name: str) -> InputError:
     return InputError(f"this domain has no `{name}` baseline; add that method, or write a policy as file.py:function")
 

@@ -102,9 +102,9 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
     # The simulators take seconds to import.
     head, _, source = name.partition(":")
     if head == "anm":
+        from silr_rl.domains.anm.domain import anm_domain
         from silr_rl.domains.anm.grid import anm6
         from silr_rl.domains.anm.networks import grid_files, load_grid
-        from silr_rl.domains.anm.panel import anm_domain
 
         return anm_domain(load_grid(source) if source else anm6(), backend), grid_files(source) if source else ()
     if head == "grid":
@@ -113,7 +113,7 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
         if not find_spec("pandapower"):
             raise InputError("the grid domain needs pandapower: pip install '.[grid]'")
         from silr_rl.domains.grid.description import read_description
-        from silr_rl.domains.grid.plant import grid_domain
+        from silr_rl.domains.grid.domain import grid_domain
 
         description, files = read_description(source)
         return grid_domain(description, backend), files

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from silr_rl.domains.citylearn.domain import CityDomain
 from silr_rl.domains.fields import read_number
 from silr_rl.errors import InputError, located
 from silr_rl.timelines.anm_tracks import charges_of, conditions_of, equipment_of, one_step_ahead
 from silr_rl.timelines.base import Moment
+from silr_rl.timelines.city import CityTimeline
 from silr_rl.verifier import Call
 
 _STORAGE = "electrical_storage"
@@ -50,7 +52,7 @@ class LiveAnm:
         return np.array(self.timeline.action(state))
 
     def _build(self, simulator: Any) -> None:
-        from silr_rl.timelines.anm import AnmTimeline
+        from silr_rl.timelines.anm import AnmTimeline  # gym-anm takes a second to import
 
         self.timeline = AnmTimeline(self._environment, simulator, self._foresight)
         self._equipment = equipment_of(simulator)
@@ -101,9 +103,6 @@ class LiveCity:
         return [(home.active_actions, _NAMEPLATE(home.electrical_storage)) for home in self._environment.buildings]
 
     def _build(self) -> None:
-        from silr_rl.domains.citylearn.domain import CityDomain
-        from silr_rl.timelines.city import CityTimeline
-
         buildings, self._equipment = self._environment.buildings, self._read_equipment()
         self.timeline = CityTimeline(CityDomain(environment=deepcopy(self._environment)), self._foresight)
         self._idle = self.timeline.idle()._replace(**self._limits)

@@ -62,13 +62,13 @@ def operate(
         policy: as for `evaluate`; or `hold`, gym-anm's `mpc` or `mpc-perfect`, or CityLearn's `rbc`.
         timeline: `anm6easy`, `anm:FILE.py:Environment`, `citylearn:DATASET`, `grid:NETWORK` or a file of scenarios,
             with an optional `:split`.
-        gate: the shield. A call that it refuses is not applied.
+        gate: the shield, such as `structured`. A call that it refuses is not applied.
         fallback: the policy that acts when the proposals run out; by default `rule`, or without one `planner`.
         reserve: while the batteries hold less than this share of their charge, the fallback operates alone.
         foresight: show the policy and the shadow each tick's true loads and generation, and not the last measured.
-        ticks: in each episode; by default the timeline's own number.
-        episodes: how many; by default one, or all of a split's.
-        calls: the most that the policy may make in a tick; by default as a run trained, or three.
+        ticks: how many in each episode; by default the timeline's own number.
+        episodes: how many to play; by default one, or all of a split's.
+        calls: the most calls that the policy may make in a tick; by default as a run trained, or three.
         joint: let one proposal hold several calls.
         seed: of the first of a gym-anm environment's episodes, and for sampling.
         out: a new folder for the summary and the ticks.

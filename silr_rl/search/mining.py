@@ -51,9 +51,9 @@ class Recipe:
 
 def _derated(families: int = 1, **limits: tuple[float, float]) -> Recipe:
     def sample(domain: Any, rng: random.Random, _: str) -> dict[str, Any]:
-        from silr_rl.domains.anm.sampling import sample_scenario  # gym-anm takes a second to import
+        from silr_rl.domains.anm.state import sample_scenario  # gym-anm takes a second to import
 
-        return sample_scenario(domain.plant.grid, rng, **limits)
+        return sample_scenario(domain.grid, rng, **limits)
 
     # A new charge or rating alone is not a new scenario.
     return Recipe("anm", sample, families, lambda state: (state.load_mw, state.potential_mw))

@@ -1,15 +1,14 @@
 """A gym-anm environment as a timeline. Its own `step` gives the loads, the potentials and the ratings."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from gym_anm.envs import ANM6Easy
 from numpy.typing import ArrayLike
 
+from silr_rl.domains.anm.domain import AnmDomain, anm_domain
 from silr_rl.domains.anm.networks import grid_of
-from silr_rl.domains.anm.panel import anm_domain
-from silr_rl.domains.anm.plant import AnmPlant
 from silr_rl.domains.anm.state import AnmState
 from silr_rl.domains.fields import Array
 from silr_rl.timelines.anm_tracks import Conditions, Track
@@ -26,17 +25,17 @@ _SEEDS = {None: (0, 1), "test": (0, 5), "dev": (1_000_000, 5), "train": (2_000_0
 class AnmTimeline(PowerTimeline):
     """A track is the seed of the environment's `reset`. The network is that of `simulator`, as it stands."""
 
+    inner: AnmDomain
     held_out = False  # nothing says that another seed gives another day
     seeded = True
 
     def __init__(self, environment: Any, simulator: Any, foresight: bool) -> None:
         self.environment, self.grid = environment, grid_of(environment, simulator)
         super().__init__(anm_domain(self.grid, capped=True), foresight, self.grid.step_hours)
-        self._plant = cast(AnmPlant, self.inner.plant)
         self.known_names = [f"aux{n}" for n in range(environment.K)]
         self._tracks: dict[int, Track] = {}
         # The levers in the order of an action: the generators' active and reactive powers, and then the batteries'.
-        levers, space = self._plant.levers, environment.action_space
+        levers, space = self.inner.levers, environment.action_space
         self._order = np.argsort([lever.device.kind == "battery" for lever in levers], kind="stable")
         self._ranges = np.array([(lever.low, lever.high) for lever in levers]).T
         # The action space is built once, so it stays behind where a device's range was widened later.
@@ -51,7 +50,7 @@ class AnmTimeline(PowerTimeline):
     def idle(self, soc_mwh: Sequence[float]) -> AnmState:
         """With no generator capped and no battery at work."""
         soc = tuple(np.clip(soc_mwh, self._batteries.empty, self._batteries.full).tolist())
-        return self._within_space(self._plant.scheduled(AnmState((), (), soc, (), None, ())))
+        return self._within_space(self.inner.scheduled(AnmState((), (), soc, (), None, ())))
 
     def apply(self, state: Moment, call: Call) -> Moment:
         moment = super().apply(state, call)
@@ -74,9 +73,10 @@ class AnmTimeline(PowerTimeline):
         bounds, features = self.environment.aux_bounds, dict[str, float]()
         for n, (name, value) in enumerate(zip(self.known_names, moment.known, strict=True)):
             span = np.inf if bounds is None else bounds[n][1] - bounds[n][0]
-            features |= (
-                dial(name, (value - bounds[n][0]) / span / 1.01) if 0 < span < np.inf else {name: np.arcsinh(value)}
-            )
+            if 0 < span < np.inf:
+                features |= dial(name, (value - bounds[n][0]) / span / 1.01)
+            else:
+                features[name] = np.arcsinh(value)
         return features
 
     def action(self, state: AnmState) -> list[float]:
@@ -86,19 +86,19 @@ class AnmTimeline(PowerTimeline):
 
     def call(self, action: Array) -> Call:
         points, count = self._set_points(action).clip(*self._ranges).tolist(), len(self.grid.controlled)
-        return join_calls([self.inner.panel.call({n: points[n], n + count: points[n + count]}) for n in range(count)])
+        return join_calls([self.inner.call({n: points[n], n + count: points[n + count]}) for n in range(count)])
 
     def rewards(self, states: Sequence[AnmState]) -> Array:
         """gym-anm's own. It counts what a battery takes in as a loss, and what it gives as a gain."""
-        grid, flows, (most_loss, most_penalty) = self.grid, self._plant.flows(states), self.environment.costs_clipping
+        grid, flows, (most_loss, most_penalty) = self.grid, self.inner.flows(states), self.environment.costs_clipping
         hourly = flows.losses_mw.sum(axis=1) - flows.injected_mw[:, len(grid.generators) :].sum(axis=1)
-        loss = (grid.step_hours * hourly + self._plant.curtailment(states, flows)) / grid.base_mva
+        loss = (grid.step_hours * hourly + self.inner.curtailment(states, flows)) / grid.base_mva
         penalty = np.array([reading.penalty for reading in self.inner.read(states)], float)
         paid = -loss.clip(-most_loss, most_loss) - penalty.clip(max=most_penalty)
         return np.asarray(np.where(np.isnan(paid), -most_penalty / (1 - self.environment.gamma), paid))
 
     def record(self, happened: Moment) -> dict[str, Any]:
-        state, elements = happened.state, self._plant.elements
+        state, elements = happened.state, self.inner.elements
         [features] = self.inner.features([state], self.inner.read([state]))
         return {
             "levels": {name: features[key] for name in elements if (key := name.replace("/", ".")) in features},
@@ -109,9 +109,8 @@ class AnmTimeline(PowerTimeline):
 
     def own_measures(self, stretch: Stretch, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Undefined after a collapse in an environment that does not clip its penalty."""
-        paid = np.array([record["reward"] for record in records], float) @ self.environment.gamma ** np.arange(
-            len(records)
-        )
+        discounts = self.environment.gamma ** np.arange(len(records))
+        paid = np.array([record["reward"] for record in records], float) @ discounts
         return {"discounted_return": float(paid) if np.isfinite(paid) else None}
 
     def _set_points(self, action: ArrayLike) -> Array:

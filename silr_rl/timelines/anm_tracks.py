@@ -16,11 +16,9 @@ _LOAD, _BATTERY = -1, 3
 _PROBED_TICKS = 4
 _LIMITS = ("p_min", "p_max", "q_min", "q_max", "qp_ratio", "soc_min", "soc_max", "eff")
 _CUTS = [f"{word}_{n}" for word in ("tau", "rho") for n in (1, 2, 3, 4)]
-_DEVICE, _BRANCH, _BUS = (
-    attrgetter("bus_id", *_LIMITS, *_CUTS),
-    attrgetter("series", "shunt", "tap"),
-    attrgetter("v_min", "v_max"),
-)
+_DEVICE = attrgetter("bus_id", *_LIMITS, *_CUTS)
+_BRANCH = attrgetter("series", "shunt", "tap")
+_BUS = attrgetter("v_min", "v_max")
 
 
 class Conditions(NamedTuple):

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from silr_rl.domains.citylearn.domain import CityDomain
-from silr_rl.domains.citylearn.sampling import LEAST_PEAK
-from silr_rl.domains.citylearn.state import CityState
+from silr_rl.domains.citylearn.state import LEAST_PEAK, CityState
 from silr_rl.domains.days import split_of
 from silr_rl.domains.fields import Array
-from silr_rl.domains.protocol import Shorthand
+from silr_rl.domains.protocol import Shorthand, tool_schema
 from silr_rl.domains.set_points import legal_number, spaced_set_points
 from silr_rl.domains.suites import SPLITS
 from silr_rl.errors import InputError
@@ -22,11 +21,7 @@ from silr_rl.verifier import Call, InvalidCall, ViolationState, join_calls
 ALL = "set_batteries"
 SET_POINTS = 40
 _SURVEYED_DAYS = 12
-_ALL_TOOL = {
-    "name": ALL,
-    "description": "Set every battery to one share of its power, from -1 to 1; positive charges.",
-    "parameters": {"type": "object", "properties": {"share": {"type": "number"}}, "required": ["share"]},
-}
+_ALL_MEANS = "Set every battery to one share of its power, from -1 to 1; positive charges."
 
 
 class CityTimeline(Profiled):
@@ -43,7 +38,7 @@ class CityTimeline(Profiled):
         self.district = district = inner.district
         self.ticks_per_day, count = district.steps_per_day, len(district.environment.buildings)
         self.known_names = ["hour", "tariff", *(f"load.b{n}" for n in range(1, count + 1))]
-        self.tools = [*self.tools, _ALL_TOOL]
+        self.tools = [*self.tools, tool_schema(ALL, _ALL_MEANS, {"share": {"type": "number"}}, ["share"])]
         self.shorthands = {**self.shorthands, "all": Shorthand(ALL, {}, ("share",))}
         self.instructions += " all(share) sets every battery, from -1 to 1."
         self._tops = np.array([battery.power_kw for battery in district.batteries])
@@ -83,12 +78,9 @@ class CityTimeline(Profiled):
 
     def under(self, moment: Moment, tick: int) -> Moment:
         steps = self.district.time_steps
-        loads = (
-            self.district.building_loads_kw(min(tick, steps[-1]))
-            if tick >= steps.start
-            else [0.0] * len(self.known_names[2:])
-        )
-        return self.measuring(moment, loads)
+        if tick < steps.start:
+            return self.measuring(moment, [0.0] * len(self.known_names[2:]))
+        return self.measuring(moment, self.district.building_loads_kw(min(tick, steps[-1])))
 
     def measuring(self, moment: Moment, loads: Sequence[float]) -> Moment:
         state = CityState._make((None, round(sum(loads), 4), *moment.state[2:]))
@@ -109,9 +101,8 @@ class CityTimeline(Profiled):
 
     def with_charge(self, state: CityState, rng: random.Random) -> CityState:
         share, batteries = rng.random(), self.district.batteries
-        return state._replace(
-            soc_kwh=tuple(b.floor_kwh + (b.capacity_kwh - b.floor_kwh) * (share + rng.random()) / 2 for b in batteries)
-        )
+        charges = (b.floor_kwh + (b.capacity_kwh - b.floor_kwh) * (share + rng.random()) / 2 for b in batteries)
+        return state._replace(soc_kwh=tuple(charges))
 
     def apply(self, state: Moment, call: Call) -> Moment:
         if call.name != ALL:
@@ -119,18 +110,15 @@ class CityTimeline(Profiled):
         if call.arguments.keys() != {"share"}:
             raise InvalidCall("the argument is share")
         share = legal_number(call.arguments["share"], -1, 1, "share")
-        return state._replace(
-            state=state.state._replace(power_kw=tuple((share * self._tops).tolist())), calls=state.calls + 1
-        )
+        powers = tuple((share * self._tops).tolist())
+        return state._replace(state=state.state._replace(power_kw=powers), calls=state.calls + 1)
 
     def calls(self, state: Moment) -> Mapping[str, Sequence[Call]]:
         return self._calls
 
     def read(self, states: Sequence[Moment]) -> list[ViolationState]:
-        loads, tariffs = (
-            np.array([moment.known[2:] for moment in states]),
-            self.district.tariffs([moment.tick for moment in states]),
-        )
+        loads = np.array([moment.known[2:] for moment in states])
+        tariffs = self.district.tariffs([moment.tick for moment in states])
         loads[:, self._homes] += self.inner.run_batteries(inner_states(states))[..., 1]
         bills = ((tariffs * loads.clip(min=0)).sum(axis=1) * self.district.step_hours).tolist()
         return [replace(reading, cost=bill) for reading, bill in zip(super().read(states), bills, strict=True)]
@@ -182,9 +170,5 @@ class CityTimeline(Profiled):
         }
 
     def own_measures(self, stretch: Stretch, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        start = stretch.start
-        return {
-            "indicators": self.district.replay(
-                start.tick, start.state.soc_kwh, start.state.worn_kwh, [record["action"] for record in records]
-            )
-        }
+        start, actions = stretch.start, [record["action"] for record in records]
+        return {"indicators": self.district.replay(start.tick, start.state.soc_kwh, start.state.worn_kwh, actions)}

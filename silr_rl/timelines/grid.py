@@ -3,9 +3,8 @@
 from typing import Any
 
 from silr_rl.domains.days import days_of
-from silr_rl.domains.grid.plant import GridPlant
+from silr_rl.domains.grid.domain import GridDomain
 from silr_rl.domains.grid.state import QUANTITIES
-from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.errors import InputError
 from silr_rl.timelines.base import Moment, Stretch
 from silr_rl.timelines.power import PowerTimeline
@@ -16,13 +15,11 @@ class GridTimeline(PowerTimeline):
 
     known_names = ("hour",)
 
-    def __init__(self, inner: PowerDomain, foresight: bool) -> None:
-        plant = inner.plant
-        assert isinstance(plant, GridPlant)
-        if plant.network.series is None:
+    def __init__(self, inner: GridDomain, foresight: bool) -> None:
+        if inner.network.series is None:
             raise InputError("this network has no time series; name one under `series`, as docs/grids.md shows")
-        super().__init__(inner, foresight, plant.network.step_hours)
-        self._series, self._states = plant.network.series, plant.states
+        super().__init__(inner, foresight, inner.network.step_hours)
+        self._series, self._states = inner.network.series, inner.states
 
     def stretches(self, split: str | None, count: int | None, seed: int) -> list[Stretch]:
         days, chosen = self._series.clock.days, {"all": range(len(self._series.values))}

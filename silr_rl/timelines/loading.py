@@ -120,13 +120,10 @@ def _environment(module: str, attribute: str, foresight: bool) -> Timeline:
     from silr_rl.timelines.anm import AnmTimeline
     from silr_rl.timelines.anm_tracks import Track, require_fixed_profile
 
-    found = import_named(
-        "a timeline",
-        module,
-        attribute,
-        "subclass of ANMEnv",
-        lambda named: isinstance(named, type) and issubclass(named, ANMEnv),
-    )
+    def is_environment(named: object) -> bool:
+        return isinstance(named, type) and issubclass(named, ANMEnv)
+
+    found = import_named("a timeline", module, attribute, "subclass of ANMEnv", is_environment)
     try:
         environment = found()
     except USER_FAULTS as error:
@@ -155,6 +152,5 @@ def _from_scenario(timeline: Any, scenario: Scenario) -> Stretch:
     [whole] = timeline.stretches(None, 1, 0)
     first = max(first, whole.start.tick)
     left = whole.start.tick + whole.ticks - first
-    return Stretch(
-        scenario.id, timeline.seen(Moment(0, first, scenario.state)), min(left, timeline.ticks_per_day), left
-    )
+    start = timeline.seen(Moment(0, first, scenario.state))
+    return Stretch(scenario.id, start, min(left, timeline.ticks_per_day), left)

@@ -18,11 +18,11 @@ class PowerTimeline(Profiled):
 
     def __init__(self, inner: PowerDomain, foresight: bool, step_hours: float) -> None:
         super().__init__(inner, foresight)
-        self._batteries = inner.plant.batteries
+        self._batteries = inner.batteries
         self.ticks_per_day, self.has_batteries = max(1, round(24 / step_hours)), bool(self._batteries.levers)
 
     def charged(self, states: Sequence[Any]) -> list[Any]:
-        given = self.inner.plant.given(states)[:, self._batteries.places]
+        given = self.inner.given(states)[:, self._batteries.places]
         charges = self._batteries.charged(as_table([state.soc_mwh for state in states]), given)
         return [state._replace(soc_mwh=soc) for state, soc in zip(states, charges, strict=True)]
 
@@ -35,10 +35,10 @@ class PowerTimeline(Profiled):
 
     def rule(self, moment: Moment) -> Call:
         """It relieves the worst limit. Where there is room, it goes back to the schedule and charges the batteries."""
-        plant, panel, state = self.inner.plant, self.inner.panel, moment.state
-        if not plant.levers:
+        domain, state = self.inner, moment.state
+        if not domain.levers:
             return HOLD
-        meters, preferred = panel.meters(state), np.array(plant.scheduled(state).set_points)
+        meters, preferred = domain.meters(state), np.array(domain.scheduled(state).set_points)
         preferred[self._batteries.places] = -np.inf
-        move = tend(meters, preferred[: len(meters.levers)], panel.digits)
-        return panel.call(move, state.set_points) if move else HOLD
+        move = tend(meters, preferred[: len(meters.levers)], domain.digits)
+        return domain.call(move, state.set_points) if move else HOLD

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from silr_rl import InputError, load_suite
-from silr_rl.domains.anm.sampling import sample_scenario
+from silr_rl.domains.anm.state import sample_scenario
 from silr_rl.domains.registry import get_domain
 from silr_rl.verifier import Call, InvalidCall
 from tests.support import WINDY
@@ -24,7 +24,7 @@ domain = get_domain("anm")
 
 
 def random_fields(rng, soc):
-    fields = sample_scenario(domain.plant.grid, rng)
+    fields = sample_scenario(domain.grid, rng)
     potential = fields["potential_mw"]
     return {
         **fields,

@@ -37,7 +37,7 @@ def test_back_ends_agree_on_a_meshed_feeder_of_120_buses(large):
             state = fast.apply(state, Call("set_power", {**rng.choice(calls).arguments, "q_mvar": rng.uniform(-1, 1)}))
         states.append(state)
     for mine, theirs, tolerance in zip(
-        fast.plant.flows(states), reference.plant.flows(states), (1e-3, 1e-3, 1e-5, 1e-3, 1e-3), strict=True
+        fast.flows(states), reference.flows(states), (1e-3, 1e-3, 1e-5, 1e-3, 1e-3), strict=True
     ):
         assert np.abs(mine - theirs).max() < tolerance
     families = {element.split("/")[0] for reading in fast.read(states) for element in reading.severity}
@@ -51,7 +51,7 @@ def test_the_feeder_would_show_a_back_end_that_ignored_a_column(large, tmp_path,
         branch[column] = neutral
     domain, other = get_domain(large), get_domain(f"anm:{save(tmp_path / 'plain.json', plain)}")
     state = domain.load(domain.sample(random.Random(0), "train"))
-    assert np.abs(domain.plant.flows([state]).apparent_mva - other.plant.flows([state]).apparent_mva).max() > 0.05
+    assert np.abs(domain.flows([state]).apparent_mva - other.flows([state]).apparent_mva).max() > 0.05
 
 
 def test_a_large_grid_is_mined_recovered_and_described_briefly(large, silr, tmp_path):

@@ -8,8 +8,7 @@ import pytest
 from silr_rl import Call
 from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.levers import Device, Lever
-from silr_rl.domains.power.panel import Panel
-from silr_rl.domains.power.plant import Plant, Reach, Solution, Wiring
+from silr_rl.domains.power.plant import Reach, Solution, Wiring
 
 
 class State(NamedTuple):
@@ -19,7 +18,7 @@ class State(NamedTuple):
     set_points: tuple
 
 
-class Cable(Plant):
+class Cable(PowerDomain):
     """A lossless cable of 10 MW feeds a town. There, a MW costs 1 from a unit of 4 MW, and 3 from a small engine."""
 
     def __init__(self):
@@ -51,7 +50,7 @@ class Cable(Plant):
 
 @pytest.fixture(scope="module")
 def cable():
-    return PowerDomain(Panel(Cable()))
+    return Cable()
 
 
 def test_a_plant_gets_verdicts_a_prompt_features_a_rule_and_an_inspection(cable):

@@ -15,8 +15,8 @@ def test_the_rule_recovers_most_and_the_optimiser_all(suite, least):
 
 def test_the_rule_simulates_no_state_but_the_live_one(monkeypatch):
     (domain, start), solved = start_of(WINDY), []
-    solve = domain.plant.flows
-    monkeypatch.setattr(domain.plant, "flows", lambda states: solved.extend(states) or solve(states))
+    solve = domain.flows
+    monkeypatch.setattr(domain, "flows", lambda states: solved.extend(states) or solve(states))
     domain.rule(start.state)
     assert solved == [start.state]
 

@@ -4,7 +4,7 @@ import cmath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from gym_anm.envs.anm6_env.network import network as anm6_network
@@ -97,18 +97,16 @@ class Grid:
         active, reactive = [], []
         searchers: Any = "thorough search" if self.is_anm6 else "search"
         for device in self.controlled:
-            generates, (low, high), q_range = device.kind != "battery", device.p_range, device.q_range
+            name, generates, (low, high), q_range = (
+                device.name,
+                device.kind != "battery",
+                device.p_range,
+                device.q_range,
+            )
             listed, nominal = round_set_points(low, high, device.places), high if generates else 0.0
-            active.append(
-                Lever(device.name, device, "p_mw", low, high, nominal, listed, top_varies=generates and not capped)
-            )
-            listed, nominal = (
-                spaced_set_points(*device.useful_q_range, REACTIVE_SET_POINTS),
-                float(np.clip(0, *q_range)),
-            )
-            reactive.append(
-                Lever(f"{device.name} MVAr", device, "q_mvar", *q_range, nominal, listed, offered_to=searchers)
-            )
+            active.append(Lever(name, device, "p_mw", low, high, nominal, listed, top_varies=generates and not capped))
+            listed, idle = spaced_set_points(*device.useful_q_range, REACTIVE_SET_POINTS), float(np.clip(0, *q_range))
+            reactive.append(Lever(f"{name} MVAr", device, "q_mvar", *q_range, idle, listed, offered_to=searchers))
         return active + reactive
 
 
@@ -130,10 +128,6 @@ class Flows(NamedTuple):
     voltage_pu: Array
     losses_mw: Array
     injected_mw: Array  # by the controlled devices
-
-
-class Backend(Protocol):
-    def solve(self, dispatch: Dispatch) -> Flows: ...
 
 
 def make_simulator(network: Mapping[str, Any]) -> Any:

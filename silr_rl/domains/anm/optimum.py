@@ -3,15 +3,16 @@
 It needs a smooth cost, so it leaves out the lines' losses and puts a small price on reactive power instead.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
 
-from silr_rl.domains.anm.plant import AnmPlant
+from silr_rl.domains.anm.grid import Flows, Grid
 from silr_rl.domains.anm.state import AnmState
 from silr_rl.domains.fields import Array, Numbers
-from silr_rl.domains.power.optimum import Candidate, optimise
+from silr_rl.domains.power.plant import Plant
 
 # The method is dense, so its work grows with the cube of this.
 MAX_DEVICES = 30
@@ -22,17 +23,11 @@ _MARGIN = 1e-3  # of each limit, so that rounding cannot cross it
 _STEP = 1e-5
 
 
-def cheapest(plant: AnmPlant, state: AnmState) -> Candidate:
-    if len(plant.devices) <= MAX_DEVICES and (set_points := _by_slsqp(plant, state)):
-        return Candidate(0.0, plant.solve([state._replace(set_points=set_points)]).cost[0], set_points)
-    return optimise(plant, state)
-
-
-def _by_slsqp(plant: AnmPlant, state: AnmState) -> Numbers | None:
+def by_slsqp(plant: Plant, grid: Grid, solve: Callable[[list[AnmState]], Flows], state: AnmState) -> Numbers | None:
     """The cheapest safe set-points that it finds, if it finds any."""
-    grid, count, generators = plant.grid, len(plant.devices), len(plant.grid.generators)
+    count, generators = len(grid.controlled), len(grid.generators)
     unit = max(abs(bound) for device in grid.controlled for bound in device.p_range) or 1.0
-    p_ranges = np.vstack(plant.active_reach([state])).T
+    p_ranges = np.column_stack(plant.reach_of(state)[1:])[:count]
     ranges = np.array([*p_ranges, *(device.q_range for device in grid.controlled)]).clip(-10 * unit, 10 * unit)
     bounds, (low, high) = ranges / unit, plant.limits_of([state])[:, 0, len(grid.lines) :]
     weights = [max(1 - b.efficiency, LEAST_BATTERY_COST) for b in grid.batteries] + [REACTIVE_COST] * count
@@ -40,16 +35,15 @@ def _by_slsqp(plant: AnmPlant, state: AnmState) -> Numbers | None:
 
     def cost(x: Array) -> tuple[float, Array]:
         size = np.hypot(x[generators:], 1e-2)  # |x|, made smooth
-        return weights @ size - x[:generators].sum(), np.concatenate(
-            [-np.ones(generators), weights * x[generators:] / size]
-        )
+        gradient = np.concatenate([-np.ones(generators), weights * x[generators:] / size])
+        return weights @ size - x[:generators].sum(), gradient
 
     @lru_cache(maxsize=2)
     def room(*point: float) -> tuple[Array, Array]:
         """How far inside each limit a point lies, and the slopes of that, from one batched solve."""
         steps = np.where(np.array(point) > bounds.mean(axis=1), -_STEP, _STEP)  # inwards, since devices clip
         x = np.vstack([point, point + np.diag(steps)])
-        flows = plant.flows([state._replace(set_points=tuple(row)) for row in (x.clip(*bounds.T) * unit).tolist()])
+        flows = solve([state._replace(set_points=tuple(row)) for row in (x.clip(*bounds.T) * unit).tolist()])
         widths = np.tile(np.maximum(high - low, 1e-9), 2)
         voltages = np.hstack([flows.voltage_pu - low, high - flows.voltage_pu]) / widths
         polygon = [c / unit - a * x[:, index] - b * x[:, count + index] for index, a, b, c in cuts if np.isfinite(c)]

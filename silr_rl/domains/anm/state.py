@@ -1,12 +1,14 @@
-"""The state of the grid, and its form in a scenario file."""
+"""The state of the grid: its form in a scenario file, and how one is drawn at random."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from silr_rl.domains.anm.grid import AnmDevice, Grid
-from silr_rl.domains.fields import Numbers, read_band, read_numbers, require_known
+from silr_rl.domains.anm.grid import AnmDevice, Dispatch, Grid
+from silr_rl.domains.fields import Numbers, as_table, read_band, read_numbers, require_known
+from silr_rl.domains.set_points import decimals
 from silr_rl.errors import InputError
 
 # The simulator clips a load or a potential to the device's rating. Past this multiple, that would hide a wrong unit.
@@ -30,6 +32,12 @@ class AnmState(NamedTuple):
     @property
     def q_mvar(self) -> Numbers:
         return self.set_points[len(self.set_points) // 2 :]
+
+
+def as_dispatch(states: Sequence[AnmState]) -> Dispatch:
+    load, potential, soc, _, _, set_points = zip(*states, strict=True)
+    powers, count = as_table(set_points), len(set_points[0]) // 2
+    return Dispatch(as_table(load), as_table(potential), as_table(soc), powers[:, :count], powers[:, count:])
 
 
 def p_ranges(grid: Grid, potential_mw: Numbers) -> list[tuple[float, float]]:
@@ -78,3 +86,41 @@ def dump_state(grid: Grid, state: AnmState) -> dict[str, Any]:
 
 def _ids(devices: Sequence[AnmDevice]) -> list[str]:
     return [str(device.id) for device in devices]
+
+
+def sample_scenario(
+    grid: Grid,
+    rng: random.Random,
+    *,
+    device_lines: tuple[float, float] | None = None,
+    other_lines: tuple[float, float] | None = None,
+    voltage_band: tuple[float, float] | None = None,
+) -> dict[str, Any]:
+    """Scenario fields with uniform loads, potentials and charge.
+
+    `device_lines` and `other_lines` are the ranges, as shares of nominal, from which the ratings of the lines that
+    feed a controlled device, and of the rest, are drawn. None keeps the nominal rating.
+    """
+
+    def draw(low: float, high: float) -> float:
+        if not math.isfinite(high - low):
+            raise InputError("loads are drawn from their ranges, so each load needs a PMIN")
+        drawn = round(rng.uniform(low, high), max(1, decimals(0, max(-low, high), 100)))
+        return drawn + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+    def within(low: float, high: float) -> float:
+        return min(max(draw(low, high), low), high)  # rounding may step over a bound that is not round
+
+    fields: dict[str, Any] = {
+        "load_mw": {str(load.id): draw(*load.p_range) for load in grid.loads},
+        "potential_mw": {str(generator.id): within(*generator.p_range) for generator in grid.generators},
+        "soc_mwh": {str(battery.id): within(*battery.soc_range) for battery in grid.batteries},
+        "rating_mva": {},
+    }
+    device_buses = {device.bus for device in grid.controlled}
+    for line in grid.lines:
+        if (shares := device_lines if line.to_bus in device_buses else other_lines) and line.rating_mva < math.inf:
+            fields["rating_mva"][line.id] = draw(shares[0] * line.rating_mva, shares[1] * line.rating_mva)
+    if voltage_band:
+        fields["voltage_band"] = list(voltage_band)
+    return fields

@@ -72,9 +72,8 @@ def _safe_range(district: District, state: CityState, index: int) -> tuple[float
         return district.run_battery(index, state.soc_kwh[index], power, state.worn_kwh[index])[0]
 
     top = battery.power_kw
-    return _nearest(lambda p: soc(p) >= floor + 1e-4, -top, top), _nearest(
-        lambda p: soc(p) <= ceiling - 1e-4, top, -top
-    )
+    least = _nearest(lambda p: soc(p) >= floor + 1e-4, -top, top)
+    return least, _nearest(lambda p: soc(p) <= ceiling - 1e-4, top, -top)
 
 
 def _nearest(holds: Callable[[float], bool], start: float, end: float) -> float:

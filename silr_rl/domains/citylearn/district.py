@@ -39,9 +39,8 @@ class District:
         # CityLearn takes no step from the last row.
         self.time_steps = range(tracker.simulation_start_time_step, tracker.simulation_end_time_step)
         self.steps_per_day = max(1, round(24 / self.step_hours))
-        storages = {
-            n: b.electrical_storage for n, b in enumerate(environment.buildings, 1) if _ACTION in b.active_actions
-        }
+        homes = environment.buildings
+        storages = {n: home.electrical_storage for n, home in enumerate(homes, 1) if _ACTION in home.active_actions}
         storages = {n: storage for n, storage in storages.items() if storage.capacity > 0 and storage.nominal_power > 0}
         if not storages:
             raise InputError("no battery has both capacity and power, so there is nothing to control")
@@ -53,21 +52,12 @@ class District:
         self.run_battery = lru_cache(maxsize=2**17)(self._run_battery)  # a call changes one battery of many
         self.idle_day, self._building_loads = cache(self._idle_day), cache(self._simulate_idle)
         self._storages = list(storages.values())
-        self._ageing = np.array(
-            [
-                (b.floor_kwh, b.capacity_kwh, s.loss_coefficient, s.capacity_loss_coefficient)
-                for s, b in zip(self._storages, self.batteries, strict=True)
-            ]
-        ).T
-        self.initial_kwh = tuple(
-            max(float(s.initial_soc) * b.capacity_kwh, b.floor_kwh)
-            for s, b in zip(self._storages, self.batteries, strict=True)
-        )
+        pairs = [*zip(self._storages, self.batteries, strict=True)]
+        ageing = [(b.floor_kwh, b.capacity_kwh, s.loss_coefficient, s.capacity_loss_coefficient) for s, b in pairs]
+        self._ageing = np.array(ageing).T
+        self.initial_kwh = tuple(max(float(s.initial_soc) * b.capacity_kwh, b.floor_kwh) for s, b in pairs)
         # These series are otherwise cut to the episode under way.
-        homes, whole = (
-            environment.buildings,
-            {"start_time_step": self.time_steps.start, "end_time_step": self.time_steps.stop},
-        )
+        whole = {"start_time_step": self.time_steps.start, "end_time_step": self.time_steps.stop}
         self._hours = homes[0].energy_simulation.__getattr__("hour", **whole).astype(float).tolist()
         tariffs = np.array([home.pricing.__getattr__("electricity_pricing", **whole) for home in homes], float).round(6)
         self._tariffs = (tariffs if tariffs.any() else tariffs + 1).T
@@ -157,10 +147,8 @@ class District:
                     environment.step([np.zeros(space.shape) for space in environment.action_space])
             except Exception as error:  # it raises whatever a wrong dataset happens to cause
                 raise InputError(f"CityLearn cannot simulate the day from step {steps.start}: {gist(error)}") from error
-        return (
-            np.array([b.net_electricity_consumption[: len(steps)] for b in environment.buildings], float)
-            / self.step_hours
-        )
+        drawn_kwh = [home.net_electricity_consumption[: len(steps)] for home in environment.buildings]
+        return np.array(drawn_kwh, float) / self.step_hours
 
 
 def _detached(storage: Any) -> Any:

@@ -6,19 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.citylearn import describe, dispatch
+from silr_rl.domains.citylearn import dispatch
 from silr_rl.domains.citylearn.datasets import open_environment
 from silr_rl.domains.citylearn.district import District
-from silr_rl.domains.citylearn.sampling import listed_powers, sample_scenario
-from silr_rl.domains.citylearn.state import CityState, dump_state, load_state
-from silr_rl.domains.protocol import Domain, Shorthand, severity_features
-from silr_rl.domains.set_points import legal_number
+from silr_rl.domains.citylearn.state import CityState, dump_state, listed_powers, load_state, sample_scenario
+from silr_rl.domains.protocol import Domain, Shorthand, severity_features, tool_schema
+from silr_rl.domains.set_points import legal_number, shown_severity
 from silr_rl.verifier import Call, InvalidCall, ViolationState, measure
 
 TOOL = "set_battery"
 CRITICAL_SHARE = 0.2
 # CityLearn keeps float32, whose rounding must not put a charge of exactly 10% outside the band.
 _DIGITS = 5
+
+_LEGEND = """\
+Positive power charges a battery and adds to the feeder's load. A set-point holds for one time step, and a battery \
+stops when it is full or empty. Its charge after that step must lie within the band, and the feeder's net load within \
+its limits.
+The state has the band, the feeder's net load and limits in kW, and a row for each battery, the fullest first: \
+`now` is its set-point in kW, and then come its charge before and after the step. In the violations, `low 0.5` is a \
+charge that ends 0.5 kWh below the band, and `feeder import +3` a net load 3 kW beyond the limit."""
 
 
 class CityDomain(Domain[CityState]):
@@ -27,9 +34,14 @@ class CityDomain(Domain[CityState]):
         environment, self.files = open_environment(source) if environment is None else (environment, [])
         self.district = district = District(environment)
         numbers = [battery.building for battery in district.batteries]
-        self.instructions = describe.instructions(district)
-        self.task = describe.task(district, synthetic)
-        self.tools = [describe.tool(district, TOOL)]
+        self.instructions = _instructions(district)
+        self.task = _task(district, synthetic)
+        properties = {
+            "building": {"type": "integer", "description": "The building.", "enum": numbers},
+            "power_kw": {"type": "number", "description": "Power in kW; positive charges."},
+        }
+        description = "Set the power of one building's battery. The others keep their set-points."
+        self.tools = [tool_schema(TOOL, description, properties, [*properties])]
         self.shorthands = {
             **{f"b{number}": Shorthand(TOOL, {"building": number}, ("power_kw",)) for number in numbers},
             TOOL: Shorthand(TOOL, {}, ("building", "power_kw")),
@@ -103,20 +115,17 @@ class CityDomain(Domain[CityState]):
 
     def features(self, states: Sequence[CityState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         """Charges are shares of capacity, and powers of the largest battery's."""
-        unit, rows = max(battery.power_kw for battery in self.district.batteries), []
+        batteries = self.district.batteries
+        unit, rows = max(battery.power_kw for battery in batteries), []
         for state, violations, after, net in zip(states, readings, *self.simulate(states), strict=True):
             row = {
                 "import_room": (state.import_limit_kw - net) / unit,
                 "export_room": (state.export_limit_kw + net) / unit,
-            }
-            row |= {
                 "idle_load": state.idle_load_kw / unit,
                 "band.low": state.soc_band[0],
                 "band.high": state.soc_band[1],
             }
-            for battery, soc, end, power in zip(
-                self.district.batteries, state.soc_kwh, after, state.power_kw, strict=True
-            ):
+            for battery, soc, end, power in zip(batteries, state.soc_kwh, after, state.power_kw, strict=True):
                 shown = {"soc": soc / battery.capacity_kwh, "soc_after": end / battery.capacity_kwh, "p": power / unit}
                 row |= {f"{word}.b{battery.building}": value for word, value in shown.items()}
             rows.append(row | severity_features(violations))
@@ -131,5 +140,38 @@ class CityDomain(Domain[CityState]):
         return [self.call(index, power) for index, power in enumerate(best.power_kw) if power != state.power_kw[index]]
 
     def describe(self, state: CityState, violations: ViolationState) -> str:
-        [soc], [net] = self.simulate([state])
-        return describe.describe(self.district, state, violations, soc, net)
+        [ends], [net_kw] = self.simulate([state])
+        batteries, violated = [], []
+        for battery, soc, kwh, power in zip(self.district.batteries, state.soc_kwh, ends, state.power_kw, strict=True):
+            name, start, end = f"b{battery.building}", soc / battery.capacity_kwh, kwh / battery.capacity_kwh
+            batteries.append((end, f"{name} now {power:g}", f"{start:.0%} to {end:.0%}"))
+            if sigma := violations.severity.get(f"soc/{battery.building}"):
+                side = "low" if end < sum(state.soc_band) / 2 else "high"
+                violated.append(f"{name} now {power:g} {side} {shown_severity(sigma)}")
+        batteries.sort(key=lambda battery: -battery[0])
+        for direction, word, place in (("import", "fullest", 0), ("export", "emptiest", -1)):
+            if sigma := violations.severity.get(f"feeder/{direction}"):
+                violated.append(f"feeder {direction} +{shown_severity(sigma)}, {word} {batteries[place][1]}")
+        rows = [
+            f"band {state.soc_band[0]:.0%} to {state.soc_band[1]:.0%}",
+            f"feeder {net_kw:.1f} ({-state.export_limit_kw:g} to {state.import_limit_kw:g})",
+            *(f"{named} {charges}" for _, named, charges in batteries),
+        ]
+        return "\n".join([*rows, "Violations:", *violated])
+
+
+def _instructions(district: District) -> str:
+    names = [f"b{battery.building}(kW)" for battery in district.batteries]
+    calls = ", ".join(names) if len(names) <= 8 else f"{names[0]} to {names[-1]}"
+    return f"Clear the violations. Make one call: {calls}. Positive charges."
+
+
+def _task(district: District, synthetic: bool) -> str:
+    batteries = "\n".join(
+        f"- building {b.building}, b{b.building}: {b.capacity_kwh:g} kWh, {-b.power_kw:g} to {b.power_kw:g} kW"
+        for b in district.batteries
+    )
+    return (
+        f"You operate the batteries of a {'synthetic ' * synthetic}district of buildings on one feeder. A time step is"
+        f" {60 * district.step_hours:g} minutes. You control:\n{batteries}\n{_LEGEND}"
+    )

@@ -1,15 +1,31 @@
-"""The state of the district, and its form in a scenario file."""
+"""The state of the district: its form in a scenario file, and how one is drawn at random."""
 
 import math
+import random
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from silr_rl.domains.citylearn.district import District
-from silr_rl.domains.fields import Numbers, read_band, read_number, read_numbers, require_known
-from silr_rl.errors import InputError, located
+from silr_rl.domains.citylearn.district import Battery, District
+from silr_rl.domains.days import days_of
+from silr_rl.domains.fields import (
+    Numbers,
+    read_band,
+    read_field,
+    read_numbers,
+    read_time_step,
+    require_known,
+)
+from silr_rl.domains.set_points import decimals, round_set_points
+from silr_rl.errors import InputError
 
 # A battery clips at its physical limits, so only a tighter band can be violated.
 SOC_BAND = (0.1, 0.9)
+SET_POINTS = 50
+# However large the district, this many batteries are off their schedule, so that an episode's steps suffice.
+ASTRAY = (2, 3)
+LIMIT_SHARES = (0.4, 0.9)
+# A day with little import or export is rated as if its peak were this share of the batteries' power.
+LEAST_PEAK = 0.2
 
 
 class CityState(NamedTuple):
@@ -29,18 +45,10 @@ class CityState(NamedTuple):
 
 
 def load_state(district: District, fields: Mapping[str, Any]) -> CityState:
-    def number(key: str, low: float = -math.inf, high: float = math.inf) -> float:
-        with located(key):
-            return read_number(fields.get(key), low, high)
-
     require_known(fields, CityState._fields)
-    time_step = None
-    if fields.get("time_step") is not None:
-        if not (given := number("time_step", district.time_steps[0], district.time_steps[-1])).is_integer():
-            raise InputError(f"time_step: must be a whole number, not {given:g}")
-        time_step = int(given)
+    time_step = read_time_step(fields, district.time_steps)
     if fields.get("idle_load_kw") is not None:
-        idle = number("idle_load_kw", -1e9, 1e9)
+        idle = read_field(fields, "idle_load_kw", -1e9, 1e9)
     elif time_step is not None:
         idle = district.idle_load_kw(time_step)
     else:
@@ -49,8 +57,8 @@ def load_state(district: District, fields: Mapping[str, Any]) -> CityState:
     return CityState(
         time_step,
         idle,
-        number("import_limit_kw", 0.001),
-        number("export_limit_kw", 0.001),
+        read_field(fields, "import_limit_kw", 0.001),
+        read_field(fields, "export_limit_kw", 0.001),
         read_band(fields, "soc_band", 1, "as shares of capacity, as in [0.1, 0.9]") or SOC_BAND,
         read_numbers(fields, "soc_kwh", ids, [(b.floor_kwh, b.capacity_kwh) for b in batteries]),
         read_numbers(fields, "worn_kwh", ids, [(0, b.capacity_kwh) for b in batteries], [0.0] * len(ids)),
@@ -68,3 +76,32 @@ def dump_state(district: District, state: CityState) -> dict[str, Any]:
 
 def _ids(district: District) -> list[str]:
     return [str(battery.building) for battery in district.batteries]
+
+
+def listed_powers(battery: Battery) -> list[float]:
+    reach = (-battery.power_kw, battery.power_kw)
+    return round_set_points(*reach, decimals(*reach, SET_POINTS))
+
+
+def sample_scenario(district: District, rng: random.Random, split: str) -> dict[str, Any]:
+    """The load is the dataset's, on a day of this split. Charges, set-points and the feeder's limits are drawn."""
+    days = days_of(split, math.ceil(len(district.time_steps) / district.steps_per_day))
+    day, batteries = rng.choice(days), district.batteries
+    time_step, loads = rng.choice(district.day(day)), district.idle_day(day)
+    astray = rng.sample(batteries, min(len(batteries), rng.choice(ASTRAY)))
+    least = LEAST_PEAK * sum(battery.power_kw for battery in batteries)
+    soc, power = {}, {}
+    for battery in batteries:
+        low, high = (0.0, 1.0) if battery in astray else (SOC_BAND[0] + 0.02, SOC_BAND[1] - 0.02)
+        drawn = round(rng.uniform(low, high) * battery.capacity_kwh, 1)
+        soc[str(battery.building)] = min(max(drawn, battery.floor_kwh), battery.capacity_kwh)
+        if battery in astray:
+            power[str(battery.building)] = rng.choice(listed_powers(battery))
+    return {
+        "time_step": time_step,
+        "idle_load_kw": district.idle_load_kw(time_step),
+        "import_limit_kw": max(0.1, round(rng.uniform(*LIMIT_SHARES) * max(least, max(loads)), 1)),
+        "export_limit_kw": max(0.1, round(rng.uniform(*LIMIT_SHARES) * max(least, -min(loads)), 1)),
+        "soc_kwh": soc,
+        "power_kw": power,
+    }

@@ -49,9 +49,8 @@ class Sheet:
                 if cell not in read:
                     digits = cell.removesuffix("%").rstrip() if percent else cell
                     number = read_numeral(digits, marks)
-                    read[cell] = read_number(cell or None if number is None else number) / (
-                        1 if digits == cell else 100
-                    )
+                    value = read_number(cell or None if number is None else number)
+                    read[cell] = value if digits == cell else value / 100
             except InputError as error:
                 raise InputError(f"{place}: {name}: {error}") from error
         return np.array([read[cell] for cell in self.columns[name]])

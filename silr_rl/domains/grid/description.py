@@ -130,6 +130,5 @@ def read_description(source: str) -> tuple[Description, list[Path]]:
             raise InputError(": ".join([*place, problem["msg"].removeprefix("Value error, ")])) from error
     named = {key: name for key in ("network", "series") if Path(name := getattr(given, key) or "").suffix}
     files = {key: path.parent / Path(name).expanduser() for key, name in named.items()}
-    return given.model_copy(update={key: str(file) for key, file in files.items()}), [path] * is_users + [
-        *files.values()
-    ]
+    absolute = given.model_copy(update={key: str(file) for key, file in files.items()})
+    return absolute, [path] * is_users + [*files.values()]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandapower as pp
 
-from silr_rl.domains.grid.buses import holds_alone
 from silr_rl.domains.grid.description import DeviceEntry
 from silr_rl.domains.grid.names import Names, unique_names
 from silr_rl.domains.power.levers import RENEWABLE, Device, Lever, shorthand
@@ -21,6 +20,7 @@ VOLTAGE_BAND = (0.95, 1.05)
 SET_POINTS = 25
 
 _ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
+_KINDS = {"load": "shed", "storage": "battery"}
 _TABLES = {"shed": ("load",), "battery": ("storage",)}
 # What the column `type` says of a generator, in pandapower's networks and in SimBench's.
 _WEATHER = {"pv": "solar", "solar": "solar", "wp": "wind", "wind": "wind"}
@@ -124,9 +124,7 @@ def choose_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[Devi
         # As in pandapower's optimal power flow, a gen is controllable unless it says otherwise.
         if _cell(row, "controllable", injector.table == "gen" and _cell(row, "max_p_mw", None) is not None):
             dispatched = injector.table == "gen" or _cell(row, "max_p_mw", None) is not None
-            kind = {"load": "shed", "storage": "battery"}.get(
-                injector.table, "generator" if dispatched else "renewable"
-            )
+            kind = _KINDS.get(injector.table, "generator" if dispatched else "renewable")
             chosen[place] = DeviceEntry.model_construct(kind=kind)
     ids = {injector.id: place for place, injector in enumerate(injectors)}
     everyone = {place: injector.words for place, injector in enumerate(injectors)}
@@ -177,9 +175,8 @@ def _levers(net: Any, injector: Injector, row: Any, entry: DeviceEntry, extremes
     for key, low, high, now in ranges:
         if (low := round(min(low, now), 9)) < (high := round(max(high, now), 9)):
             name, listed = shorthand(device.name) + _ENDINGS[key], spaced_set_points(low, high, SET_POINTS)
-            lever = Lever(
-                name, device, key, low, high, round(now, 9) + 0.0, listed, top_varies=unrated and key == "p_mw"
-            )
+            nominal = round(now, 9) + 0.0
+            lever = Lever(name, device, key, low, high, nominal, listed, top_varies=unrated and key == "p_mw")
             with located("step_mw"):
                 yield lever.in_steps(entry.step_mw) if entry.step_mw and key == "p_mw" else lever
 
@@ -209,7 +206,7 @@ def _ranges(
     if injector.table == "gen":
         if entry.q_mvar is not None:
             raise InputError("q_mvar has no effect on a generator that holds its voltage")
-        if holds_alone(net, injector.row):
+        if _holds_alone(net, injector.row):
             yield "vm_pu", *band_of(net, row.bus), row.vm_pu
     elif entry.q_mvar is not None:
         yield "q_mvar", -entry.q_mvar, entry.q_mvar, q
@@ -248,3 +245,17 @@ def _find_bus(net: Any, given: str) -> int:
         if len(found := live.index[labels.astype(str).str.lower() == given.lower()]) == 1:
             return int(found[0])
     raise InputError(f"no single bus in service has the index or the name {brief(given)}")
+
+
+def _holds_alone(net: Any, gen: int) -> bool:
+    """Whether no other generator and no external grid holds the voltage of this generator's node.
+
+    Buses that closed switches join are one node, with one voltage.
+    """
+    switches, live = net.switch, net.bus.index[net.bus.in_service]
+    joins = switches[(switches.et == "b") & switches.closed & ~(switches.z_ohm > 0)]
+    joins = joins[joins.bus.isin(live) & joins.element.isin(live)]
+    node = {net.gen.bus[gen]}
+    while len(leaving := joins[joins.bus.isin(node) != joins.element.isin(node)]):
+        node |= {*leaving.bus, *leaving.element}
+    return bool(sum((table.in_service & table.bus.isin(node)).sum() for table in (net.gen, net.ext_grid)) == 1)

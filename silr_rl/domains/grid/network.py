@@ -74,11 +74,15 @@ class Network:
 
     @property
     def step_hours(self) -> float:
-        return (self.series.step_minutes if self.series else self.description.step_minutes or 60) / 60
+        return (self.series.clock.step_minutes if self.series else self.description.step_minutes or 60) / 60
 
     @property
     def options(self) -> dict[str, Any]:
         return {key: self.net.user_pf_options.get(key, default) for key, default in OPTIONS.items()}
+
+    @cached_property
+    def nominal_power(self) -> Array:
+        return np.array([injector.power for injector in self.injectors], complex)
 
     @cached_property
     def generators(self) -> list[int]:
@@ -90,9 +94,7 @@ class Network:
         net, live = self.net, {*self.buses}
         slacks = {*net.ext_grid.bus[net.ext_grid.in_service], *net.gen.bus[net.gen.in_service & net.gen.slack]}
         joins = net.switch[(net.switch.et == "b") & net.switch.closed]
-        links: dict[str, tuple[int, ...]] = {
-            f"switch_{row.Index}": (row.bus, row.element) for row in joins.itertuples()
-        }
+        links: dict[str, Any] = {f"switch_{row.Index}": (row.bus, row.element) for row in joins.itertuples()}
         links |= {f"impedance_{row.Index}": (row.from_bus, row.to_bus) for row in net.impedance.itertuples()}
         # A diagram's tree is made of the first links, so the open ones come last.
         links |= {branch.id: branch.buses for branch in sorted(self.branches, key=lambda branch: branch.open)}
@@ -190,12 +192,10 @@ def _branches(net: Any, tables: Any) -> list[Branch]:
         switched = {*opened.element[opened.et == {"line": "l", "trafo": "t"}.get(table)]}
         for row in net[table].itertuples():
             limit = np.nan_to_num(getattr(row, "max_loading_percent", 100), nan=100, posinf=np.inf) or 100
-            rated = table != "line" or 0 < row.max_i_ka < np.inf
+            limit = float(limit) if table != "line" or 0 < row.max_i_ka < np.inf else np.inf
             buses = tuple(int(getattr(row, end)) for end in BRANCH_ENDS[table])
             is_open = not row.in_service or row.Index in switched
-            found.append(
-                Branch(table, int(row.Index), str(row.name), buses, float(limit) if rated else np.inf, is_open)
-            )
+            found.append(Branch(table, int(row.Index), str(row.name), buses, limit, is_open))
     return found
 
 

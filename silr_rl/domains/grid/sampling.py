@@ -10,6 +10,7 @@ import numpy as np
 from silr_rl.domains.days import days_of
 from silr_rl.domains.grid.network import Branch, Topology
 from silr_rl.domains.grid.state import GridState, States
+from silr_rl.domains.power.levers import RENEWABLE
 from silr_rl.errors import InputError, located
 from silr_rl.verifier import ViolationState
 
@@ -22,8 +23,7 @@ class Sampler:
     def __init__(self, states: States, read: Callable[[Sequence[GridState]], list[ViolationState]]) -> None:
         self._states, self._read, self._network = states, read, states.network
         self._settings = settings = self._network.description.scenarios
-        with located("scenarios: outage_of"):
-            named = [self._network.find_branch(name) for name in settings.outage_of or ()]
+        named = [self._network.find_branch(name) for name in settings.outage_of or ()]
         with located("scenarios: load_factors"):
             self._factors = states.by_name(settings.load_factors)
         self._exposed = named or [branch for branch in self._network.branches if not branch.open]
@@ -48,18 +48,15 @@ class Sampler:
         states, series, settings = self._states, self._network.series, self._settings
         load = round(rng.uniform(*settings.load_scale or ((1, 1) if series else LOAD_SCALE)), 2)
         # Without a series, power stations follow the load, and each renewable has its own weather.
-        generation = (
-            round(rng.uniform(*settings.generation_scale), 2) if settings.generation_scale else 1.0 if series else load
-        )
+        usual = 1.0 if series else load
+        generation = round(rng.uniform(*settings.generation_scale), 2) if settings.generation_scale else usual
         fields: dict[str, Any] = {"load_scale": load, "generation_scale": generation}
         if series:
             rows = series.clock.days[rng.choice(days_of(split, len(series.clock.days)))]
             fields["time_step"] = rng.randrange(rows.start, rows.stop)
         else:
-            weather = {
-                kind: rng.uniform(*settings.generation_scale or (0, 1)) for kind in ("solar", "wind", "renewable")
-            }
-            tops = states.ceilings(settings.generation_scale[1] if settings.generation_scale else 1).tolist()
+            low, high = settings.generation_scale or (0, 1)
+            weather, tops = {kind: rng.uniform(low, high) for kind in RENEWABLE}, states.ceilings(high).tolist()
             fields["available_mw"] = {}
             for lever, top in ((states.levers[n], tops[n]) for n in states.renewables):
                 offered = lever.high * weather[lever.device.kind] * rng.uniform(0.8, 1.2)

@@ -42,13 +42,6 @@ class Series:
     unit: NDArray[np.complex128]
     clock: Clock
 
-    @property
-    def step_minutes(self) -> float:
-        return self.clock.step_minutes
-
-    def day_of(self, time_step: int) -> int:
-        return int(self.clock.day_of[time_step])
-
     def drives(self, place: int) -> bool:
         return bool(self.columns[0, place] != _CONSTANT)
 
@@ -91,11 +84,8 @@ def levers_and_series(
 
 def _saved_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:
     """As `simbench.get_absolute_values` has them. Generators and storage have profiles of the same names."""
-    tables = {
-        key: table
-        for key, table in (net.get("profiles") or {}).items()
-        if isinstance(table, pd.DataFrame) and len(table)
-    }
+    saved = net.get("profiles") or {}
+    tables = {key: table for key, table in saved.items() if isinstance(table, pd.DataFrame) and len(table)}
     if not tables:
         return None
     used: dict[tuple[str, str], int] = {}
@@ -127,10 +117,8 @@ def _read_series(
     with located(path):
         followed = _followed(sheet, injectors, _weather(injectors, chosen))
     names = [*dict.fromkeys(column.name for column in followed.values())]
-    marks, factors = (
-        sheet.marks(names),
-        {column.name for column in followed.values() if not column.in_mw and column.scale == 1},
-    )
+    marks = sheet.marks(names)
+    factors = {column.name for column in followed.values() if not column.in_mw and column.scale == 1}
     cells = [sheet.numbers(name, marks, percent=name in factors) for name in names]
     values = np.column_stack([*cells, np.ones(len(sheet.places))])
     columns, unit = np.full(len(injectors), _CONSTANT), np.array([injector.power for injector in injectors], complex)
@@ -160,9 +148,7 @@ def _followed(sheet: Sheet, injectors: Sequence[Injector], weather: Sequence[str
     """By an element's place, the column that is most its own."""
     everyone = {place: injector.words for place, injector in enumerate(injectors)}
     groups = {
-        "generation": [
-            n for n, injector in enumerate(injectors) if injector.table in ("sgen", "gen") and not injector.slack
-        ],
+        "generation": [n for n, each in enumerate(injectors) if each.table in ("sgen", "gen") and not each.slack],
         "load": [n for n, injector in enumerate(injectors) if injector.table == "load"],
         **{kind: [n for n, offered in enumerate(weather) if offered == kind] for kind in ("solar", "wind")},
     }

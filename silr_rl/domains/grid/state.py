@@ -1,13 +1,21 @@
 """The state of a network, its form in a scenario file, and the powers that follow from it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_number, read_numbers, require_known
+from silr_rl.domains.fields import (
+    Array,
+    Numbers,
+    as_table,
+    read_band,
+    read_field,
+    read_numbers,
+    read_time_step,
+    require_known,
+)
 from silr_rl.domains.grid.names import Names
 from silr_rl.domains.grid.network import Network, Topology
 from silr_rl.domains.grid.newton import Complex
@@ -17,17 +25,6 @@ from silr_rl.errors import InputError, brief, listing, located
 
 QUANTITIES = ("p_mw", "q_mvar", "vm_pu")
 MAX_SCALE = 100
-_KEYS = (
-    "time_step",
-    "load_scale",
-    "generation_scale",
-    "load_factors",
-    "enforce_q_lims",
-    "outage",
-    "tie",
-    "voltage_band",
-    "on_schedule",
-)
 
 
 class Conditions(NamedTuple):
@@ -61,6 +58,9 @@ class GridState(NamedTuple):
     set_points: Numbers
 
 
+_KEYS = (*Conditions._fields, *Topology._fields, "voltage_band", "on_schedule", "available_mw", "soc_mwh", *QUANTITIES)
+
+
 class Point(NamedTuple):
     """What a back end solves, with a column for each state, and the levers' reach, with a row for each."""
 
@@ -79,9 +79,8 @@ class States:
         places: dict[object, int] = {injector.id: place for place, injector in enumerate(injectors)}
         self.places = np.array([places[lever.device.id] for lever in self.levers], int)
         self.loads = [place for place, injector in enumerate(injectors) if injector.table == "load"]
-        self._by_quantity = {
-            key: [n for n, each in enumerate(self.levers) if each.quantity == key] for key in QUANTITIES
-        }
+        quantities = [lever.quantity for lever in self.levers]
+        self._by_quantity = {key: [n for n, taken in enumerate(quantities) if taken == key] for key in QUANTITIES}
         self._edges = np.array([(lever.low, lever.high) for lever in self.levers]).reshape(-1, 2).T[..., None]
         self._tables = np.array([injector.table for injector in injectors])
         self._voltages = network.net.gen.vm_pu[[injectors[place].row for place in network.generators]].to_numpy()
@@ -93,11 +92,7 @@ class States:
     def _unset(self, conditions: Conditions) -> Complex:
         """Each injector's power if no policy sets it."""
         series, step = self.network.series, conditions.time_step
-        power = (
-            series.power(step)
-            if series and step is not None
-            else np.array([i.power for i in self.network.injectors], complex)
-        )
+        power = series.power(step) if series and step is not None else self.network.nominal_power.copy()
         power[self._tables == "load"] *= conditions.load_scale
         power[np.isin(self._tables, ("sgen", "gen"))] *= conditions.generation_scale
         for place, factor in conditions.load_factors:
@@ -152,9 +147,9 @@ class States:
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
         def numbers(key: str, levers: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]) -> Numbers:
-            return self._read_table(fields, key, self.places[levers].tolist(), ranges, defaults)
+            return self._read_table(fields.get(key), key, self.places[levers].tolist(), ranges, defaults)
 
-        require_known(fields, (*_KEYS, "available_mw", "soc_mwh", *QUANTITIES))
+        require_known(fields, _KEYS)
         conditions, renewables = self._read_conditions(fields), self.renewables
         cells = [lever.device for lever in self.batteries.levers]
         ranges = [(lever.low, top) for lever, top in zip(self.levers, self.ceilings(MAX_SCALE).tolist(), strict=True)]
@@ -209,14 +204,9 @@ class States:
         return [self.levers[n].device.name for n in places]
 
     def _read_table(
-        self,
-        fields: Mapping[str, Any],
-        key: str,
-        places: Sequence[int],
-        ranges: Sequence[Numbers],
-        defaults: Sequence[float],
+        self, given: Any, key: str, places: Sequence[int], ranges: Sequence[Numbers], defaults: Sequence[float]
     ) -> Numbers:
-        if isinstance(given := fields.get(key), Mapping):
+        if isinstance(given, Mapping):
             with located(key):
                 given = self.by_name(given, places)
         return read_numbers({key: given}, key, [self.network.injectors[n].name for n in places], ranges, defaults)
@@ -230,25 +220,20 @@ class States:
         return tuple(n for n, name in zip(self._scheduled, names, strict=True) if name in given)
 
     def _read_conditions(self, fields: Mapping[str, Any]) -> Conditions:
-        def number(key: str, high: float) -> float:
-            with located(key):
-                return 1.0 if fields.get(key) is None else read_number(fields[key], 0, high)
+        def scale(key: str) -> float:
+            return 1.0 if fields.get(key) is None else read_field(fields, key, 0, MAX_SCALE)
 
-        step, factors, series = None, (), self.network.series
-        if fields.get("time_step") is not None:
-            if series is None:
-                raise InputError("time_step: this network has no time series")
-            if (step := math.floor(given := number("time_step", len(series.values) - 1))) != given:
-                raise InputError(f"time_step: must be a whole number, not {given:g}")
-        if fields.get("load_factors"):
+        factors, series = (), self.network.series
+        if series is None and fields.get("time_step") is not None:
+            raise InputError("time_step: this network has no time series")
+        step = read_time_step(fields, range(len(series.values))) if series else None
+        if given := fields.get("load_factors"):
             loads = self.loads
-            read = self._read_table(fields, "load_factors", loads, [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
+            read = self._read_table(given, "load_factors", loads, [(0, MAX_SCALE)] * len(loads), [1.0] * len(loads))
             factors = tuple((place, factor) for place, factor in zip(loads, read, strict=True) if factor != 1)  # type: ignore[assignment]
         if not isinstance(enforce := fields.get("enforce_q_lims"), bool | None):
             raise InputError(f"enforce_q_lims: expected true or false, found {enforce!r:.60}")
-        return Conditions(
-            step, number("load_scale", MAX_SCALE), number("generation_scale", MAX_SCALE), factors, enforce
-        )
+        return Conditions(step, scale("load_scale"), scale("generation_scale"), factors, enforce)
 
     def _read_topology(self, fields: Mapping[str, Any]) -> Topology:
         ids = {}

@@ -16,7 +16,6 @@ from scipy.optimize import milp
 
 from silr_rl.domains.fields import Array
 from silr_rl.domains.power.levers import Lever
-from silr_rl.domains.power.meters import probed, reach_of, read_levels
 from silr_rl.domains.power.plant import Plant, Reach
 
 _AIM = 0.999  # of each limit, so that rounding cannot cross it
@@ -51,7 +50,7 @@ class _Tangent(NamedTuple):
 
 def optimise(plant: Plant, state: Any, guesses: Sequence[Array] = ()) -> Candidate:
     """From one start after another, until one leads to safety or two have led to a solution."""
-    now, least, most = reach_of(plant, state)
+    now, least, most = plant.reach_of(state)
     found = []
     for start in (*guesses, now, (least + most) / 2, most, least):
         found.append(descend(plant, state, start))
@@ -62,7 +61,7 @@ def optimise(plant: Plant, state: Any, guesses: Sequence[Array] = ()) -> Candida
 
 def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | None = None) -> Candidate:
     """The best set-points near `start`. Moves are shares of each lever's range."""
-    levers, (_, least, most) = plant.levers, reach_of(plant, state)
+    levers, (_, least, most) = plant.levers, plant.reach_of(state)
     now, least, most = (_nearest(levers, values, least, most) for values in (start, least, most))
     span = np.where(most > least, most - least, np.inf)
     grain = np.array([lever.step for lever in levers]) / span
@@ -94,8 +93,8 @@ def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | No
 
 def _tangent(plant: Plant, state: Any, reach: Reach, more_levels: MoreLevels | None) -> _Tangent:
     (now, least, most), branches = reach, len(plant.wiring.limits)
-    states, probes = probed(plant, state, reach, _PROBE)
-    levels = read_levels(plant, states, solution := plant.solve(states))
+    states, probes = plant.probed(state, reach, _PROBE)
+    levels = plant.levels(states, solution := plant.solve(states))
     levels[:, :branches] = abs(levels[:, :branches])
     levels, costs = np.hstack([levels, more_levels(solution)]) if more_levels else levels, solution.cost
     excess = (abs(levels[0]) - 1 - 1e-9).clip(min=0).sum() if np.isfinite(costs).all() else np.inf

@@ -1,18 +1,23 @@
-"""What the power domain needs of a grid, whichever simulator it comes from."""
+"""A grid as physics: what a simulator has to supply, and the readings that follow from that."""
 
-import random
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.fields import Array, as_table
 from silr_rl.domains.power.levers import Batteries, Lever
+from silr_rl.domains.protocol import Domain, Inspection
+from silr_rl.errors import InputError
+from silr_rl.verifier import ViolationState, measure
 
 # In the penalty, 0.01 p.u. of voltage weighs as much as 1% of loading.
 VOLTAGE_WEIGHT = 100
+CRITICAL_LOADING_PERCENT = 20.0
+CRITICAL_VOLTAGE_PU = 0.05
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,11 @@ class Reach(NamedTuple):
     most: Array
 
 
-class Plant(ABC):
+class Plant(Domain[Any]):
     """A grid that solves batches of states. Tables have a row for each state.
 
     A state is a named tuple with the fields `voltage_band`, which is one band for all buses or None, `soc_mwh`, and
-    last `set_points`, in the order of the levers. The methods that `Domain` has too mean the same here.
+    last `set_points`, in the order of the levers.
 
     Attributes:
         cost_digits: the places to which a reading's cost is rounded, so that the solver's noise ranks no calls.
@@ -77,33 +82,14 @@ class Plant(ABC):
         self.elements = [*(f"loading/{name}" for name in wiring.limits), *(f"voltage/{bus}" for bus in wiring.bands)]
         # The lower and the upper limit of each element. A branch may be loaded either way.
         self.limits = np.array([*((-limit, limit) for limit in wiring.limits.values()), *wiring.bands.values()]).T
-
-    @abstractmethod
-    def load(self, fields: Mapping[str, Any]) -> Any: ...
-
-    @abstractmethod
-    def dump(self, state: Any) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def sample(self, rng: random.Random, split: str) -> dict[str, Any]: ...
+        self._is_branch = np.arange(len(self.elements)) < len(wiring.limits)
+        self._critical = np.where(self._is_branch, CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU)
 
     @abstractmethod
     def solve(self, states: Sequence[Any]) -> Solution: ...
 
     @abstractmethod
     def reach(self, states: Sequence[Any]) -> Reach: ...
-
-    def nominal(self) -> dict[str, Any]:
-        return {}
-
-    def scenario_day(self, state: Any) -> int | None:
-        return None
-
-    def curtailed_mwh(self, states: Sequence[Any]) -> Sequence[float] | None:
-        return None
-
-    def shed_mwh(self, states: Sequence[Any]) -> Sequence[float] | None:
-        return None
 
     def top(self, state: Any, n: int) -> float:
         """The highest legal set-point of a lever whose top varies."""
@@ -139,3 +125,61 @@ class Plant(ABC):
         limits, bands = self.limits[:, None].repeat(len(states), 1), [states[row].voltage_band for row in banded]
         limits[:, banded, len(self.wiring.limits) :] = as_table(bands).T[..., None]
         return limits
+
+    def read(self, states: Sequence[Any]) -> list[ViolationState]:
+        solution, (low, high), branches = self.solve(states), self.limits_of(states), len(self.wiring.limits)
+        values = np.concatenate([abs(solution.loading_percent), solution.voltage_pu], axis=1)
+        low = np.where(self._is_branch, -np.inf, low)
+        excess = np.maximum(values - high, low - values).clip(min=0)
+        return measure(
+            self.elements,
+            values,
+            low=low,
+            high=high,
+            critical=self._critical,
+            penalty=solution.penalty(excess[:, :branches].sum(axis=1), excess[:, branches:].sum(axis=1)),
+            cost=solution.cost if self.cost_digits is None else solution.cost.round(self.cost_digits),
+        )
+
+    def levels(self, states: Sequence[Any], solution: Solution) -> Array:
+        """Each element on a scale on which its limits are ±1, with a row for each state."""
+        low, high = self.limits_of(states)
+        values = np.hstack([solution.loading_percent, solution.voltage_pu])
+        return np.asarray((2 * values - low - high) / np.maximum(high - low, 1e-9))
+
+    def reach_of(self, state: Any) -> Reach:
+        return Reach(*(table[0] for table in self.reach([state])))
+
+    def probed(self, state: Any, reach: Reach, share: float) -> tuple[list[Any], Array]:
+        """The state at `reach.now`, and then with each lever in turn moved a little; and the sizes of those moves.
+
+        A lever moves by a whole step or by a share of its range, and inwards, since devices clip.
+        """
+        now, least, most = reach
+        steps = np.array([lever.step for lever in self.levers])
+        moves = np.where(now > (least + most) / 2, -1, 1) * np.where(steps, steps, share * (most - least))
+        return [state._replace(set_points=tuple(row)) for row in np.vstack([now, now + np.diag(moves)]).tolist()], moves
+
+    def diagram(self, state: Any) -> Diagram:
+        wiring, slack = self.wiring, min(self.wiring.slacks)
+        devices = [(slack, "slack"), *((device.bus, device.name) for device in self.devices)]
+        return Diagram(wiring.buses, wiring.links, devices, wiring.places, slack, self.open_branches(state))
+
+    def inspect(self, state: Any) -> Inspection:
+        wiring, solution = self.wiring, self.solve([state])
+        if np.isnan(solution.cost[0]):
+            raise InputError(self.why_unsolved(state))
+        slack_pu = np.broadcast_to(solution.slack_pu, (1, len(wiring.slacks)))
+        solved = np.hstack([slack_pu, solution.voltage_pu])[0].tolist()
+        voltages = dict(zip((*wiring.slacks, *wiring.bands), solved, strict=True))
+        loadings = dict(zip(wiring.limits, abs(solution.loading_percent[0]).tolist(), strict=True))
+        unrated = self.unrated_branches(state)
+        for name in self.open_branches(state):
+            if not loadings.get(name):  # a line that is open at one end still carries its charging current
+                loadings.pop(name, None)
+                unrated = [other for other in unrated if other != name]
+        tables = {
+            "voltage_pu": {str(bus): voltages[bus] for bus in wiring.buses},
+            "loading_percent": loadings | {name: loadings.get(name) or None for name in unrated},
+        }
+        return Inspection(tables, unrated)

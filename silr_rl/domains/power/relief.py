@@ -5,10 +5,13 @@ other element within 95% of its limit, or where it is; if that blocks every move
 lever goes to the first step that reaches the aim, or else as far as it may.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.power.meters import Meters
+from silr_rl.domains.power.levers import Lever
 
 # Shares of an element's limit: where the relieved one is aimed, and how far another may be pushed. Tuned on dev.
 AIM = 0.9
@@ -23,6 +26,22 @@ _USED_UP = 1e-3
 
 # How far down and how far up each lever may move.
 Bounds = tuple[Array, Array]
+
+
+class Meters(NamedTuple):
+    """One state as an operator sees it. The last four have an entry for each lever, as in `Reach`.
+
+    Attributes:
+        level: each element on a scale on which its limits are ±1.
+        slope: how far a unit of each lever moves that, with a row for each element.
+    """
+
+    level: Array
+    slope: Array
+    now: Array
+    least: Array
+    most: Array
+    levers: Sequence[Lever]
 
 
 def relieve(meters: Meters, digits: int) -> dict[int, float]:

@@ -243,7 +243,7 @@ def test_simbenchs_generators_and_storage_have_their_own_profiles(monkeypatch, t
     assert net.sgen.p_mw.sum() == pytest.approx(15.53, abs=0.005)
     assert_flows(domain, {"time_step": row}, net)
     stamp = datetime.strptime(net.profiles["load"].time[row], "%d.%m.%Y %H:%M")
-    assert domain.plant.network.series.clock.hours[row] == stamp.hour + stamp.minute / 60
+    assert domain.network.series.clock.hours[row] == stamp.hour + stamp.minute / 60
 
 
 def test_panels_that_are_added_to_a_network_with_profiles_need_one(tmp_path):

@@ -1,14 +1,17 @@
-"""The default back end: the same grid in power-grid-model, solved a batch at a time."""
+"""The power flow of a gym-anm network, by either of two back ends."""
 
+import warnings
+from copy import deepcopy
 from itertools import count
 from typing import Any
 
 import numpy as np
 from power_grid_model import ComponentType, DatasetType, LoadGenType, PowerGridModel, initialize_array
 
-from silr_rl.domains.anm.grid import Dispatch, Flows, Grid
+from silr_rl.domains.anm.grid import AnmDevice, Dispatch, Flows, Grid
 from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.fields import Array
+from silr_rl.runtime.progress import Progress
 
 # gym-anm works in p.u. throughout, so any one voltage can stand for every bus.
 _VOLTS = 10e3
@@ -25,12 +28,13 @@ _ONE_THREAD, _EVERY_CORE = -1, 0
 
 
 class BatchedBackend:
+    """The default: the same grid in power-grid-model, solved a batch at a time."""
+
     def __init__(self, grid: Grid) -> None:
         self._grid, self._injections = grid, Injections(grid)
         self._model = _build_model(grid)
-        self._blank = initialize_array(
-            DatasetType.update, ComponentType.sym_gen, (1, len(grid.loads + grid.controlled))
-        )
+        shape = (1, len(grid.loads + grid.controlled))
+        self._blank = initialize_array(DatasetType.update, ComponentType.sym_gen, shape)
 
     def solve(self, dispatch: Dispatch) -> Flows:
         return self.solve_injections(self._injections(dispatch))
@@ -103,3 +107,51 @@ def _build_model(grid: Grid) -> PowerGridModel:
             ),
         }
     )
+
+
+class GymAnmBackend:
+    """The reference: gym-anm's own simulator, one operating point at a time."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._simulator = deepcopy(grid.simulator)
+
+    def solve(self, dispatch: Dispatch) -> Flows:
+        grid, simulator, count = self._grid, self._simulator, len(dispatch.p_mw)
+        kinds = (grid.lines, grid.lines, grid.buses, grid.lines, grid.controlled)
+        flows = Flows(*(np.full((count, len(columns)), np.nan) for columns in kinds))
+        progress = Progress("gym-anm solves", count)
+        for row in range(count):
+            # `transition` moves the charge, the only thing that it carries from call to call. Time is frozen here.
+            for battery, soc in zip(grid.batteries, dispatch.soc_mwh[row], strict=True):
+                simulator.devices[battery.id].soc = soc / grid.base_mva
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # a diverging solve is noisy
+                *_, converged = simulator.transition(
+                    _by_id(grid.loads, dispatch.load_mw[row]),
+                    _by_id(grid.generators, dispatch.potential_mw[row]),
+                    _by_id(grid.controlled, dispatch.p_mw[row]),
+                    _by_id(grid.controlled, dispatch.q_mvar[row]),
+                )
+            if converged:
+                branches = simulator.branches.values()
+                flows.apparent_mva[row] = [abs(branch.s_apparent_max) * grid.base_mva for branch in branches]
+                flows.p_from_mw[row] = [branch.p_from * grid.base_mva for branch in branches]
+                flows.voltage_pu[row] = [abs(simulator.buses[bus].v) for bus in grid.buses]
+                flows.losses_mw[row] = [(branch.p_from + branch.p_to) * grid.base_mva for branch in branches]
+                flows.injected_mw[row] = [simulator.devices[each.id].p * grid.base_mva for each in grid.controlled]
+            progress.update(row + 1)
+        return flows
+
+
+def _by_id(devices: tuple[AnmDevice, ...], values: Array) -> dict[int, float]:
+    return {device.id: float(value) for device, value in zip(devices, values, strict=True)}
+
+
+def unloaded_slopes(grid: Grid) -> Array:
+    """How a MW or MVAr of each lever moves the lines' active power and the voltages. It says nothing of any state."""
+    count, loads, probe = len(grid.controlled), len(grid.loads), 1e-4 * grid.base_mva
+    injected = np.zeros((1 + count, loads + count, 2))
+    injected[1:, loads:, 0] = probe * np.eye(count)
+    active, reactive = map(BatchedBackend(grid).solve_injections, (injected, injected[..., ::-1]))
+    tables = [[active.p_from_mw, 0 * reactive.p_from_mw], [active.voltage_pu, reactive.voltage_pu]]
+    return np.block([[(table[1:] - table[0]).T / probe for table in row] for row in tables])

@@ -1,9 +1,10 @@
-"""The default back end: pandapower builds the admittances, once for each topology, and newton.py solves a batch."""
+"""The power flow of a pandapower network, by either of two back ends."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandapower as pp
 from pandapower.auxiliary import _add_ppc_options
 from pandapower.pd2ppc import _pd2ppc
 from pandapower.pypower import idx_brch as br
@@ -29,9 +30,13 @@ _PLAIN = {
     "enforce_p_lims": False,
     "recycle": None,
 }
+_FIRST_END = {"line": "p_from_mw", "trafo": "p_hv_mw", "trafo3w": "p_hv_mw"}
+_OTHER_SIGNS = {"ext_grid": 1, "motor": -1, "asymmetric_load": -1, "asymmetric_sgen": 1}
 
 
 class BatchedBackend:
+    """The default: pandapower builds the admittances, once for each topology, and newton.py solves a batch."""
+
     def __init__(self, network: Network, topology: Topology, enforce_q_lims: bool) -> None:
         net, options = network.under(topology), network.options | {"enforce_q_lims": enforce_q_lims}
         for table in SIGNS:  # what is left is the fixed power of wards and motors
@@ -56,19 +61,15 @@ class BatchedBackend:
         slack, held = (bus[:, bu.BUS_TYPE] == kind for kind in (bu.REF, bu.PV))
         self._limited = held & (q_limits[0] < q_limits[1]) & (abs(q_limits) * self._base < _UNLIMITED).all(axis=0)
         self._q_limits = q_limits[:, self._limited, None]
-        circuit = Circuit(
-            sparse.csr_array(admittance), slack, held, q_limits if enforce_q_lims else np.inf * np.array([[-1], [1]])
-        )
-        typical = (
-            self._gather @ np.array([injector.power for injector in network.injectors], complex) + self._fixed[:, 0]
-        )
+        enforced = q_limits if enforce_q_lims else np.inf * np.array([[-1], [1]])
+        circuit = Circuit(sparse.csr_array(admittance), slack, held, enforced)
+        typical = self._gather @ network.nominal_power + self._fixed[:, 0]
         guess = self._set_points[:, 0] * np.exp(1j * _angles(bus, branch, typical.real - bus[:, bu.GS] / self._base))
         guesses = [guess]
         if START[0] in net.bus:
             (magnitude, angle), saved = net.bus.loc[network.buses, START].to_numpy().T, guess.copy()
-            saved[self._nodes] = np.where((slack | held)[self._nodes], abs(guess[self._nodes]), magnitude) * np.exp(
-                1j * np.radians(angle)
-            )
+            magnitude = np.where((slack | held)[self._nodes], abs(guess[self._nodes]), magnitude)
+            saved[self._nodes] = magnitude * np.exp(1j * np.radians(angle))
             guesses.insert(0, saved)
         self._flow, self._admittance = PowerFlow(circuit, guesses, typical), circuit.admittance
         # A terminal is one end of a branch. The last stands for the ends of branches that are out, and carries nothing.
@@ -106,10 +107,8 @@ class BatchedBackend:
 def _terminals(net: Any, branch: Branch) -> Iterator[tuple[int, int, float]]:
     """For each end: the row of pandapower's branch table, which end of that row it is, and its rated current in kA."""
     table = net[branch.table]
-    first, cell = (
-        net._pd2ppc_lookups["branch"][branch.table][0] + table.index.get_loc(branch.row),
-        table.loc[branch.row],
-    )
+    first = net._pd2ppc_lookups["branch"][branch.table][0] + table.index.get_loc(branch.row)
+    cell = table.loc[branch.row]
     if branch.table == "trafo3w":  # three rows, which meet in a star
         for n, side in enumerate(("hv", "mv", "lv")):
             yield first + n * len(table), min(n, 1), cell[f"sn_{side}_mva"] / cell[f"vn_{side}_kv"] / 3**0.5
@@ -129,3 +128,61 @@ def _angles(bus: Array, branch: Array, active: Array) -> Array:
     driven = active + incidence.T @ (weight * np.radians(branch[:, br.SHIFT].real)) - matrix @ angles
     angles[free] = spsolve(matrix[free][:, free].tocsc(), driven[free])
     return np.asarray(angles)
+
+
+class PandapowerBackend:
+    """The reference: pandapower's own `runpp`, a point at a time."""
+
+    def __init__(self, network: Network, topology: Topology, enforce_q_lims: bool) -> None:
+        self._network, self._net = network, network.under(topology)
+        self._options = network.options | {"enforce_q_lims": enforce_q_lims}
+        if START[0] in (net := self._net).bus:
+            self._options |= {"init_vm_pu": net.bus[START[0]], "init_va_degree": net.bus[START[1]]}
+        # A shunt at each end gives a transformer its charging. These are their MVAr at 1 p.u.
+        self._charging: dict[str, Any] = {}
+        if CHARGING in net.trafo:
+            live = net.trafo[net.trafo.in_service]
+            mvar = -net.sn_mva * live[CHARGING] / 2
+            self._charging = {"hv": mvar / (1 + live.tap_step_percent / 100) ** 2, "lv": mvar}
+            for side, charging in self._charging.items():
+                pp.create_shunts(net, live[f"{side}_bus"].to_numpy(), charging.to_numpy())
+
+    def solve(self, power: Complex, voltage_pu: Array) -> Flows:
+        solved = [self._solve(*point) for point in zip(power.T, voltage_pu.T, strict=True)]
+        return Flows(*(np.array(part).T for part in zip(*solved, strict=True)))
+
+    def _solve(self, power: Complex, voltage_pu: Array) -> tuple[Any, Any, float, Any]:
+        net, network = self._net, self._network
+        _write_point(net, network, power, voltage_pu)
+        try:
+            pp.runpp(net, numba=False, max_iteration=30, **self._options)
+        except pp.LoadflowNotConverged:
+            return np.full(len(network.buses), np.nan), np.full(len(network.branches), np.nan), np.nan, []
+        if self._charging:
+            currents = (_end_current(net.res_trafo, side, mvar) for side, mvar in self._charging.items())
+            net.res_trafo["loading_percent"] = 100 * np.maximum(*currents) / net.trafo.sn_mva
+        results = {table: net[f"res_{table}"] for table in _FIRST_END}
+        signed = {
+            table: np.copysign(result.loading_percent, result[_FIRST_END[table]]).fillna(0)
+            for table, result in results.items()
+        }
+        loading = [signed[branch.table][branch.row] if branch.limit < np.inf else 0.0 for branch in network.branches]
+        losses = sum(sign * net[f"res_{table}"].p_mw.sum() for table, sign in (SIGNS | _OTHER_SIGNS).items())
+        losses -= sum(
+            wards.ps_mw[wards.in_service & wards.bus.isin(network.buses)].sum() for wards in (net.ward, net.xward)
+        )
+        return net.res_bus.vm_pu[network.buses].to_numpy(), loading, losses, []
+
+
+def _end_current(results: Any, side: str, charging_mvar: Any) -> Any:
+    """As MVA at 1 p.u."""
+    voltage = results[f"vm_{side}_pu"]
+    return np.hypot(results[f"p_{side}_mw"], results[f"q_{side}_mvar"].add(charging_mvar * voltage**2)) / voltage
+
+
+def _write_point(net: Any, network: Network, power: Complex, voltage_pu: Array) -> None:
+    for table, sign in SIGNS.items():
+        places = [place for place, injector in enumerate(network.injectors) if injector.table == table]
+        if rows := [network.injectors[place].row for place in places]:
+            second = ("vm_pu", voltage_pu) if table == "gen" else ("q_mvar", sign * power.imag[places])
+            net[table].loc[rows, ["p_mw", second[0]]] = np.column_stack([sign * power.real[places], second[1]])

@@ -1,4 +1,4 @@
-"""A pandapower network as a plant."""
+"""A pandapower network as a power domain."""
 
 import logging
 import random
@@ -10,17 +10,14 @@ from typing import Any
 import numpy as np
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.grid.batched import BatchedBackend
+from silr_rl.domains.grid.backends import BatchedBackend, PandapowerBackend
 from silr_rl.domains.grid.description import Description
 from silr_rl.domains.grid.network import Flows, Network, Topology, load_network
-from silr_rl.domains.grid.reference import PandapowerBackend
 from silr_rl.domains.grid.sampling import Sampler
 from silr_rl.domains.grid.state import GridState, Point, States
 from silr_rl.domains.power.domain import PowerDomain
-from silr_rl.domains.power.meters import reach_of, read_levels, read_violations
 from silr_rl.domains.power.optimum import Candidate, descend, optimise
-from silr_rl.domains.power.panel import Panel
-from silr_rl.domains.power.plant import Plant, Reach, Solution
+from silr_rl.domains.power.plant import Reach, Solution
 from silr_rl.errors import InputError, gist, one_of
 from silr_rl.verifier import ViolationState
 
@@ -30,11 +27,9 @@ _DIGITS = 9  # a generator that holds its voltage at a limit must not cross it b
 logging.getLogger("pandapower").setLevel(logging.ERROR)  # it advises on speed and on columns, at every call
 
 
-def grid_domain(description: Description, backend: str | None = None) -> PowerDomain:
+def grid_domain(description: Description, backend: str | None = None) -> "GridDomain":
     backend = one_of("backend", backend or "batched", BACKENDS)
-    plant = GridPlant(network := load_network(description), backend)
-    quick = plant if backend == "batched" else GridPlant(network, "batched")  # the optimiser needs thousands of solves
-    return PowerDomain(GridPanel(plant), quick.optimum)
+    return GridDomain(load_network(description), backend)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +38,7 @@ class GridSolution(Solution):
     flows: Flows
 
 
-class GridPlant(Plant):
+class GridDomain(PowerDomain):
     cost_digits = _DIGITS
 
     def __init__(self, network: Network, backend: str) -> None:
@@ -60,22 +55,30 @@ class GridPlant(Plant):
             raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
         self._is_rated = np.array([branch.id in self.wiring.limits for branch in network.branches], bool)
         self._is_slack = np.isin(network.buses, self.wiring.slacks)
-        self._sample = Sampler(self.states, partial(read_violations, self))
+        self._sample = Sampler(self.states, self.read)
+        self._quick = self if backend == "batched" else GridDomain(network, "batched")
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
         state = self.states.load({**self._stated, **fields})
         self._backend(*self._model(state))  # it refuses an outage that cuts a bus off
+        for lever, value in zip(self.levers, state.set_points, strict=True):
+            if lever.step and lever.is_between_steps(value):
+                raise InputError(f"{lever.quantity}: {lever.device.name}: {value:g} is no multiple of {lever.step:g}")
         return state
 
     def dump(self, state: GridState) -> dict[str, Any]:
         return self.states.dump(state)
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        self._require_levers()
         return self._sample(rng, split) | self._stated
+
+    def nominal(self) -> dict[str, Any]:
+        return {}
 
     def scenario_day(self, state: GridState) -> int | None:
         series, step = self.network.series, state.conditions.time_step
-        return series.day_of(step) if series and step is not None else None
+        return int(series.clock.day_of[step]) if series and step is not None else None
 
     def solve(self, states: Sequence[GridState]) -> GridSolution:
         """The cost is that of losses, curtailment and shedding, at the description's prices."""
@@ -121,11 +124,24 @@ class GridPlant(Plant):
 
     def optimum(self, state: GridState) -> Candidate:
         """At a reactive limit, a generator's voltage has no slope. So first keep within those limits instead."""
+        quick = self._quick  # an optimiser needs thousands of solves
         if not (self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.levers)):
-            return optimise(self, state)
+            return optimise(quick, state)
         free = state._replace(conditions=state.conditions._replace(enforce_q_lims=False))
-        guess = descend(self, free, reach_of(self, state).now, lambda solution: solution.flows.reactive_levels.T)
-        return optimise(self, state, [np.array(guess.set_points)])
+        guess = descend(quick, free, self.reach_of(state).now, lambda solution: solution.flows.reactive_levels.T)
+        return optimise(quick, state, [np.array(guess.set_points)])
+
+    def describe(self, state: GridState, violations: ViolationState) -> str:
+        """With the outage first."""
+        switched = [f"{key} {name}" for key, name in state.topology._asdict().items() if name]
+        return "\n".join([*switched, super().describe(state, violations)])
+
+    def features(self, states: Sequence[GridState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
+        """With the whole load first, as a share of the nominal one."""
+        solution, loads = self.solve(states), self.states.loads
+        nominal = sum(self.network.injectors[place].power.real for place in loads) or 1.0
+        load = solution.point.power.real[loads].sum(axis=0) / nominal
+        return self._features({"load": load}, solution.point.reach, self.levels(states, solution))
 
     def open_branches(self, state: GridState) -> list[str]:
         outage, tie = state.topology
@@ -152,19 +168,3 @@ class GridPlant(Plant):
 
     def _shed_mw(self, reach: Reach) -> Array:
         return np.asarray(reach.now[:, self.states.sheds].sum(axis=1))
-
-
-class GridPanel(Panel):
-    """It adds the outage to the text, and the whole load, as a share of the nominal one, to the numbers."""
-
-    plant: GridPlant
-
-    def describe(self, state: GridState, violations: ViolationState) -> str:
-        switched = [f"{key} {name}" for key, name in state.topology._asdict().items() if name]
-        return "\n".join([*switched, super().describe(state, violations)])
-
-    def features(self, states: Sequence[GridState], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
-        solution, loads = self.plant.solve(states), self.plant.states.loads
-        nominal = sum(self.plant.network.injectors[place].power.real for place in loads) or 1.0
-        load = solution.point.power.real[loads].sum(axis=0) / nominal
-        return self._features({"load": load}, solution.point.reach, read_levels(self.plant, states, solution))
