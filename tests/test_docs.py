@@ -10,6 +10,7 @@ import silr_rl
 import silr_rl.answers
 import silr_rl.plans
 from silr_rl.cli import app
+from silr_rl.cli.flags import Derived
 from silr_rl.store.records import flatten
 
 ROOT = Path(__file__).parent.parent
@@ -34,7 +35,7 @@ def resolves(link, page):
 def commands(command, name="silr"):
     """Each command that can be run, by its whole name."""
     if not hasattr(command, "commands"):
-        return {name: command}
+        return {name: command.in_full() if isinstance(command, Derived) else command}
     return {k: v for word, inner in command.commands.items() for k, v in commands(inner, f"{name} {word}").items()}
 
 
