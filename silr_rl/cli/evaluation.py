@@ -14,7 +14,6 @@ from silr_rl.store.writing import json_lines, require_new_file, write_text
 
 app = typer.Typer()
 
-_PYTHON_ONLY = ("max_tokens", "thinking", "constrained", "concurrency", "timeout", "retries")
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For sampling, ties and whatever else is random.")]
 
 
@@ -65,7 +64,7 @@ def evaluate(
         raise ConnectionError(f"the evaluation is incomplete; once the endpoint answers, {advice}")
 
 
-@derived(app, "operate", "silr_rl:operate", without=_PYTHON_ONLY)
+@derived(app, "operate", "silr_rl:operate")
 def operate(
     run: Run,
     policy: Annotated[

@@ -92,7 +92,7 @@ def as_json_lines(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _configuration(stored: Record) -> Record:
-    config = _RECOVERY_BY_A_MODEL | stored
+    config: Record = _RECOVERY_BY_A_MODEL | stored
     task, policy = (str(config[key]).strip().lower() for key in ("task", "policy"))
     lacking = dict(_TRAINED_UNDER.get(task, {}))
     if policy == "numeric":
@@ -224,8 +224,8 @@ def _evaluated_under(settings: Record) -> Record:
 
 
 def _evaluation(stored: Record) -> Record:
-    lacking = {**_UNKNOWN_COSTS, "beside_opf": None, "days": None, "failures": {}, "networks": {}, "out_of_context": 0}
-    summary = {**lacking, "complete": not stored["unanswered"], **_evaluated_under(stored)}
+    lacking: Record = {"beside_opf": None, "days": None, "failures": {}, "networks": {}, "out_of_context": 0}
+    summary = {**_UNKNOWN_COSTS, **lacking, "complete": not stored["unanswered"], **_evaluated_under(stored)}
     if beside := summary["beside_opf"]:
         summary["beside_opf"] = dict.fromkeys(("cost_ratio", "shed_mwh", "opf_shed_mwh")) | beside
     if "complete" in stored or summary["complete"]:
