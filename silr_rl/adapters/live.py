@@ -6,7 +6,7 @@ from typing import Any
 
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
-from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Rules, Transition
+from silr_rl.env.rules import MAX_PROPOSALS, MAX_STEPS, Env, Outcome, Proposal, Rules
 from silr_rl.errors import InputError
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.rewards.lookup import Reward, training_reward
@@ -48,7 +48,7 @@ class LiveEpisode:
     def outcome(self) -> Outcome | None:
         return self.setting.env.rules.outcome(self.situation)
 
-    def step(self, proposal: str | Call) -> tuple[Transition, float]:
+    def step(self, proposal: str | Call) -> tuple[Proposal, float]:
         if self.outcome:
             raise InputError("the episode is over; call reset")
         [made] = self.setting.env.step([self.situation], [proposal])

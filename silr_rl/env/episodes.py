@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from silr_rl.domains.situations import Situation
-from silr_rl.env.rules import Env, Outcome, Transition
+from silr_rl.env.rules import Env, Outcome, Proposal
 from silr_rl.errors import Unanswered
 
 # A policy answers each situation with text. Baselines do too, so they can use no call that a model could not write.
@@ -22,7 +22,7 @@ class Episode(NamedTuple):
     """`failure` says why a policy gave no answer."""
 
     outcome: Outcome
-    proposals: tuple[Transition, ...]
+    proposals: tuple[Proposal, ...]
     end: Situation
     failure: str | None = None
 
@@ -58,5 +58,5 @@ def _continued(env: Env, episodes: Mapping[_Move, Episode]) -> dict[_Move, Episo
     return continued
 
 
-def _reaching(env: Env, end: Situation, proposals: tuple[Transition, ...]) -> Episode:
+def _reaching(env: Env, end: Situation, proposals: tuple[Proposal, ...]) -> Episode:
     return Episode(env.rules.outcome(end) or Outcome.UNFINISHED, proposals, end)

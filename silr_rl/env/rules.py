@@ -59,7 +59,7 @@ class Rules:
         return Situation(situation.scenario, situation.domain, situation.state, found, found)
 
 
-class Transition(NamedTuple):
+class Proposal(NamedTuple):
     """One proposal. `text` is empty if it was made as a `Call`, and `shadow` is the state that it would lead to."""
 
     situation: Situation
@@ -88,7 +88,7 @@ class Env:
     rules: Rules = Rules()
     suite: Suite | None = field(default=None, compare=False, repr=False)
 
-    def step(self, situations: Sequence[Situation], proposals: Sequence[str | Call]) -> list[Transition]:
+    def step(self, situations: Sequence[Situation], proposals: Sequence[str | Call]) -> list[Proposal]:
         """Give every proposal a verdict, whatever its text holds, with one batched solve for each domain."""
         with collector_paused():
             tried = [self._try(here, proposal) for here, proposal in zip(situations, proposals, strict=True)]
@@ -103,7 +103,7 @@ class Env:
                 else:
                     step = verify(call, here.start, here.violations, next(readings))
                 text = proposal if isinstance(proposal, str) else ""
-                made.append(Transition(here, text, step, shadow, rules.gate.admits(step), rules))
+                made.append(Proposal(here, text, step, shadow, rules.gate.admits(step), rules))
         return made
 
     def _try(self, here: Situation, proposal: str | Call) -> tuple[Call | None, Hashable, str | None]:
@@ -115,7 +115,7 @@ class Env:
         except InvalidCall as error:
             return call, here.state, str(error)
 
-    def try_every_call(self, situation: Situation, thorough: bool = False) -> dict[str, list[Transition]]:
+    def try_every_call(self, situation: Situation, thorough: bool = False) -> dict[str, list[Proposal]]:
         """A step with each of the calls that the domain lists for search, by actuator."""
         listed = situation.domain.search_calls(situation.state, thorough)
         calls = [call for options in listed.values() for call in options]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from silr_rl.domains.protocol import numbers_in
 from silr_rl.env.episodes import Episode
-from silr_rl.env.rules import Env, Outcome, Transition
+from silr_rl.env.rules import Env, Outcome, Proposal
 from silr_rl.rewards.arms import is_stall
 from silr_rl.verifier import Call, Verdict
 
@@ -30,7 +30,7 @@ def diagnose(env: Env, episode: Episode) -> str | None:
     return "other"
 
 
-def _why_unsafe(env: Env, made: Transition) -> str:
+def _why_unsafe(env: Env, made: Proposal) -> str:
     """Tries the listed calls of the device that was set, to see where the good ones lay."""
     here, call = made.situation, made.step.call
     offered = here.domain.calls(here.state).values()

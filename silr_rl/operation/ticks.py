@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from silr_rl.env.rules import Transition
+from silr_rl.env.rules import Proposal
 from silr_rl.policies.shielded import Decision, Shielded
 from silr_rl.runtime.progress import Progress, log
 from silr_rl.store.journal import append_records, recover_records
@@ -84,7 +84,7 @@ def _record(timeline: Timeline, name: str, decision: Decision, tick: PassedTick)
     }
 
 
-def _call(made: Transition) -> dict[str, Any]:
+def _call(made: Proposal) -> dict[str, Any]:
     step = made.step
     return {"completion": made.text, "verdict": step.verdict.value, "reason": step.reason, "applied": made.applied}
 

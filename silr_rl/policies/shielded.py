@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.parsing import format_call
-from silr_rl.env.rules import MAX_STEPS, Env, Transition
+from silr_rl.env.rules import MAX_STEPS, Env, Proposal
 from silr_rl.errors import Unanswered
 from silr_rl.policies.base import Policy
 from silr_rl.timelines.base import HOLD, Timeline
@@ -26,8 +26,8 @@ class Decision(NamedTuple):
     """
 
     end: Situation
-    proposals: Sequence[Transition] = ()
-    fallback: Sequence[Transition] = ()
+    proposals: Sequence[Proposal] = ()
+    fallback: Sequence[Proposal] = ()
     cut_short: str | None = None
 
     @property

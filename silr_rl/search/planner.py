@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from silr_rl.domains.situations import Situation
-from silr_rl.env.rules import Env, Transition
+from silr_rl.env.rules import Env, Proposal
 from silr_rl.verifier import Verdict
 
 BEAM_WIDTH = 4
@@ -19,7 +19,7 @@ class ScenarioClass(StrEnum):
     UNRECOVERED = "unrecovered"
 
 
-def find_recovery(situation: Situation, thorough: bool = False) -> list[Transition] | None:
+def find_recovery(situation: Situation, thorough: bool = False) -> list[Proposal] | None:
     """An admitted path to a state without violations, or None if beam search finds none.
 
     The first step tries every listed call, so a one-call recovery is never missed. A longer one may be missed, or
@@ -27,7 +27,7 @@ def find_recovery(situation: Situation, thorough: bool = False) -> list[Transiti
     """
     if situation.violations.recovered:
         return []
-    beam: list[tuple[Situation, list[Transition]]] = [(situation, [])]
+    beam: list[tuple[Situation, list[Proposal]]] = [(situation, [])]
     env, seen = Env(), {situation.state}
     best, idle = situation.violations.penalty or 0.0, 0
     for _ in range(env.rules.max_steps):
@@ -59,11 +59,11 @@ def classify(situation: Situation) -> ScenarioClass:
     return (ScenarioClass.TRIVIAL, ScenarioClass.SINGLE_ACTION, ScenarioClass.MULTI_ACTION)[min(len(path), 2)]
 
 
-def _penalty(trial: Transition) -> float:
+def _penalty(trial: Proposal) -> float:
     return trial.step.after.penalty or 0.0
 
 
-def _central_best(options: Sequence[Transition]) -> Transition:
+def _central_best(options: Sequence[Proposal]) -> Proposal:
     """Of one actuator's near-best calls, the middle one: it leaves the other actuators room on both sides."""
     lowest = min(map(_penalty, options))
     near = [trial for trial in options if _penalty(trial) <= 1.02 * lowest]

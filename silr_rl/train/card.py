@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-import yaml
+from huggingface_hub import CardData
 
 from silr_rl.errors import printable
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
@@ -46,7 +46,7 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         "seed": summary["seed"],
     }
     lines = [
-        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n",
+        f"---\n{CardData(**metadata).to_yaml()}\n---\n",
         f"# {_plain(PurePath(base).name)}, trained with silr_rl\n",
         f"{'A model with a merged' if merged else 'A'} LoRA adapter, trained by GRPO {measures.purpose}.\n",
         *([_TAILORED + ("\n" if merged else " The adapter needs the run's `base` folder beside it.\n")] * tailored),

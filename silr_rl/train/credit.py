@@ -16,7 +16,7 @@ from trl.trainer.utils import nanstd
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode
-from silr_rl.env.rules import Outcome, Transition
+from silr_rl.env.rules import Outcome, Proposal
 from silr_rl.rewards.advantages import Floats, lexicographic_ranks, standardize
 from silr_rl.rewards.arms import is_stall
 from silr_rl.rewards.lookup import Reward
@@ -125,10 +125,10 @@ class EpisodeCredit(Credit):
         return Credited(scores, advantages, may_explore(groups, scores), metrics)
 
 
-def _rewarded(episodes: Sequence[Episode], reward: Callable[[Transition], float], once: bool) -> list[Trajectory]:
+def _rewarded(episodes: Sequence[Episode], reward: Callable[[Proposal], float], once: bool) -> list[Trajectory]:
     known: dict[int, float] = {}
 
-    def score(made: Transition) -> float:
+    def score(made: Proposal) -> float:
         if not (once and id(made) in known):
             known[id(made)] = reward(made)
         return known[id(made)]

@@ -13,7 +13,7 @@ from torch import nn
 from silr_rl.domains.situations import Situation, per_domain, read_states
 from silr_rl.env.episodes import Episode
 from silr_rl.env.numbers import feature_table
-from silr_rl.env.rules import Outcome, Transition
+from silr_rl.env.rules import Outcome, Proposal
 from silr_rl.rewards.arms import ERROR_REWARD
 from silr_rl.rewards.lookup import Reward
 from silr_rl.rewards.upkeep import VIOLATION
@@ -36,7 +36,7 @@ FORESEEN_VIOLATION = 5.0
 class Consequence(NamedTuple):
     """What follows from one call. `violated` is None if its tick goes on."""
 
-    made: Transition
+    made: Proposal
     reward: float
     discount: float
     reached: Situation

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from silr_rl.env.rules import Transition
+from silr_rl.env.rules import Proposal
 from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import is_stall
 
@@ -15,7 +15,7 @@ def is_tied(values: Sequence[float]) -> bool:
     return max(values) - min(values) <= TIE_TOLERANCE
 
 
-def group_metrics(groups: Sequence[Sequence[Transition]], values: Sequence[Sequence[float]]) -> dict[str, float]:
+def group_metrics(groups: Sequence[Sequence[Proposal]], values: Sequence[Sequence[float]]) -> dict[str, float]:
     """`values` are what each group's proposals are compared by."""
     tied = [*map(is_tied, values)]
     idle = (all(not made.step.safe or is_stall(made.step) for made in group) for group in groups)

@@ -5,7 +5,7 @@ from typing import Any
 
 from silr_rl.env.prompts import Style
 from silr_rl.env.rows import dump_situation
-from silr_rl.env.rules import Env, Transition
+from silr_rl.env.rules import Env, Proposal
 from silr_rl.rewards.callback import verdict_metrics
 from silr_rl.store.runs import GROUPS, STEPS
 from silr_rl.store.steps import dump_step
@@ -14,7 +14,7 @@ from silr_rl.train.health import group_metrics, watch_for_collapse
 from silr_rl.train.recorder import Recorder
 
 # Proposals made at one state, each with the rest of its line in the log.
-Visits = list[tuple[Transition, dict[str, Any]]]
+Visits = list[tuple[Proposal, dict[str, Any]]]
 
 
 def log_groups(recorder: Recorder, env: Env, style: Style, groups: Sequence[Group], credit: Advantages | None) -> None:
