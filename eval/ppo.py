@@ -19,7 +19,7 @@ from silr_rl import Call
 from silr_rl.env.numbers import layout_of
 from silr_rl.timelines.base import HOLD, Moment
 from silr_rl.timelines.ticks import situate
-from silr_rl.train.tasks.operation import Operation, OperationSettings
+from silr_rl.train.tasks.operation import OperationSettings, OperationTask
 from silr_rl.verifier import verify
 
 ENVIRONMENTS = 64
@@ -34,7 +34,7 @@ class Ticks(VecEnv):
     render_mode = None
 
     def __init__(self, timeline: str) -> None:
-        self.task = task = Operation(OperationSettings(suite=timeline, safety_first=False), seed=0)
+        self.task = task = OperationTask(OperationSettings(suite=timeline, safety_first=False), seed=0)
         self.timeline: Any = task.suite.domains[0]
         self._layout, self._rng = layout_of(task.suite).timeless(), random.Random(0)
         self._starts = [start.state for start in task.suite.starts()]

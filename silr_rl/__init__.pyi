@@ -26,8 +26,8 @@ from .rewards.lookup import get_reward as get_reward
 from .runtime.trust import trust_code as trust_code
 from .store.steps import read_steps as read_steps
 from .train.config import load_config as load_config
-from .train.dry_run import dry_run as dry_run
 from .train.export import export_model as export_model
+from .train.run import dry_run as dry_run
 from .train.run import run_training as run_training
 from .verifier import Call as Call
 from .verifier import InvalidCall as InvalidCall

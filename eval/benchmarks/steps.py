@@ -78,9 +78,8 @@ def _trainer(work: Work, stock: bool, parts: int) -> Any:
 
     from silr_rl.models.local import LocalModel
     from silr_rl.policies.chat import Chat
-    from silr_rl.train.adapters import load_adapter
     from silr_rl.train.assembly import Training
-    from silr_rl.train.trainer import SharedPromptTrainer
+    from silr_rl.train.trainer import SharedPromptTrainer, load_adapter
 
     grpo = load_config(RunFolder(work.run).config).learner.grpo
     group = work.group or grpo["num_generations"]

@@ -15,7 +15,7 @@ from transformers import get_linear_schedule_with_warmup
 from eval.study.scoring import Arm, is_recovered, is_safe, rewards
 from eval.study.tables import Array, Readings, Table
 from silr_rl.env.rules import MAX_STEPS
-from silr_rl.models.network import Network
+from silr_rl.models.network import PolicyNetwork
 
 GROUP_SIZE = 16
 WARMUP_STEPS = 20
@@ -67,7 +67,7 @@ class Ensemble:
         self.table, self.members, self.recipe, networks = table, members, recipe, []
         for member in members:
             torch.manual_seed(member.seed)
-            networks.append(Network(len(table.layout.features), np.bincount(table.owner).tolist(), recipe.hidden))
+            networks.append(PolicyNetwork(len(table.layout.features), np.bincount(table.owner).tolist(), recipe.hidden))
             networks[-1].standardize_by(torch.from_numpy(table.first_features))
         self.network, self.weights = networks[0], stack_module_state(networks)[0]  # type: ignore[arg-type]
         self._streams = [np.random.default_rng(member.seed) for member in members]

@@ -34,9 +34,8 @@ def train(
     """Train a LoRA policy with GRPO, then evaluate it with the gate removed."""
     from silr_rl.store.runs import RunFolder
     from silr_rl.train.config import parse_assignments, read_config, stored_run
-    from silr_rl.train.dry_run import dry_run
     from silr_rl.train.provenance import check_folder
-    from silr_rl.train.run import run_training
+    from silr_rl.train.run import dry_run, run_training
 
     if resume and not out:
         raise InputError("to resume, name the run's folder with --out")

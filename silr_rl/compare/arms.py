@@ -92,13 +92,8 @@ def _read_run(folder: RunFolder) -> FinishedRun:
             settings["model"] += f"@{versions['model_revision'][:12]}"
         settings |= {"dtype": versions["dtype"], "processes": versions["processes"], "seed": int(settings["seed"])}
         settings["eval.limit"] = len(summary["ungated"]["trained"]["outcomes"])
-        return FinishedRun(
-            folder,
-            summary,
-            settings,
-            {"packages": versions["packages"], "device": versions["device"]},
-            versions["files"],
-        )
+        machine = {"packages": versions["packages"], "device": versions["device"]}
+        return FinishedRun(folder, summary, settings, machine, versions["files"])
 
 
 def _require_comparable(first: FinishedRun, other: FinishedRun, keys: Sequence[str]) -> None:

@@ -71,7 +71,7 @@ def _holds_runs(path: Path) -> bool:
 @contextmanager
 def _claimed_folder(out: str | Path | None, compared: Sequence[Path]) -> Iterator[Path]:
     plan = {"format": FORMAT, "runs": sorted(str(path.resolve()) for path in compared)}
-    with (folder := ComparisonFolder(choose_folder(out, plan))).claimed(resume=True):
+    with (folder := choose_folder(out, plan)).claimed(resume=True):
         if not folder.has_begun():
             write_json(folder.plan, plan)
         elif read_record(folder.plan, dict) != plan:
@@ -79,14 +79,10 @@ def _claimed_folder(out: str | Path | None, compared: Sequence[Path]) -> Iterato
         yield folder.path
 
 
-def is_comparison(folder: Path) -> bool:
-    return ComparisonFolder(folder).has_begun()
-
-
-def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> Path:
+def choose_folder(out: str | Path | None, plan: Mapping[str, Any]) -> ComparisonFolder:
     """The default follows from the plan, so the same command resumes."""
     digest = hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()
-    return Path(out or f"runs/compare-{digest[:8]}").expanduser()
+    return ComparisonFolder(Path(out or f"runs/compare-{digest[:8]}").expanduser())
 
 
 def write_comparison(

@@ -18,7 +18,7 @@ from silr_rl.store.schemas import EvaluationSettings, EvaluationSummary
 _RULES = ("gate", "max_steps", "max_proposals", "joint")
 
 
-class Evaluated(NamedTuple):
+class EvaluatedPolicy(NamedTuple):
     """`digests` are of its scenarios, and of a user's domain."""
 
     path: Path
@@ -54,7 +54,7 @@ def compare_evaluations(paths: Sequence[Path], vary: Iterable[str], margin: floa
     return {**head, "scenarios": size, "margin": margin, "policies": named, "differences": pairs}
 
 
-def _read(path: Path) -> list[Evaluated]:
+def _read(path: Path) -> list[EvaluatedPolicy]:
     found = []
     for folder in evaluation_folders(path):
         if not folder.summary.is_file():
@@ -66,16 +66,16 @@ def _read(path: Path) -> list[Evaluated]:
             )
         settings = read_record(folder.settings, EvaluationSettings)
         digests = {**settings["files"], "scenarios": settings["scenarios"]}
-        found.append(Evaluated(folder.path, summary, digests))
+        found.append(EvaluatedPolicy(folder.path, summary, digests))
     for run in () if found else read_runs([path]):
         if "recovery" not in (trained := run.summary["ungated"]["trained"]):
             raise InputError(f"{run.folder.path} was not evaluated on scenarios")
         digests = {**run.files, "scenarios": run.settings["eval.suite"]}
-        found.append(Evaluated(run.folder.path, {**trained, "policy": str(run.folder.path)}, digests))
+        found.append(EvaluatedPolicy(run.folder.path, {**trained, "policy": str(run.folder.path)}, digests))
     return found
 
 
-def _require_comparable(first: Evaluated, second: Evaluated, free: Sequence[str]) -> None:
+def _require_comparable(first: EvaluatedPolicy, second: EvaluatedPolicy, free: Sequence[str]) -> None:
     both = f"{first.path} and {second.path} are not comparable"
     one, other = (set(e.summary["outcomes"]) for e in (first, second))
     if one != other:

@@ -2,32 +2,42 @@
 
 import gc
 import hashlib
+import logging
+import os
 import re
+import signal
+import sys
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext, redirect_stdout
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from joblib import cpu_count
+from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from silr_rl.compare.arms import read_runs, sort_into_arms
-from silr_rl.compare.comparison import choose_folder, is_comparison, write_comparison
+from silr_rl.compare.comparison import choose_folder, write_comparison
 from silr_rl.compare.findings import MARGIN, check_margin
 from silr_rl.compare.sweeps import Sweep, variants, with_rewards
-from silr_rl.compare.workers import complete_runs
-from silr_rl.errors import InputError, require_positive
+from silr_rl.errors import InputError, Stopped, require_positive
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
-from silr_rl.runtime.processes import launched
-from silr_rl.runtime.progress import log
+from silr_rl.runtime.processes import handling_signals, launched
+from silr_rl.runtime.progress import Progress, log
+from silr_rl.runtime.trust import is_trusted, trust_code
 from silr_rl.store.records import flatten, read_record, require_unchanged
-from silr_rl.store.runs import COMPARISON_PLAN, ComparisonFolder, RunFolder
+from silr_rl.store.runs import ComparisonFolder, RunFolder
 from silr_rl.store.writing import write_json
 from silr_rl.train.assembly import Training
+from silr_rl.train.checkpoints import saved_whole
 from silr_rl.train.config import Configuration, Stored, TrainConfig, read_config
 from silr_rl.train.keys import classes_of
 from silr_rl.train.provenance import check_data, check_folder
+from silr_rl.train.run import complete_run
 
 DEFAULT_SEEDS = 3
+
+# Each run's configuration, and the runs whose baselines it may copy once one of them has finished.
+Jobs = Mapping[RunFolder, tuple[TrainConfig, list[RunFolder]]]
 
 
 def compare_rewards(
@@ -74,30 +84,31 @@ def compare_rewards(
     first = next(iter(arms.values()))
     scenarios = {"train": first.task.training.sha256[:12], "eval": first.task.evaluation.sha256[:12]}
     plan = {**config.record(), "reward": None, "scenarios": scenarios, "vary": list(sweep)}
-    with (place := ComparisonFolder(folder := choose_folder(out, plan))).claimed(resume=True):
-        if place.has_begun():
-            require_unchanged(folder, flatten(read_record(place.plan, dict)), flatten(plan))
+    with (folder := choose_folder(out, plan)).claimed(resume=True):
+        if folder.has_begun():
+            require_unchanged(folder.path, flatten(read_record(folder.plan, dict)), flatten(plan))
         # Seed by seed, so that a comparison that is cut short leaves every arm about as far along.
         listed = [
-            (tag, *_job(folder, name, tag, arms[name, tag], config.run.seed + n))
+            (tag, *_job(folder.path, name, tag, arms[name, tag], config.run.seed + n))
             for n, (name, tag) in product(range(seeds), arms)
         ]
         alike = {tag: [run for other, run, _ in listed if other == tag] for tag in settings}
         _start(folder, plan, {tag: arm for (_, tag), arm in reversed(arms.items())})
-        log.info("Comparison folder: %s", folder)
+        log.info("Comparison folder: %s", folder.path)
         workers = jobs or (cpu_count() if first.learner.needs_one_core else 1)
         complete_runs({run: (run_config, alike[tag]) for tag, run, run_config in listed}, workers)
         runs = read_runs(run.path for _, run, _ in listed)
-        return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder, gated, margin)
+        return write_comparison(sort_into_arms(runs, sweep, swept=bool(sweep)), folder.path, gated, margin)
 
 
 def stored_plan(out: str | Path | None) -> Stored | None:
     """What the arms of the comparison in `out` have in common, if there is one."""
-    if not (out and is_comparison(folder := Path(out).expanduser())):
+    if not (out and (folder := ComparisonFolder(Path(out).expanduser())).has_begun()):
         return None
-    if "runs" in (plan := read_record(folder / COMPARISON_PLAN, dict)):
-        raise InputError(f"{folder} holds a comparison of other run folders; choose another folder")
-    return Stored(folder, {key: value for key, value in plan.items() if key not in ("reward", "scenarios", "vary")})
+    if "runs" in (plan := read_record(folder.plan, dict)):
+        raise InputError(f"{folder.path} holds a comparison of other run folders; choose another folder")
+    common = {key: value for key, value in plan.items() if key not in ("reward", "scenarios", "vary")}
+    return Stored(folder.path, common)
 
 
 def _default_rewards(config: TrainConfig, varied: Iterable[TrainConfig], swept: bool) -> list[str | RewardFunction]:
@@ -129,21 +140,55 @@ def _job(folder: Path, reward: str, tag: str, arm: Training, seed: int) -> tuple
     return run, config
 
 
-def _start(folder: Path, plan: Mapping[str, Any], arms: Mapping[str, Training]) -> None:
+def _start(folder: ComparisonFolder, plan: Mapping[str, Any], arms: Mapping[str, Training]) -> None:
     """Make each variant's warm start. A whole trainer is built first, so that a bad configuration claims no folder."""
-    from silr_rl.train.adapters import save_adapter
-
     for tag, arm in arms.items():
-        warm, has_warm_start = folder / _folder_name("warm", tag), arm.learner.has_warm_start
-        if warm.exists() or (not has_warm_start and is_comparison(folder) and not tag):
+        warm, has_warm_start = folder.path / _folder_name("warm", tag), arm.learner.has_warm_start
+        if warm.exists() or (not has_warm_start and folder.has_begun() and not tag):
             continue
-        shared = RunFolder(folder / _folder_name("tailored", tag))  # for a base model of the variant's own
-        trainer = arm.make_trainer(shared, arm.arguments(folder))[0]
+        shared = RunFolder(folder.path / _folder_name("tailored", tag))  # for a base model of the variant's own
+        trainer = arm.make_trainer(shared, arm.arguments(folder.path))[0]
         if has_warm_start:
-            write_json(folder / COMPARISON_PLAN, plan)
+            write_json(folder.plan, plan)
             arm.learner.warm_up(trainer, shared)
-            save_adapter(trainer, warm)
+            with saved_whole(warm) as partial:
+                trainer.save_policy(partial)
         del trainer
         gc.collect()
-    if not is_comparison(folder):
-        write_json(folder / COMPARISON_PLAN, plan)
+    if not folder.has_begun():
+        write_json(folder.plan, plan)
+
+
+def complete_runs(jobs: Jobs, workers: int) -> None:
+    """Runs that go side by side each have a process with one thread."""
+    left = {run: job for run, job in jobs.items() if not run.summary.is_file()}
+    if (workers := min(workers, len(left))) < 2:
+        for number, (run, job) in enumerate(left.items(), len(jobs) - len(left) + 1):
+            log.info("Run %d/%d: %s", number, len(jobs), run.path.name)
+            _complete(run, *job)
+        return
+    log.info("Training %d runs, %d at a time", len(left), workers)
+    progress = Progress("runs finished:", len(jobs), done := len(jobs) - len(left))
+    with handling_signals([signal.SIGTERM], _stop), parallel_config("loky", inner_max_num_threads=1):
+        pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+        for number, name in enumerate(
+            pool(delayed(_in_worker)(os.getcwd(), is_trusted(), run, *job) for run, job in left.items()), 1
+        ):
+            progress.update(done + number, name)
+
+
+def _complete(run: RunFolder, config: TrainConfig, alike: list[RunFolder]) -> None:
+    complete_run(run, config, True, next((other for other in alike if other.summary.is_file()), None))
+
+
+def _in_worker(folder: str, trusted: bool, run: RunFolder, config: TrainConfig, alike: list[RunFolder]) -> str:
+    os.chdir(folder)  # a worker outlives the comparison that started it
+    log.setLevel(logging.ERROR)  # the comparison repeats each run's warnings
+    with redirect_stdout(sys.stderr), trust_code() if trusted else nullcontext():
+        _complete(run, config, alike)
+    return run.path.name
+
+
+def _stop(number: int, _: object) -> None:
+    """An exception makes joblib end its workers. Dying would leave them running, with their folders locked."""
+    raise Stopped("repeat the command to go on from each run's last checkpoint", number)

@@ -80,6 +80,13 @@ def per_domain(
     return [next(results[domain]) for domain in domains]
 
 
+def distinct_objects(items: Sequence[Item]) -> tuple[list[Item], list[int]]:
+    """Each object once, and each item's place among those. A group repeats objects, which need their work only once."""
+    distinct = {id(item): item for item in items}
+    places = {key: place for place, key in enumerate(distinct)}
+    return [*distinct.values()], [places[id(item)] for item in items]
+
+
 def read_states(domains: Sequence[Domain[Any]], states: Sequence[Hashable]) -> list[ViolationState]:
     return per_domain(domains, states, lambda domain, batch: domain.read(batch))
 

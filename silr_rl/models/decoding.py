@@ -1,7 +1,11 @@
-"""Generating completions."""
+"""Generating completions.
+
+Drafts are guesses at how a completion goes on, which let one pass of the model serve several tokens. A guess only
+decides which logits are computed early. Every token is still drawn from the model's own distribution.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,12 +14,17 @@ import torch
 from transformers import GenerationConfig, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from silr_rl.errors import InputError
-from silr_rl.models.drafts import Drafts
 from silr_rl.models.packing import common_length, fewest_rows
 from silr_rl.models.prefix_tree import Encoded, Forest, Node
 
 # A pass of the model has a fixed cost of up to about this many tokens.
 PASS_TOKENS = 96
+
+# From a completion so far to the tokens that are worth encoding before they are drawn.
+Drafts = Mapping[tuple[int, ...], Sequence[int]]
+
+# A wrong guess wastes one token's work, and a right one may save a whole pass.
+_LEAST_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,25 @@ def _choose_among(
     banned = torch.from_numpy(~legal[:, columns]).to(logits.device)
     drawn = _choose(logits[:, columns].masked_fill(banned, -torch.inf), rows, sampling, generator)
     return list(columns[drawn].tolist())
+
+
+def continuations(examples: Iterable[Sequence[int]]) -> Drafts:
+    """Every token that follows each prefix of an example."""
+    following: dict[tuple[int, ...], dict[int, None]] = {}
+    for tokens in examples:
+        for length, token in enumerate(tokens):
+            following.setdefault(tuple(tokens[:length]), {})[token] = None
+    return {prefix: list(tokens) for prefix, tokens in following.items()}
+
+
+def drafts_from(examples: Iterable[Sequence[int]]) -> Drafts:
+    """The continuations that many examples agree on. An example's last token ends it, and so needs no encoding."""
+    prefixes = Counter(tuple(tokens[:length]) for tokens in examples for length in range(1, len(tokens)))
+    drafts: dict[tuple[int, ...], list[int]] = {}
+    for prefix, count in prefixes.items():
+        if len(prefix) > 1 and count >= _LEAST_SHARE * prefixes[prefix[:-1]]:
+            drafts.setdefault(prefix[:-1], []).append(prefix[-1])
+    return drafts
 
 
 def _add_drafts(forest: Forest, texts: dict[Node, tuple[int, ...]], sampling: Sampling) -> dict[tuple[Node, int], Node]:

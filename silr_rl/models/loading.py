@@ -1,6 +1,7 @@
 """Models and tokenizers from the hub or a folder, with failures turned into plain errors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import torch
 from huggingface_hub.errors import HFValidationError
 from peft import PeftConfig, PeftModel
+from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from silr_rl.errors import InputError, first_line
-from silr_rl.models.merging import merge, rewrites_base
+from silr_rl.models.tailoring import is_tailored
 from silr_rl.models.templates import accept_system_messages
-from silr_rl.models.vocabulary import is_tailored
 from silr_rl.runtime.trust import FLAG, is_trusted
 from silr_rl.store.runs import TAILORED
 
@@ -108,14 +109,25 @@ def load_merged(adapter: str, dtype: str, **options: Any) -> tuple[Any, Any]:
         raise InputError(f"{adapter} cannot be merged into its model: {first_line(error)}") from error
 
 
-def encode_prompts(
-    tokenizer: Any, prompts: Sequence[Any], template_options: Mapping[str, Any] | None = None
-) -> list[list[int]]:
-    """Token ids of chat prompts, as GRPOTrainer encodes them."""
-    encoded = tokenizer.apply_chat_template(
-        list(prompts), add_generation_prompt=True, tokenize=True, return_dict=True, **(template_options or {})
-    )
-    return list(encoded["input_ids"])
+def merge(adapted: Any) -> Any:
+    """The plain model, which computes what `adapted` does. Weights in fewer bits than float32 round the update."""
+    model = adapted.get_base_model()
+    embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
+    # Modules may share a matrix, as tied embeddings do with the head, and the update of one must not reach the other.
+    users = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
+    for module in model.modules():
+        for name, weight in [*module.named_parameters(recurse=False)]:
+            if users[weight.data_ptr()] > 1 and module not in (embeddings, head):  # an adapted one lies in a wrapper
+                setattr(module, name, nn.Parameter(weight.detach().clone()))
+    if embeddings.weight is not head.weight:
+        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
+    return adapted.merge_and_unload()
+
+
+def rewrites_base(lora: Any) -> str | None:
+    """The initialisation, if it is one that moves part of the base weights into the adapter."""
+    name = str(lora.init_lora_weights)
+    return name if name.startswith(("pissa", "olora", "loftq")) else None
 
 
 def end_token_ids(model: Any, tokenizer: Any) -> list[int]:

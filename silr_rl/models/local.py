@@ -9,7 +9,7 @@ import torch
 
 from silr_rl.errors import InputError
 from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
-from silr_rl.models.loading import encode_prompts, end_token_ids
+from silr_rl.models.loading import end_token_ids
 from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.scoring import Sequences, TokenScores, score_shared, score_unshared
 from silr_rl.models.sharing import Sharing
@@ -26,8 +26,9 @@ class LocalModel:
     def encode(
         self, prompts: Sequence[Any], room: int = 0, advice: str = "shorten either", **options: Any
     ) -> list[list[int]]:
-        """A prompt is never cut: one that leaves no `room` for the answer is an error."""
-        encoded = encode_prompts(self.tokenizer, prompts, {**self.options, **options}) if prompts else []
+        """As GRPOTrainer encodes. A prompt is never cut: one that leaves no `room` for the answer is an error."""
+        options = {**self.options, **options, "add_generation_prompt": True, "tokenize": True, "return_dict": True}
+        encoded = list(self.tokenizer.apply_chat_template(list(prompts), **options)["input_ids"]) if prompts else []
         if room and (longest := max(map(len, encoded))) + room > self.context:
             raise InputError(
                 f"a prompt of {longest:,} tokens and an answer of up to {room:,} exceed the model's context"

@@ -8,7 +8,7 @@ from torch import nn
 MASKED = -1e9  # finite, since −∞ would make the entropy NaN
 
 
-class Network(nn.Module):
+class PolicyNetwork(nn.Module):
     """Along an actuator's list the probabilities form a bell, so what one call teaches carries to its neighbours."""
 
     mean: torch.Tensor
@@ -37,9 +37,8 @@ class Network(nn.Module):
         choice = choice[..., 0].masked_fill(~torch.stack([m.any(dim=1) for m in masks], 1), MASKED).log_softmax(dim=1)
         parts = []
         for n, mask in enumerate(masks):
-            distance = (torch.linspace(-1, 1, mask.size(1)) - centre[:, n] / 2) / (
-                log_width[:, n].clamp(-4, 2).exp() / 2
-            )
+            offset = torch.linspace(-1, 1, mask.size(1)) - centre[:, n] / 2
+            distance = offset / (log_width[:, n].clamp(-4, 2).exp() / 2)
             parts.append(choice[:, n, None] + (-(distance**2) / 2).masked_fill(~mask, MASKED).log_softmax(dim=1))
         return torch.cat(parts, dim=1).masked_fill(~legal, MASKED)
 

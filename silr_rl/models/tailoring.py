@@ -4,14 +4,17 @@ With its own vocabulary, a small model must first learn that 37 is next to 38, o
 one value carries over to its neighbours. The new tables are fixed, and know nothing of which call is good.
 """
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from torch import nn
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedTokenizerFast
 
 from silr_rl.errors import InputError
-from silr_rl.models.vocabulary import END, PAD, SPECIAL, Vocabulary
 
 # All tuned on dev; docs/results.md has what they are worth.
 _RADIANS_PER_DEVIATION = 0.6
@@ -19,6 +22,62 @@ _WIDEST_ANGLE = 2.6  # short of half a turn, so that a very high and a very low 
 _OCTAVES = torch.arange(6) * 0.75
 _ENDING_AMPLITUDE = 3.0
 _KIND_AMPLITUDE = 4.0
+
+PAD, UNKNOWN, ASK, END = SPECIAL = ("<|pad|>", "<|unknown|>", "<|call|>", "<|end|>")
+
+_TEMPLATE = (
+    "{% for message in messages %}"
+    "{% if message['role'] == 'assistant' %}ASK{{ message['content'] }}END"
+    "{% elif message['role'] == 'user' %}{{ message['content'] ~ '\\n' }}"
+    "{% endif %}{% endfor %}{% if add_generation_prompt %}ASK{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Made for one suite: a token for each line that a prompt can have, and two for each call.
+
+    Attributes:
+        readings: for each feature, its lines, each with how many standard deviations it lies from the mean.
+        openings: how each actuator's calls begin, such as `wind(`.
+        endings: how calls go on, such as `12)`, from the lowest number to the highest.
+    """
+
+    readings: Mapping[str, Mapping[str, float]]
+    openings: Sequence[str]
+    endings: Sequence[str]
+
+    @property
+    def tokens(self) -> list[str]:
+        lines = [f"{line}\n" for levels in self.readings.values() for line in levels]
+        return [*SPECIAL, *self.openings, *self.endings, *lines]
+
+
+def is_tailored(tokenizer: Any) -> bool:
+    return bool(tokenizer.convert_ids_to_tokens([*range(len(SPECIAL))]) == [*SPECIAL])
+
+
+def features_read(tokenizer: Any) -> set[str]:
+    return {token.rpartition(" ")[0] for token in tokenizer.get_vocab() if token.endswith("\n")}
+
+
+def make_tokenizer(vocabulary: Vocabulary) -> Any:
+    """It leaves out whatever has no token: the instructions, and the lines that are not those of its features."""
+    words = Tokenizer(models.WordLevel({token: place for place, token in enumerate(vocabulary.tokens)}, UNKNOWN))
+    openings = map(re.escape, sorted(vocabulary.openings, key=len, reverse=True))
+    words.pre_tokenizer = pre_tokenizers.Split(Regex(rf"[^\n]*\n|^(?:{'|'.join(openings)})"), "isolated")
+    words.decoder = decoders.Fuse()
+    names = "|".join(map(re.escape, vocabulary.readings))
+    words.normalizer = normalizers.Replace(Regex(rf"^(?!(?:{names}) [^ \n]+\n)[^\n]*\n"), "")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=words,
+        pad_token=PAD,
+        unk_token=UNKNOWN,
+        eos_token=END,
+        extra_special_tokens=[ASK],
+        chat_template=_TEMPLATE.replace("ASK", ASK).replace("END", END),
+        padding_side="left",
+    )
 
 
 def tailor(model: Any, vocabulary: Vocabulary, layers: int | None) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.situations import Situation, per_domain
+from silr_rl.domains.situations import Situation, distinct_objects, per_domain
 from silr_rl.env.parsing import format_call, written_calls
 from silr_rl.env.prompts import SHORT_STYLES, Style, call_message, tool_schemas
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError
-from silr_rl.models.drafts import Drafts, continuations, drafts_from
+from silr_rl.models.decoding import Drafts, continuations, drafts_from
 from silr_rl.models.local import LocalModel
 from silr_rl.models.requests import Messages
-from silr_rl.models.vocabulary import is_tailored
+from silr_rl.models.tailoring import is_tailored
 from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, join_calls
 
@@ -45,10 +45,9 @@ class Chat:
         return self.model.render(self.env.prompt(situation, self.style), **self._tools(situation.domain))
 
     def encode(self, situations: Sequence[Situation]) -> list[list[int]]:
-        distinct = {id(here): here for here in situations}  # a group asks many times about one
-        tokens = per_domain([here.domain for here in distinct.values()], [*distinct.values()], self._encode)
-        encoded = dict(zip(distinct, tokens, strict=True))
-        return [encoded[id(here)] for here in situations]
+        distinct, places = distinct_objects(situations)  # a group asks many times about one
+        tokens = per_domain([here.domain for here in distinct], distinct, self._encode)
+        return [tokens[place] for place in places]
 
     def _encode(self, domain: Domain[Any], situations: Sequence[Situation]) -> list[list[int]]:
         advice = "allow fewer steps or a shorter answer, or use the `compact` prompt"
@@ -82,9 +81,9 @@ class Chat:
         """For `Sampling.legal`."""
         if not self.constrained:
             return []
-        distinct = {id(here): here for here in situations}
-        listed = {key: self._listed_calls(here) for key, here in distinct.items()}
-        return [listed[id(here)] for here in situations]
+        distinct, places = distinct_objects(situations)
+        listed = [self._listed_calls(here) for here in distinct]
+        return [listed[place] for place in places]
 
     def _listed_calls(self, here: Situation) -> Drafts:
         domain, listed = here.domain, here.domain.calls(here.state)

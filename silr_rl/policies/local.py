@@ -13,7 +13,7 @@ from silr_rl.models.decoding import Sampling
 from silr_rl.models.local import LocalModel
 from silr_rl.models.prefix_tree import Encoded
 from silr_rl.models.sources import ModelSource, template_options
-from silr_rl.models.vocabulary import is_tailored
+from silr_rl.models.tailoring import is_tailored
 from silr_rl.policies.base import Policy
 from silr_rl.policies.chat import Chat
 from silr_rl.policies.options import PolicyOptions

@@ -14,7 +14,7 @@ from silr_rl.env.numbers import Layout, require_fit
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, first_line
-from silr_rl.models.network import Network
+from silr_rl.models.network import PolicyNetwork
 from silr_rl.policies.base import Policy
 from silr_rl.store.records import FORMAT, read_record
 from silr_rl.store.runs import ADAPTER_WEIGHTS, NETWORK, weights_digest
@@ -29,7 +29,7 @@ class NumericPolicy(Policy):
 
     def __init__(self, layout: Layout, hidden: Sequence[int], temperature: float = 0.0, seed: int = 0) -> None:
         self.layout, self._hidden, self._temperature, self._seed = layout, list(hidden), temperature, seed
-        self.network = Network(len(layout.features), [*map(len, layout.calls.values())], hidden)
+        self.network = PolicyNetwork(len(layout.features), [*map(len, layout.calls.values())], hidden)
         self.actions, self.samples = layout.actions, temperature > 0
         self.begin_block(0)
 

@@ -9,7 +9,7 @@ from silr_rl.domains.registry import BUILT_IN
 from silr_rl.domains.situations import Situation, by_domain, features_of
 from silr_rl.env.numbers import Layout, layout_at, require_fit
 from silr_rl.env.rules import Env, Rules
-from silr_rl.models.vocabulary import features_read
+from silr_rl.models.tailoring import features_read
 from silr_rl.policies.baselines import random_call
 from silr_rl.store.records import stored_record
 from silr_rl.verifier import get_gate

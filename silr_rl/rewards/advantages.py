@@ -17,6 +17,10 @@ TIE_TOLERANCE = 1e-9
 _WORST_FIRST = (Verdict.ERROR, Verdict.FAIL, Verdict.SAFE_PROGRESS, Verdict.PASS)
 
 
+def is_tied(values: Sequence[float]) -> bool:
+    return max(values) - min(values) <= TIE_TOLERANCE
+
+
 def check_advantage(name: str) -> Advantage:
     known: tuple[Advantage, ...] = get_args(Advantage)
     return one_of("advantage", name, known)

@@ -1,11 +1,14 @@
-"""The processes that share a piece of work."""
+"""The processes that share a piece of work, and the signals that stop them."""
 
 import atexit
 import os
-from collections.abc import Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from silr_rl.errors import InputError
 
@@ -63,3 +66,14 @@ def _leave() -> None:
 
     if distributed.is_initialized() and distributed.get_backend() == "gloo":
         distributed.destroy_process_group()
+
+
+@contextmanager
+def handling_signals(numbers: Sequence[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    caught = numbers if threading.current_thread() is threading.main_thread() else ()  # no other thread can
+    previous = {number: signal.signal(number, handler) for number in caught}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

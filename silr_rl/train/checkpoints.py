@@ -95,3 +95,14 @@ def open_weights_to_readers(folder: Path) -> None:
     """safetensors writes files that only their owner can read. Give them the mode of the configuration beside them."""
     for weights in folder.glob("*.safetensors"):
         shutil.copymode(next(folder.glob("*.json")), weights)
+
+
+@contextmanager
+def saved_whole(folder: Path) -> Iterator[Path]:
+    """Save beside the folder and rename, so that the folder is whole if it exists."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    yield partial
+    open_weights_to_readers(partial)
+    flush_to_disk(partial.iterdir())
+    partial.rename(folder)

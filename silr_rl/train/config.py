@@ -1,20 +1,25 @@
 """The door: a file, `--set` and what a run has stored are read into the settings of a run, its task and its learner."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, brief, located
+from silr_rl.models.sources import check_model_options
+from silr_rl.runtime.imports import check_import
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import parse_yaml, read_text
 from silr_rl.store.records import FORMAT, flatten, require_unchanged, upgraded
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.keys import RunSettings, merged, overlaps, read_parts
 from silr_rl.train.learner import LearnerSettings
-from silr_rl.train.received import check_stored_code
 from silr_rl.train.settings import Settings
 from silr_rl.train.task import TaskSettings
+
+# A timeline that is a gym-anm environment. Scenario files and CityLearn's schemas are checked as they are read.
+_ENVIRONMENT = re.compile(r"\s*anm\s*:\s*(.+?):[^:]*?(:\s*(train|dev|test)\s*)?", re.IGNORECASE | re.DOTALL)
 
 
 class Stored(NamedTuple):
@@ -124,17 +129,28 @@ def _read_file(path: str | Path | None, overrides: Mapping[str, Any]) -> tuple[d
         values = upgraded(merged(document or {}), "run_config")
         is_record = values.pop("format", None) is not None
     if in_run := Path(path).name == RunFolder(Path()).config.name:
-        check_stored_code(Path(path).parent, merged(values, overrides), merged(overrides))
+        _check_stored_code(Path(path).parent, merged(values, overrides), merged(overrides))
     return values, is_record or in_run
 
 
 def _continued(stored: Stored, named: Mapping[str, Any]) -> dict[str, Any]:
     """A named value that differs is refused when the folder is checked."""
     values = merged({key: value for key, value in stored.settings.items() if key != "format"}, named)
-    check_stored_code(stored.folder, values, named)
+    _check_stored_code(stored.folder, values, named)
     for key in ("task", "policy"):  # now, since the other keys could not be read under another
         require_unchanged(stored.folder, {key: stored.settings.get(key)}, {key: str(values.get(key)).strip().lower()})
     return values
+
+
+def _check_stored_code(run: Path, settings: Mapping[str, Any], overridden: Mapping[str, Any]) -> None:
+    """Refuse, before anything is imported, the code in `settings` that the user has not named."""
+    named = flatten(overridden)
+    check_model_options(run, settings, named)
+    if "reward" not in overridden and ":" in (reward := str(settings.get("reward")).strip()):
+        check_import(run, reward.rpartition(":")[0])
+    for key, value in flatten(settings).items():
+        if key in {"suite", "eval.suite"} - named.keys() and (environment := _ENVIRONMENT.fullmatch(str(value))):
+            check_import(run, environment[1])
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:

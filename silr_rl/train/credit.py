@@ -17,10 +17,9 @@ from trl.trainer.utils import nanstd
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import Outcome, Proposal
-from silr_rl.rewards.advantages import Floats, lexicographic_ranks, standardize
+from silr_rl.rewards.advantages import Floats, is_tied, lexicographic_ranks, standardize
 from silr_rl.rewards.arms import is_stall
 from silr_rl.rewards.lookup import Reward
-from silr_rl.train.health import is_tied
 from silr_rl.verifier import Verdict
 
 

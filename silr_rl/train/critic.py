@@ -10,17 +10,17 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from silr_rl.domains.situations import Situation, per_domain, read_states
+from silr_rl.domains.situations import Situation, distinct_objects, per_domain, read_states
 from silr_rl.env.episodes import Episode
 from silr_rl.env.numbers import feature_table
 from silr_rl.env.rules import Outcome, Proposal
+from silr_rl.rewards.advantages import is_tied
 from silr_rl.rewards.arms import ERROR_REWARD
 from silr_rl.rewards.lookup import Reward
 from silr_rl.rewards.upkeep import VIOLATION
 from silr_rl.timelines.base import HOLD
 from silr_rl.timelines.ticks import pass_ticks
 from silr_rl.train.credit import Credit, Credited, step_advantages
-from silr_rl.train.health import is_tied
 from silr_rl.verifier import Verdict, verify
 
 WEIGHTS = "critic.safetensors"
@@ -70,39 +70,38 @@ class ValueCredit(Credit):
         rows = _lasting_features(starts)
         self._features = sorted({name for row in rows for name in row})
         examples = torch.from_numpy(feature_table(self._features, rows))
-        self.critic = (SafetyFirstCritic if safety_first else Critic)(examples, group_size, discount, seed)
+        self.critic = Critic(examples, group_size, discount, safety_first, seed)
 
     def rewarded(self, episodes: Sequence[Episode]) -> list[Consequence]:
         """An invalid call is charged at once. The reward is paid when the calls of a tick are over, and it passes."""
-        distinct, consequences = {id(episode): episode for episode in episodes}, {}
-        for key, episode in distinct.items():
+        distinct, places = distinct_objects(episodes)
+        consequences = []
+        for episode in distinct:
             [made] = episode.proposals
             charge = self._invalid_reward * (made.step.verdict is Verdict.ERROR)
-            consequences[key] = Consequence(made, charge, 1.0, episode.end, None)
-        over = {key: episode.end for key, episode in distinct.items() if episode.outcome is not Outcome.UNFINISHED}
+            consequences.append(Consequence(made, charge, 1.0, episode.end, None))
+        over = {n: episode.end for n, episode in enumerate(distinct) if episode.outcome is not Outcome.UNFINISHED}
         passed = pass_ticks([*over.values()])
         readings = read_states([end.domain for end in over.values()], [tick.following for tick in passed])
-        for key, (_, truth, following), seen in zip(over, passed, readings, strict=True):
-            made, charge, *_ = consequences[key]
+        for n, (_, truth, following), seen in zip(over, passed, readings, strict=True):
+            made, charge, *_ = consequences[n]
             here = made.situation
             reward = charge + self._reward(verify(made.step.call or HOLD, here.start, here.violations, truth))
             reached = Situation(here.scenario, here.domain, following, seen, seen)
             if truth.complete:
-                consequences[key] = Consequence(made, reward, self._discount, reached, not truth.recovered)
+                consequences[n] = Consequence(made, reward, self._discount, reached, not truth.recovered)
             else:  # a collapse goes on for ever
-                consequences[key] = Consequence(made, reward / (1 - self._discount), 0.0, reached, True)
-        return [consequences[id(episode)] for episode in episodes]
+                consequences[n] = Consequence(made, reward / (1 - self._discount), 0.0, reached, True)
+        return [consequences[place] for place in places]
 
     def assign(self, groups: Sequence[Sequence[Consequence]], args: Any, step: int) -> Credited:
         drawn = [sample for group in groups for sample in group]
-        # A group's samples often coincide, and their features are then worked out once.
-        distinct = {id(sample): sample for sample in drawn}
-        rows = {key: row for row, key in enumerate(distinct)}
-        places = torch.tensor([rows[id(sample)] for sample in drawn]).view(len(groups), -1)
+        distinct, rows = distinct_objects(drawn)  # a group's samples often coincide, and then share their features
+        places = torch.tensor(rows).view(len(groups), -1)
         tables = {
-            "rewards": torch.tensor([sample.reward for sample in distinct.values()])[places],
-            "discounts": torch.tensor([sample.discount for sample in distinct.values()])[places],
-            "reached": self._table([sample.reached for sample in distinct.values()])[places],
+            "rewards": torch.tensor([sample.reward for sample in distinct])[places],
+            "discounts": torch.tensor([sample.discount for sample in distinct])[places],
+            "reached": self._table([sample.reached for sample in distinct])[places],
         }
         error = self.critic.learn(step, moments=self._table([group[0].made.situation for group in groups]), **tables)
         scores = self.critic.scores(**tables)
@@ -138,9 +137,10 @@ def _lasting_features(situations: Sequence[Situation]) -> list[dict[str, float]]
 class Critic:
     """It learns from the groups that it has seen lately: a moment is worth the mean of what its samples are worth."""
 
-    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, seed: int) -> None:
+    def __init__(self, examples: torch.Tensor, group_size: int, discount: float, safety_first: bool, seed: int) -> None:
         self._mean, self._scale = examples.mean(dim=0), examples.std(dim=0, correction=0).clamp(min=0.2)
-        self._seed, self._discount, features = seed, discount, examples.size(1)
+        self._seed, self._discount, self._safety_first = seed, discount, safety_first
+        features = examples.size(1)
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self._network = nn.Sequential(
@@ -156,11 +156,13 @@ class Critic:
 
     @torch.no_grad()
     def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
-        return rewards + discounts * self._value(reached)
+        return (_priced(rewards) if self._safety_first else rewards) + discounts * self._value(reached)
 
     def scores(self, **groups: torch.Tensor) -> torch.Tensor:
         """What a group's samples are compared by."""
-        return self.worth(**groups)
+        worth = self.worth(**groups)
+        # This tick's violation is known exactly, so with `safety_first` the estimate only breaks ties.
+        return safest_first(_priced(groups["rewards"]).clamp(max=0), worth) if self._safety_first else worth
 
     def learn(self, step: int, **groups: torch.Tensor) -> float:
         """Gives the last update's error."""
@@ -195,16 +197,6 @@ class Critic:
         # A return is the sum of about 1 / (1 − discount) rewards. The root of that lets the network reach it in time.
         outputs: torch.Tensor = self._network(((features - self._mean) / self._scale).clamp(-10, 10))[..., 0]
         return outputs / math.sqrt(1 - self._discount)
-
-
-class SafetyFirstCritic(Critic):
-    """For `upkeep`. This tick's violation is known exactly, so it comes first, and the estimate only breaks ties."""
-
-    def worth(self, rewards: torch.Tensor, discounts: torch.Tensor, reached: torch.Tensor) -> torch.Tensor:
-        return super().worth(_priced(rewards), discounts, reached)
-
-    def scores(self, **groups: torch.Tensor) -> torch.Tensor:
-        return safest_first(_priced(groups["rewards"]).clamp(max=0), self.worth(**groups))
 
 
 def safest_first(safety: torch.Tensor, worth: torch.Tensor) -> torch.Tensor:

@@ -2,12 +2,14 @@
 
 import gc
 import math
+import os
 import platform
 import resource
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
+from importlib.metadata import PackageNotFoundError, requires, version
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +17,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 import torch
+from packaging.requirements import Requirement
 from transformers import TrainerCallback
 
 from silr_rl.errors import Stopped, gist
@@ -28,16 +31,19 @@ from silr_rl.store.records import FORMAT, flatten
 from silr_rl.store.runs import RunFolder, weights_digest
 from silr_rl.train.assembly import Training
 from silr_rl.train.config import TrainConfig
-from silr_rl.train.fit import fit
-from silr_rl.train.installation import EXTRAS, SHOWN, extras_needed, installed, unmet
 from silr_rl.train.learners.language_model import LanguageModel
 from silr_rl.train.provenance import claim
+from silr_rl.train.recorder import Recorder
+from silr_rl.train.run import fit
 from silr_rl.train.task import Task
 
 STEPS = 2  # before the checkpoint, and as many after it
 WARM_STEPS = 10
 # Shared steps get cheaper as a policy settles and its samples agree. Those after the resume stand for such steps.
 SETTLED_TEMPERATURE = 0.1
+_NO_REAL_SIGNAL = -1
+_SHOWN = ("silr-rl", "torch", "transformers", "trl", "peft", "accelerate", "numpy")
+_EXTRAS = ("vllm", "deepspeed", "tensorboard", "wandb")  # each is named after what it installs
 
 Report = dict[str, Any]
 
@@ -45,15 +51,15 @@ Report = dict[str, Any]
 class _Clock(TrainerCallback):  # type: ignore[misc]
     """Times the steps, and asks the run to stop as a signal would."""
 
-    def __init__(self, stop: Callable[[], None]) -> None:
-        self._stop, self.marks, self.first_step = stop, list[float](), 0
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self.marks, self.first_step = recorder, list[float](), 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.marks, self.first_step = [time.monotonic()], state.global_step
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step == STEPS - 1:
-            self._stop()
+            self._recorder.stop_signal = _NO_REAL_SIGNAL
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.marks.append(time.monotonic())
@@ -61,15 +67,15 @@ class _Clock(TrainerCallback):  # type: ignore[misc]
 
 def examine(config: TrainConfig) -> Report:
     """What `silr doctor --json` prints. A bad configuration raises; any other failure is a finding."""
-    extras = extras_needed(config.learner.grpo)
+    extras = _extras_needed(config.learner.grpo)
     report: Report = {
         "format": FORMAT,
         "python": platform.python_version(),
         "system": platform.platform(),
-        "packages": {name: installed(name) for name in (*SHOWN, *EXTRAS)},
-        "checks": {"versions": _verdict(not (problems := unmet(extras)), "; ".join(problems) or "as required")},
+        "packages": {name: _installed(name) for name in (*_SHOWN, *_EXTRAS)},
+        "checks": {"versions": _verdict(not (problems := _unmet(extras)), "; ".join(problems) or "as required")},
     }
-    if all(map(installed, extras)):
+    if all(map(_installed, extras)):
         args = (whole := Training(config)).arguments(Path())
         processes = Processes(args.process_index, args.world_size)
         # In the working directory, which the processes of a cluster share.
@@ -140,12 +146,12 @@ def _train(training: Training, run: RunFolder, report: Report) -> tuple[_Clock, 
     sharding = "FSDP" if trainer.is_fsdp_enabled else "DeepSpeed" if trainer.is_deepspeed_enabled else "none"
     dtype = str(next(trainer.model.parameters()).dtype).removeprefix("torch.")
     report["training"] = f"{dtype} weights, autocast {trainer.accelerator.mixed_precision}, sharding {sharding}"
-    trainer.add_callback(clock := _Clock(lambda: setattr(recorder.stop, "signal", -1)))
+    trainer.add_callback(clock := _Clock(recorder))
     began = time.monotonic()
     try:
         fit(run, training.learner, trainer, recorder)
     except Stopped as stop:
-        if stop.signal != -1:
+        if stop.signal != _NO_REAL_SIGNAL:
             raise KeyboardInterrupt from None
     trainer.accelerator.free_memory()
     del trainer, recorder.trainer
@@ -195,3 +201,27 @@ def _peak_bytes(device: torch.device) -> dict[str, int]:
 
 def _verdict(passed: bool, detail: str) -> Report:
     return {"passed": passed, "detail": detail}
+
+
+def _installed(name: str) -> str | None:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return None
+
+
+def _extras_needed(grpo: Mapping[str, Any]) -> list[str]:
+    asked = {
+        "vllm": grpo.get("use_vllm"),
+        "deepspeed": grpo.get("deepspeed") or os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true",
+    }
+    return [extra for extra in _EXTRAS if asked.get(extra) or extra in (grpo.get("report_to") or ())]
+
+
+def _unmet(extras: Collection[str]) -> list[str]:
+    """A sentence for each package that is missing, or at a release that is not asked for."""
+    problems = [f"{extra} is missing: pip install '.[{extra}]'" for extra in extras if not _installed(extra)]
+    for needed in map(Requirement, requires("silr-rl") or ()):
+        if not needed.marker and not needed.specifier.contains(found := _installed(needed.name) or "0", True):
+            problems.append(f"{needed} is needed, and {'none' if found == '0' else found} is installed")
+    return problems

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 from transformers import Trainer
 
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.situations import Situation, distinct_objects
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rows import Row
 from silr_rl.policies.numeric import NumericPolicy
@@ -48,10 +48,8 @@ class NumericTrainer(ResumableMetrics, Trainer):  # type: ignore[misc]
 
         def sample(situations: Sequence[Situation]) -> list[tuple[str, int]]:
             """Each text with the place of its log-probability among all that are drawn in this step."""
-            distinct = {id(here): here for here in situations}
-            rows = {key: row for row, key in enumerate(distinct)}
-            log_probs = model(*self._policy.inputs(self._rollouts.env, [*distinct.values()]))
-            log_probs = log_probs[[rows[id(here)] for here in situations]]
+            distinct, places = distinct_objects(situations)
+            log_probs = model(*self._policy.inputs(self._rollouts.env, distinct))[places]
             drawn, first = torch.multinomial(log_probs.detach().exp(), 1, generator=generator), sum(map(len, chosen))
             chosen.append(log_probs.gather(1, drawn)[:, 0])
             entropies.append(-(log_probs.exp() * log_probs).sum(dim=1))

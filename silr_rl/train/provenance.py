@@ -56,10 +56,9 @@ def claim(run: RunFolder, training: Training, args: Any, model: Any) -> None:
         "cpus": os.cpu_count(),
     }
     if run.is_run():
-        both = (run.read_versions(), versions)
-        require_unchanged(
-            run.path, *({"model_revision": v["model_revision"], "processes": v["processes"]} for v in both)
-        )
+        saved = run.read_versions()
+        both = [{"model_revision": v["model_revision"], "processes": v["processes"]} for v in (saved, versions)]
+        require_unchanged(run.path, *both)
     elif args.process_index == 0:
         grpo = {field.name: getattr(args, field.name) for field in dataclasses.fields(args)}
         resolved = {**record, "grpo": grpo, **training.learner.resolved(model)}

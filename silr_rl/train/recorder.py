@@ -2,20 +2,23 @@
 
 import math
 import os
+import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
+from silr_rl.errors import InputError
+from silr_rl.runtime.processes import handling_signals
 from silr_rl.runtime.progress import Progress, log
 from silr_rl.store.journal import append_records
 from silr_rl.store.records import read_record
 from silr_rl.store.runs import CHECKPOINT_STATE, METRICS, RunFolder
 from silr_rl.store.schemas import CheckpointState
 from silr_rl.train.checkpoints import seal_checkpoint
-from silr_rl.train.signals import StopRequest
 
 
 class Recorder(TrainerCallback):  # type: ignore[misc]
@@ -30,7 +33,7 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         checkpoint = run.last_checkpoint()
         saved: Any = read_record(checkpoint / CHECKPOINT_STATE, CheckpointState) if checkpoint else {}
         self.state: dict[str, Any] = {"steps": 0, "warnings": [], "finished": False, **saved}
-        self.stop = StopRequest()
+        self.stop_signal = 0  # until one arrives
         self.trainer: Any = None
         self._kept: list[Any] = []
 
@@ -56,16 +59,26 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
         sharing = self.trainer.sharing
         shared = self.state.get("prompts_shared", True) and sharing is not None and not sharing.obstacle
         facts = {"steps": self.state["steps"], "prompts_shared": shared, "warnings": self.state["warnings"]}
-        return facts | (
-            {"best": best, "stopped_early": bool(self.state.get("stopped_early"))}
-            if (best := self.state.get("best"))
-            else {}
-        )
+        if best := self.state.get("best"):
+            facts |= {"best": best, "stopped_early": bool(self.state.get("stopped_early"))}
+        return facts
+
+    def deferring_signals(self) -> AbstractContextManager[None]:
+        """SIGTERM and Ctrl-C become requests to stop at the next point from which the run can resume."""
+
+        def note(number: int, _: object) -> None:
+            if self.stop_signal and number == signal.SIGINT:  # a scheduler and a launcher may each send SIGTERM
+                raise KeyboardInterrupt
+            self.stop_signal = number
+            # The logger is not safe inside a handler.
+            os.write(2, b"Stopping once this step is saved. Press Ctrl-C again to stop at once.\n")
+
+        return handling_signals([signal.SIGINT, signal.SIGTERM], note)
 
     def stop_requested(self) -> bool:
         """A signal to any process stops them all."""
-        if agreed := max(gather_object([self.stop.signal])):
-            self.stop.signal = agreed
+        if agreed := max(gather_object([self.stop_signal])):
+            self.stop_signal = agreed
         return bool(agreed)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -102,6 +115,42 @@ class Recorder(TrainerCallback):  # type: ignore[misc]
             sizes = {name: (self._run.path / name).stat().st_size for name in self._logs}
             saved = {**self.state, **self.facts(), "log_sizes": sizes, "unlogged": unlogged}
             seal_checkpoint(self._run, state.global_step, saved, self._keep)
+
+
+class DevEvaluation(TrainerCallback):  # type: ignore[misc]
+    """Picks the checkpoint to keep, and may stop the run. It must come before the recorder, which saves that."""
+
+    def __init__(
+        self,
+        trainer: Any,
+        recorder: Recorder,
+        evaluate: Callable[[], Mapping[str, Any]],
+        every: int,
+        patience: int | None,
+    ) -> None:
+        if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
+            raise InputError("dev.every: a sharded model cannot be evaluated in place; run `silr eval` on checkpoints")
+        passes = trainer.args.steps_per_generation * trainer.args.num_iterations
+        if every * trainer.args.gradient_accumulation_steps % passes:
+            raise InputError(f"dev.every: a batch of samples lasts {passes} passes, so make it a multiple of that")
+        self._recorder, self._evaluate, self._every, self._patience = recorder, evaluate, every, patience
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        step, saved = state.global_step, self._recorder.state
+        if step % self._every and step < state.max_steps:
+            return
+        model.eval()
+        summary = self._evaluate()
+        model.train()
+        found = {key: summary[key] for key in ("recovery", "unsafe_steps")}
+        self._recorder.trainer.add_metrics({f"dev/{key}": value for key, value in found.items()})
+        control.should_log, best = True, saved.get("best")
+        if not best or (found["recovery"], -found["unsafe_steps"]) > (best["recovery"], -best["unsafe_steps"]):
+            saved["best"], control.should_save = {"suite": summary["suite"], "step": step, **found}, True
+        elif self._patience and step - best["step"] >= self._patience * self._every and step < state.max_steps:
+            saved["stopped_early"] = control.should_save = control.should_training_stop = True
+        message = "Step %d: recovery %.3f on %s; the best is at step %d"
+        log.info(message, step, found["recovery"], summary["suite"], saved["best"]["step"])
 
 
 def _whole_lines(path: Path, size: int) -> int:

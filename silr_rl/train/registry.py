@@ -7,9 +7,9 @@ from silr_rl.errors import one_of
 from silr_rl.train.measures import ACCURACY, CLEAN_TICKS, RECOVERY, Measures
 
 TASKS: dict[str, tuple[str, Measures]] = {
-    "recovery": ("silr_rl.train.tasks.recovery:Recovery", RECOVERY),
-    "operation": ("silr_rl.train.tasks.operation:Operation", CLEAN_TICKS),
-    "answers": ("silr_rl.train.tasks.answers:Answers", ACCURACY),
+    "recovery": ("silr_rl.train.tasks.recovery:RecoveryTask", RECOVERY),
+    "operation": ("silr_rl.train.tasks.operation:OperationTask", CLEAN_TICKS),
+    "answers": ("silr_rl.train.tasks.answers:AnswersTask", ACCURACY),
 }
 # Each policy has one learner for each kind of task that it can be trained for.
 LEARNERS: dict[str, list[str]] = {

@@ -45,10 +45,6 @@ class Rollouts:
     args: Any
     log_every: int = 1
 
-    @property
-    def single_turn(self) -> bool:
-        return self.credit.single_turn
-
     def __call__(self, rows: list[Row], sample: Sampler) -> Batch:
         size, first, step = self.args.num_generations, self.args.process_index * len(rows), self.recorder.state["steps"]
         episodes, samples = self._play(self._situations(rows, first), sample)
@@ -56,11 +52,11 @@ class Rollouts:
         groups = [trajectories[place : place + size] for place in range(0, len(trajectories), size)]
         scores, advantages, explores, metrics = self.credit.assign(groups, self.args, step)
         if self.log_every:
-            early = step < self.args.max_steps / 4
-            metrics = watch_groups(self.recorder, groups, None if self.single_turn else advantages, early) | metrics
+            early, of_episodes = step < self.args.max_steps / 4, None if self.credit.single_turn else advantages
+            metrics = watch_groups(self.recorder, groups, of_episodes, early) | metrics
             if (step + 1) % self.log_every == 0:
-                log_groups(self.recorder, self.env, self.style, groups, None if self.single_turn else advantages)
-        if self.single_turn:
+                log_groups(self.recorder, self.env, self.style, groups, of_episodes)
+        if self.credit.single_turn:
             reached = map(self.credit.next_start, groups)
             self.recorder.state["slots"] = [here and state_row(self.env, here, self.style) for here in reached]
         by_episode = [episode for group in advantages for episode in group][first : first + len(rows)]
@@ -91,7 +87,7 @@ class Rollouts:
             rounds.append(list(samples))
             return list(texts)
 
-        episodes = run_episodes(self.env, propose, starts, rounds=1 if self.single_turn else None)
+        episodes = run_episodes(self.env, propose, starts, rounds=1 if self.credit.single_turn else None)
         while any(gather_object([False])):  # a sharded model or a vLLM server needs every process in every round
             sample(starts[:1])
         # Round n holds the n-th proposal of each episode that was still running, in the episodes' order.

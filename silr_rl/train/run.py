@@ -3,12 +3,16 @@
 import gc
 import logging
 import shutil
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, cast
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, cast
 
-from silr_rl.errors import InputError
+from silr_rl.errors import InputError, Stopped
 from silr_rl.eval.networks import compare_summaries
 from silr_rl.models.sources import note_own_run
 from silr_rl.runtime.processes import Processes, launched
@@ -18,11 +22,15 @@ from silr_rl.store.runs import RunFolder, is_dev
 from silr_rl.store.schemas import RunSummary
 from silr_rl.store.writing import json_lines, keeping, write_bytes, write_json, write_text
 from silr_rl.train.assembly import Training
-from silr_rl.train.checkpoints import set_aside_damaged
+from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed, saved_whole, set_aside_damaged
 from silr_rl.train.config import Configuration, TrainConfig, read_config, stored_run
 from silr_rl.train.export import describe_adapter
+from silr_rl.train.learner import Learner
 from silr_rl.train.provenance import check_data, check_folder, claim
 from silr_rl.train.registry import measures_of
+
+if TYPE_CHECKING:  # it imports torch, which waits for the quick checks
+    from silr_rl.train.recorder import Recorder
 
 # These depend only on the model, the warm start and the data.
 _ALIKE_IN_ALL_RUNS = ("base", "warm", "blind", "rule", "opf", "planner")
@@ -49,6 +57,24 @@ def run_training(
     return complete_run(run, read_config(config, stored_run(run, resume)), resume)
 
 
+def dry_run(config: Configuration = None) -> dict[str, Any]:
+    """What `silr train --dry-run --json` prints. Only the model's tokenizer and configuration are fetched."""
+    training = Training(read_config(config, None))
+    with TemporaryDirectory() as nowhere:
+        task, args = training.task, training.arguments(Path(nowhere))
+    return {
+        "format": FORMAT,
+        "config": training.config.record(),
+        "train_suite": task.training.name,
+        "train_scenarios": task.training.size,
+        "eval_suite": task.evaluation.name,
+        "eval_scenarios": task.evaluation.size,
+        "processes": args.world_size,
+        "groups_per_batch": args.generation_batch_size // args.num_generations,
+        **training.learner.preview(args),
+    }
+
+
 def complete_run(
     run: RunFolder, config: TrainConfig, resume: bool, finished: RunFolder | None = None
 ) -> dict[str, Any] | None:
@@ -70,8 +96,6 @@ def _train_and_evaluate(run: RunFolder, training: Training, finished: RunFolder 
         log.warning("Training sees part of %s, so the final rates are not held out.", task.evaluation.name)
     elif not task.settings.eval.suite and is_dev(task.evaluation.name):
         log.warning("%s has no test split, so the final rates are those of its dev split.", record["suite"])
-
-    from silr_rl.train.fit import fit  # slow imports wait for the quick checks
 
     args = training.arguments(run.path)
     processes = Processes(args.process_index, args.world_size)
@@ -120,6 +144,54 @@ def _train_and_evaluate(run: RunFolder, training: Training, finished: RunFolder 
         write_json(run.summary, summary)
     shutil.rmtree(run.answers, ignore_errors=True)
     return summary
+
+
+def fit(run: RunFolder, learner: Learner, trainer: Any, recorder: "Recorder") -> None:
+    """The warm start, then GRPO, from wherever the folder has got to. Raises Stopped after a signal."""
+    main = trainer.args.process_index == 0
+
+    def stop_if_asked() -> None:
+        if recorder.stop_requested():  # gathers, and so also waits for the first process's files
+            message = f"saved after {recorder.facts()['steps']} GRPO steps; go on with --resume --out {run.path}"
+            raise Stopped(message, recorder.stop_signal)
+
+    with recorder.deferring_signals(), explaining_failed_writes(run, main):
+        if main:
+            remove_unsealed(run)
+        if main and not run.warm.is_dir():
+            learner.warm_up(trainer, run)
+            with saved_whole(run.warm) as folder:
+                trainer.save_policy(folder)
+        stop_if_asked()
+        trainer.load_policy(run.warm, reference=True)
+        checkpoint, weights = run.last_checkpoint(), None
+        if checkpoint and recorder.state["finished"]:
+            trainer.load_policy(checkpoint)  # resumed at its last step, the trainer would take one more
+        else:
+            task = learner.task
+            reward = task.settings.reward_name(task.settings.reward)
+            log.info("GRPO with the %s reward on %s, on %s", reward, task.training.name, trainer.args.device)
+            with _separate_wandb_run():
+                trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+            if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:  # only training shards the model
+                weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)  # every process takes part
+        if recorder.state["finished"]:
+            if best := recorder.state.get("best"):
+                stop_if_asked()
+                trainer.load_policy(run.path / f"checkpoint-{best['step']}")
+            if main and not run.adapter.is_dir():
+                with saved_whole(run.adapter) as folder:
+                    trainer.save_policy(folder, weights)
+        stop_if_asked()
+
+
+@contextmanager
+def _separate_wandb_run() -> Iterator[None]:
+    """The trainer leaves its Weights & Biases run open, so the next run of a comparison would log into it."""
+    before = getattr(sys.modules.get("wandb"), "run", None)
+    yield
+    if (run := getattr(sys.modules.get("wandb"), "run", None)) and run is not before:
+        run.finish()
 
 
 def _evaluate(run: RunFolder, training: Training, processes: Processes, finished: RunFolder | None) -> dict[str, Any]:

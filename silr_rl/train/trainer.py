@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import gather_object, send_to_device
+from peft import load_peft_weights, set_peft_model_state_dict
 from torch.utils.data import Sampler
 from trl import GRPOTrainer
 from trl.models import unwrap_model_for_generation
@@ -21,14 +22,12 @@ from trl.trainer.utils import split_tensor_dict, use_adapter
 
 from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError
-from silr_rl.models.decoding import Sampling, complete, prefill
-from silr_rl.models.drafts import Drafts
+from silr_rl.models.decoding import Drafts, Sampling, complete, prefill
 from silr_rl.models.prefix_tree import Encoded, without_cudnn_attention
 from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
 from silr_rl.policies.chat import Chat
 from silr_rl.runtime.progress import log
-from silr_rl.train.adapters import load_adapter
 from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics
 from silr_rl.train.rollouts import Rollouts
 
@@ -102,7 +101,7 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
         self._rollouts, self._encode, self._drafts = rollouts, encode, drafts or {}
         self.chat, self._constrained, self._explores = chat, bool(chat and chat.constrained), True
-        self._single_turn = rollouts is None or rollouts.single_turn
+        self._single_turn = rollouts is None or rollouts.credit.single_turn
         self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
         self.sharing = Sharing(self.model, self._obstacle()) if share_prompts else None
@@ -184,9 +183,8 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         self._metrics["train"]["num_tokens"] = [self.state.num_input_tokens_seen]
         if self.log_completions:
             for part in ("prompt", "completion"):
-                self._logs[part] += [
-                    self._tokenizer.decode(getattr(s, part), skip_special_tokens=True) for s in samples
-                ]
+                tokens = [getattr(sample, part) for sample in samples]
+                self._logs[part] += self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
             self._logs["rewards"][name] += [score for group in everyone[0].scores for score in group]
             self._logs["advantages"] += [advantage for batch in everyone for advantage in batch.advantages]
 
@@ -224,11 +222,8 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
             self._prompts_for_loss = begun.forest.encoded() if keep_graph else None
             completions = complete(model, begun, sampling)
         pairs = zip(completions, legal, strict=False)
-        return (
-            completions,
-            None,
-            [[allowed[tuple(done[:n])] for n in range(len(done))] for done, allowed in pairs] or None,
-        )
+        support = [[allowed[tuple(done[:n])] for n in range(len(done))] for done, allowed in pairs]
+        return completions, None, support or None
 
     def _loss_follows(self) -> bool:
         """Whether one backward pass will take all of these prompts, under these weights, and may hold their graph."""
@@ -259,19 +254,12 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         size, known = batch_size or len(prompts), None
         if torch.is_grad_enabled():  # otherwise these are the reference's or the old log-probabilities
             known, self._prompts_for_loss = self._prompts_for_loss, None
-        scored = real[:, -logits_to_keep:]
+        scored, scores = real[:, -logits_to_keep:], []
         with self.accelerator.autocast():
-            scores = [
-                score_shared(
-                    model,
-                    prompts[part],
-                    completions[part],
-                    self.temperature,
-                    known,
-                    None if support is None else support[part][scored[part]],
-                )
-                for part in (slice(first, first + size) for first in range(0, len(prompts), size))
-            ]
+            for first in range(0, len(prompts), size):
+                part = slice(first, first + size)
+                among = None if support is None else support[part][scored[part]]
+                scores.append(score_shared(model, prompts[part], completions[part], self.temperature, known, among))
         log_probs, entropies = (
             torch.zeros(scored.shape, device=scored.device).masked_scatter(scored, torch.cat(values))
             for values in zip(*scores, strict=True)
@@ -304,3 +292,7 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
 
     def _shares(self, length: int) -> bool:
         return self.sharing is not None and self.sharing.allows(length)
+
+
+def load_adapter(model: Any, folder: Path, name: str = "default") -> None:
+    set_peft_model_state_dict(model, load_peft_weights(str(folder), device=str(model.device)), name)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from silr_rl.models import decoding, packing
-from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
-from silr_rl.models.drafts import drafts_from
+from silr_rl.models.decoding import Sampling, complete, drafts_from, generate_unshared, prefill
 from silr_rl.models.scoring import score_shared, score_unshared
 from silr_rl.models.sharing import Sharing
 from tests.tiny import make_model

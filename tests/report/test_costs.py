@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from silr_rl import evaluate, write_report
-from silr_rl.train.card import model_card
+from silr_rl.train.export import model_card
 from tests.support import edit_json
 
 # For each run: its recoveries of 3, and their mean cost and MWh shed. An earlier release recorded no MWh shed.

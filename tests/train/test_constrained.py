@@ -7,8 +7,7 @@ import torch
 from scipy.stats import chisquare
 
 from silr_rl import InputError, Verdict, evaluate, load_config, read_steps, run_training
-from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
-from silr_rl.models.drafts import continuations, drafts_from
+from silr_rl.models.decoding import Sampling, complete, continuations, drafts_from, generate_unshared, prefill
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.assembly import Training
 from tests.support import no_warm_start, read_lines

@@ -126,9 +126,9 @@ def test_nothing_asks_for_the_package_by_a_name_that_no_index_has():
 def test_the_exploration_bonus_revives_an_actuator_that_is_never_tried():
     import torch
 
-    from silr_rl.models.network import Network
+    from silr_rl.models.network import PolicyNetwork
 
-    network, legal = Network(1, [2, 2, 2], []), torch.tensor([[True] * 4 + [False] * 2])
+    network, legal = PolicyNetwork(1, [2, 2, 2], []), torch.tensor([[True] * 4 + [False] * 2])
     network.head.bias.data[0] = 40.0
     network.spread(network(torch.zeros(1, 1), legal)).backward()
     assert network.head.bias.grad[:3].tolist() == pytest.approx([-0.5, 0.5, 0], abs=1e-6)

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 
 from silr_rl import InputError, evaluate, load_config, run_training
 from silr_rl.train.assembly import Training
-from silr_rl.train.tasks.recovery import Recovery
+from silr_rl.train.tasks.recovery import RecoveryTask
 from tests.support import WINDY, read_lines, write_lines
 
 
@@ -36,7 +36,7 @@ def test_evaluating_on_dev_changes_no_weight_and_gives_what_eval_gives(settings,
 def test_the_best_checkpoint_outlives_pruning_and_patience_stops_the_run(settings, tmp_path, monkeypatch):
     curve = iter([0.1, 0.5, 0.4, 0.5, 0.2, 0.2])
     monkeypatch.setattr(
-        Recovery, "evaluate_on_dev", lambda *_: {"suite": "dev", "recovery": next(curve), "unsafe_steps": 0}
+        RecoveryTask, "evaluate_on_dev", lambda *_: {"suite": "dev", "recovery": next(curve), "unsafe_steps": 0}
     )
     changes = {"dev": {"every": 1, "patience": 3}, "grpo": {"max_steps": 9, "save_steps": 1, "save_total_limit": 2}}
     summary = run_training(load_config(overrides={**settings, **changes}), run := tmp_path / "run")

@@ -89,6 +89,6 @@ def test_the_doctor_finds_wrong_log_probabilities(quick, silr, tmp_path, monkeyp
 
 
 def test_the_doctor_names_a_missing_extra(quick, silr, monkeypatch):
-    monkeypatch.setattr("silr_rl.train.installation.version", lambda name: "" if name == "vllm" else "0.1")
+    monkeypatch.setattr("silr_rl.train.doctor.version", lambda name: "" if name == "vllm" else "0.1")
     done = silr("doctor", *assignments(quick | {"grpo.use_vllm": True}))
     assert (done.code, "pip install '.[vllm]'" in done.out, "trl==1.20.0 is needed" in done.out) == (1, True, True)

@@ -5,7 +5,7 @@ import pytest
 from silr_rl import get_reward, load_config, run_training
 from silr_rl.env.rules import Env
 from silr_rl.rewards.callback import verdict_metrics
-from silr_rl.train.health import group_metrics, watch_for_collapse
+from silr_rl.train.monitoring import group_metrics, watch_for_collapse
 from tests.support import WINDY, read_lines, start_of
 
 domain, start = start_of(WINDY)

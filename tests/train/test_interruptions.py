@@ -18,7 +18,7 @@ from tests.launching import assignments
 from tests.support import WINDY, no_warm_start, read_lines, write_lines
 
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["silr_rl.train.fit", "silr_rl.train.trainer", "silr_rl.train.learners.lora", __name__])
+forks.set_forkserver_preload(["silr_rl.train.run", "silr_rl.train.trainer", "silr_rl.train.learners.lora", __name__])
 
 # Ten steps on nine scenarios take several epochs, and checkpoints fall between the lines of the log.
 SETTINGS = {"grpo.max_steps": 10, "grpo.save_steps": 4, "grpo.save_total_limit": 1, "grpo.logging_steps": 3}

@@ -16,7 +16,7 @@ from silr_rl import (
     run_training,
     write_report,
 )
-from silr_rl.models.network import Network
+from silr_rl.models.network import PolicyNetwork
 from tests.adapters.test_gym import SERVICES
 from tests.support import TERMS, read_lines, write_lines
 
@@ -92,7 +92,7 @@ def test_rewards_are_compared_on_a_users_domain(tmp_path):
 
 def test_probabilities_sum_to_one_over_the_legal_calls():
     torch.manual_seed(0)
-    network = Network(4, [3, 1, 50], [8])
+    network = PolicyNetwork(4, [3, 1, 50], [8])
     torch.nn.init.normal_(network.head.weight, std=3)
     legal = torch.rand(200, 54) < 0.3
     legal[:, 20] = True

@@ -18,9 +18,7 @@ from silr_rl import InputError, compare_rewards, dry_run, evaluate, export_model
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, nearest_level
 from silr_rl.env.rules import Env
-from silr_rl.models.loading import encode_prompts
-from silr_rl.models.tailoring import tailor
-from silr_rl.models.vocabulary import Vocabulary, make_tokenizer
+from silr_rl.models.tailoring import Vocabulary, make_tokenizer, tailor
 from silr_rl.train.learners.readings import vocabulary_of
 from tests.support import no_warm_start, read_lines
 from tests.tiny import make_model
@@ -67,7 +65,7 @@ def test_each_kept_reading_is_one_token_and_each_call_two(name):
         assert len(pieces) == 2
 
     refused = env.step([start], ["nonsense"])[0].next  # its prompt has a line of feedback too
-    [[*tokens, ask]] = encode_prompts(tokenizer, [env.prompt(refused, "readings")])
+    *tokens, ask = tokenizer.apply_chat_template(env.prompt(refused, "readings"), add_generation_prompt=True).input_ids
     shown = dict(tokenizer.decode([token]).split() for token in tokens)
     [features] = suite.domains[0].features([start.state], [start.violations])
     assert tokenizer.decode([ask]) == "<|call|>"
@@ -80,7 +78,8 @@ def test_names_are_text_to_the_tokenizer():
     names = ["a.b", "tank (1)", "x|y", "{{ 1 }}", "höhe*"]
     tokenizer = make_tokenizer(Vocabulary({name: {f"{name} 1": 0.0} for name in names}, ["go("], ["1)"]))
     lines = [f"{name} 1" for name in (*names, "aXb", "x", "tank 1", "a.b more")]
-    [tokens] = encode_prompts(tokenizer, [[{"role": "user", "content": "\n".join(lines)}]])
+    chat = [{"role": "user", "content": "\n".join(lines)}]
+    tokens = tokenizer.apply_chat_template(chat, add_generation_prompt=True).input_ids
     assert tokenizer.decode(tokens).splitlines() == [*lines[: len(names)], "<|call|>"]
 
 

@@ -9,8 +9,8 @@ from transformers import set_seed
 from silr_rl import load_config, reward_func
 from silr_rl.env.rows import dataset_row, load_situations
 from silr_rl.store.runs import RunFolder
-from silr_rl.train.adapters import load_adapter
 from silr_rl.train.assembly import Training
+from silr_rl.train.trainer import load_adapter
 
 
 @pytest.mark.parametrize(

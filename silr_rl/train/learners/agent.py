@@ -12,6 +12,7 @@ from silr_rl.models.sources import ModelSource
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.callback import reward_func
 from silr_rl.store.runs import RunFolder
+from silr_rl.train.checkpoints import saved_whole
 from silr_rl.train.learners.language_model import LanguageModel, Prompts
 from silr_rl.train.learners.model_settings import ModelSettings, Readings
 from silr_rl.train.settings import ANY_CASE, IdleKeys
@@ -111,15 +112,17 @@ class Agent(LanguageModel):
     def warm_up(self, trainer: Any, run: RunFolder) -> None:
         import torch
 
-        from silr_rl.train.adapters import save_base
         from silr_rl.train.learners.warm_start import checkpointing, warm_start
 
         super().warm_up(trainer, run)
         settings = self.settings.warm_start
         # GRPO must draw the same samples if it is resumed from the saved warm start, so neither part may use up any.
         if self._tailored and not run.base.is_dir():
-            with torch.random.fork_rng([]):  # loaded anew, since the trainer's model holds an adapter
-                save_base(*self.load_base(trainer.args, None, weights=True), run.base)
+            with torch.random.fork_rng([]), saved_whole(run.base) as folder:
+                # Loaded anew, since the trainer's model holds an adapter.
+                model, tokenizer = self.load_base(trainer.args, None, weights=True)
+                model.save_pretrained(folder)
+                tokenizer.save_pretrained(folder)
         if settings.steps and not settings.adapter:
             with torch.random.fork_rng([]), checkpointing(trainer.model, trainer.args):
                 warm_start(trainer.chat, self.task.suite.starts(), settings, self.seed)

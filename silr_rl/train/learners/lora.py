@@ -13,7 +13,7 @@ from torch import nn
 from transformers import Conv1D, set_seed
 
 from silr_rl.errors import InputError, first_line, listing, unknown
-from silr_rl.models.merging import rewrites_base
+from silr_rl.models.loading import rewrites_base
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import ADAPTER_WEIGHTS
 from silr_rl.train.arguments import make_lora_config

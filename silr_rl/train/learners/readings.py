@@ -13,8 +13,7 @@ from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import LEVELS, reading_line
 from silr_rl.errors import InputError
 from silr_rl.models.packing import common_length
-from silr_rl.models.tailoring import tailor
-from silr_rl.models.vocabulary import Vocabulary, features_read, is_tailored, make_tokenizer
+from silr_rl.models.tailoring import Vocabulary, features_read, is_tailored, make_tokenizer, tailor
 from silr_rl.policies.tailored import record_layout, require_readable, survey
 from silr_rl.train.learners.model_settings import Readings
 

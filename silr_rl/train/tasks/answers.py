@@ -23,10 +23,10 @@ from silr_rl.answers.rewards import ARMS, AUTO, CompletionScorer, Scored, arm_fo
 from silr_rl.errors import InputError, located
 from silr_rl.models.journal import NamedModel
 from silr_rl.models.sources import ModelSource
+from silr_rl.rewards.advantages import is_tied
 from silr_rl.runtime.processes import Processes
 from silr_rl.store.migration import as_digested
 from silr_rl.store.runs import SAMPLES
-from silr_rl.train.health import WINDOW, is_tied
 from silr_rl.train.settings import IdleKeys, Settings
 from silr_rl.train.task import Data, Evaluated, PromptTask, TaskSettings
 
@@ -83,7 +83,7 @@ class AnswersSettings(TaskSettings):
         return [(f"answers.{key}", reason) for key, reason in idle]
 
 
-class Answers(PromptTask):
+class AnswersTask(PromptTask):
     settings_type = AnswersSettings
     grpo: ClassVar[Mapping[str, Any]] = {
         "max_steps": 100,
@@ -157,6 +157,8 @@ def _log_samples(
     recorder: "Recorder", size: int, questions: list[Question], texts: list[str], scores: list[Scored]
 ) -> dict[str, float]:
     from accelerate.utils import gather_object
+
+    from silr_rl.train.monitoring import WINDOW
 
     scored = zip(questions, texts, scores, strict=True)
     samples = gather_object([{"id": q.id, "completion": text, **dump_scored(score)} for q, text, score in scored])

@@ -71,7 +71,7 @@ class OperationSettings(EpisodeSettings):
         return [(key, "on another reward than upkeep") for key in keys]
 
 
-class Operation(EpisodeTask):
+class OperationTask(EpisodeTask):
     """`ends` has the ticks at which the data of a training episode stops."""
 
     settings_type = OperationSettings

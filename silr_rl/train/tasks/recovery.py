@@ -116,7 +116,7 @@ class RecoverySettings(EpisodeSettings):
                 yield key, f"with `credit: {self.credit}`; remove it, or use credit {' or '.join(credits)}"
 
 
-class Recovery(EpisodeTask):
+class RecoveryTask(EpisodeTask):
     settings_type = RecoverySettings
     default_rewards = ("geometric", "count", "scalar")
     logs = (GROUPS, STEPS)
@@ -134,9 +134,8 @@ class Recovery(EpisodeTask):
                 if part.view("dev").split != "dev" or part.split == "dev":
                     raise InputError(f"dev.every: {part.source} has no dev split beside the training scenarios")
             seen += self._dev.first(settings.dev.limit)  # they choose the checkpoint
-        self.held_out = {(s.domain.name, s.state) for s in seen}.isdisjoint(
-            (s.domain.name, s.state) for s in test.scenarios
-        )
+        trained_on = {(s.domain.name, s.state) for s in seen}
+        self.held_out = trained_on.isdisjoint((s.domain.name, s.state) for s in test.scenarios)
         self.baselines = baselines_of(test)
         self.env, self._ungated = Env(settings.rules), Rules(get_gate("none"), joint=settings.joint)
         self.reward = get_reward(settings.reward, **settings.model_dump(include=set(TRAINING_TERMS)))
@@ -175,7 +174,7 @@ class Recovery(EpisodeTask):
         )
 
     def watch(self, trainer: Any, recorder: "Recorder", policy: Callable[[], Policy]) -> None:
-        from silr_rl.train.dev import DevEvaluation
+        from silr_rl.train.recorder import DevEvaluation
 
         dev, processes = self.settings.dev, Processes(trainer.args.process_index, trainer.args.world_size)
         if dev.every:
@@ -186,9 +185,8 @@ class Recovery(EpisodeTask):
 
     def evaluate_on_dev(self, policy: Policy, processes: Processes) -> Mapping[str, Any]:
         limit = self.settings.dev.limit
-        return evaluate_loaded(
-            policy, self._dev, self._ungated, limit, self.seed, None, processes, beside_opf=False
-        ).summary
+        found = evaluate_loaded(policy, self._dev, self._ungated, limit, self.seed, None, processes, beside_opf=False)
+        return found.summary
 
     def evaluation_starts(self) -> Sequence[Situation]:
         return self._test.starts(self.settings.eval.limit)
