@@ -129,7 +129,7 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
     dataset = {"name": suite, "type": "silr_rl", **({"split": "dev"} if is_dev(suite) else {})}
     result = {"task": {"type": "text-generation"}, "dataset": dataset, "metrics": [metric]}
     tailored = config.get("prompt") == "readings"
-    metadata = {
+    metadata: dict[str, Any] = {
         **({"base_model": base} if revision and (merged or not tailored) else {}),  # or the hub would load it on that
         "library_name": "transformers" if merged else "peft",
         "pipeline_tag": "text-generation",
