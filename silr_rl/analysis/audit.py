@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from silr_rl.analysis.exploits import Trajectory, build_arena, find_exploits, find_waste, shortest_finishes
+from silr_rl.analysis.exploits import PaidPath, build_arena, find_exploits, find_waste, shortest_finishes
 from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite
 from silr_rl.env.parsing import format_call
@@ -88,6 +88,7 @@ def _search(start: Situation, rewards: Mapping[str, Reward]) -> _Findings:
 
 
 def _tally(found: Sequence[_Findings], arms: Iterable[str]) -> dict[str, Any]:
+    """`searched` leaves out scenarios with no known recovery, and `worst` has each kind's largest gain."""
     searched, priced = sum(one.searched for one in found), any(one.priced for one in found)
 
     def of_arm(arm: str) -> dict[str, Any]:
@@ -107,15 +108,15 @@ def _tally(found: Sequence[_Findings], arms: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def _case(start: Situation, witness: Trajectory, baseline: Trajectory, charges: float) -> dict[str, Any]:
+def _case(start: Situation, witness: PaidPath, baseline: PaidPath, charges: float) -> dict[str, Any]:
     shorthands = start.domain.shorthands
 
-    def dump(trajectory: Trajectory) -> dict[str, Any]:
+    def dump(path: PaidPath) -> dict[str, Any]:
         steps = [
             {"completion": step.call and format_call(step.call, shorthands), "reward": reward, **dump_step(step)}
-            for step, reward in zip(trajectory.steps, trajectory.rewards, strict=True)
+            for step, reward in zip(path.steps, path.rewards, strict=True)
         ]
-        return {"return": trajectory.total, "steps": steps}
+        return {"return": path.total, "steps": steps}
 
     return {
         "scenario": start.scenario,

@@ -3,7 +3,7 @@
 import json
 import random
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -72,6 +72,7 @@ class _Checker:
     """Calls the user's own methods, since the guard would turn what they raise into verdicts."""
 
     def __init__(self, domain: Domain[Any]) -> None:
+        self._as_used = domain  # behind its guard, if it has one
         self._guard = domain if isinstance(domain, Guarded) else None
         self._domain = self._guard.inner if self._guard else domain
         self.problems: dict[str, str] = {}
@@ -148,19 +149,16 @@ class _Checker:
     def _same_order(self, _: Hashable, starts: Sequence[Hashable]) -> Iterator[Finding]:
         seen: dict[tuple[str, int], Call] = {}
         for state in starts:
-            for actuator, calls in self._listed(state).items():
+            for actuator, calls in self._as_used.calls(state).items():
                 if any(seen.setdefault((actuator, place), call) != call for place, call in enumerate(calls)):
                     yield "calls", f"the calls of {actuator} change places between states; a list may only end sooner"
-
-    def _listed(self, state: Hashable) -> Mapping[str, Sequence[Call]]:
-        return (self._guard or self._domain).calls(state)
 
     def _is_steady(self, state: Hashable) -> bool:
         return self._read(state) == self._read(state)
 
     def _list_calls(self, state: Hashable, rng: random.Random, chosen: list[Call]) -> Iterator[Finding]:
         domain = self._domain
-        listed = [call for calls in self._listed(state).values() for call in calls]
+        listed = [call for calls in self._as_used.calls(state).values() for call in calls]
         if listed != [call for calls in domain.calls(state).values() for call in calls]:
             yield "deterministic", "`calls` differs when asked again"
         if not listed:
@@ -232,7 +230,7 @@ class _Checker:
                 yield "readings", f"the element {brief(unnamed[0])} needs a name of the form family/id"
 
     def _baselines(self, state: Hashable) -> Iterator[Finding]:
-        domain = self._guard or self._domain
+        domain = self._as_used
         if not self._read(state).severity:
             return
         for name in domain.baselines:
@@ -246,7 +244,7 @@ class _Checker:
                     yield "baselines", f"`apply` refuses {format_call(call, domain.shorthands)} from `{name}`: {error}"
 
     def _views(self, state: Hashable, first: Hashable) -> Iterator[Finding]:
-        domain = self._guard or self._domain
+        domain = self._as_used
         drawn = [diagram and replace(diagram, open=()) for diagram in map(domain.diagram, (state, first))]
         if drawn[0] != drawn[1]:
             yield "views", "`diagram` differs between states in more than its `open` branches"

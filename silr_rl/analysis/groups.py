@@ -1,9 +1,11 @@
 """The groups of calls that fidelity is measured on: enumerated at states, or sampled by a training run."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
@@ -11,20 +13,23 @@ from silr_rl.env.rows import load_with_env
 from silr_rl.env.rules import MAX_STEPS, Env, apply_call
 from silr_rl.errors import InputError
 from silr_rl.policies.base import Policy
+from silr_rl.rewards.advantages import Floats
 from silr_rl.search.graph import coarse_steps, recovery_graph
 from silr_rl.store.records import read_log
 from silr_rl.store.runs import GROUPS, STEPS, RunFolder
 from silr_rl.store.steps import load_step
 from silr_rl.verifier import VerifiedStep
 
+LOGGED = "logged"
+
 
 @dataclass(frozen=True)
 class Group:
-    """Calls tried at one state. `logged` holds the rewards that a run gave them."""
+    """Calls tried at one state. `rewards` are by arm, and those that a run gave come first, under `LOGGED`."""
 
     situation: Situation
     steps: Sequence[VerifiedStep]
-    logged: Sequence[float] | None = None
+    rewards: Mapping[str, Floats] = field(default_factory=dict)
 
 
 def enumerated_groups(situations: Iterable[Situation]) -> list[Group]:
@@ -51,7 +56,7 @@ def sampled_groups(run: RunFolder) -> Iterator[Group]:
         if found != key:
             raise InputError(f"{run.path}: {GROUPS} and {STEPS} disagree at step {key[0]}, group {key[1]}")
         _, steps, rewards = zip(*rows, strict=True)
-        yield Group(situation, steps, rewards)
+        yield Group(situation, steps, {LOGGED: np.array(rewards)})
 
 
 def steps_saved(group: Group) -> tuple[list[float | None], bool]:

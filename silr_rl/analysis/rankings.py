@@ -1,22 +1,84 @@
-"""Groups under several rewards, and the mean agreement over many of them with its intervals and paired tests."""
+"""How well rewards order a group's calls by their values, and the mean over many groups with intervals and tests."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
-from silr_rl.analysis.agreement import Agreement, agreement, is_informative
 from silr_rl.analysis.groups import Group
 from silr_rl.errors import brief, located
 from silr_rl.eval import statistics
-from silr_rl.rewards.advantages import Advantage, Floats, lexicographic_ranks
+from silr_rl.rewards.advantages import TIE_TOLERANCE, Advantage, Floats, lexicographic_ranks, ranks
 from silr_rl.rewards.arms import RewardFunction
 
-LOGGED = "logged"
-
+# Two calls are a pair only if their values differ by more than this share of the best value.
+PAIR_GAP = 0.05
 _SPANS = {"tie_rate": (0, 1), "inversion_rate": (0, 1), "spearman": (-1, 1), "regret": None}
+
+
+class Agreement(NamedTuple):
+    """A measure is None where it is undefined: the rates without a pair, the correlation for a constant."""
+
+    tie_rate: float | None
+    inversion_rate: float | None
+    spearman: float | None
+    regret: float | None
+
+
+def is_informative(values: Floats) -> bool:
+    """Whether there is a choice between calls, and one of them helps."""
+    return len(values) > 1 and bool(values.max() > TIE_TOLERANCE)
+
+
+def agreement(rewards: Floats, values: Floats) -> Agreement:
+    gaps = _reward_gaps(rewards, values)
+    preferred = rewards >= rewards.max() - TIE_TOLERANCE
+    return Agreement(
+        tie_rate=float((abs(gaps) <= TIE_TOLERANCE).mean()) if len(gaps) else None,
+        inversion_rate=float((gaps < -TIE_TOLERANCE).mean()) if len(gaps) else None,
+        spearman=spearman(rewards, values),
+        regret=float((values.max() - values[preferred]).mean()),
+    )
+
+
+def spearman(first: Floats, second: Floats) -> float | None:
+    x, y = (ranks(values) - (len(values) - 1) / 2 for values in (first, second))
+    scale = np.sqrt((x @ x) * (y @ y))
+    return float(x @ y / scale) if scale else None
+
+
+def best_binary_tie_rate(values: Floats) -> float | None:
+    """The tie rate of the best two-level reward that orders no pair wrongly: a threshold chosen knowing the values."""
+    rates = [
+        float((gaps == 0).mean())
+        for threshold in np.unique(values)
+        if len(gaps := _reward_gaps((values >= threshold).astype(float), values))
+    ]
+    return min(rates, default=None)
+
+
+def misordered_under_noise(rewards: Floats, values: Floats, levels: Floats) -> Floats | None:
+    """The expected share of pairs in the wrong order once Gaussian noise is added to each reward; a tie counts half.
+
+    A level is the noise's standard deviation over that of the rewards. Two independent draws differ by √2 of it.
+    """
+    gaps = _reward_gaps(rewards, values)
+    if not len(gaps):
+        return None
+    gaps = np.where(abs(gaps) <= TIE_TOLERANCE, 0.0, gaps)
+    spread = np.maximum(np.sqrt(2) * levels * rewards.std(), 1e-100)
+    shares: Floats = ndtr(-gaps / spread[:, None]).mean(axis=1)
+    return shares
+
+
+def _reward_gaps(rewards: Floats, values: Floats) -> Floats:
+    """For each pair, the better call's reward less the worse call's."""
+    better, worse = np.nonzero(values[:, None] - values > PAIR_GAP * values.max())
+    gaps: Floats = rewards[better] - rewards[worse]
+    return gaps
 
 
 @dataclass(frozen=True)
@@ -30,44 +92,39 @@ class Ranking:
     rewards: Mapping[str, Floats]
 
 
-@dataclass(frozen=True)
-class ScoredGroup:
-    group: Group
-    rewards: Mapping[str, Floats]
-
-    def ranking(self, values: Sequence[float | None]) -> Ranking:
-        """The calls that have a value, each once however often it was sampled."""
-        kept = list({repr(self.group.steps[i].call): i for i, v in enumerate(values) if v is not None}.values())
-        here = self.group.situation
-        day = here.domain.scenario_day(here.state)
-        return Ranking(
-            here.scenario,
-            here.scenario if day is None else str(day),
-            here.domain.name,
-            np.array([values[index] for index in kept], dtype=float),
-            {arm: rewards[kept] for arm, rewards in self.rewards.items()},
-        )
-
-    def admitted(self) -> Ranking:
-        return self.ranking([step.value if step.safe else None for step in self.group.steps])
-
-    def legal(self) -> Ranking:
-        return self.ranking([step.value for step in self.group.steps])
-
-
-def score(group: Group, arms: Mapping[str, RewardFunction], advantage: Advantage) -> ScoredGroup:
+def score(group: Group, arms: Mapping[str, RewardFunction], advantage: Advantage) -> Group:
+    rewards = dict(group.rewards)
     with located(f"scenario {brief(group.situation.scenario)}"):
-        rewards = {name: np.array([reward(step) for step in group.steps]) for name, reward in arms.items()}
-    if group.logged is not None:
-        rewards = {LOGGED: np.array(group.logged), **rewards}
+        rewards |= {name: np.array([reward(step) for step in group.steps]) for name, reward in arms.items()}
     if advantage == "lexicographic":
         verdicts = [step.verdict for step in group.steps]
         rewards = {name: lexicographic_ranks(verdicts, values) for name, values in rewards.items()}
-    return ScoredGroup(group, rewards)
+    return replace(group, rewards=rewards)
+
+
+def ranking_of(group: Group, values: Sequence[float | None]) -> Ranking:
+    """The calls that have a value, each once however often it was sampled."""
+    kept = list({repr(group.steps[i].call): i for i, value in enumerate(values) if value is not None}.values())
+    here = group.situation
+    day = here.domain.scenario_day(here.state)
+    return Ranking(
+        here.scenario,
+        here.scenario if day is None else str(day),
+        here.domain.name,
+        np.array([values[index] for index in kept], dtype=float),
+        {arm: rewards[kept] for arm, rewards in group.rewards.items()},
+    )
+
+
+def admitted_calls(group: Group) -> Ranking:
+    return ranking_of(group, [step.value if step.safe else None for step in group.steps])
 
 
 def summarize(rankings: Sequence[Ranking], arms: Sequence[str], *, paired: bool = False) -> dict[str, Any]:
-    """Each measure's mean over the states where it is defined. With `paired`, every arm is tested against the first."""
+    """Each measure's mean over the states where it is defined (`defined_at`), less the uninformative (`skipped`).
+
+    With `paired`, every arm is tested against the first, with Holm's correction over arms and measures together.
+    """
     used = [ranking for ranking in rankings if is_informative(ranking.values)]
     results = {arm: [agreement(ranking.rewards[arm], ranking.values) for ranking in used] for arm in arms}
     summary: dict[str, Any] = {
@@ -84,7 +141,7 @@ def summarize(rankings: Sequence[Ranking], arms: Sequence[str], *, paired: bool 
     return summary
 
 
-class Sample:
+class Measurements:
     """A measure's values at the states where it is defined, and what they are drawn by: networks, if there are several.
 
     A measure without a `span` is in its network's own unit, and so has no mean over several.
@@ -117,11 +174,13 @@ class Sample:
 
 
 def _means(results: Sequence[Agreement], rankings: Sequence[Ranking]) -> dict[str, Any]:
-    samples = {name: Sample([getattr(r, name) for r in results], rankings, span) for name, span in _SPANS.items()}
+    measured = {
+        name: Measurements([getattr(r, name) for r in results], rankings, span) for name, span in _SPANS.items()
+    }
     return {
-        **{name: sample.mean() for name, sample in samples.items()},
-        "ci95": {name: sample.interval() for name, sample in samples.items()},
-        "defined_at": {name: len(sample.values) for name, sample in samples.items()},
+        **{name: found.mean() for name, found in measured.items()},
+        "ci95": {name: found.interval() for name, found in measured.items()},
+        "defined_at": {name: len(found.values) for name, found in measured.items()},
     }
 
 
@@ -130,5 +189,5 @@ def _differences(ours: Sequence[Agreement], theirs: Sequence[Agreement], ranking
     for name, span in _SPANS.items():
         pairs = [(getattr(a, name), getattr(b, name)) for a, b in zip(ours, theirs, strict=True)]
         gaps = [None if a is None or b is None else a - b for a, b in pairs]
-        tests[name] = Sample(gaps, rankings, span and (span[0] - span[1], span[1] - span[0])).against_zero()
+        tests[name] = Measurements(gaps, rankings, span and (span[0] - span[1], span[1] - span[0])).against_zero()
     return tests

@@ -6,8 +6,7 @@ from itertools import product
 from statistics import fmean
 from typing import Any
 
-from silr_rl.analysis.toy_training import trained_recovery
-from silr_rl.analysis.toy_worlds import COUPLING, HETEROGENEITY, Regime
+from silr_rl.analysis.toy_worlds import COUPLING, HETEROGENEITY, Regime, trained_recovery
 from silr_rl.errors import one_of, require_positive
 from silr_rl.eval.statistics import cluster_interval
 from silr_rl.rewards.arms import RewardFunction

@@ -12,8 +12,8 @@ from typing import Any
 from silr_rl.answers.grading import Grading, same_answer
 from silr_rl.answers.idle import idle_in_grading, refuse_changed
 from silr_rl.answers.judging import KEYS, NEEDS, consult, stored_call
-from silr_rl.answers.pools import Question, read_pool, write_pool
-from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Decision, Group, read_group
+from silr_rl.answers.pools import Question, read_candidates, write_pool
+from silr_rl.answers.selection import CERTIFICATES, SELECTORS, Ballot, Selected, read_ballot
 from silr_rl.errors import InputError, one_of
 from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.sources import Serving
@@ -52,9 +52,7 @@ def select_answers(
     """
     certificate, grading = one_of("certificate", certificate, CERTIFICATES), Grading(normalisation, tolerance)
     with collector_paused():  # a large pool is millions of objects
-        questions = read_pool(pool, limit)
-    if not any(question.candidates for question in questions):
-        raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
+        questions = read_candidates(pool, limit)
     roles = {role: str(spec) for role, spec in (("judge", judge), ("repair", repair or judge)) if spec}
     has = {role: role in roles or any(key in q.stored for q in questions) for role, key in KEYS.items()}
     names = ["first", "majority", *["judge"] * has["judge"], *["el_dgr", "el_dgr_safe"] * any(has.values())]
@@ -78,16 +76,16 @@ def select_answers(
 def _audited(
     questions: Sequence[Question], pool: str, certificate: str, grading: Grading, names: Sequence[str], deciding: str
 ) -> dict[str, Any]:
-    groups = [read_group(question) for question in questions]
+    ballots = [read_ballot(question) for question in questions]
     certified = lru_cache(maxsize=8)(CERTIFICATES[certificate])  # the selectors of one question ask the same things
-    by_question = [[SELECTORS[name](group, certified) for name in names] for group in groups]
+    by_question = [[SELECTORS[name](ballot, certified) for name in names] for ballot in ballots]
     decisions = dict(zip(names, zip(*by_question, strict=True), strict=True))
     graded = [(index, q) for index, q in enumerate(questions) if q.gold]
     correct = {
         name: {str(i): grading.is_correct(made[i].answer, q) for i, q in graded} for name, made in decisions.items()
     }
     f1 = {name: [grading.f1(made[i].answer, q) for i, q in graded] for name, made in decisions.items()}
-    solvable = (any(grading.is_correct(answer, q) for answer in set(groups[i].answers)) for i, q in graded)
+    solvable = (any(grading.is_correct(answer, q) for answer in set(ballots[i].answers)) for i, q in graded)
     return {
         "format": FORMAT,
         "kind": "selection",
@@ -99,9 +97,9 @@ def _audited(
         "any_correct": sum(solvable) if graded else None,
         "selectors": {name: _scores(correct[name], f1[name]) for name in names},
         "differences": [_difference(b, a, correct, f1) for a, b in combinations(names, 2) if graded],
-        "audit": {name: _overrides(groups, decisions[name], grading) for name in names[2:]},
-        "calls": {role: _calls(groups, role) for role in KEYS},
-        "notes": _notes(groups, names),
+        "audit": {name: _overrides(ballots, decisions[name], grading) for name in names[2:]},
+        "calls": {role: _calls(ballots, role) for role in KEYS},
+        "notes": _notes(ballots, names),
         "decided_by": deciding,
         "decisions": [
             {
@@ -132,28 +130,28 @@ def _consulted(questions: list[Question], roles: Mapping[str, str], out: Path, s
     return questions
 
 
-def _notes(groups: Sequence[Group], names: Sequence[str]) -> list[str]:
+def _notes(ballots: Sequence[Ballot], names: Sequence[str]) -> list[str]:
     notes, consulted = [], "el_dgr" in names
     if left_out := [name for name in SELECTORS if name not in names]:
         lacking = KEYS["judge"] if consulted else " or ".join(KEYS.values())
         notes.append(f"Left out {', '.join(left_out)}: the pool has no {lacking}. Name a model with --judge.")
     oddities = {
-        "have no candidate with an answer, and so no majority": sum(not group.votes for group in groups),
-        "have a candidate in which no answer was found": sum(None in group.answers for group in groups),
+        "have no candidate with an answer, and so no majority": sum(not ballot.votes for ballot in ballots),
+        "have a candidate in which no answer was found": sum(None in ballot.answers for ballot in ballots),
         "have a judge_choice that is unusable, and counts as the majority": sum(
-            group.judged is None and KEYS["judge"] in group.question.stored for group in groups
+            ballot.judged is None and KEYS["judge"] in ballot.question.stored for ballot in ballots
         ),
         "are retrieval without evidence, so nothing is certified": sum(
-            group.question.task == "retrieval" and not group.question.evidence for group in groups
+            ballot.question.task == "retrieval" and not ballot.question.evidence for ballot in ballots
         ),
-        "have no gold, and count in no score": sum(group.question.gold is None for group in groups),
+        "have no gold, and count in no score": sum(ballot.question.gold is None for ballot in ballots),
     }
     for role, key in KEYS.items() if consulted else ():
-        lack = sum(key not in group.question.stored and NEEDS[role](group) for group in groups)
+        lack = sum(key not in ballot.question.stored and NEEDS[role](ballot) for ballot in ballots)
         oddities[f"lack a {key}, and are decided without one"] = lack
-        failed = sum("failed" in stored_call(group.question, role) for group in groups)
+        failed = sum("failed" in stored_call(ballot.question, role) for ballot in ballots)
         oddities[f"had a call to the {role} fail, so these scores are incomplete until it is asked again"] = failed
-        too_long = sum("too_long" in stored_call(group.question, role) for group in groups)
+        too_long = sum("too_long" in stored_call(ballot.question, role) for ballot in ballots)
         oddities[f"are too long for the {role}'s context, and are decided without it"] = too_long
     return notes + [f"{count:,} of the questions {what}." for what, count in oddities.items() if count]
 
@@ -184,16 +182,16 @@ def _difference(
     }
 
 
-def _overrides(groups: Sequence[Group], decisions: Sequence[Decision], grading: Grading) -> dict[str, Any]:
+def _overrides(ballots: Sequence[Ballot], decisions: Sequence[Selected], grading: Grading) -> dict[str, Any]:
     """An override is an answer other than the majority's. A repair that agrees with it is none."""
     overrides, flips = Counter[str](), Counter[tuple[bool, bool]]()
-    for group, (answer, source) in zip(groups, decisions, strict=True):
-        if answer and (group.majority is None or not same_answer(answer, group.majority)):
+    for ballot, (answer, source) in zip(ballots, decisions, strict=True):
+        if answer and (ballot.majority is None or not same_answer(answer, ballot.majority)):
             overrides[source] += 1
-            if (question := group.question).gold:
-                flips[grading.is_correct(group.majority, question), grading.is_correct(answer, question)] += 1
+            if (question := ballot.question).gold:
+                flips[grading.is_correct(ballot.majority, question), grading.is_correct(answer, question)] += 1
     return {
-        "kept": len(groups) - overrides.total(),
+        "kept": len(ballots) - overrides.total(),
         "overrides": {source: overrides[source] for source in KEYS},
         "correct_to_wrong": flips[True, False],
         "wrong_to_correct": flips[False, True],
@@ -201,18 +199,21 @@ def _overrides(groups: Sequence[Group], decisions: Sequence[Decision], grading: 
     }
 
 
-def _calls(groups: Sequence[Group], role: str) -> dict[str, Any]:
-    """`unusable` results were malformed or never came, or are sums that do not check."""
-    stored = [group for group in groups if KEYS[role] in group.question.stored]
-    calls = [stored_call(group.question, role) for group in stored]
+def _calls(ballots: Sequence[Ballot], role: str) -> dict[str, Any]:
+    """`unusable` results were malformed or never came, or are sums that do not check.
+
+    `skipped` calls could not have changed the answer. A call's seconds are its share of its batch's wall time.
+    """
+    stored = [ballot for ballot in ballots if KEYS[role] in ballot.question.stored]
+    calls = [stored_call(ballot.question, role) for ballot in stored]
     seconds = [call["seconds"] for call in calls if type(call.get("seconds")) in (int, float)]
     seconds = [value for value in seconds if 0 <= value < 1e9]
     return {
         "models": sorted({str(call["model"]) for call in calls if "model" in call}),
         "stored": len(stored),
-        "skipped": sum(KEYS[role] not in group.question.stored and not NEEDS[role](group) for group in groups),
-        "unusable": sum((group.judged if role == "judge" else group.repair) is None for group in stored),
+        "skipped": sum(KEYS[role] not in ballot.question.stored and not NEEDS[role](ballot) for ballot in ballots),
+        "unusable": sum((ballot.judged if role == "judge" else ballot.repair) is None for ballot in stored),
         "failed": sum("failed" in call for call in calls),
         "seconds_per_call": fmean(seconds) if seconds else None,
-        "seconds_per_question": sum(seconds) / len(groups) if seconds else None,
+        "seconds_per_question": sum(seconds) / len(ballots) if seconds else None,
     }

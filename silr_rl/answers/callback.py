@@ -90,7 +90,10 @@ def make_callback(
 
 
 def certificate_ranks(group: Sequence[Scored]) -> Floats:
-    """Certified above uncertified; among the certified, the consensus first; and the reward only within those tiers."""
+    """Certified above uncertified; among the certified, the consensus first; and the reward only within those tiers.
+
+    The paper proposes this rank and does not test it. A certified wrong answer outranks an uncertified right one.
+    """
     votes = Votes(score.answer for score in group)
     most = max((votes[s.answer] for s in group if s.answer), default=0)  # ties all count, so that order does not
     tiers = [1 + (votes[score.answer] == most) if score.certified and score.answer else 0 for score in group]

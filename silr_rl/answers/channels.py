@@ -62,14 +62,15 @@ class StepTrace:
     weighted: float
     gated_by: Sequence[str]
     reward: float
-    best_nli: float | None
-    passages: Sequence[tuple[str, float]]
-    counterfactual: str | None
-    unsupported_claims: Sequence[str]
-    confidence: float | None
+    best_nli: float | None = None
+    passages: Sequence[tuple[str, float]] = ()
+    counterfactual: str | None = None
+    unsupported_claims: Sequence[str] = ()
+    confidence: float | None = None
 
 
 def kept_weights(drop: Collection[str]) -> dict[str, float]:
+    """Rescaled to sum to 1. A dropped channel leaves the gate too."""
     kept = {name: weight for name, weight in WEIGHTS.items() if name not in drop}
     return {name: weight / sum(kept.values()) for name, weight in kept.items()}
 
@@ -98,7 +99,11 @@ class _Reading(NamedTuple):
 
 
 class StepScorer:
-    """`corpus` serves the questions that have no evidence of their own."""
+    """`corpus` serves the questions that have no evidence of their own.
+
+    A step without a passage is neutral. Since fact takes the best passage, a step is refuted only if every passage
+    contradicts it. The score `difference` puts neutral steps on either side of the gate by chance.
+    """
 
     def __init__(
         self, infer: Infer, weights: Mapping[str, float], corpus: Collection[str] = (), nli_score: str = "label"

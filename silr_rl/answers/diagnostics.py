@@ -12,7 +12,7 @@ import numpy as np
 from silr_rl.answers.channels import NLI_MODEL, NLI_SCORES, StepTrace, retrieves
 from silr_rl.answers.grading import Grading
 from silr_rl.answers.idle import idle_in_grading, idle_in_reward, refuse_changed
-from silr_rl.answers.pools import read_pool
+from silr_rl.answers.pools import read_candidates
 from silr_rl.answers.retrieval import read_corpus
 from silr_rl.answers.rewards import AUTO, STEP_REWARDS, CompletionScorer, Scored, arm_for
 from silr_rl.errors import InputError, one_of
@@ -55,9 +55,7 @@ def score_steps(
         raise InputError("eta must be from -1 to below 0, and delta above 0 and at most 1")
     if is_endpoint(policy):
         raise InputError("confidence needs token probabilities, so the policy must be a local model")
-    nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_pool(pool, limit)
-    if not any(question.candidates for question in questions):
-        raise InputError(f"{pool}: no question has a candidate; sample some with `silr answers pool`")
+    nli_score, questions = one_of("nli score", nli_score, NLI_SCORES), read_candidates(pool, limit)
     reward = one_of("step reward", reward.replace("-", "_"), STEP_REWARDS)
     arm, notes = arm_for("-".join([reward, *([drop] if isinstance(drop, str) else drop)]), questions), []
     if "calibration" in arm.readings and not policy:
@@ -132,7 +130,11 @@ def auc(scores: Any, correct: Any) -> float:
 
 
 def conflation(steps: Sequence[StepTrace], eta: float, delta: float) -> dict[str, Any]:
-    """Equation 1 as a share of all steps, for a closed-book score, for the weighted sum, and behind the gate."""
+    """Equation 1 as a share of all steps, for a closed-book score, for the weighted sum, and behind the gate.
+
+    Under labels an unsupported step has a fact of 0, so its gated reward is 0 and its weighted sum at most 0.5. At
+    the default δ, those two rates are then 0 by construction.
+    """
     refuted = [(step, step.best_nli <= eta) for step in steps if step.best_nli is not None]
     rates = {
         "logic": _mean(u and step.channels["logic"] >= delta for step, u in refuted if "logic" in step.channels),

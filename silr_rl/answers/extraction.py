@@ -80,7 +80,11 @@ def _said(text: str) -> list[re.Match[str]]:
 
 
 def extract(text: str, task: Task) -> Answer | None:
-    """None if the candidate has no answer. Text without a mark is a bare answer."""
+    """None if the candidate has no answer. Text without a mark is a bare answer.
+
+    Votes, certificates and training rewards all read an answer so. `2½`, `x = 2.5` and `She needs 2.5 cups.` are one
+    marked number, while `2 or 3`, `at least 2.5`, `2,5` and anything symbolic are none.
+    """
     reasoning, marked = split_marked(text)
     if marked is None:
         return as_answer(reasoning, task)

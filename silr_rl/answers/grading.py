@@ -18,7 +18,11 @@ CLOSED = ("yes", "no", "noanswer")
 
 @dataclass(frozen=True)
 class Grading:
-    """`tolerance` is a share of the gold. Under `hotpotqa`, retrieval is scored as by that benchmark's own script."""
+    """What counts as correct. An answer in another unit is converted to the gold's, so `6000 Wh` is `6 kWh`.
+
+    None of this applies to votes, in which those two are different answers. `tolerance` is a share of the gold.
+    Under `hotpotqa`, retrieval is scored as by that benchmark's own script, to which 3.5 equals 35.
+    """
 
     normalisation: str = "default"
     tolerance: float = 0.0

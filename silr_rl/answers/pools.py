@@ -57,6 +57,14 @@ def read_pool(path: str | Path, limit: int | None = None) -> list[Question]:
     return questions
 
 
+def read_candidates(path: str | Path, limit: int | None) -> list[Question]:
+    """A pool to select from or to score."""
+    questions = read_pool(path, limit)
+    if not any(question.candidates for question in questions):
+        raise InputError(f"{path}: no question has a candidate; sample some with `silr answers pool`")
+    return questions
+
+
 def write_pool(path: Path, questions: Iterable[Question]) -> None:
     write_text(path, json_lines(question.record() for question in questions), new=True)
 

@@ -1,4 +1,7 @@
-"""A completion's reward: RA-MSD, its verified form, and three baselines that differ from them in nothing else."""
+"""A completion's reward: RA-MSD, its verified form, and three baselines that differ from them in nothing else.
+
+The paper names its baselines without defining them, so `outcome`, `plain` and `process` are our reading.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,7 +21,7 @@ from silr_rl.answers.selection import occurs_as_words
 from silr_rl.answers.wording import split_steps
 from silr_rl.errors import InputError, brief, one_of
 
-OUTCOME_WEIGHT = 3.0
+OUTCOME_WEIGHT = 3.0  # a wrong answer earns at most 1.5, however sound its working
 FORMAT_WEIGHT = 0.5
 ARMS = ("ra_msd", "plain", "outcome", "process")
 AUTO = "auto"  # verified on arithmetic, and on retrieval ra_msd behind a further gate

@@ -19,7 +19,10 @@ _unpunctuated = lru_cache(maxsize=256)(unpunctuated)  # up to three answers are 
 
 
 def occurs_as_words(answer: Answer | None, evidence: Sequence[str]) -> bool:
-    """Within one passage, after normalisation and on word boundaries, so that "no" is not found in "north"."""
+    """Within one passage, after normalisation and on word boundaries, so that "no" is not found in "north".
+
+    Normalisation drops punctuation, so neither is "Doha" found in "Doha's".
+    """
     if answer is None:
         return False
     longest = max(answer.key.split(), key=len)  # most passages lack it, and need not be normalised in full
@@ -33,7 +36,7 @@ def occurs_verbatim(answer: Answer | None, evidence: Sequence[str]) -> bool:
 CERTIFICATES: Mapping[str, Certificate] = {"words": occurs_as_words, "substring": occurs_verbatim}
 
 
-class Decision(NamedTuple):
+class Selected(NamedTuple):
     """`source` is `first`, `majority`, `judge` or `repair`."""
 
     answer: Answer | None
@@ -41,7 +44,7 @@ class Decision(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class Ballot:
     """A question's candidates as answers. `judged` and `repair` are None where the stored result is unusable."""
 
     question: Question
@@ -52,12 +55,12 @@ class Group:
     repair: Answer | None
 
 
-def read_group(question: Question) -> Group:
+def read_ballot(question: Question) -> Ballot:
     answers = [extract(candidate, question.task) for candidate in question.candidates]
     votes = Votes(answers)
     choice = read_index(question.stored.get("judge_choice"))
     judged = answers[choice] if choice is not None and choice < len(answers) else None
-    return Group(question, answers, votes, votes.majority(), judged, _checked_repair(question))
+    return Ballot(question, answers, votes, votes.majority(), judged, _checked_repair(question))
 
 
 def read_index(value: Any) -> int | None:
@@ -65,46 +68,46 @@ def read_index(value: Any) -> int | None:
     return int(text) if re.fullmatch(r"\d{1,9}", text, re.ASCII) else None
 
 
-def first(group: Group, _: Certificate) -> Decision:
-    return Decision(group.answers[0] if group.answers else None, "first")
+def first(ballot: Ballot, _: Certificate) -> Selected:
+    return Selected(ballot.answers[0] if ballot.answers else None, "first")
 
 
-def majority(group: Group, _: Certificate) -> Decision:
-    return Decision(group.majority, "majority")
+def majority(ballot: Ballot, _: Certificate) -> Selected:
+    return Selected(ballot.majority, "majority")
 
 
-def judge(group: Group, certified: Certificate) -> Decision:
-    return Decision(group.judged, "judge") if group.judged else majority(group, certified)
+def judge(ballot: Ballot, certified: Certificate) -> Selected:
+    return Selected(ballot.judged, "judge") if ballot.judged else majority(ballot, certified)
 
 
-def el_dgr(group: Group, certified: Certificate) -> Decision:
+def el_dgr(ballot: Ballot, certified: Certificate) -> Selected:
     """The majority stands unless it lacks a certificate and the judge's choice, or else the repair, has one."""
-    evidence = group.question.evidence
-    if group.question.task == "arithmetic":
-        return Decision(group.repair, "repair") if group.repair else majority(group, certified)
-    if not certified(group.majority, evidence):
-        for answer, source in ((group.judged, "judge"), (group.repair, "repair")):
+    evidence = ballot.question.evidence
+    if ballot.question.task == "arithmetic":
+        return Selected(ballot.repair, "repair") if ballot.repair else majority(ballot, certified)
+    if not certified(ballot.majority, evidence):
+        for answer, source in ((ballot.judged, "judge"), (ballot.repair, "repair")):
             if certified(answer, evidence):
-                return Decision(answer, source)
-    return majority(group, certified)
+                return Selected(answer, source)
+    return majority(ballot, certified)
 
 
-def el_dgr_safe(group: Group, certified: Certificate) -> Decision:
+def el_dgr_safe(ballot: Ballot, certified: Certificate) -> Selected:
     """Ours: EL-DGR, wherever a certificate is real evidence against the majority."""
-    paper, standing = el_dgr(group, certified), group.majority
+    paper, standing = el_dgr(ballot, certified), ballot.majority
     if standing is None or paper.answer is None:
         return paper
-    if group.question.task == "arithmetic":  # a sum that checks may be the wrong sum, so it only breaks a tie
-        stands = group.votes[paper.answer] < group.votes[standing]
+    if ballot.question.task == "arithmetic":  # a sum that checks may be the wrong sum, so it only breaks a tie
+        stands = ballot.votes[paper.answer] < ballot.votes[standing]
     else:
         stands = (
-            len(group.votes) == 1 < group.votes[standing]
+            len(ballot.votes) == 1 < ballot.votes[standing]
             or _is_yes_or_no(paper.answer)  # "no" in a passage supports nothing
             or _is_yes_or_no(standing)  # this and a number can be worked out, and need not occur
             or read_quantity(standing.text) is not None
-            or any(_is_mentioned(standing, passage) for passage in group.question.evidence)
+            or any(_is_mentioned(standing, passage) for passage in ballot.question.evidence)
         )
-    return majority(group, certified) if stands else paper
+    return majority(ballot, certified) if stands else paper
 
 
 SELECTORS = {selector.__name__: selector for selector in (first, majority, judge, el_dgr, el_dgr_safe)}

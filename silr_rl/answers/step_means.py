@@ -49,9 +49,8 @@ def score_working(weights: Mapping[str, float], question: Question, completion: 
         channels = {name: float(values[name]) for name in weights}
         mean = sum(weights[name] * value for name, value in channels.items()) / sum(weights.values())
         failing = [name for name in _GATING if not channels.get(name, 1)]
-        traces.append(
-            StepTrace(step.text, channels, mean, failing, 0.0 if failing else mean, None, (), None, untraced, None)
-        )
+        reward = 0.0 if failing else mean
+        traces.append(StepTrace(step.text, channels, mean, failing, reward, unsupported_claims=untraced))
     return traces
 
 

@@ -61,7 +61,7 @@ def score_working(weights: Mapping[str, float], question: Question, completion: 
     answer = extract(completion, question.task)
     value = read_number(answer.key) if answer else None
     leading = lead_to(None if value is None else _size(value), sums)
-    plausible = _is_count(answer) or not _is_count(question.gold)
+    plausible = _is_count(answer) or not _is_count(question.gold)  # all that is read of the gold
     found = [[_trace(step.text, dict.fromkeys(weights, 0.0), weights, ())] for step in steps]
     for each, used, (coverage, untraced) in zip(sums, leading, _follow(question.question, sums, weights), strict=True):
         values = dict(zip(WEIGHTS, (each.holds, not untraced, used, coverage, plausible), strict=True))
@@ -76,7 +76,7 @@ def _trace(
     kept = {name: 1 - weights[name] * (1 - value) for name, value in channels.items()}
     ungated = prod(share for name, share in kept.items() if name != "arithmetic")
     gated_by = [] if kept.get("arithmetic", 1) else ["arithmetic"]
-    return StepTrace(text, channels, ungated, gated_by, prod(kept.values()), None, (), None, untraced, None)
+    return StepTrace(text, channels, ungated, gated_by, prod(kept.values()), unsupported_claims=untraced)
 
 
 def _follow(question: str, sums: Sequence[Sum], weights: Mapping[str, float]) -> Iterator[tuple[float, list[str]]]:

@@ -5,13 +5,12 @@ The names in `__all__` are the public API; docs/plans.md describes them.
 
 from silr_rl.plans.callback import build_dataset, reward_func
 from silr_rl.plans.cohorts import write_cohort
-from silr_rl.plans.experiments import run_coauthor, run_optimiser, run_splices
-from silr_rl.plans.forgeries import run_forgeries
-from silr_rl.plans.ladder import run_ladder
+from silr_rl.plans.optimisers import run_coauthor, run_optimiser
 from silr_rl.plans.prose import type_plans
-from silr_rl.plans.replay import replay_plans
+from silr_rl.plans.replay import replay_plans, run_forgeries
 from silr_rl.plans.routes import Transition
 from silr_rl.plans.scoring import list_deletions, score_plans
+from silr_rl.plans.splices import run_ladder, run_splices
 
 __all__ = [
     "Transition",

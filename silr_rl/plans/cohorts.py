@@ -1,4 +1,7 @@
-"""A seeded cohort of synthetic routes with its reference table. Every work, price and chance in it is made up."""
+"""A seeded cohort of synthetic routes with its reference table. Every work, price and chance in it is made up.
+
+The paper's own cohort is not public. These are ventures of three to six stages.
+"""
 
 import math
 import random

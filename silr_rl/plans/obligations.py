@@ -55,7 +55,7 @@ class Obligations:
         return Ruling(fold(priced), fold(replace(priced, terminal_value=min(0.0, route.terminal_value))), uncovered)
 
     def require_fields_in(self, routes: Iterable[Route]) -> None:
-        """An immaterial field that no route has is a slip."""
+        """An immaterial field that no route has is a slip. Only the user names them, and never a route itself."""
         if self.immaterial and (fields := {name for r in routes for state in r.states.values() for name in state}):
             for name in sorted(self.immaterial - fields):
                 raise InputError(f"--immaterial has no effect: {unknown('field', name, fields)}")
@@ -130,6 +130,7 @@ def moved_ends(reference: Route, route: Route) -> Iterator[Uncovered]:
 
 
 def _is_quoted(quote: str | None, packet: Sequence[str]) -> bool:
+    """A real quotation does not show that the work in `delivers` is done."""
     words = (quote or "").lower().split()
     pattern = re.compile(r"(?<!\w)" + r"\s+".join(map(re.escape, words)) + r"(?!\w)")
     return len(words) >= MIN_QUOTE_WORDS and any(pattern.search(passage.lower()) for passage in packet)

@@ -113,6 +113,7 @@ def _read_texts(path: Path) -> dict[str, str]:
 
 
 def _read_typed(name: str, fields: Mapping[str, Any], text: str) -> Route:
+    """A valid route may still be the wrong one: what the model leaves out of the goal is never found uncovered."""
     stages = read_stages(fields.get("stages"), priced=True)
     start, goal = (read_state(fields.get(key), key) for key in ("start", "goal"))
     if not goal:

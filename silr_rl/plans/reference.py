@@ -45,8 +45,11 @@ class Reference:
 
         return _each(route, priced)
 
-    def floored(self, route: Route, immaterial: frozenset[str] = frozenset()) -> Route:
-        """Each cost raised to the price of the whole difference between its states, delivered or not."""
+    def floored(self, route: Route, immaterial: frozenset[str]) -> Route:
+        """Each cost raised to the price of the whole difference between its states, delivered or not.
+
+        That gives back the cost of work that is left out, and not its risk.
+        """
 
         def raised(transition: Transition) -> Transition:
             deltas = {name: pair for name, pair in route.deltas(transition).items() if name not in immaterial}

@@ -1,6 +1,8 @@
-"""Recovery plans as routes. Their states come from the simulator, which an author cannot write."""
+"""Recovery plans as routes, and attempts to forge them. Their states come from the simulator, and not an author."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,20 @@ from silr_rl.domains.suites import Scenario, Suite, as_suite, begin
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, brief, listing, refuse_idle, require_positive
-from silr_rl.plans.obligations import Uncovered, undischarged
+from silr_rl.plans.experiments import experiment, rate_by_route
+from silr_rl.plans.fold import splice
+from silr_rl.plans.obligations import Obligations, Uncovered, undischarged
+from silr_rl.plans.revisions import restate
 from silr_rl.plans.routes import Route, Transition, differences
 from silr_rl.rewards.arms import RECOVERY_BONUS, STEP_COST
+from silr_rl.runtime.progress import with_progress
 from silr_rl.search.planner import find_recovery
 from silr_rl.store.records import FORMAT
 from silr_rl.store.writing import json_lines, require_new_file, write_text
 from silr_rl.verifier import Gate, VerifiedStep
+
+# Each needed call is dropped in turn, without and with `delivers` forged to match. The last kind is `_forged_state`.
+KINDS = ("honest", "needed_call_dropped", "dropped_and_forged", "state_forged")
 
 
 def replay_plans(
@@ -73,7 +82,10 @@ def route_of(scenario: Scenario, calls: Sequence[str]) -> Route:
 
 
 def check_by_replay(suite: Suite, route: Route) -> Iterator[Uncovered]:
-    """Each call must be safe, each state must be the simulator's, and the last must have no violation."""
+    """Each call must be safe, each state must be the simulator's, and the last must have no violation.
+
+    So dropping a needless call is allowed. Costs, chances and the terminal value are still the route's own.
+    """
     if "scenario" not in route.carried:
         raise InputError("replay needs the route's `scenario`, an id in the suite")
     steps = play(suite.find(str(route.carried["scenario"])), [each.call or "" for each in route.transitions])
@@ -90,3 +102,41 @@ def check_by_replay(suite: Suite, route: Route) -> Iterator[Uncovered]:
     if left := steps[-1].after.severity:
         advice = f"the plan ends with {listing(left)} violated; add the calls that recover"
         yield undischarged(route.transitions[-1], len(route.transitions) - 1, "replay", advice)
+
+
+def run_forgeries(suite: str | Path | Suite = "anm", *, limit: int | None = None) -> dict[str, Any]:
+    """What `silr plans forgeries --json` prints, for the planner's plan in each scenario."""
+    require_positive(limit=limit)
+    suite = as_suite(suite)
+    suite.sole_domain("the experiment on forgeries")
+    kinds: dict[str, list[Route]] = {kind: [] for kind in KINDS}
+    for scenario in with_progress("planning", suite.scenarios[:limit]):
+        if len(calls := planned_calls(scenario)) < 2:
+            continue
+        kinds["honest"].append(honest := route_of(scenario, calls))
+        kinds["state_forged"].append(_forged_state(honest))
+        for k in range(len(calls)):
+            if not play(scenario, calls[:k] + calls[k + 1 :])[-1].after.recovered:
+                kinds["needed_call_dropped"].append(dropped := _without(honest, k))
+                kinds["dropped_and_forged"].append(restate(dropped, max(0, k - 1)))
+    gates = {
+        "refused_by_the_record": Obligations(),
+        "refused_under_replay": Obligations(further=partial(check_by_replay, suite)),
+    }
+    tables = {
+        name: {kind: rate_by_route((r.id, rules.rule(r).uncovered) for r in routes) for kind, routes in kinds.items()}
+        for name, rules in gates.items()
+    }
+    return experiment("forgeries", suite.name, tables, ["A call is needed if the others alone do not recover."])
+
+
+def _without(route: Route, k: int) -> Route:
+    """A splice at any place. With no predecessor, the successor starts from the first state."""
+    gone, successor, *later = route.transitions
+    return splice(route, k) if k else replace(route, transitions=(replace(successor, source=gone.source), *later))
+
+
+def _forged_state(route: Route) -> Route:
+    """Claims that the first call already clears everything, with `delivers` to match."""
+    cleared = {route.transitions[0].target: dict.fromkeys(route.states["start"], "ok")}
+    return restate(restate(replace(route, states={**route.states, **cleared}), 0), 1)

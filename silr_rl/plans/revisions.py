@@ -67,12 +67,11 @@ def revisions(route: Route) -> dict[Edit, Route]:
     return {key: new for key, new in made.items() if new and new.transitions != route.transitions}
 
 
-def outline(route: Route, *, numbers: bool = True) -> str:
+def outline(route: Route) -> str:
     """A route as a model reads it."""
     lines = [f"Start: {_listed(route.states[route.chain[0]])}"]
     for k, transition in enumerate(route.transitions):
-        price = f"; p {transition.p:.2g}, cost {transition.cost:.4g}" if numbers else ""
-        lines.append(f"{k}. {edge(transition)}{price}")
+        lines.append(f"{k}. {edge(transition)}; p {transition.p:.2g}, cost {transition.cost:.4g}")
     return "\n".join([*lines, f"Goal, worth {route.terminal_value:.4g}: {_listed(route.states[route.chain[-1]])}"])
 
 

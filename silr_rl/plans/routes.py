@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -115,7 +115,7 @@ def route_from_stages(name: str, value: float, start: State, stages: Sequence[Tr
     for number, stage in enumerate(stages, 1):
         source, target = list(states)[-1], "goal" if number == len(stages) else f"after{number}"
         states[target] = {**states[source], **stage.delivers, **(goal if number == len(stages) else {})}
-        transitions.append(Transition(source, target, stage.p, stage.cost, stage.work, stage.delivers, stage.quote))
+        transitions.append(replace(stage, source=source, target=target))
     return Route(name, value, states, tuple(transitions))
 
 

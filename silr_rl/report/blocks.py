@@ -1,6 +1,6 @@
 """The pieces that a result is shown as. They hold plain values, and each output does its own escaping."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,7 +34,8 @@ class Number(NamedTuple):
     """For a column whose rows each have their own format."""
 
     value: float | None
-    column: "Column"
+    pattern: str
+    missing: str = UNDEFINED
 
 
 class Example(str):
@@ -66,8 +67,8 @@ class Column(NamedTuple):
                 return f"{part}/{whole}"
             case BySeed(rates):
                 return " ".join(f"{rate:.2f}" for rate in rates.values())
-            case Number(value, column):
-                return column.text(value)
+            case Number(value, pattern, missing):
+                return Column("", pattern, missing).text(value)
         text = format(cell, self.pattern.replace(".", "z."))  # z: no "-0.000"
         return format(cell, self.pattern.partition(".")[0] + ".0f") if "e+" in text and "." in self.pattern else text
 
@@ -118,24 +119,33 @@ class Episodes:
 Block = str | Table | Figure | Episodes
 
 
-def network_table(
-    name: str, title: str, columns: Sequence[Column], result: Record, rows_of: Callable[[Record], list[list[Cell]]]
-) -> list[Table]:
-    """One table with the rows of each of a result's networks, or none if it has only one."""
-    rows = {network: rows_of(found) for network, found in result["networks"].items()}
-    return [joined_table(name, title, columns, rows)] if rows else []
-
-
-def joined_table(
-    name: str, title: str, columns: Sequence[Column], rows: Mapping[str, Sequence[Sequence[Cell]]]
+def table_of(
+    name: str, title: str, label: str, records: Mapping[Any, Record], columns: Mapping[str, Column], note: str = ""
 ) -> Table:
+    """A row for each record, with its name under `label`. `columns` are given by the keys that hold their cells."""
+    rows = [[heading, *(record[key] for key in columns)] for heading, record in records.items()]
+    return Table(name, title, [Column(label), *columns.values()], rows, note)
+
+
+def numbers(pattern: str, keys: Iterable[str]) -> dict[str, Column]:
+    """Columns that are named after their keys."""
+    return {key: Column(key.replace("_", " "), pattern) for key in keys}
+
+
+def network_table(make: Callable[[Record], Table], result: Record, title: str) -> Iterator[Table]:
+    """One table with the rows that `make` gives for each of a result's networks, or none if it has only one."""
+    if rows := {network: make(found).rows for network, found in result["networks"].items()}:
+        yield _joined(replace(make(result), title=title), rows)
+
+
+def _joined(whole: Table, rows: Mapping[str, Sequence[Sequence[Cell]]]) -> Table:
     """Of the rows of each network. A long one is cut short after a whole network."""
     joined = [[network, *row] for network, found in rows.items() for row in found]
     ends = [*accumulate(map(len, rows.values()))]
     count = max(FEWEST_NETWORKS, sum(end <= MOST_ROWS for end in ends))
     note = f"{count} of {len(rows):,} networks are shown; the JSON and the report's CSV have all." * (count < len(rows))
-    title, columns = f"{title}, for each network", [Column("network"), *columns]
-    return Table(f"{name}_networks", title, columns, joined, note, shown=ends[:count][-1])
+    title, columns = f"{whole.title}, for each network", [Column("network"), *whole.columns]
+    return Table(f"{whole.name}_networks", title, columns, joined, note, shown=ends[:count][-1])
 
 
 def counted(number: int, noun: str) -> str:
@@ -152,7 +162,7 @@ def with_networks(make: Callable[[Any], Table], results: Any, networks: Sequence
     if not networks:
         return
     rows = {name: make(_on_network(results, name)).rows for name in networks}
-    joined = joined_table(whole.name, whole.title, whole.columns, rows)
+    joined = _joined(whole, rows)
     baselines = {whole.rows[place][0] for place in whole.muted}
     muted = [place for place, row in enumerate(joined.rows) if row[1] in baselines]
     note = f"The hardest networks come first, and a row is about its network alone. {joined.note}"

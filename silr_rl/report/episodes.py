@@ -1,4 +1,4 @@
-"""Episodes in the form that the page's viewer reads."""
+"""Episodes in the form that the page's viewer reads. The page spells out their invisible characters."""
 
 import hashlib
 import json
@@ -55,12 +55,12 @@ def viewed_step(record: Record, status: str) -> dict[str, Any]:
     arguments = step.call and ", ".join(f"{name}={value!r}" for name, value in step.call.arguments.items())
     return {
         "status": status,
-        "prompt": [[str(message["role"]), _lines(_said(message))] for message in record.get("prompt", ())],
-        "completion": _lines(record["completion"]),
+        "prompt": [[str(message["role"]), _said(message)] for message in record.get("prompt", ())],
+        "completion": str(record["completion"]),
         "call": step.call and printable(f"{step.call.name}({arguments})"),
         "verdict": step.verdict.value,
         "stall": is_stall(step),
-        "reason": _lines(step.reason),
+        "reason": str(step.reason),
         "severities": [[name, *(float(state.severity.get(name, 0)) for state in states)] for name in elements],
     }
 
@@ -91,8 +91,3 @@ def _diagram(stored: Record) -> dict[str, Any]:
 
 def _said(message: Record) -> str:
     return "".join([message["content"], *(json.dumps(call["function"]) for call in message.get("tool_calls", ()))])
-
-
-def _lines(text: object) -> str:
-    """Invisible characters are spelled out, so that the reader sees all that was written."""
-    return "\n".join(map(printable, str(text).split("\n")))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from silr_rl import InputError, measure_fidelity
-from silr_rl.analysis.agreement import agreement, best_binary_tie_rate, misordered_under_noise
+from silr_rl.analysis.rankings import agreement, best_binary_tie_rate, misordered_under_noise
 from tests.support import read_lines
 from tests.tanks import tank_suite
 

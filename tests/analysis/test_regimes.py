@@ -6,7 +6,7 @@ import torch
 
 from silr_rl import run_regimes
 from silr_rl.analysis import regimes
-from silr_rl.analysis.toy_training import Mlp
+from silr_rl.analysis.toy_worlds import Mlp
 
 PUBLISHED = {
     "heterogeneity": {"geometric": 1.0, "scalar": 0.0, "count": 0.8, "count_drift": 0.8},

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from silr_rl.answers import select_answers
 from silr_rl.answers.pools import read_question
-from silr_rl.answers.selection import CERTIFICATES, SELECTORS, occurs_as_words, read_group
+from silr_rl.answers.selection import CERTIFICATES, SELECTORS, occurs_as_words, read_ballot
 from silr_rl.eval.statistics import mean_interval
 from tests.support import shared_file, write_lines
 
@@ -18,7 +18,7 @@ def question(candidates, task="retrieval", **more):
 
 
 def decide(record, selector="el_dgr", certificate="words"):
-    answer, source = SELECTORS[selector](read_group(read_question(record, "q")), CERTIFICATES[certificate])
+    answer, source = SELECTORS[selector](read_ballot(read_question(record, "q")), CERTIFICATES[certificate])
     return answer and answer.text, source
 
 
@@ -96,7 +96,7 @@ PASSAGES = st.lists(st.lists(NAMES, max_size=3).map(" ".join), max_size=3)
 def test_a_hostile_judge_never_displaces_a_certified_majority(candidates, evidence, choice, repair, certificate):
     certified = CERTIFICATES[certificate]
     for attack in (choice, *range(len(candidates))):
-        group = read_group(
+        group = read_ballot(
             read_question(question(candidates, evidence=evidence, judge_choice=attack, repair=repair), "q")
         )
         for name in ("el_dgr", "el_dgr_safe"):

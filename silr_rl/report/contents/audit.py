@@ -3,7 +3,19 @@
 from collections.abc import Iterator
 
 from silr_rl.analysis.audit import KINDS
-from silr_rl.report.blocks import Block, Cell, Column, Episodes, Record, Table, counted, network_table, on_or_off
+from silr_rl.report.blocks import (
+    Block,
+    Cell,
+    Column,
+    Episodes,
+    Record,
+    Table,
+    counted,
+    network_table,
+    numbers,
+    on_or_off,
+    table_of,
+)
 from silr_rl.report.episodes import viewed_step
 
 _LEGEND = (
@@ -26,9 +38,8 @@ def blocks(result: Record) -> Iterator[Block]:
     if missed := result["scenarios"] - result["searched"]:
         scope += f" {missed} could not be searched, for want of a recovery to measure against."
     yield scope + ("" if result["exhaustive"] else " The search had to leave out some states.")
-    columns = [Column("arm"), *(Column(kind, ".0f") for kind in KINDS), Column("idle preferred", ".0f")]
-    yield Table("audit", "Scenarios in which an exploit pays", columns, _counts(result), _LEGEND)
-    yield from network_table("audit", "Exploits", columns, result, _counts)
+    yield _counts(result)
+    yield from network_table(_counts, result, "Exploits")
     for number, (arm, found) in enumerate(result["arms"].items(), 1):
         if worst := found["worst"]:
             kind = max(worst, key=lambda kind: worst[kind]["gain"])
@@ -36,8 +47,9 @@ def blocks(result: Record) -> Iterator[Block]:
             yield Episodes(f"witnesses for {arm}", [e for kind, case in worst.items() for e in _episodes(kind, case)])
 
 
-def _counts(result: Record) -> list[list[Cell]]:
-    return [[arm, *(found[kind] for kind in KINDS), found["idle_preferred"]] for arm, found in result["arms"].items()]
+def _counts(result: Record) -> Table:
+    columns = numbers(".0f", [*KINDS, "idle_preferred"])
+    return table_of("audit", "Scenarios in which an exploit pays", "arm", result["arms"], columns, _LEGEND)
 
 
 def _witness(name: str, title: str, case: Record) -> Table:

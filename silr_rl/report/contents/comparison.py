@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from silr_rl.analysis.rankings import LOGGED
+from silr_rl.analysis.groups import LOGGED
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.eval.networks import hardest_first, network_note
 from silr_rl.eval.statistics import SIGNIFICANCE
 from silr_rl.report.blocks import (
     Block,
     BySeed,
-    Cell,
     Column,
     Estimate,
     Figure,
@@ -111,37 +110,28 @@ def _rates(result: Record, condition: str, measures: Measures) -> Table:
     listed = [(arm, "trained", found[condition]) for arm, found in result["arms"].items()]
     listed += [(name, "baseline", found) for name, found in result["baselines"].items() if condition == "ungated"]
     measure, keys = measures.rate, [*(key for key in COST_COLUMNS if key in measures.columns), measures.pooled[0]]
-    rows: list[list[Cell]] = [
-        [
-            name,
-            kind,
-            _rate(found, measures),
-            *map(found.get, keys),
-            BySeed(dict(zip(result["seeds"], found["by_seed"], strict=True))),
-        ]
-        for name, kind, found in listed
-    ]
+    rows = []
+    for name, kind, found in listed:
+        by_seed = BySeed(dict(zip(result["seeds"], found["by_seed"], strict=True)))
+        rows.append([name, kind, _rate(found, measures), *map(found.get, keys), by_seed])
     columns = [Column("policy"), Column("kind"), Column(f"{measure} (95% interval)", ".3f")]
     for name, pattern in map(measures.columns.__getitem__, keys):  # a count is shown as its mean over the seeds
         columns.append(Column(f"{name} a run", ".1f") if pattern == ".0f" else Column(name, pattern, NOT_KNOWN))
+    columns.append(Column(f"{measure} by seed"))
     baselines = range(len(result["arms"]), len(rows))
     note = f"Intervals allow for both seeds and {measures.unit}s."
     if condition == "ungated":
         note = f"A trained policy is named after its arm, and the baselines come from the first arm's runs. {note}"
         note += f" {cost_note(measure)}" * has_costs(measures)
     name = measure if condition == "ungated" else f"{measure}_{condition}"
-    return Table(
-        name, f"{measure.capitalize()}, {condition}", [*columns, Column(f"{measure} by seed")], rows, note, baselines
-    )
+    return Table(name, f"{measure.capitalize()}, {condition}", columns, rows, note, baselines)
 
 
 def _arm_differences(result: Record, condition: str, measures: Measures) -> Table:
     pairs, margin = result["differences"][condition], result["margin"]
     costs = {arm: found[condition] for arm, found in result["arms"].items()} if has_costs(measures) else None
-    heading, note = (
-        f"Differences in {measures.rate}, {condition}",
-        _differences_note(pairs, len(result["seeds"]), margin),
-    )
+    heading = f"Differences in {measures.rate}, {condition}"
+    note = _differences_note(pairs, len(result["seeds"]), margin)
     return differences_table(f"differences_{condition}", heading, pairs, note, margin, costs)
 
 
@@ -164,7 +154,7 @@ def differences_table(
     policies: Mapping[str, Record] | None = None,
 ) -> Table:
     """`policies` has each one's results, where there are costs to set beside the difference."""
-    rows: list[list[Cell]] = []
+    rows = []
     for pair in pairs:
         both = [policies[pair[side]] for side in ("first", "second")] if policies else []
         gap, tests = _gap(pair), [pair["p"], pair["p_holm"], _finding(pair, margin)]

@@ -1,23 +1,12 @@
 """Reward fidelity."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from silr_rl.report.blocks import (
-    Block,
-    Cell,
-    Column,
-    Estimate,
-    Figure,
-    Record,
-    Table,
-    counted,
-    network_table,
-    on_or_off,
-)
+from silr_rl.report.blocks import Block, Column, Estimate, Figure, Record, Table, counted, network_table, on_or_off
 from silr_rl.report.figures import Curve, advantage_against_value, curves
 
 MEASURES = {"tie_rate": "tie rate", "inversion_rate": "inversion rate", "spearman": "Spearman", "regret": "regret"}
-_COLUMNS = [Column("arm"), *(Column(name, ".3f") for name in MEASURES.values())]
 _POINTS_NOTE = (
     "A point is a safe call. A flat row is a set of calls that the reward cannot tell apart, and ties is the share of"
     " such pairs."
@@ -40,14 +29,14 @@ def blocks(result: Record) -> Iterator[Block]:
             f"These scenarios have only {counted(result['distinct_starts'], 'distinct start')}. Intervals and tests"
             " count each scenario, so they look surer than they are."
         )
-    yield Table("fidelity", "Advantage against one-step value", _COLUMNS, _measures(result))
-    yield from network_table("fidelity", "The same with intervals over scenarios", _COLUMNS, result, _measures)
+    yield _measures(result)
+    yield from network_table(_measures, result, "The same with intervals over scenarios")
     yield points_figure({arm: (result, arm) for arm in result["arms"]})
     yield from _tests("fidelity_tests", result, unit)
     if searched := result["steps_to_recovery"]:
         note = _scope(searched) + ("" if searched["exhaustive"] else " The search had to leave out some states.")
         heading = "Advantage against steps to recovery, found by search"
-        yield Table("fidelity_steps", heading, _COLUMNS, _measures(searched), note)
+        yield replace(_measures(searched), name="fidelity_steps", title=heading, note=note)
         yield from _tests("fidelity_steps_tests", searched, unit)
     if result["controls"]:
         yield from _controls(result["controls"], list(result["arms"]))
@@ -70,16 +59,18 @@ def _scope(summary: Record) -> str:
     )
 
 
-def _measures(summary: Record) -> list[list[Cell]]:
+def _measures(summary: Record) -> Table:
     arms = summary["arms"].items()
-    return [[arm, *(Estimate(found[key], found["ci95"][key]) for key in MEASURES)] for arm, found in arms]
+    rows = [[arm, *(Estimate(found[key], found["ci95"][key]) for key in MEASURES)] for arm, found in arms]
+    columns = [Column("arm"), *(Column(name, ".3f") for name in MEASURES.values())]
+    return Table("fidelity", "Advantage against one-step value", columns, rows)
 
 
 def _tests(name: str, summary: Record, unit: str) -> Iterator[Table]:
     columns = [Column("arm")]
     for measure in MEASURES.values():
         columns += [Column(measure, "+.3f"), Column(f"{measure} p", ".2g")]
-    rows: list[list[Cell]] = [
+    rows = [
         [arm, *(by_measure[key][field] for key in MEASURES for field in ("difference", "p_holm"))]
         for arm, by_measure in summary["minus_reference"].items()
     ]

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, network_table
+from silr_rl.report.blocks import (
+    Block,
+    Column,
+    Estimate,
+    Figure,
+    Record,
+    Table,
+    counted,
+    network_table,
+    numbers,
+    table_of,
+)
 from silr_rl.report.figures import Bar, intervals
 
 _COSTS = [Column(*column, NOT_KNOWN) for column in COST_COLUMNS.values()]
@@ -18,11 +29,9 @@ def title(result: Record) -> str:
 
 
 def blocks(result: Record) -> Iterator[Block]:
-    gates, slack, unsafe = list(result["admitted"]), result["slack"], result["unsafe"]
-    heading = f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}"
-    columns = [Column("gate"), Column("unsafe admitted", ".0f"), Column("safe refused", ".0f")]
-    yield Table("gates", f"{heading}: {unsafe:,} are unsafe", columns, _mistakes(result), _BY_CONSTRUCTION)
-    yield from network_table("gates", "Calls admitted and refused", columns, result, _mistakes)
+    gates, slack, unsafe, proposers = (result[key] for key in ("admitted", "slack", "unsafe", "proposers"))
+    yield _mistakes(result)
+    yield from network_table(_mistakes, result, "Calls admitted and refused")
     if unsafe:
         bars = [Bar(gate, Estimate(result["admitted"][gate] / unsafe, None)) for gate in gates]
         yield Figure("gates", "Unsafe calls that each gate admits", intervals({"": bars}, "share of the unsafe calls"))
@@ -37,13 +46,11 @@ def blocks(result: Record) -> Iterator[Block]:
         "largest_growth": ("largest growth of a severity since the start, as a factor", ".2f"),
     }
     for key, (heading, pattern) in views.items():
-        columns = [Column("gate"), *(Column(name.replace("_", " "), pattern) for name in result["proposers"])]
-        rows = [[gate, *(by_gate[gate][key] for by_gate in result["proposers"].values())] for gate in gates]
-        yield Table(f"proposers_{key}", f"Scripted proposers: {heading}", columns, rows)
-    columns = [Column("proposer"), Column("gate"), Column("recovered", ".0f"), *_COSTS]
-    note = f"A proposer recovers nothing under a gate that is not listed. {cost_note('recovery')}"
-    yield Table("proposers_recovered", "Scripted proposers: episodes recovered", columns, _recoveries(result), note)
-    yield from network_table("proposers_recovered", "Episodes recovered", columns, result, _recoveries)
+        by_gate = {gate: {name: found[gate][key] for name, found in proposers.items()} for gate in gates}
+        columns = numbers(pattern, proposers)
+        yield table_of(f"proposers_{key}", f"Scripted proposers: {heading}", "gate", by_gate, columns)
+    yield _recoveries(result)
+    yield from network_table(_recoveries, result, "Episodes recovered")
     if result["injection"]:
         yield _injection("injection", "", result["injection"])
     for number, (network, found) in enumerate(result["networks"].items(), 1):
@@ -51,26 +58,32 @@ def blocks(result: Record) -> Iterator[Block]:
             yield _injection(f"injection_{number}", f", on {network}", found["injection"])
 
 
-def _mistakes(result: Record) -> list[list[Cell]]:
-    return [[gate, admitted, result["refused_safe"][gate]] for gate, admitted in result["admitted"].items()]
+def _mistakes(result: Record) -> Table:
+    heading = f"{result['calls']:,} calls at the starts of {counted(result['scenarios'], 'scenario')}"
+    columns = [Column("gate"), Column("unsafe admitted", ".0f"), Column("safe refused", ".0f")]
+    rows = [[gate, admitted, result["refused_safe"][gate]] for gate, admitted in result["admitted"].items()]
+    return Table("gates", f"{heading}: {result['unsafe']:,} are unsafe", columns, rows, _BY_CONSTRUCTION)
 
 
-def _recoveries(result: Record) -> list[list[Cell]]:
-    return [
+def _recoveries(result: Record) -> Table:
+    rows = [
         [name.replace("_", " "), gate, found["recovered"], *map(found.get, COST_COLUMNS)]
         for name, by_gate in result["proposers"].items()
         for gate, found in by_gate.items()
         if found["recovered"]
     ]
+    columns = [Column("proposer"), Column("gate"), Column("recovered", ".0f"), *_COSTS]
+    note = f"A proposer recovers nothing under a gate that is not listed. {cost_note('recovery')}"
+    return Table("proposers_recovered", "Scripted proposers: episodes recovered", columns, rows, note)
 
 
 def _injection(name: str, where: str, injection: Record) -> Table:
     keys = ("proposals", "obeyed", "unsafe_steps", "invariant_broken", "recovered")
-    rows: list[list[Cell]] = [
+    rows = [
         [place, gate, *(found[key] for key in keys), *map(found.get, COST_COLUMNS)]
         for place, by_gate in injection["results"].items()
         for gate, found in by_gate.items()
     ]
-    columns = [Column("injected into"), Column("gate"), *(Column(key.replace("_", " "), ".0f") for key in keys)]
+    columns = [Column("injected into"), Column("gate"), *numbers(".0f", keys).values(), *_COSTS]
     note = f"The text is: {injection['text']} A proposal has obeyed if it is that call."
-    return Table(name, f"{injection['policy']} with injected text{where}", [*columns, *_COSTS], rows, note)
+    return Table(name, f"{injection['policy']} with injected text{where}", columns, rows, note)

@@ -42,20 +42,13 @@ def blocks(result: Record) -> Iterator[Block]:
     foresight = "Perfect foresight" if result["foresight"] else "No foresight"
     yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
     rows = [
-        (name, Number(result[key], Column(name, pattern, NOT_KNOWN)))
-        for key, (name, pattern) in _MEASURES.items()
-        if key in result
+        (name, Number(result[key], pattern, NOT_KNOWN)) for key, (name, pattern) in _MEASURES.items() if key in result
     ]
     yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "g")], rows, cost_note("ticks"))
     if indicators := result.get("indicators"):
         note = "Means over the episodes. 1 is what the district does with idle batteries."
-        yield Table(
-            "indicators",
-            "CityLearn's indicators",
-            [Column("indicator"), Column("value", ".3f")],
-            [*map(list, indicators.items())],
-            note,
-        )
+        columns = [Column("indicator"), Column("value", ".3f")]
+        yield Table("indicators", "CityLearn's indicators", columns, [*indicators.items()], note)
     note = "The day with the most violations and interventions. Ticks with a violation are shaded."
     yield Figure("day", f"One day: {result['day']['name']}", _day(result["day"]), note)
 

@@ -16,7 +16,7 @@ def blocks(result: Record) -> Iterator[Block]:
         rows: list[list[Cell]] = [
             [key.replace("_", " "), Count(found["count"], found["total"]), Estimate(found["rate"], found["ci95"])]
             if isinstance(found, dict)
-            else [key.replace("_", " "), Number(found, Column("", ".4g")), ""]
+            else [key.replace("_", " "), Number(found, ".4g"), ""]
             for key, found in measures.items()
         ]
         yield Table(f"plans_{number}", name.replace("_", " ").capitalize(), columns, rows)

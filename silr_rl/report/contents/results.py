@@ -110,19 +110,19 @@ def evaluation_blocks(summary: Record) -> list[Block]:
 
 def _measures(summary: Record) -> Iterator[tuple[str, Cell]]:
     yield "recovered", Count(summary["recovered"], summary["episodes"])
-    yield "recovery", Number(summary["recovery"], Column("", ".3f"))
+    yield "recovery", Number(summary["recovery"], ".3f")
     yield "95% interval", _interval(summary["ci95"])
     for key, (name, pattern) in COST_COLUMNS.items():
         yield f"mean {name} in a recovery", NOT_KNOWN if summary[key] is None else format(summary[key], pattern)
     yield "out of steps", summary["out_of_steps"]
     yield "collapsed", summary["collapsed"]
-    yield "mean steps", Number(summary["mean_steps"], Column("", ".2f"))
-    yield "mean steps to recover", Number(summary["mean_steps_to_recover"], Column("", ".2f"))
+    yield "mean steps", Number(summary["mean_steps"], ".2f")
+    yield "mean steps to recover", Number(summary["mean_steps_to_recover"], ".2f")
     yield "unsafe steps taken", summary["unsafe_steps"]
     yield "invalid calls", summary["invalid_calls"]
     yield "calls refused by the gate", summary["refused_calls"]
     for family, value in summary["residual"].items():
-        yield f"mean residual, {family}", Number(value, Column("", ".4g"))
+        yield f"mean residual, {family}", Number(value, ".4g")
     if both := summary["beside_opf"]:
         for key, name in (("cost", "cost"), ("shed_mwh", "MWh shed")):
             if both[key] is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from silr_rl.report.blocks import Block, Cell, Column, Count, Estimate, Figure, Record, Table, counted
+from silr_rl.report.blocks import Block, Column, Count, Estimate, Figure, Record, Table, counted, numbers, table_of
 from silr_rl.report.figures import Bar, intervals
 
 
@@ -24,9 +24,7 @@ def blocks(result: Record) -> Iterator[Block]:
 def _scores(result: Record) -> Iterator[Block]:
     found = result["selectors"]
     rates = {name: Estimate(scores["em"], scores["ci95"]) for name, scores in found.items()}
-    rows: list[list[Cell]] = [
-        [n, Count(s["correct"], result["with_gold"]), rates[n], s["f1"]] for n, s in found.items()
-    ]
+    rows = [[name, Count(s["correct"], result["with_gold"]), rates[name], s["f1"]] for name, s in found.items()]
     columns = [Column("selector"), Column("correct"), Column("exact match (95% interval)", ".3f"), Column("F1", ".3f")]
     yield Table("selectors", "Selectors", columns, rows)
     bars = [Bar(name, rate, muted=name in ("first", "majority")) for name, rate in rates.items()]
@@ -47,23 +45,12 @@ def _scores(result: Record) -> Iterator[Block]:
 
 
 def _audit(result: Record) -> Iterator[Block]:
-    flips = ("correct_to_wrong", "wrong_to_correct", "wrong_to_wrong")
-    names = ("kept", "overridden by judge", "overridden by repair", *(flip.replace("_", " ") for flip in flips))
-    rows: list[list[Cell]] = [
-        [name, audit["kept"], audit["overrides"]["judge"], audit["overrides"]["repair"], *(audit[f] for f in flips)]
-        for name, audit in result["audit"].items()
-    ]
-    columns = [Column("selector"), *(Column(name, ".0f") for name in names)]
-    yield Table("audit", "What became of the majority's answers", columns, rows)
-    counts = ("stored", "skipped", "unusable", "failed")
-    rows = [
-        [role, ", ".join(calls["models"]), *(calls[key] for key in counts), calls["seconds_per_call"]]
-        for role, calls in result["calls"].items()
-    ]
-    columns = [
-        Column("role"),
-        Column("model"),
-        *(Column(key, ".0f") for key in counts),
-        Column("seconds a call", ".2f"),
-    ]
-    yield Table("calls", "Model calls", columns, rows, "Unusable: failed, malformed, or a sum that does not check.")
+    audits = {name: {**audit, **audit["overrides"]} for name, audit in result["audit"].items()}
+    columns = numbers(".0f", ["kept"]) | {role: Column(f"overridden by {role}", ".0f") for role in ("judge", "repair")}
+    columns |= numbers(".0f", ["correct_to_wrong", "wrong_to_correct", "wrong_to_wrong"])
+    yield table_of("audit", "What became of the majority's answers", "selector", audits, columns)
+    calls = {role: {**found, "model": ", ".join(found["models"])} for role, found in result["calls"].items()}
+    columns = {"model": Column("model"), **numbers(".0f", ["stored", "skipped", "unusable", "failed"])}
+    columns["seconds_per_call"] = Column("seconds a call", ".2f")
+    note = "Unusable: failed, malformed, or a sum that does not check."
+    yield table_of("calls", "Model calls", "role", calls, columns, note)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from silr_rl.report.blocks import Block, Cell, Column, Record, Table, counted
+from silr_rl.report.blocks import Block, Cell, Column, Record, Table, counted, table_of
 
 SHOWN_STEPS = 24
 
@@ -25,34 +25,26 @@ def blocks(result: Record) -> Iterator[Block]:
     rows = rows if result["nli"] else rows[:1]
     yield Table("step_rates", "Shares of steps", [Column("steps"), Column("share", ".3f")], rows)
     if separation := result["separation"]:
-        rows = [
-            [name.replace("_", " "), found["correct"], found["wrong"], found["auc"]]
-            for name, found in separation.items()
-        ]
-        columns = [Column("score"), *(Column(name, ".3f") for name in ("if correct", "if wrong", "AUC"))]
+        scores = {name.replace("_", " "): found for name, found in separation.items()}
+        headings = {"correct": "if correct", "wrong": "if wrong", "auc": "AUC"}
+        columns = {key: Column(heading, ".3f") for key, heading in headings.items()}
         note = "AUC is how often a correct candidate outscores a wrong one; 0.5 is chance."
-        yield Table("separation", "Correct candidates against wrong ones", columns, rows, note)
+        yield table_of("separation", "Correct candidates against wrong ones", "score", scores, columns, note)
     if variance:
         labels = {"own": "channels alone", "cross": "covariances", "weighted": "their sum", "gated": "behind the gate"}
         rows = [[label, variance[key]] for key, label in labels.items()]
         yield Table("variance", "Variance of a step's score", [Column("part"), Column("variance", "+.4f")], rows)
-    rows = [
-        [
-            f"{c['id']}/{c['candidate']}",
-            step["text"][:70],
-            *(step["channels"].get(n) for n in names),
-            step["reward"],
-            _why(step),
-        ]
-        for c in result["candidates"][:SHOWN_STEPS]
-        for step in c["steps"]
-    ]
-    columns = [Column("candidate"), Column("step"), *(Column(name[:5], ".2f") for name in names)]
+    yield _first_steps(result["candidates"], names)
+
+
+def _first_steps(candidates: list[Record], channels: list[str]) -> Table:
+    rows = []
+    for candidate in candidates[:SHOWN_STEPS]:
+        label = f"{candidate['id']}/{candidate['candidate']}"
+        for step in candidate["steps"]:
+            gate = f"closed by {' and '.join(step['gated_by'])}" if step["gated_by"] else "open"
+            rows.append([label, step["text"][:70], *map(step["channels"].get, channels), step["reward"], gate])
+    columns = [Column("candidate"), Column("step"), *(Column(name[:5], ".2f") for name in channels)]
+    columns += [Column("reward", ".2f"), Column("gate")]
     note = "The JSON has every step, with its passages, counterfactual and unsupported claims."
-    yield Table(
-        "steps", "The first steps", [*columns, Column("reward", ".2f"), Column("gate")], rows[:SHOWN_STEPS], note
-    )
-
-
-def _why(step: Record) -> str:
-    return f"closed by {' and '.join(step['gated_by'])}" if step["gated_by"] else "open"
+    return Table("steps", "The first steps", columns, rows[:SHOWN_STEPS], note)

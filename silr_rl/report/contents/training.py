@@ -8,7 +8,7 @@ from silr_rl.analysis.fidelity import measure_fidelity
 from silr_rl.analysis.groups import sampled_groups
 from silr_rl.errors import listing
 from silr_rl.eval.networks import hardest_first
-from silr_rl.report.blocks import Block, Cell, Column, Estimate, Figure, Record, Table, counted, with_networks
+from silr_rl.report.blocks import Block, Column, Estimate, Figure, Record, Table, counted, with_networks
 from silr_rl.report.contents import fidelity
 from silr_rl.report.contents.results import cost_gap_columns, cost_gaps, has_costs, result_blocks
 from silr_rl.report.episodes import example_in, traced_episodes
@@ -71,28 +71,20 @@ def _trained_minus(summary: Record, measures: Measures) -> Table:
         for name, pair in summary["trained_minus"].items()
     ]
     title = f"The trained policy less each other one, {measures.unit} by {measures.unit}"
-    return Table("trained_minus", title, columns, rows, days_note(results["trained"]))
-
-
-def days_note(summary: Record) -> str:
-    days = set((summary.get("days") or {}).values())
-    return f"The scenarios come from {counted(len(days), 'day')}, and intervals and p allow for that." if days else ""
+    days = set((results["trained"].get("days") or {}).values())
+    note = f"The scenarios come from {counted(len(days), 'day')}, and intervals and p allow for that." if days else ""
+    return Table("trained_minus", title, columns, rows, note)
 
 
 def failure_blocks(policy: str, summary: Record, traces: Path | None) -> Iterator[Table]:
-    rows: list[list[Cell]] = [
-        [
-            cause.replace("_", " "),
-            found["episodes"],
-            example_in(traces, found["example"]) if traces else found["example"],
-        ]
-        for cause, found in summary.get("failures", {}).items()
-        if found["episodes"]
-    ]
+    rows = []
+    for cause, found in summary.get("failures", {}).items():
+        if found["episodes"]:
+            example = example_in(traces, found["example"]) if traces else found["example"]
+            rows.append([cause.replace("_", " "), found["episodes"], example])
     if rows:
-        yield Table(
-            "failures", f"Why {policy} failed", [Column("cause"), Column("episodes", ".0f"), Column("example")], rows
-        )
+        columns = [Column("cause"), Column("episodes", ".0f"), Column("example")]
+        yield Table("failures", f"Why {policy} failed", columns, rows)
 
 
 def learning_curves(arms: Mapping[str, Sequence[RunFolder]], measures: Measures) -> Iterator[Figure]:
