@@ -11,7 +11,7 @@ KEYS = ("episodes", "recovered", "recovery", "ci95", "mean_steps", "unsafe_steps
 
 
 def measure(policy: str, suite: str) -> dict[str, object]:
-    summary = evaluate(policy, suite).summary
+    summary = evaluate(policy, suite, beside_opf=False).summary
     return {key: summary[key] for key in KEYS if key in summary}
 
 

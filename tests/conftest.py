@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from silr_rl import compare_rewards, load_config, main
+from silr_rl.policies import blind
 from silr_rl.runtime.trust import remember
 from tests.serving import KEY, serving
 from tests.support import ROOT, no_warm_start
@@ -16,6 +17,30 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Whichever test first asks for the trained runs waits for them."""
+    for item in items:
+        if "comparison" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_fits():
+    """Every run ends by fitting `blind`, which takes seconds and always gives the same plan for the same scenarios."""
+    fit, plans = blind.fit_blind, {}
+
+    def fit_once(domain, starts, joint=False):
+        key = domain, tuple(start.state for start in starts), joint
+        if key not in plans:
+            plans[key] = fit(domain, starts, joint)
+        return plans[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blind, "fit_blind", fit_once)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

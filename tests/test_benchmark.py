@@ -23,7 +23,7 @@ def importable(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "eval")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_finished_row_is_kept_and_a_strange_folder_refused(tmp_path):
     first = json.loads(run(SCRIPT, "rows", "verdicts", "--trial", cwd=tmp_path))
     assert first["verdicts"]["batch"]["calls"] == 50
@@ -32,7 +32,7 @@ def test_a_finished_row_is_kept_and_a_strange_folder_refused(tmp_path):
         assert "choose a new folder" in process.communicate()[1]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_both_sides_of_a_row_get_the_same_work(quick, tmp_path):
     from benchmarks import episodes, steps
 

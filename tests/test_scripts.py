@@ -11,6 +11,7 @@ from tests.launching import assignments, launcher, run
 from tests.support import ROOT, STEP_CASES, read_lines
 
 
+@pytest.mark.slow
 def test_the_plain_trainer_script(tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["", str(tiny_model), "2"])
@@ -30,6 +31,7 @@ def test_the_custom_reward_script(silr):
     )
 
 
+@pytest.mark.slow
 def test_the_training_script_through_accelerate_launch(quick, tmp_path):
     brief = {**quick, "grpo.max_steps": 2, "eval.limit": 1, "warm_start.steps": 3}
     script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments(brief))
@@ -37,6 +39,7 @@ def test_the_training_script_through_accelerate_launch(quick, tmp_path):
     assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 2 * 24
 
 
+@pytest.mark.slow
 def test_lexicographic_ranks_of_a_group_that_straddles_two_processes(tmp_path):
     (tmp_path / "rank.py").write_text(
         """
@@ -59,13 +62,14 @@ Path(f"{rank}.json").write_text(str(callback(texts, state=[build_dataset("paper2
     assert [(tmp_path / f"{rank}.open").read_text() for rank in (0, 1)] == ["False", "False"]
 
 
+@pytest.mark.slow
 def test_the_analyses_script_gives_the_published_figures(tmp_path):
     measured = json.loads(run(ROOT / "eval" / "analyses.py", "saved", "gates-paper24", cwd=tmp_path))
     published = json.loads((ROOT / "eval" / "results" / "analyses.json").read_text())
     assert measured["gates-paper24"] == {**published["gates-paper24"], "format": 2}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_baselines_script_gives_the_published_figures(tmp_path):
     measured = json.loads(run(ROOT / "eval" / "baselines.py", "--suites", "anm:test", "paper24", cwd=tmp_path))
     published = json.loads((ROOT / "eval" / "results" / "baselines.json").read_text())

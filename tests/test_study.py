@@ -30,6 +30,7 @@ def tabulated(name):
     return suite, tabulate(suite, layout_of(suite).timeless())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SUITES)
 def test_verdicts_rewards_and_features_are_the_packages(name):
     suite, table = tabulated(name)
@@ -79,6 +80,7 @@ def test_advantages_are_the_packages(credit):
     assert return_advantages(paid, credit)[np.isfinite(paid)] == pytest.approx(np.concatenate(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "credit"), [("anm-dual", "episode"), ("city", "step")])
 def test_a_member_learns_as_it_would_alone_and_is_evaluated_as_by_the_package(name, credit):
     suite, table = tabulated(name)
@@ -103,6 +105,7 @@ def spying(function, results):
     return spy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "credit"), [("anm-dual", "step"), ("city", "episode")])
 def test_on_the_same_draws_the_losses_and_the_updates_are_those_of_silr_train(name, credit, tmp_path, monkeypatch):
     grpo = {"max_steps": 6, "per_device_train_batch_size": 4 * 16, "learning_rate": 0.1, "entropy_coef": 0.06}

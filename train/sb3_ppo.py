@@ -18,6 +18,6 @@ def act(observation):
     return grid.decode(action, observation)
 
 
-print("before:", silr_rl.evaluate(act, suite).summary["recovery"])
+print("before:", silr_rl.evaluate(act, suite, beside_opf=False).summary["recovery"])
 model.learn(steps)
-print("after:", silr_rl.evaluate(act, suite).summary["recovery"])
+print("after:", silr_rl.evaluate(act, suite, beside_opf=False).summary["recovery"])

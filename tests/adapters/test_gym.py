@@ -91,7 +91,7 @@ def test_misuse_is_named():
         env.step(0)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_stock_learner_improves(tmp_path):
     before, after = map(float, re.findall(r": ([\d.]+)", run(ROOT / "train" / "sb3_ppo.py", 16_000, cwd=tmp_path)))
     assert after > before + 0.2

@@ -53,6 +53,7 @@ def replay(env, trace, reward):
     assert result.observation["outcome"] == trace["outcome"]
 
 
+@pytest.mark.slow
 def test_concurrent_sessions_each_repeat_an_evaluation(url):
     assert url.startswith("http://127.0.0.1:")
     policies = ("planner", lambda _: "battery(40)")
@@ -70,6 +71,7 @@ def test_concurrent_sessions_each_repeat_an_evaluation(url):
         assert list(waiting)
 
 
+@pytest.mark.slow
 def test_the_flags_reach_the_episode():
     texts = ["hello", "wind(22); battery(40)", "battery(0)", "wind(22); battery(11)"]
     rules = {"gate": "terminal", "joint": True, "max_steps": 2, "max_proposals": 2, "prompt": "tools"}
@@ -87,6 +89,7 @@ def test_the_flags_reach_the_episode():
             list(replay(env, trace, reward))
 
 
+@pytest.mark.slow
 def test_seeds_count_through_the_suite(url):
     ids = [scenario.id for scenario in load_suite("anm:train").scenarios]
     with connect(url) as env:

@@ -73,6 +73,7 @@ def caller(suite, tmp_path_factory):
     return save_caller(tmp_path_factory.mktemp("caller"), suite)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:You are using 'environment_factory'")
 def test_a_stock_trainer_calls_the_tools_and_gets_the_returns_of_an_evaluation(caller, suite, tmp_path):
     options, seen = {"max_steps": 2, "step_cost": 0.05, "recovery_bonus": 1.0}, []
@@ -107,6 +108,7 @@ def test_a_stock_trainer_calls_the_tools_and_gets_the_returns_of_an_evaluation(c
         assert logged["grad_norm"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:You are using 'environment_factory'")
 def test_the_example_trains(caller, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

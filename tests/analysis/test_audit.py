@@ -17,6 +17,7 @@ def paper():
     return audit_rewards("paper24", ["geometric", "geometric_potential", "verdict"])
 
 
+@pytest.mark.slow
 def test_search_finds_the_known_holes(paper):
     arms = paper["arms"]
     assert (arms["geometric"]["dawdle"], arms["verdict"]["stall"], arms["geometric"]["idle_preferred"]) == (24, 24, 20)
@@ -24,6 +25,7 @@ def test_search_finds_the_known_holes(paper):
     assert paper["exhaustive"]
 
 
+@pytest.mark.slow
 def test_each_witness_replays_in_the_reference_simulator(paper):
     suite = load_suite("paper24", backend="gym-anm")
     starts = {start.scenario: start for start in suite.starts()}
@@ -39,6 +41,7 @@ def test_each_witness_replays_in_the_reference_simulator(paper):
             assert total > case["baseline"]["return"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", BUILT_IN)
 def test_the_potential_arm_has_no_exploit(suite):
     result = audit_rewards(suite, ["geometric_potential"], limit=(limit := 3 if suite == "ieee33" else 12))
@@ -62,6 +65,7 @@ def every_trajectory(here, steps_left):
                 yield [without_margin(trial.step), *rest]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("levels", [(100, 1), (150, 2), (45, 0)])
 def test_the_search_agrees_with_trying_every_trajectory(levels):
     suite = tank_suite(levels)

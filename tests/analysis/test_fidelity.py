@@ -21,6 +21,7 @@ def paper():
     return measure_fidelity("paper24")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arm", "ties", "inversions", "spearman"),
     [
@@ -36,6 +37,7 @@ def test_the_reference_table(paper, arm, ties, inversions, spearman):
     assert found["spearman"] == (spearman and pytest.approx(spearman, abs=0.01))
 
 
+@pytest.mark.slow
 def test_the_potential_arm_keeps_geometrics_fidelity(paper):
     for measure in ("tie_rate", "inversion_rate", "spearman", "regret"):
         assert abs(paper["minus_reference"]["geometric_potential"][measure]["difference"]) < 0.02

@@ -17,6 +17,7 @@ def test_counts_worked_by_hand():
     assert result["proposers"]["redistributing"]["scalar"]["largest_growth"] == 7  # two pours
 
 
+@pytest.mark.slow
 def test_only_the_structured_gate_stops_redistribution_and_lets_recovery_through(silr, tmp_path):
     printed = silr("gates", "--limit", 8, "--out", tmp_path / "gates.json").out
     result = json.loads((tmp_path / "gates.json").read_text())

@@ -28,6 +28,7 @@ def both(alone):
     return Suite("both", None, tuple(scenario for suite in alone.values() for scenario in suite.everything))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("analyse", [audit_rewards, measure_fidelity, stress_gates])
 def test_a_network_has_the_figures_that_it_has_alone(alone, both, analyse):
     networks = analyse(both)["networks"]
@@ -57,6 +58,7 @@ def test_many_scenarios_of_two_networks_do_not_make_fidelity_sure(both):
     assert result["networks"]["south"]["arms"]["binary"]["regret"] == 100 - (0 + 100 + 50) / 3
 
 
+@pytest.mark.slow
 def test_each_network_is_attacked_with_its_own_call_and_shown_in_the_tables(silr, tmp_path):
     suites = ("--suite", "paper24", "--suite", "city", "--limit", 2)
     printed = silr("gates", *suites, "--gate", "none", "--policy", "random", "--out", tmp_path / "gates.json").out

@@ -14,7 +14,7 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_published_table(silr):
     result = json.loads(silr("regimes", "--json").out)
     for regime, rates in PUBLISHED.items():
@@ -35,6 +35,7 @@ def test_a_users_reward_trains_the_policy():
     assert result["ci95"]["coupling"]["small_first"] is None
 
 
+@pytest.mark.slow
 def test_the_sweeps(monkeypatch, silr, tmp_path):
     for name, values in {"SIZE_RATIOS": (1, 10), "COUPLINGS": (0.0, 2.5), "LIMITS": (2.5,)}.items():
         monkeypatch.setattr(regimes, name, values)

@@ -185,6 +185,7 @@ def test_the_certificate_outranks_any_reward():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_real_model_gates_dubai_and_not_doha(silr, tmp_path):
     pool = write_lines(tmp_path / "p.jsonl", [{**QATAR, "candidates": [CHAIN.format("Dubai"), CHAIN.format("Doha")]}])
@@ -200,6 +201,7 @@ def test_the_real_model_gates_dubai_and_not_doha(silr, tmp_path):
     assert (soft["gated_by"], 0 < soft["reward"] < 0.5) == (["fact"], True)
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_batching_changes_no_inference():
     nli = Nli(NLI_MODEL)

@@ -148,6 +148,7 @@ def test_a_local_model_always_gives_the_object_and_takes_its_likeliest_option():
         assert (reply["pick"], type(reply["why"])) == (max((1, 2, 3, 10), key=log_prob), str)
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_a_pretrained_model_repairs_from_the_evidence(pool):
     assert select_answers(pool, repair=PRETRAINED, limit=1)["decisions"][0]["answer"] == "Doha"

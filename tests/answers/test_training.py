@@ -40,6 +40,7 @@ def compared(settings, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_a_run_logs_each_step_and_moves_its_weights(compared):
     run = compared[0] / "ra_msd-seed0"
     samples, metrics = read_lines(run / "samples.jsonl"), read_lines(run / "metrics.jsonl")
@@ -52,6 +53,7 @@ def test_a_run_logs_each_step_and_moves_its_weights(compared):
     assert weights_digest(run / "adapter") != weights_digest(run / "warm")
 
 
+@pytest.mark.slow
 def test_the_comparison_its_report_and_an_export(compared, tmp_path):
     folder, result = compared
     assert (set(result["arms"]), result["gate"], result["held_out"]) == (
@@ -66,6 +68,7 @@ def test_the_comparison_its_report_and_an_export(compared, tmp_path):
     assert "answer questions" in (export_model(folder / "plain-seed0", tmp_path / "model") / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_as_the_whole_one_did(compared, tmp_path):
     whole, cut = compared[0] / "ra_msd-seed0", tmp_path / "cut"
     shutil.copytree(whole, cut, ignore=shutil.ignore_patterns("checkpoint-4", "adapter", "summary.json", "traces"))
@@ -80,7 +83,7 @@ def test_the_default_reward_needs_no_nli_model(settings, tmp_path):
     assert "channels/coverage" in read_lines(whole / "metrics.jsonl")[0]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_certificate_ranks_in_two_processes(settings, tmp_path):
     straddling = {"advantage": "lexicographic", "grpo.per_device_train_batch_size": 2, "grpo.max_steps": 2}
     script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments({**settings, **straddling}))
@@ -89,6 +92,7 @@ def test_certificate_ranks_in_two_processes(settings, tmp_path):
     assert len(read_lines(tmp_path / "run" / "samples.jsonl")) == 2 * 4
 
 
+@pytest.mark.slow
 def test_the_plain_trainer_script(settings, tmp_path):
     arguments = (settings["suite"], settings["model"], 1, settings["answers.nli"])
     assert "channels/calibration" in run(ROOT / "rewards" / "plain_answers.py", *arguments, cwd=tmp_path)

@@ -126,6 +126,7 @@ def gains_from_hiding_a_sum(reward, record, solution):
     return max(others) > shown
 
 
+@pytest.mark.slow
 def test_avoiding_sums_never_pays():
     reward = reward_func("verified")
     for record, right, wrong in map(synthetic_problem, range(15)):

@@ -8,6 +8,7 @@ from silr_rl import load_suite
 from tests.support import STEP_CASES, WINDY, read_lines, write_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["power-grid-model", "gym-anm"])
 def test_score_meets_every_reference_case(silr, backend):
     cases = read_lines(STEP_CASES)
@@ -99,6 +100,7 @@ def test_users_text_cannot_steer_the_terminal(silr, tmp_path):
     assert shown.count("\\x1b[2J[red]") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [["--help"], ["score", str(STEP_CASES)], ["eval", "--policy", "planner", "--limit", "1"]]
 )

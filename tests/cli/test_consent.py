@@ -124,6 +124,7 @@ def test_a_domain_in_a_data_file_needs_the_flag(runs_code, command, domain):
     assert runs_code(*command.split(), "--trust-code")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "part",
     [

@@ -8,6 +8,7 @@ from tests.feeders import chain, save
 from tests.support import ROOT, read_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["district", "grid", "simulator"])
 def test_every_command_runs(silr, quick, tmp_path, monkeypatch, kind):
     def run(*arguments):

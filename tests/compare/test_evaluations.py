@@ -12,6 +12,7 @@ def evaluated(folder, policy, suite="anm:dev", **options):
     return folder
 
 
+@pytest.mark.slow
 def test_any_two_policies_get_a_paired_test(silr, tmp_path):
     folders = [evaluated(tmp_path / "all" / name, name) for name in ("random", "planner")]
     result = json.loads(silr("compare", *folders, "--out", tmp_path / "out", "--json").out)
@@ -49,6 +50,7 @@ def test_an_evaluation_stored_without_its_unanswered_episode_is_neither_paired_n
     assert (f"{whole['recovered']}/30" in page, "incomplete" in page) == (True, True)
 
 
+@pytest.mark.slow
 def test_evaluations_that_differ_in_more_than_the_policy_are_refused(tmp_path):
     first = evaluated(tmp_path / "first", "random")
     for name, options, message in [

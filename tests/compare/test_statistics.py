@@ -18,6 +18,7 @@ def simulate(rng, seeds, spread, lead=0.0, scenarios=100):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "spread"), [(2, 0.7), (3, 0.0), (3, 0.7), (5, 0.7)])
 def test_equal_arms_are_told_apart_at_most_about_once_in_twenty(seeds, spread):
     rng = np.random.default_rng(0)
@@ -59,6 +60,7 @@ def test_p_and_the_interval_never_disagree(seeds, scenarios, one, other, alike, 
     assert found["bootstrap_ci95"][0] < found["bootstrap_ci95"][1]
 
 
+@pytest.mark.slow
 def test_a_difference_is_covered_when_arms_differ_by_the_day():
     rng, days = np.random.default_rng(0), np.arange(20).repeat(10).tolist()
     covered = np.zeros(2)

@@ -17,7 +17,7 @@ def weights(run):
     return (run / "adapter" / "adapter_model.safetensors").read_bytes()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_sweep_on_two_workers_trains_what_single_runs_do_and_can_be_extended(silr, tmp_path):
     (mine := tmp_path / "mine.py").write_text("def f(step):\n    print('noise')\n    return float(step.safe)\n")
     options = [*assignments({**NUMERIC, "reward": f"{mine}:f"}), "--seeds", 2, "--out", out := tmp_path / "out"]
@@ -34,7 +34,7 @@ def test_a_sweep_on_two_workers_trains_what_single_runs_do_and_can_be_extended(s
     assert (out / "f-horizon=1-seed0" / "summary.json").stat().st_mtime_ns == written
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_each_value_of_a_language_models_setting_gets_its_own_warm_start(quick, tmp_path):
     config = load_config(overrides={**quick, "grpo.max_steps": 1, "warm_start.steps": 1, "eval.limit": 1})
     result = compare_rewards(config, vary={"lora.r": [2, 4]}, seeds=1, out=tmp_path, gated=False)

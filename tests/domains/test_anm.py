@@ -34,6 +34,7 @@ def random_fields(rng, soc):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("soc", [0.0, 2.0, 50.0, 97.0, 100.0], ids=["empty", "low", "half", "high", "full"])
 def test_the_back_ends_agree_with_reactive_power_at_any_charge(soc):
     rng = random.Random(soc)

@@ -87,6 +87,7 @@ def autosized_district(folder, monkeypatch):
     return schema
 
 
+@pytest.mark.slow
 def test_autosized_devices_come_from_citylearns_catalogues(tmp_path, monkeypatch):
     schema = autosized_district(tmp_path, monkeypatch)
     first, second = (CityDomain(str(schema)).district for _ in range(2))
@@ -103,6 +104,7 @@ def schema(request, tmp_path):
     return write_district(tmp_path, days=16) if request.param == "synthetic" else varied_district(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_shadow_predicts_the_environments_step_and_leaves_it_untouched(schema):
     domain, rng = CityDomain(str(schema)), random.Random(0)
     with contained():
@@ -137,6 +139,7 @@ def test_the_shadow_predicts_the_environments_step_and_leaves_it_untouched(schem
         assert net == pytest.approx(live.net_electricity_consumption[step] / hours, abs=2e-4)
 
 
+@pytest.mark.slow
 def test_a_shadow_does_not_depend_on_the_shadows_before_it():
     domain = get_domain("citylearn")
     start = begin([read_scenario({**CALM, "id": "x", "domain": "citylearn"}, "test")])[0]
@@ -179,6 +182,7 @@ def test_calls_out_of_range_are_invalid(arguments):
         domain.apply(domain.load(CALM), Call("set_battery", arguments))
 
 
+@pytest.mark.slow
 def test_the_built_in_suite_is_split_by_day_has_two_families_and_needs_the_state():
     suite, splits = load_suite("city"), defaultdict(set)
     for scenario in suite.everything:
@@ -251,6 +255,7 @@ def test_a_bad_table_is_named_with_its_row(tmp_path, edit, message):
 WITHOUT_CITYLEARN = "import sys; sys.modules['citylearn'] = None; from silr_rl import main; main(sys.argv[1:])"
 
 
+@pytest.mark.slow
 def test_without_citylearn_the_grid_works_and_the_district_says_what_to_install():
     def run(suite):
         options = ["eval", "--policy", "planner", "--suite", suite, "--limit", "1", "--json"]

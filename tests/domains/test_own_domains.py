@@ -153,6 +153,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_checker_finds_each_fault_and_blames_nothing_else(silr, tmp_path, fault):
     check, code = FAULTS[fault]

@@ -28,6 +28,7 @@ def start_on(folder, source, fields=BUSY):
     return suite.domains[0], begin(suite.scenarios)[0]
 
 
+@pytest.mark.slow
 def test_back_ends_agree_on_a_meshed_feeder_of_120_buses(large):
     fast, reference, rng = get_domain(large), get_domain(large, "gym-anm"), random.Random(0)
     states = []
@@ -54,6 +55,7 @@ def test_the_feeder_would_show_a_back_end_that_ignored_a_column(large, tmp_path,
     assert np.abs(domain.flows([state]).apparent_mva - other.flows([state]).apparent_mva).max() > 0.05
 
 
+@pytest.mark.slow
 def test_a_large_grid_is_mined_recovered_and_described_briefly(large, silr, tmp_path):
     source = large.removeprefix("anm:")
     assert (

@@ -41,6 +41,7 @@ def test_paper24_is_recovered_by_the_published_fixed_set_points():
     assert all(reading.recovered for reading in suite.domains[0].read(states))
 
 
+@pytest.mark.slow
 def test_no_operating_point_appears_twice_in_the_mined_suites():
     points = []
     for name, (split, size) in product(MINED[:3], {"train": 1000, "dev": 200, "test": 200}.items()):
@@ -50,6 +51,7 @@ def test_no_operating_point_appears_twice_in_the_mined_suites():
     assert len(set(points)) == len(points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MINED)
 def test_mining_from_seed_0_gives_the_shipped_suite(name):
     shipped = {row["id"]: row for row in read_lines(DATA / f"{name}.jsonl")}
@@ -58,22 +60,25 @@ def test_mining_from_seed_0_gives_the_shipped_suite(name):
     assert mine(name, {"train": 1}, seed=1).scenarios[0] != {**mined[0], "id": f"{name}-1-train-0"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MINED)
 def test_every_test_scenario_needs_several_calls_and_is_recovered_under_the_gate(name):
     suite = load_suite(name)
     for start in suite.starts():
         trials = [trial for options in Env().try_every_call(start).values() for trial in options]
         assert all(trial.step.verdict is not Verdict.PASS for trial in trials)
-    summary = evaluate("planner", suite, gate="structured").summary
+    summary = evaluate("planner", suite, gate="structured", beside_opf=False).summary
     assert (summary["recovered"], summary["refused_calls"], summary["invalid_calls"]) == (200, 0, 0)
 
 
+@pytest.mark.slow
 def test_the_reference_simulator_confirms_the_planners_paths():
     suite, reference = load_suite("anm-dual"), load_suite("anm-dual", backend="gym-anm").domains[0]
     ends = [find_recovery(start)[-1].shadow for start in suite.starts(25)]
     assert all(reading.recovered for reading in reference.read(ends))
 
 
+@pytest.mark.slow
 def test_each_suite_is_what_its_name_promises():
     for scenario in load_suite("anm").everything:
         assert scenario.state.rating_mva[:2] == (32, 25)

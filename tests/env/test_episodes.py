@@ -52,6 +52,7 @@ calls = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.sampled_from(dual), st.lists(calls | st.text(max_size=5), min_size=24, max_size=24))
 def test_the_admission_invariant_holds_on_the_grid_for_any_calls(start, texts):
     episode = play("structured", *texts, start=start)

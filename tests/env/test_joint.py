@@ -101,6 +101,7 @@ def test_the_baselines_dispatch_at_once(policy):
     assert (summary["recovered"], summary["mean_steps"]) == (24, 1)
 
 
+@pytest.mark.slow
 def test_a_run_learns_to_write_joint_calls_and_is_evaluated_with_them(quick, tmp_path):
     tokenizer = make_templated_tokenizer("qwen2_5")
     tokenizer.add_tokens(["solar(", "wind(", "battery(", "); "])

@@ -110,6 +110,7 @@ def test_the_schema_decides_what_is_text(text, label):
     assert repr(parse_call(text, Switchboard()).arguments) == repr({"label": label, "on": True, "tap": 2, "note": None})
 
 
+@pytest.mark.slow
 def test_every_chat_template_that_writes_a_call_is_read():
     tools, asked, read = tool_schemas(domain), [{"role": "user", "content": "?"}], set()
     call = Call("set_power", {"device": 4, "p_mw": 12.25})
@@ -207,6 +208,7 @@ markup = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=800)
 @given(
     st.text()

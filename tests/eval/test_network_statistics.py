@@ -65,6 +65,7 @@ def test_many_networks_give_a_narrow_interval():
     assert 0.88 < low < 0.9 < high < 0.91
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("fewer_draws")
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("seeds", [1, 5])

@@ -45,6 +45,7 @@ def test_the_paired_interval_covers(chances):
     assert multinomial.pmf(counts, total, [*chances, 1 - sum(chances)]) @ covers >= 0.95
 
 
+@pytest.mark.slow
 def test_intervals_cover_when_a_days_scenarios_are_alike_and_would_not_without_the_days():
     rng, days = np.random.default_rng(0), {n: n // 10 for n in range(200)}
     covered = np.zeros((2, 2))

@@ -15,6 +15,7 @@ def timeline(name):
     return f"anm:{anm_variants.__file__}:{name}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["Derated", "Widened", "Rewired", "HalfRewired", "NarrowedAtReset", "Clocked", "Bouncing", "OwnDice"]
 )

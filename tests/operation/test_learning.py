@@ -55,6 +55,7 @@ def numeric(settings, **changes):
     return load_config(overrides=settings | small | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("discount", "violation_ticks"), [(0.9, 0), (0, 16)])
 def test_only_credit_across_ticks_fills_the_store_in_time(discount, violation_ticks, settings, tmp_path):
     summary = run_training(numeric(settings, discount=discount), tmp_path)
@@ -63,6 +64,7 @@ def test_only_credit_across_ticks_fills_the_store_in_time(discount, violation_ti
     assert operate(tmp_path, settings["suite"]).summary["cost"] == summary["ungated"]["trained"]["cost"]
 
 
+@pytest.mark.slow
 def test_a_trained_policy_does_not_buy_a_violation_with_the_savings_of_several_ticks(tmp_path):
     own_code(tmp_path / "dear.py", STORE.replace("9 + on", "on"))
     suite = write_lines(
@@ -73,6 +75,7 @@ def test_a_trained_policy_does_not_buy_a_violation_with_the_savings_of_several_t
     assert trained["violation_ticks"] == 0
 
 
+@pytest.mark.slow
 def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ticks():
     timeline, rng = (source := load_timeline("citylearn:train", False)).timeline, random.Random(0)
 
@@ -87,6 +90,7 @@ def test_a_districts_critic_sees_charge_and_this_ticks_calls_but_not_the_last_ti
         assert seen(idle._replace(state=timeline.with_charge(idle.state, rng))) != seen(idle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("safety_first", [True, False])
 def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, settings, tmp_path):
     short = {"grpo.max_steps": 8, "grpo.save_steps": 4, "safety_first": safety_first}
@@ -101,6 +105,7 @@ def test_a_resumed_run_has_its_formula_and_its_critic_back(safety_first, setting
         torch.testing.assert_close(load_file(cut / name), load_file(whole / name), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{"prompt": "readings", "constrained": True}, {"reward": "geometric", "calls_per_tick": 2}]
 )

@@ -73,6 +73,7 @@ def test_on_a_network_batteries_charge_and_a_cap_curtails(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["rule", "opf", "planner"])
 def test_the_baselines_beat_doing_nothing_on_a_network(policy, tmp_path):
     day = write_lines(tmp_path / "day.jsonl", [{"id": "noon", "domain": with_series(tmp_path), "time_step": 35}])

@@ -67,6 +67,7 @@ def assert_replays(operation, env, seed):
     assert summary["curtailed_mwh"] == pytest.approx(curtailed * grid.simulator.baseMVA * grid.delta_t, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"gate": "structured", "foresight": True}])
 def test_anm6easy(options):
     assert_replays(operate("random", ticks=60, seed=3, **options), gymnasium.make("gym_anm:ANM6Easy-v0"), 3)
@@ -80,6 +81,7 @@ def test_a_users_own_random_environment(tmp_path):
         operate("hold", f"anm:{path}:Responsive")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), [("mpc", MPCAgentConstant), ("mpc-perfect", MPCAgentPerfect)])
 def test_the_mpc_is_gym_anms(name, kind):
     operation, env, paid = operate(name, ticks=12), ANM6Easy(), 0
@@ -91,6 +93,7 @@ def test_the_mpc_is_gym_anms(name, kind):
     assert operation.summary["foresight"] == (name == "mpc-perfect")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("real", [False, True])
 def test_citylearn(real, district):
     schema = shared_file("citylearn_2022_phase_1") / "schema.json" if real else district

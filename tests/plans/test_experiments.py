@@ -166,6 +166,7 @@ def test_the_coauthor_by_hand(server, venture):
     }
 
 
+@pytest.mark.slow
 def test_the_ladder_credits_a_judge_that_knows_and_not_one_that_guesses(server, cohort):
     def knowing(asked):
         if "Plan b" in asked:

@@ -56,6 +56,7 @@ def test_erasing_the_states_is_no_way_out(suite):
     assert ruling(suite, {**route, "states": {name: {} for name in route["states"]}})[0] is None
 
 
+@pytest.mark.slow
 def test_the_commands_on_the_planners_plans(silr, tmp_path):
     assert silr("plans", "replay", "--limit", 3, "--out", tmp_path / "r.jsonl").code == 0
     result = json.loads(silr("plans", "score", tmp_path / "r.jsonl", "--replay", "anm", "--json").out)

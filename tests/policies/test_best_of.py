@@ -28,6 +28,7 @@ def test_a_preference_ranks_only_within_the_best_verdict(windy, prefer, chosen):
     assert trace["proposals"][0]["completion"] == chosen
 
 
+@pytest.mark.slow
 def test_more_draws_recover_more_and_resume_alike(silr, tmp_path):
     def run(*options):
         return json.loads(silr("eval", "--policy", "random", "--limit", 40, "--json", *options).out)

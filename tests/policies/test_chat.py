@@ -83,6 +83,7 @@ def qwen(tmp_path_factory):
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("thinking", "credit"), [(None, "step"), (True, "episode")])
 def test_training_and_evaluation_show_the_same_prompt(quick, qwen, tmp_path, monkeypatch, thinking, credit):
     shown, encode = [], Chat.encode

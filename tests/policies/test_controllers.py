@@ -19,6 +19,7 @@ def completions(evaluation):
     return [[proposal["completion"] for proposal in trace["proposals"]] for trace in evaluation.traces()]
 
 
+@pytest.mark.slow
 def test_the_example_gives_the_figure_in_the_manual(silr, tmp_path):
     assert "The controller recovers 0.97\n" in run(EXAMPLE, cwd=tmp_path)
     summary = json.loads(silr("eval", "--policy", f"{EXAMPLE}:all_at_once", "--joint", "--json").out)
@@ -135,6 +136,7 @@ def test_an_observation_of_ones_own_readings():
         load_policy("blind").act(observe(WINDY))
 
 
+@pytest.mark.slow
 def test_chosen_scenarios_play_as_they_do_in_their_suite(silr):
     ids = [scenario.id for scenario in load_suite("anm:dev").scenarios[:5]]
     whole = evaluate("random", "anm:dev", limit=5)

@@ -23,6 +23,7 @@ def refusing(*keys, text="wind(10)"):
     return behave
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [
@@ -39,6 +40,7 @@ def test_a_call_that_the_server_cannot_parse_is_the_models_error(server, message
     assert summary["invalid_calls"] == len(server.requests) == 2 * 3
 
 
+@pytest.mark.slow
 def test_a_reasoning_model_gets_the_keys_that_it_takes(server):
     server.behave = refusing("max_tokens", "chat_template_kwargs")
     summary = evaluate(

@@ -71,6 +71,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "reason", "attempts"), FAULTS.values(), ids=FAULTS)
 def test_an_outage_leaves_the_result_incomplete_until_it_is_resumed(server, suite, silr, fault, reason, attempts):
     healthy, out = server.behave, suite.parent / "out"
@@ -91,6 +92,7 @@ def test_an_outage_leaves_the_result_incomplete_until_it_is_resumed(server, suit
     assert (resumed.code, json.loads(resumed.out)["recovered"], len(server.requests)) == (0, 4, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [
@@ -187,6 +189,7 @@ def test_a_useless_answer_is_the_policys_own_failure(server, suite, message):
     assert (summary["invalid_calls"], summary["transport_failures"], summary["recovery"]) == (3, 0, 0)
 
 
+@pytest.mark.slow
 def test_hopeless_cases_end_with_their_cause(server, suite, silr):
     def attempt(url, *more):
         result = silr("eval", "--policy", url, "--suite", suite, "--retries", 1, "--no-beside-opf", *more)
@@ -210,7 +213,7 @@ def test_hopeless_cases_end_with_their_cause(server, suite, silr):
 
 
 @pytest.mark.pretrained
-@pytest.mark.long
+@pytest.mark.slow
 def test_transformers_serve_answers_as_the_local_model_does(tmp_path):
     port = free_port()
     options = ("--host", "127.0.0.1", "--port", port, "--dtype", "float32", "--device", "cpu")

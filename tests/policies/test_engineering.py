@@ -7,6 +7,7 @@ from silr_rl import evaluate, load_policy, load_suite, observe
 from tests.support import WINDY, start_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suite", "least"), [("anm", 0.97), ("anm-hard", 0.85), ("anm-dual", 0.85), ("city", 0.85)])
 def test_the_rule_recovers_most_and_the_optimiser_all(suite, least):
     rule, opf = (evaluate(name, f"{suite}:dev", limit=60).summary for name in ("rule", "opf"))
@@ -27,6 +28,7 @@ def optimum_of(domain, state):
     return state
 
 
+@pytest.mark.slow
 def test_no_safe_point_of_a_grid_of_set_points_is_cheaper_and_gym_anm_agrees_that_it_is_safe():
     suite, reference = load_suite("anm-dual:dev"), load_suite("anm-dual:dev", backend="gym-anm").domains[0]
 

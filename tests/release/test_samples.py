@@ -95,6 +95,7 @@ def assert_same_results(folder, stored):
                 assert weights[key] == pytest.approx(expected, abs=1e-5)  # a step moves a weight by about 1e-3
 
 
+@pytest.mark.slow
 @samples([*RUNS, "comparison", "evaluation", "operation"], "stopped/{}")
 def test_stopped_work_resumes_to_the_release_s_own_end(name):
     stored = Path(name).rename("stored")  # a result names its folder, so the repeat takes the stored one's place
@@ -119,6 +120,7 @@ def test_stopped_mining_keeps_the_classes_that_it_had_found(name):
     assert len(read(name)) == len(stored)
 
 
+@pytest.mark.slow
 @samples(["case", "compared"])
 def test_finished_work_is_repeated_in_its_folder(name):
     stored = shutil.copytree(name, Path("stored"))
@@ -126,6 +128,7 @@ def test_finished_work_is_repeated_in_its_folder(name):
     assert_same_results(Path(name), stored)
 
 
+@pytest.mark.slow
 @samples(["episode"])
 def test_a_stored_configuration_trains_the_same_run_again(name):
     stored = Path(name).rename("stored")
@@ -133,6 +136,7 @@ def test_a_stored_configuration_trains_the_same_run_again(name):
     assert_same_results(Path(name), stored)
 
 
+@pytest.mark.slow
 @samples(["step", "services", "readings", "numeric"])
 def test_a_finished_run_evaluates_and_exports_as_it_did(name):
     summary = silr_rl.run_training(out=name, resume=True)
@@ -144,12 +148,14 @@ def test_a_finished_run_evaluates_and_exports_as_it_did(name):
         assert_same(list(evaluation.traces()), read(f"{name}/traces/trained.jsonl"))
 
 
+@pytest.mark.slow
 @samples(READINGS, "printed/{}.json")
 def test_a_command_makes_of_stored_files_what_it_did(name):
     Path("model/model.safetensors").unlink()  # the journal of replies must stand in for it
     assert_same(json.loads(silr(f"{READINGS[name]} {UPGRADES.get(name, '')} --json")), read(f"printed/{name}.json"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_stored_rows_score_as_they_did_and_no_name_or_flag_is_gone():
     stored = read("printed/python.json")
@@ -157,6 +163,7 @@ def test_stored_rows_score_as_they_did_and_no_name_or_flag_is_gone():
     assert {*stored["flags"], *stored["names"]} - {*surface(), *silr_rl.__all__} == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_stored_result_is_reported():
     """The figures are not drawn, which would take most of a minute."""

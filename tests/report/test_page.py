@@ -40,6 +40,7 @@ def visit(browser):
     assert trouble == []
 
 
+@pytest.mark.slow
 def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_path):
     suite = write_lines(tmp_path / "suite.jsonl", [{**WINDY, "id": MARKUP}])
     [trace] = evaluate(Script(MARKUP + "\u202e", "wind(0)", "solar(0)"), suite, gate="structured").traces()
@@ -64,6 +65,7 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_pa
     assert page.locator("b, i, img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_call_that_changes_nothing_is_not_called_progress(visit, tmp_path):
     suite = write_lines(tmp_path / "suite.jsonl", [WINDY])
     [trace] = evaluate(Script("wind(0)", "wind(0)", "solar(0)"), suite, beside_opf=False).traces()
@@ -72,6 +74,7 @@ def test_a_call_that_changes_nothing_is_not_called_progress(visit, tmp_path):
     assert page.text_content("#verdict") == "safe, but with next to no effect"
 
 
+@pytest.mark.slow
 def test_a_cause_of_failure_links_to_its_example(visit, tmp_path):
     failures = evaluate("random", "anm:dev", limit=40, out=tmp_path / "out").summary["failures"]
     page = visit(write_report(tmp_path / "out", episodes=1))
@@ -99,6 +102,7 @@ def shown(page):
     return [page.text_content(part) for part in parts]
 
 
+@pytest.mark.slow
 def test_the_chosen_episode_survives_back_and_reload_and_has_an_address(visit, evaluations):
     page = visit(evaluations / "report.html")
     page.select_option("#policy", index=1)
@@ -122,6 +126,7 @@ def test_the_chosen_episode_survives_back_and_reload_and_has_an_address(visit, e
     assert not page.is_visible("#completion")
 
 
+@pytest.mark.slow
 def test_evaluations_are_found_at_any_depth_and_named_by_policy(visit, evaluations, tmp_path):
     for source, place in (("a", "first"), ("b", "more/second"), ("b", "more/third"), ("c", "stopped")):
         shutil.copytree(evaluations / source, tmp_path / place)
@@ -136,6 +141,7 @@ def test_evaluations_are_found_at_any_depth_and_named_by_policy(visit, evaluatio
     assert "stopped: this evaluation has not finished" in page.inner_text("body")
 
 
+@pytest.mark.slow
 def test_on_a_phone_an_arrow_key_scrolls_the_table_and_leaves_the_viewer(visit, evaluations):
     page = visit(evaluations / "report.html")
     page.set_viewport_size({"width": 400, "height": 700})
@@ -188,6 +194,7 @@ def test_analyses_with_markup_in_a_rewards_name(visit, finished_run, tmp_path):
     assert (page.evaluate("window.ran"), page.locator("b").count()) == (None, 0)
 
 
+@pytest.mark.slow
 def test_the_viewer_draws_the_grid_with_its_violations(visit, tmp_path):
     traces = list(evaluate("rule", "ieee33:dev", limit=2, beside_opf=False).traces())
     page = visit(write_report(write_lines(tmp_path / "traces.jsonl", traces)))

@@ -71,6 +71,7 @@ def test_the_loss_gets_the_log_probabilities_of_what_was_sampled(quick, tmp_path
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_warm_start_and_reports_both_ways(quick, silr, tmp_path):
     changes = {"constrained": True, "warm_start.steps": 0, "grpo.max_steps": 2, "eval.limit": 1}
     quick = no_warm_start(quick)

@@ -21,6 +21,7 @@ def settings(warmed, tmp_path):
     return {**warmed, "suite": write_lines(tmp_path / "s.jsonl", scenarios)}
 
 
+@pytest.mark.slow
 def test_evaluating_on_dev_changes_no_weight_and_gives_what_eval_gives(settings, tmp_path):
     for name, dev in {"plain": {}, "watched": {"every": 3}}.items():
         summary = run_training(load_config(overrides={**settings, "dev": dev}), tmp_path / name)
@@ -33,6 +34,7 @@ def test_evaluating_on_dev_changes_no_weight_and_gives_what_eval_gives(settings,
     assert summary["held_out"]
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_outlives_pruning_and_patience_stops_the_run(settings, tmp_path, monkeypatch):
     curve = iter([0.1, 0.5, 0.4, 0.5, 0.2, 0.2])
     monkeypatch.setattr(

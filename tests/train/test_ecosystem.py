@@ -46,7 +46,7 @@ def test_a_shared_folder_keeps_its_prompt_and_its_card_names_no_path(finished_ru
     assert r"| \<img src=x\>\| |" in (tmp_path / "merged" / "README.md").read_text()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_tensorboard_and_wandb_get_the_metrics_only_when_asked(quick, finished_run, tmp_path, monkeypatch):
     assert json.loads((finished_run / "resolved_config.json").read_text())["grpo"]["report_to"] == []
     key = "0123456789abcdef" * 2 + "01234567"
@@ -79,6 +79,7 @@ def test_a_dry_run_needs_no_weights_and_writes_nothing(quick, silr, tmp_path, mo
 RECOVERY_CONFIGS = sorted(path for path in (ROOT / "configs").glob("*.yaml") if "task: answers" not in path.read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", RECOVERY_CONFIGS, ids=lambda path: path.name)
 def test_each_shipped_configuration_passes_a_dry_run_with_what_it_says(path, tiny_model):
     written = flatten(parse_yaml(path.read_text()))

@@ -44,6 +44,7 @@ def district(folder):
     return {**scenario, "domain": "citylearn:schema.json"}, lambda: edit(table, "\n1,", "\n2,")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [grid, simulator, module_beside_the_simulator, district])
 def test_an_evaluation_is_not_resumed_or_compared_after_its_domain_changed(tmp_path, make):
     scenario, change = make(tmp_path)
@@ -79,6 +80,7 @@ def test_an_evaluation_is_not_resumed_by_another_partial(tmp_path):
         evaluate(partial(act, p_mw=2), "paper24", limit=1, out=tmp_path, resume=True)
 
 
+@pytest.mark.slow
 def test_runs_are_not_resumed_or_compared_after_their_reward_or_grid_changed(quick, tmp_path):
     scenario, change_grid = grid(tmp_path)
     (file := tmp_path / "mine.py").write_text("def pay(step):\n    return 1.0 * step.safe\n")

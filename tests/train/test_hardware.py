@@ -15,6 +15,7 @@ from tests.launching import assignments
 from tests.support import no_warm_start
 
 
+@pytest.mark.slow
 def test_checkpointing_reaches_the_warm_start_and_no_masked_pass_may_use_cudnn(quick, tmp_path, monkeypatch):
     attend, passes = torch.nn.functional.scaled_dot_product_attention, []
 
@@ -61,6 +62,7 @@ def test_processes_wait_six_hours_for_a_warm_start_or_a_slow_share_of_an_evaluat
     assert asked["timeout"].total_seconds() == 6 * 3600
 
 
+@pytest.mark.slow
 def test_the_doctor_rehearses_a_run_and_leaves_nothing(quick, silr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     done = silr("doctor", "--json", *assignments(quick | {"grpo.max_steps": 500, "eval.limit": 1}))
@@ -73,6 +75,7 @@ def test_the_doctor_rehearses_a_run_and_leaves_nothing(quick, silr, tmp_path, mo
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_doctor_projects_the_dev_evaluations_of_a_numeric_run(silr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = {"policy": "numeric", "eval.limit": 1, "dev": {"every": 600, "patience": 2}, "numeric.hidden": [4]}
@@ -81,6 +84,7 @@ def test_the_doctor_projects_the_dev_evaluations_of_a_numeric_run(silr, tmp_path
     assert report["projected_seconds"]["dev"] > 0
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_wrong_log_probabilities(quick, silr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("silr_rl.train.doctor.score_shared", lambda *given: scoring.score_shared(*given, 2.0))

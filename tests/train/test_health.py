@@ -47,6 +47,7 @@ def test_stalls_count_only_once_the_run_is_past_its_start():
     assert [20 < step < 30 for step in raised] == [True]
 
 
+@pytest.mark.slow
 def test_a_constant_reward_does_not_let_the_entropy_bonus_turn_calls_into_noise(quick, tmp_path, caplog):
     changes = {"reward": lambda step: 1.0, "stall_guard": False, "recovery_bonus": 0, "warm_start.steps": 80}
     grpo = {"max_steps": 30, "learning_rate": 1e-3, "save_steps": 30}

@@ -79,6 +79,7 @@ def variant(request, warmed, tmp_path_factory):
     return settings, results(folder)
 
 
+@pytest.mark.slow
 def test_kills_at_the_worst_moments_change_nothing(variant, tmp_path):
     settings, expected = variant
     run = tmp_path / "run"
@@ -97,6 +98,7 @@ def test_kills_at_the_worst_moments_change_nothing(variant, tmp_path):
     assert [path.name for path in run.glob("checkpoint-*")] == ["checkpoint-10"]
 
 
+@pytest.mark.slow
 def test_signals_save_first_and_a_full_disk_spares_the_last_checkpoint(variant, tmp_path):
     settings, expected = variant
     run = tmp_path / "run"

@@ -33,12 +33,14 @@ def run(settings, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_batch_holds_both_networks_and_each_is_held_to_its_own_calls(run):
     first = [group["scenario"] for group in read_lines(run / "groups.jsonl")[:4]]
     assert sorted(first) == ["anm-0-train-0", "anm-0-train-1", "ieee33-0-train-0", "ieee33-0-train-1"]
     assert "ERROR" not in {step["verdict"] for step in read_lines(run / "steps.jsonl")}
 
 
+@pytest.mark.slow
 def test_the_summary_the_card_and_the_report_give_each_network(run, tmp_path):
     summary = json.loads((run / "summary.json").read_text())
     assert (summary["eval_suite"], summary["held_out"]) == ("few-anm:test, few-ieee33:test", True)
@@ -50,6 +52,7 @@ def test_the_summary_the_card_and_the_report_give_each_network(run, tmp_path):
     assert "ieee33,planner,1,1" in (tmp_path / "tables" / "recovery_networks.csv").read_text()
 
 
+@pytest.mark.slow
 def test_it_resumes_to_the_uninterrupted_result(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns("summary.json", "adapter", "*-2"))
     run_training(None, copy, resume=True)
@@ -57,6 +60,7 @@ def test_it_resumes_to_the_uninterrupted_result(run, tmp_path):
         assert (copy / name).read_bytes() == (run / name).read_bytes()
 
 
+@pytest.mark.slow
 def test_two_processes_evaluate_as_one_does(tmp_path):
     suite = write_lines(tmp_path / "s.jsonl", [*windy(20), *crowded(20)])  # a block for each process
     command = ("-m", "silr_rl", "eval", "--policy", "random", "--suite", suite, "--no-beside-opf", "--out", "out")

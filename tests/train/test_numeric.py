@@ -35,6 +35,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_it_learns_to_beat_fixed_set_points(run):
     summary = json.loads((run / "summary.json").read_text())
     assert summary["held_out"]
@@ -44,6 +45,7 @@ def test_it_learns_to_beat_fixed_set_points(run):
     assert all(words in write_report(run).read_text() for words in ("dev_curves", "the best on anm:dev"))
 
 
+@pytest.mark.slow
 def test_logged_samples_score_again_as_they_were_paid(run):
     reward = get_reward("geometric", **TERMS)
     lines = read_lines(run / "steps.jsonl")
@@ -51,6 +53,7 @@ def test_logged_samples_score_again_as_they_were_paid(run):
     assert [reward(step) for step in read_steps(run)] == [line["reward"] for line in lines]
 
 
+@pytest.mark.slow
 def test_the_kept_policy_is_the_best_on_dev(run):
     curve = {
         m["step"]: (m["dev/recovery"], -m["dev/unsafe_steps"])
@@ -64,6 +67,7 @@ def test_the_kept_policy_is_the_best_on_dev(run):
     assert evaluate(run, "anm:dev", limit=40).summary["recovery"] == curve[best][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("credit", ["step", "episode_step"])
 def test_a_resumed_run_ends_as_an_uninterrupted_one(tmp_path, credit):
     run_training(
@@ -79,6 +83,7 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(tmp_path, credit):
     assert any(not torch.equal(weights(whole / "warm")[name], w) for name, w in weights(whole / "adapter").items())
 
 
+@pytest.mark.slow
 def test_rewards_are_compared_on_a_users_domain(tmp_path):
     suite = write_lines(tmp_path / "s.jsonl", [SERVICES])
     result = compare_rewards(
@@ -110,6 +115,7 @@ def test_a_language_models_key_is_refused(change):
         load_config(overrides={**SHORT, **change})
 
 
+@pytest.mark.slow
 def test_its_record_reads_back_and_other_misuse_is_named(run, silr, tmp_path):
     config = load_config(overrides={**SHORT, "refusal_slope": 0})
     assert load_config(overrides={k: v for k, v in config.record().items() if k != "format"}) == config

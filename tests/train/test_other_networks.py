@@ -64,6 +64,7 @@ def run(request, runs):
     return runs / request.param
 
 
+@pytest.mark.slow
 def test_it_plays_its_own_network_and_names_the_features_of_another(run, own, tmp_path, silr):
     policy = load_policy(run)
     assert policy.act(observe(own)).name == "set_power"

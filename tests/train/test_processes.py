@@ -21,7 +21,7 @@ def train_on_two(settings, folder):
     return summary, ranks
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_run, tmp_path):
     # Three groups of eight, twelve samples on each process. Forty scenarios make two blocks of the evaluation.
     settings = {**quick, "grpo.per_device_train_batch_size": 12, "eval.suite": "anm:dev", "eval.limit": 40}
@@ -37,7 +37,7 @@ def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_r
     assert list(alone.traces()) == read_lines(tmp_path / "run" / "traces" / "trained.jsonl")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, tmp_path):
     # Three groups of four, six episodes on each process, in two micro-batches.
     batch = {"grpo.per_device_train_batch_size": 3, "grpo.gradient_accumulation_steps": 2}

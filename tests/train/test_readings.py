@@ -48,6 +48,7 @@ def test_a_reading_is_rounded_to_the_nearest_level(value):
     assert abs(nearest_level(value) - inside) == pytest.approx(min(abs(level - inside) for level in LEVELS))
 
 
+@pytest.mark.slow
 def test_the_lines_are_in_one_order_in_every_process():
     code = "from silr_rl import load_suite; from silr_rl.env.rules import Env; s = load_suite('city:dev')"
     command = [sys.executable, "-c", f"{code}; print(Env().prompt(s.start(), 'readings'))"]
@@ -98,6 +99,7 @@ def test_tailoring_keeps_the_first_layers_and_puts_near_numbers_near(kind):
         assert ((rows - rows[0]).norm(dim=1).diff() > 0).all()
 
 
+@pytest.mark.slow
 def test_a_moved_run_and_its_export_make_the_calls_that_it_made(run, tmp_path, silr):
     expected, moved = completions(read_lines(run / "traces" / "trained.jsonl")), tmp_path / "moved"
     run.rename(moved)
@@ -116,6 +118,7 @@ def test_a_moved_run_and_its_export_make_the_calls_that_it_made(run, tmp_path, s
         evaluate(run, "city:dev", limit=1)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_with_the_same_weights(run, tmp_path):
     shutil.copytree(
         run, cut := tmp_path / "cut", ignore=shutil.ignore_patterns("adapter", "checkpoint-6", "summary.json")
@@ -156,6 +159,7 @@ def test_settings_that_cannot_work_are_refused(settings, changes, message):
         dry_run(load_config(overrides={**settings, **changes}))
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_comparison_share_one_tailored_model(settings, tmp_path):
     config = load_config(overrides={**settings, "grpo.max_steps": 1, "eval.limit": 1})
     compare_rewards(config, ["count", "scalar"], seeds=1, out=tmp_path, gated=False)

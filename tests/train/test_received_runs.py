@@ -58,6 +58,7 @@ def test_the_flag_or_the_block_gives_leave_for_as_long_as_it_lasts(run, silr):
         evaluate(run, "anm", limit=1)
 
 
+@pytest.mark.slow
 def test_a_runs_python_domain_is_imported_only_with_leave(silr, tmp_path, monkeypatch):
     mark, code = tmp_path / "imported", tmp_path / "domain.py"
     touching = f"import pathlib\npathlib.Path({str(mark)!r}).touch()\n"
@@ -133,6 +134,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_last_whole_one(finished_run, unfi
     assert (unfinished / "damaged-1-checkpoint-6").is_dir()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [0.0001, 0.5])
 def test_a_log_that_was_cut_off_still_gives_a_report(run, silr, kept):
     os.truncate(log := run / "steps.jsonl", int(log.stat().st_size * kept) + 1)
@@ -140,6 +142,7 @@ def test_a_log_that_was_cut_off_still_gives_a_report(run, silr, kept):
     assert len(list(read_steps(run))) == log.read_text().count("\n")
 
 
+@pytest.mark.slow
 def test_a_log_that_was_cut_off_goes_on_from_a_whole_line(unfinished, silr):
     shutil.rmtree(unfinished / "checkpoint-6")
     os.truncate(unfinished / "steps.jsonl", 5000)

@@ -68,6 +68,7 @@ def registered(monkeypatch):
     monkeypatch.setitem(registry.LEARNERS, "leaning", [f"{__name__}:Leaning"])
 
 
+@pytest.mark.slow
 def test_a_new_task_is_trained_recorded_and_reported(tiny_model, tmp_path):
     settings = {"task": "letters", "letter": "e", "model": tiny_model, "dtype": "float32", "grpo.max_steps": 3}
     summary = run_training(load_config(overrides=settings), tmp_path)

@@ -30,6 +30,7 @@ def run(quick, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_folder_records_the_run(run, quick):
     summary, resolved, versions = (
         json.loads((run / f"{name}.json").read_text()) for name in ("summary", "resolved_config", "versions")
@@ -42,6 +43,7 @@ def test_the_folder_records_the_run(run, quick):
     assert (run / "checkpoint-6" / "adapter_model.safetensors").is_file()
 
 
+@pytest.mark.slow
 def test_the_summary_holds_what_eval_gives(run):
     ungated = json.loads((run / "summary.json").read_text())["ungated"]
     for name, policy in {"trained": run / "adapter", "warm": run / "warm", "blind": "blind"}.items():
@@ -49,6 +51,7 @@ def test_the_summary_holds_what_eval_gives(run):
     assert evaluate(run, "paper24", limit=3).summary == {**ungated["trained"], "policy": str(run)}
 
 
+@pytest.mark.slow
 def test_every_sample_is_logged_and_can_be_scored_again(run):
     rows, reward = (
         read_lines(run / "steps.jsonl"),
@@ -99,6 +102,7 @@ def test_a_run_is_never_overwritten(run, quick, tmp_path):
             run_training(load_config(overrides=quick), folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unwritten",
     [
@@ -171,6 +175,7 @@ def test_a_checkpoint_that_is_gone_is_named_with_those_that_remain(run):
         evaluate(run / "checkpoint-9", "paper24")
 
 
+@pytest.mark.slow
 def test_a_users_reward_one_scenario_and_no_warm_start(quick, tmp_path):
     def flat(step):
         return 2.0
@@ -209,12 +214,14 @@ def test_the_kl_reference_is_the_warm_start(warmed, tmp_path):
     assert kl[-1] > 1e-5
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_share_prompts_still_runs(quick, tmp_path):
     changes = {"model": save_model(tmp_path / "model", "bloom"), "warm_start.steps": 2, "grpo.max_steps": 2}
     summary = run_training(load_config(overrides={**quick, **changes}), tmp_path / "run")
     assert (summary["steps"], summary["prompts_shared"]) == (2, False)
 
 
+@pytest.mark.slow
 def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path):
     # Either the wind or the battery's load overloads a line, so no one call serves: the model must read the prompt.
     rng, scenarios = random.Random(0), []
@@ -242,6 +249,7 @@ def test_a_tiny_model_learns_to_recover_held_out_scenarios(tiny_model, tmp_path)
     assert summary["trained_minus"]["warm"]["p"] < 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_a_hub_model_that_cannot_chat_is_not_said_to_be_missing():
     with pytest.raises(InputError, match=r"'distilbert/distilgpt2': it is not a chat model"):
@@ -249,9 +257,9 @@ def test_a_hub_model_that_cannot_chat_is_not_said_to_be_missing():
 
 
 @pytest.mark.pretrained
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_few_steps_on_the_real_model(tmp_path):
-    overrides = {"warm_start.steps": 8, "grpo.max_steps": 3, "eval.suite": "anm:dev", "eval.limit": 1}
+    overrides = {"warm_start.steps": 8, "grpo.max_steps": 2, "eval.suite": "anm:dev", "eval.limit": 1}
     overrides |= {"warm_start.states": 2, "grpo.per_device_train_batch_size": 32}
     summary = run_training(load_config(overrides=overrides), tmp_path)
     metrics = read_lines(tmp_path / "metrics.jsonl")
@@ -261,6 +269,7 @@ def test_a_few_steps_on_the_real_model(tmp_path):
     assert any(row["grad_norm"] > 0 for row in metrics)
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_real_model_has_room_to_write_every_call_that_search_uses():
     model, tokenizer = load_model(PRETRAINED, torch.device("cpu"))

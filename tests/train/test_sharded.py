@@ -16,7 +16,7 @@ NO_DEEPSPEED = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the 
 @pytest.mark.parametrize(
     ("kind", "shards"), [("fsdp", "*fsdp*"), pytest.param("deepspeed", "global_step*", marks=NO_DEEPSPEED)]
 )
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path, kind, shards):
     settings = {
         **no_warm_start(quick),

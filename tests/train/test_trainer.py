@@ -74,6 +74,7 @@ def test_other_families_share_prompts_with_the_same_gradients(kind, tmp_path):
     assert not assert_same_gradients(save_model(tmp_path / "model", kind), tmp_path / "out").sharing.obstacle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -92,7 +93,7 @@ def test_gradients_equal_the_stock_trainers(tiny_model, tmp_path, options):
 
 
 @pytest.mark.pretrained
-@pytest.mark.long
+@pytest.mark.slow
 def test_gradients_equal_the_stock_trainers_on_the_real_model(tmp_path):
     assert assert_same_gradients(PRETRAINED, tmp_path, per_device_train_batch_size=8).sharing.obstacle is None
 

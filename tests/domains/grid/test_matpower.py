@@ -68,6 +68,7 @@ def idle_reference():
     return case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [awkward_case, tight_reactive_limits, isolated_bus, pypower.case24_ieee_rts, pypower.case57]
 )
@@ -81,6 +82,7 @@ def test_the_first_generator_bus_stands_in_for_a_reference_without_one(tmp_path)
     assert_agrees(get_domain(saved(tmp_path, idle_reference())), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["batched", "pandapower"])
 def test_a_transformer_that_is_out_takes_its_charging_with_it(backend, tmp_path):
     domain = get_domain(saved(tmp_path, case := awkward_case()), backend)
@@ -132,6 +134,7 @@ def test_a_generator_without_an_upper_limit_can_be_raised(scheduled, tmp_path):
     assert_agrees(domain, case, domain.apply(domain.load({}), Call("set_power", {"device": "gen_2", "p_mw": 400})))
 
 
+@pytest.mark.slow
 def test_ohms_and_kilowatts_are_converted(tmp_path):
     net = networks.case33bw()
     bus, branch = np.tile([0, 1, 0, 0, 0, 0, 1, 1, 0, 12.66, 1, 1.1, 0.9], (33, 1)), np.zeros((37, 13))
@@ -192,6 +195,7 @@ def test_inspect_says_what_the_slack_would_have_to_give(silr, tmp_path):
     assert "the slack at bus 1 must give 2902 MW" in silr("inspect", saved(tmp_path, case)).err
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 1500), st.integers(0, 40), st.text("[];%'\n.e-0 ={}", max_size=3))
 def test_a_damaged_case_is_read_or_refused(tmp_path_factory, place, length, text):

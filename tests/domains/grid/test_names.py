@@ -17,6 +17,7 @@ def series(header, row):
     return f"time,{header}\n2025-05-12 10:00,{row}\n2025-05-12 11:00,{row}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "header", "row", "mw"),
     [

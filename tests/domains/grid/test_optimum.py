@@ -37,6 +37,7 @@ def overload(net):
     return net.res_line.loading_percent[0] - 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slack_index", [0, 7])
 def test_opf_curtails_just_enough_behind_a_phase_shift(slack_index, tmp_path):
     net, domain = feeder(tmp_path, {"kind": "solar", "name": "farm"}, slack_index)
@@ -47,6 +48,7 @@ def test_opf_curtails_just_enough_behind_a_phase_shift(slack_index, tmp_path):
     assert domain.curtailed_mwh([state]) == pytest.approx([(12 - kept) / 2], rel=0.005)
 
 
+@pytest.mark.slow
 def test_opf_counts_the_reactive_power_that_shedding_relieves(tmp_path):
     net, domain = feeder(tmp_path, {"kind": "shed", "name": "town"})
     state, reading = optimised(domain, generation_scale=0)
@@ -63,12 +65,14 @@ def test_where_nothing_is_safe_opf_does_what_it_can(tmp_path):
     assert domain.shed_mwh([state]) == pytest.approx([0.8 / 2])
 
 
+@pytest.mark.slow
 def test_opf_sheds_its_way_out_of_a_collapse(tmp_path):
     domain = get_domain(describe(tmp_path, devices=[{"kind": "shed", "name": "*"}], voltage_band=[0.6, 1.05]))
     assert not domain.read([domain.load({"load_scale": 4})])[0].complete
     assert optimised(domain, load_scale=4)[1].recovered
 
 
+@pytest.mark.slow
 def test_opf_loses_as_little_as_pandapowers_within_reactive_limits():
     net = networks.case14()
     net.load.scaling, net.poly_cost[["cp0_eur", "cp1_eur_per_mw", "cp2_eur_per_mw2"]] = 0.7, (0.0, 1.0, 0.0)

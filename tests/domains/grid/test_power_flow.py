@@ -39,6 +39,7 @@ def assert_agrees(solution, net):
     assert rated == pytest.approx(loadings, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_inspect_agrees_with_runpp(name, silr):
     assert_agrees(json.loads(silr("inspect", f"grid:{name}", "--json").out), NETWORKS[name]())
@@ -92,6 +93,7 @@ def test_calls_scales_and_an_outage_do_what_one_would_do_by_hand(tmp_path):
     assert domain.load(json.loads(json.dumps(domain.dump(state)))) == state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ieee33", "case118"])
 def test_the_two_back_ends_agree_on_a_batch_after_random_calls(name):
     batched, reference, rng = get_domain(f"grid:{name}"), get_domain(f"grid:{name}", "pandapower"), random.Random(0)
@@ -118,6 +120,7 @@ def test_a_generators_voltage_is_a_lever():
     assert_agrees(domain.inspect(state).tables, net)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", [0, 1], ids=["slack", "generator"])
 def test_a_generator_cannot_move_a_voltage_that_another_holds_through_switches(holder, tmp_path):
     net = networks.case9()
@@ -131,6 +134,7 @@ def test_a_generator_cannot_move_a_voltage_that_another_holds_through_switches(h
     assert_agrees(domain.inspect(domain.load({})).tables, net)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["batched", "pandapower"])
 def test_what_motors_and_wards_take_is_no_loss(backend, tmp_path):
     net = networks.case9()

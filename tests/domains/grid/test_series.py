@@ -33,6 +33,7 @@ def seen(domain, policy=lambda fields: "hold()", split="", **options):
     return shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("saved", "device", "column", "cells", "mw"),
     [
@@ -119,6 +120,7 @@ def test_unmarked_panels_follow_the_sun(tmp_path):
     assert_flows(domain, {"time_step": 1}, feeder(p_mw=0))
 
 
+@pytest.mark.slow
 def test_generators_with_a_scaling_of_zero_are_devices_at_a_standstill(tmp_path):
     domain = get_domain(describe(tmp_path, network="mv_oberrhein", devices=[{"kind": "solar", "name": "*"}]))
     net = networks.mv_oberrhein()
@@ -233,6 +235,7 @@ def test_a_network_without_devices_gives_a_result_or_says_so(policy, silr, tmp_p
         assert json.loads(ran.out)["violation_ticks"] == 1
 
 
+@pytest.mark.slow
 def test_simbenchs_generators_and_storage_have_their_own_profiles(monkeypatch, tmp_path):
     net, row = simbench.get_simbench_net("1-MV-rural--2-sw"), 26_921
     monkeypatch.setattr(simbench, "get_simbench_net", lambda _: deepcopy(net))

@@ -1,5 +1,6 @@
 import json
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pandapower as pp
@@ -14,11 +15,17 @@ from tests.domains.grid.test_power_flow import assert_agrees
 from tests.networks import BATTERY, SOLAR, describe, sun, with_series
 
 
+@pytest.fixture(scope="module")
+def case9():
+    return networks.case9()
+
+
 def voltages(name, **fields):
     domain = get_domain(name)
     return domain.inspect(domain.load(fields)).tables["voltage_pu"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:tap_dependency_table is missing")
 @pytest.mark.parametrize("suffix", ["json", "xlsx"])
 def test_a_transformers_impedance_follows_its_tap(suffix, tmp_path):
@@ -53,6 +60,7 @@ def in_kilowatts():
     return {name: pd.DataFrame(table) for name, table in tables.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This net is saved in older format")
 @pytest.mark.parametrize("version", [1.3, 1.5, 1.6])
 def test_the_json_of_an_early_pandapower(version, tmp_path):
@@ -68,6 +76,7 @@ def test_the_json_of_an_early_pandapower(version, tmp_path):
     assert solution["loading_percent"]["line_0"] == pytest.approx(100 * 3 / 20.4 / 3**0.5 / 0.2, rel=0.06)
 
 
+@pytest.mark.slow
 def test_tables_need_no_names_and_any_other_missing_column_is_named(tmp_path):
     net = networks.case9()
     for table in ("bus", "line", "load", "gen"):
@@ -80,6 +89,7 @@ def test_tables_need_no_names_and_any_other_missing_column_is_named(tmp_path):
         get_domain(f"grid:{tmp_path / 'net.json'}")
 
 
+@pytest.mark.slow
 def test_a_word_that_means_two_lines_must_say_which(tmp_path):
     net = networks.case9()
     net.line["name"] = [f"line_{row + 1}" for row in net.line.index]
@@ -91,11 +101,13 @@ def test_a_word_that_means_two_lines_must_say_which(tmp_path):
     assert_agrees(domain.inspect(domain.load({})).tables, net)
 
 
+@pytest.mark.slow
 def test_a_wide_voltage_band_is_taken_as_given(tmp_path):
     domain = get_domain(describe(tmp_path, devices=[], voltage_band=[0, 2]))
     assert not domain.read([domain.load({})])[0].severity  # the feeder's end is at 0.913 p.u.
 
 
+@pytest.mark.slow
 def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("class Thing: pass")
     monkeypatch.syspath_prepend(tmp_path)
@@ -115,6 +127,7 @@ def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
         get_domain(f"grid:{tmp_path / 'net.p'}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -134,13 +147,14 @@ def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
         (lambda net: net.ext_grid.drop(0, inplace=True), "has no slack"),
     ],
 )
-def test_what_cannot_be_modelled_is_refused_by_name(change, message, tmp_path):
-    change(net := networks.case9())
+def test_what_cannot_be_modelled_is_refused_by_name(change, message, case9, tmp_path):
+    change(net := deepcopy(case9))
     pp.to_json(net, str(path := tmp_path / "net.json"))
     with pytest.raises(InputError, match=message):
         get_domain(f"grid:{path}")
 
 
+@pytest.mark.slow
 def test_a_networks_own_flags_and_names_make_the_levers(tmp_path):
     net = networks.create_cigre_network_mv(with_der="all")
     net.sgen["controllable"] = net.sgen.name == "WKA 7"
@@ -151,6 +165,7 @@ def test_a_networks_own_flags_and_names_make_the_levers(tmp_path):
     assert "WKA 7" in domain.tools[0]["parameters"]["properties"]["device"]["enum"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -177,6 +192,7 @@ def test_a_missing_pandapower_gets_the_install_command(monkeypatch):
         get_domain("grid:case39")
 
 
+@pytest.mark.slow
 def test_a_series_gives_factors_or_megawatts(tmp_path):
     by_hand = voltages(
         describe(tmp_path, "plain.yaml"), load_scale=0.7, available_mw={"Roof 17": 3 * round(sun(10), 3)}
@@ -188,6 +204,7 @@ def test_a_series_gives_factors_or_megawatts(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -16,6 +16,7 @@ from tests.support import ROOT, read_lines, write_lines
 SMALL = ("--train", 4, "--dev", 1, "--test", 1)
 
 
+@pytest.mark.slow
 def test_ieee33_is_what_mining_gives_and_keeps_the_domains_rules(silr, tmp_path):
     sampled = json.loads(silr("mine", "ieee33", "--out", tmp_path / "s.jsonl", *SMALL, "--json").out)["sampled"]
     shipped = {row["id"]: row for row in read_lines(ROOT / "silr_rl/domains/data/ieee33.jsonl")}
@@ -67,6 +68,7 @@ def test_a_series_is_split_by_day_and_outages_leave_every_bus_supplied(tmp_path)
         domain.load({"outage": "line_12"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["planner", "greedy:geometric", "blind", "rule", "opf"])
 @pytest.mark.parametrize("kind", ["grid", "anm"])
 def test_at_night_only_reactive_power_lifts_the_voltage(policy, kind, tmp_path):
@@ -100,6 +102,7 @@ def test_inspect_shows_a_scenario_of_a_gym_anm_grid(silr):
     assert "is for the domain anm" in silr("inspect", "grid:case9", "--suite", "anm", "--scenario", "anm-0-test-0").err
 
 
+@pytest.mark.slow
 def test_a_model_trains_on_a_users_network(quick, silr, tmp_path):
     silr("mine", describe(tmp_path), "--out", suite := tmp_path / "s.jsonl", *SMALL)
     settings = {
