@@ -54,6 +54,10 @@ class Situation:
         """Seeds a random answer, so that it does not depend on which episodes share a batch."""
         return (self.scenario, self.proposals, *self.draws)
 
+    def __deepcopy__(self, _: object) -> "Situation":
+        """It is immutable, and a user who copies an observation does not want the simulator copied."""
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Between processes a domain travels by its name, since each has loaded the simulator itself."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import pytest
 from hypothesis import given, settings
@@ -46,6 +47,12 @@ def test_a_refused_call_is_not_applied_and_the_fallback_acts(tank):
 def test_whatever_a_policy_writes_gets_a_verdict(tank, text):
     [tick] = operate(lambda _: text, tank, ticks=1).traces()
     assert [call["verdict"] for call in tick["calls"]] == ["ERROR"] * 3
+
+
+def test_a_controller_may_keep_copies_of_its_observations(tank):
+    kept = []
+    operate(lambda observation: kept.append(deepcopy(observation)) or "hold()", tank, ticks=3)
+    assert [observation.fields["tick"] for observation in kept] == [0, 1, 2]
 
 
 def test_a_joint_call_is_one_of_a_ticks_calls(tank):
