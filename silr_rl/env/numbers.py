@@ -71,9 +71,7 @@ def feature_table(names: Sequence[str], rows: Sequence[Mapping[str, float]]) -> 
 def layout_of(suite: Suite, policy: str = "the policy") -> Layout:
     """From every split, so that a policy trained on one fits the others. `policy` is what a refusal calls it."""
     if len(names := [*suite.networks.values()]) > 1:
-        raise InputError(
-            f"{policy} is tied to one network, and {suite.source} has {listing(names[1:], 5)} beside {names[0]}"
-        )
+        raise InputError(f"{policy} is tied to one network, and this suite has {len(names)}: {listing(names, 5)}")
     layout = layout_at(begin(list(suite.everything)))
     if not layout.actions:
         raise InputError(f"{suite.name}: the domain lists no call in any scenario, so there is no action to take")
