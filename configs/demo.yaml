@@ -1,32 +1,29 @@
-# `make demo`: two layers of a pretrained model learn `anm`, and write their calls unconstrained.
-suite: anm
-model: EleutherAI/pythia-14m
-dtype: float32
-prompt: readings
-readings:
-  layers: 2
-  skip: [severity.*, violated.*, flow.*]
-horizon: 8
-
-lora:
-  r: 32
-  lora_alpha: 32
-  target_modules: all-linear
+# `make demo`: a short run of the assistant's recipe. SmolLM2-135M learns on generated networks, and is evaluated on ieee33.
+suite: feeders
+prompt: briefing
+optimizer: muon
+exploration: 0.3
 
 warm_start:
-  steps: 30
-  states: 16
-  calls_per_state: 8
+  teacher: rule
+  steps: 200
+  states: 4
+  learning_rate: 3e-3
 
-dev:
-  every: 100
+gate: none
+horizon: 8
+credit: playout
+step_cost: 0.1
+refusal_slope: 0
 
 grpo:
-  max_steps: 800
-  per_device_train_batch_size: 512
-  learning_rate: 1.0e-3
-  adam_beta2: 0.99
-  warmup_steps: 20
-  entropy_coef: 0.03
-  logging_steps: 50
-  save_steps: 500
+  max_steps: 80
+  max_completion_length: 4
+  learning_rate: 1e-3
+  scale_rewards: none
+  entropy_coef: 0
+  logging_steps: 10
+
+eval:
+  suite: ieee33
+  baselines: [first, rule, opf]

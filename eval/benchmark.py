@@ -27,7 +27,7 @@ from benchmarks.verdicts import verdict_rows
 from silr_rl.store.writing import write_json
 
 ROWS = (
-    *("demo", "default_run", "step", "long_prompt_step", "tool_prompts", "throughput"),
+    *("readings", "default_run", "step", "long_prompt_step", "tool_prompts", "throughput"),
     *("verdicts", "grids", "evaluation", "scaling"),
 )
 SIZES = {"calls": 10_000, "baseline_calls": 200, "scenarios": 200, "steps": 160, "timed_steps": 21, "prompt": 1_000}
@@ -53,8 +53,8 @@ def measure(row: str, folder: Path, sizes: dict[str, int], assignments: list[str
     if row in ("step", "long_prompt_step", "throughput") and not (short / "summary.json").is_file():
         run_row(short, [*assignments, "grpo.max_steps=1", "eval.limit=1"])  # for its settings and its warm start
     match row:
-        case "demo":
-            return run_row(folder / "demo", [], str(ROOT / "configs" / "demo.yaml"))
+        case "readings":
+            return run_row(folder / "readings", [], str(ROOT / "configs" / "readings.yaml"))
         case "default_run":
             return run_row(run, assignments)
         case "throughput":

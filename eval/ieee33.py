@@ -21,14 +21,14 @@ KEYS = ("episodes", "recovered", "recovery", "ci95", "unsafe_steps", "collapsed"
 KEYS += ("shed_mwh",)
 
 
-def with_outages(folder: Path) -> str:
+def with_outages(folder: Path, train: int = 200) -> str:
     """`blind` alone gains from the train split, on which it is fitted."""
     if not (suite := folder / "outages.jsonl").is_file():
         description = yaml.safe_load(BUILT_IN["ieee33"].read_text())
         description["scenarios"]["outages"] = 1
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "outages.yaml").write_text(yaml.safe_dump(description))
-        command = ["mine", f"grid:{folder / 'outages.yaml'}", "--train=200", "--dev=0", f"--out={suite}"]
+        command = ["mine", f"grid:{folder / 'outages.yaml'}", f"--train={train}", "--dev=0", f"--out={suite}"]
         subprocess.run([sys.executable, "-m", "silr_rl", *command], check=True, stdout=sys.stderr)
     return f"{suite}:test"
 

@@ -14,8 +14,8 @@ TEMPLATE = (
 WORDS = "system user assistant solar wind battery load limit now max min ok line bus import export high low"
 
 
-def make_tokenizer():
-    words = [form for word in WORDS.split() for form in (word, f" {word}")]
+def make_tokenizer(words=WORDS):
+    words = [form for word in words.split() for form in (word, f" {word}")]
     vocabulary = {token: i for i, token in enumerate(["<unk>", "<start>", "<end>", *words, *string.printable[:10]])}
     vocabulary.update({token: i for i, token in enumerate("(),.-+% \n", len(vocabulary))})
     tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
@@ -67,11 +67,11 @@ def make_model(kind="llama", **changes):
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **{**settings, **changes})).eval()
 
 
-def save_model(folder, kind="llama", **changes):
-    model = make_model(kind, **changes)
+def save_model(folder, kind="llama", words=WORDS, **changes):
+    model = make_model(kind, **{"vocab_size": len(make_tokenizer(words)), **changes})
     model.get_output_embeddings().weight.data *= 3  # LoRA leaves the head frozen, and it must allow a sure token
     model.save_pretrained(folder)
-    make_tokenizer().save_pretrained(folder)
+    make_tokenizer(words).save_pretrained(folder)
     return str(folder)
 
 

@@ -30,7 +30,7 @@ def throughput_row(run: Path, steps: int) -> dict[str, Any]:
     """`run` is a default one."""
     config, released = RunFolder(run).config, _release_seconds(run, steps)
     found = {name: apart(_train, config, changes, steps) for name, changes in SETTINGS.items()}
-    found["demo"] = apart(_train, ROOT / "configs" / "demo.yaml", {}, 5 * steps)
+    found["readings_config"] = apart(_train, ROOT / "configs" / "readings.yaml", {}, 5 * steps)
     baseline, rate = found["default"]["states"] / released, apart(matrix_rate, found["default"]["dtype"])
     return {
         RELEASE: {"seconds": released, "states_per_second": baseline},

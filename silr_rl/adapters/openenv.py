@@ -9,7 +9,7 @@ from threading import Lock
 from typing import Any
 
 from silr_rl.adapters.live import LiveEpisode, Setting
-from silr_rl.env.prompts import Style, tool_schemas
+from silr_rl.env.prompts import NATIVE, Style, tool_schemas
 from silr_rl.errors import InputError, brief, unknown
 
 try:
@@ -89,7 +89,7 @@ class RecoveryEnvironment(Environment):
         return PromptObservation(
             scenario=here.scenario,
             messages=env.prompt(here, self._style),
-            tools=tool_schemas(here.domain) if self._style == "tools" else None,
+            tools=tool_schemas(here.domain, self._style) if self._style in NATIVE else None,
             outcome=outcome,
             done=outcome is not None,
             **last,

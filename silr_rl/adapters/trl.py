@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from silr_rl.adapters.live import LiveEpisode, Setting, load_setting
 from silr_rl.domains.suites import Suite, SuiteSpec
-from silr_rl.env.prompts import SHORT_STYLES, describe_result
+from silr_rl.env.prompts import BRIEFINGS, describe_result
 from silr_rl.errors import InputError, brief
 from silr_rl.rewards.arms import SUMMABLE, RewardFunction
 from silr_rl.store.records import upgraded
@@ -61,7 +61,9 @@ class _Rollout:
         start = suite.start(record["id"])
         if record["state"] != json.loads(json.dumps(start.domain.dump(start.state))):
             raise InputError(f"the dataset's {brief(start.scenario)} is not the one in {suite.source}; {_DATASET}")
-        if record["joint"] or prompt in (env.prompt(start, style) for style in (*SHORT_STYLES, "json")):
+        if record["joint"] or prompt in (
+            env.prompt(start, style) for style in ("compact", "readings", "json", *BRIEFINGS * start.domain.briefs)
+        ):
             raise InputError(f"the dataset's prompt does not ask for one native tool call in each turn; {_DATASET}")
         self._episode, self._earned = LiveEpisode(self._setting, start), 0.0
         self._failure: Exception | None = None

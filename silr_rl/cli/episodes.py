@@ -134,7 +134,7 @@ def serve_episodes(
     rank_by_cost: Annotated[
         bool | None, typer.Option(help="Pay a PASS for a low cost; by default wherever the domain has one.")
     ] = None,
-    prompt: Annotated[str, typer.Option(help="compact, readings, tools or json.")] = "compact",
+    prompt: Annotated[str, typer.Option(help="compact, readings, tools, json or briefing.")] = "compact",
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can use the server.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError
 from referencing import Registry
 
+from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.errors import USER_FAULTS, InputError, brief, first_line, gist, located, unknown
@@ -32,6 +33,7 @@ class Guarded(Domain[Hashable]):
             self._validators = {tool["name"]: _validator(tool) for tool in inner.tools}
         self.inner, self.instructions, self.tools = inner, inner.instructions, inner.tools
         self.task, self.shorthands, self.baselines = inner.task, inner.shorthands, inner.baselines
+        self.briefs = inner.briefs
         self._objection = lru_cache(maxsize=4096)(self._find_objection)  # search repeats the same calls
         self._warned: set[tuple[str, type]] = set()
 
@@ -125,6 +127,9 @@ class Guarded(Domain[Hashable]):
             if not isinstance(calls := self.inner.opf(state), list | tuple):
                 raise InputError(f"`opf` must return a list of calls, not {brief(calls)}")
             return [self._legal(call, "opf") for call in calls]
+
+    def briefing(self, state: Hashable) -> Briefing:
+        return self.inner.briefing(state)
 
     def diagram(self, state: Hashable) -> Diagram | None:
         with _faults_of("diagram"):

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.diagrams import Diagram
 from silr_rl.domains.set_points import coarse_count
 from silr_rl.errors import InputError
@@ -81,6 +82,11 @@ class Domain(ABC, Generic[StateT]):
         """Which of `rule` and `opf` it offers. By default, those that its class defines."""
         defined = {"rule": type(self).rule is not Domain.rule, "opf": type(self).opf is not Domain.opf}
         return tuple(name for name, offered in defined.items() if offered)
+
+    @cached_property
+    def briefs(self) -> bool:
+        """Whether it offers a `briefing`."""
+        return type(self).briefing is not Domain.briefing
 
     @abstractmethod
     def load(self, fields: Mapping[str, Any]) -> StateT:
@@ -163,6 +169,10 @@ class Domain(ABC, Generic[StateT]):
     def opf(self, state: StateT) -> Sequence[Call]:
         """The baseline `opf`: the calls, in any order, that lead to the cheapest safe state. Once there, none."""
         raise no_baseline("opf")
+
+    def briefing(self, state: StateT) -> Briefing:
+        """The state for `prompt: briefing`, with the moves that it offers. Every power domain has this."""
+        raise InputError("only a power grid has briefings, and this domain is none; use another prompt or policy")
 
     def diagram(self, state: StateT) -> Diagram | None:
         """What a report draws beside an episode. Only its `open` branches may differ between states."""

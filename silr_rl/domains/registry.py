@@ -13,7 +13,7 @@ from silr_rl.errors import USER_FAULTS, InputError, brief, gist, one_of, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
 from silr_rl.runtime.trust import opened, opening
 
-BUILT_IN = ("anm", "citylearn", "grid")
+BUILT_IN = ("anm", "citylearn", "feeder", "grid")
 BACKENDS = {"anm": ("power-grid-model", "gym-anm"), "grid": ("batched", "pandapower")}
 ENTRY_POINTS = "silr_rl.domains"
 # By name and back end, each domain with the user's files that it was made from.
@@ -57,6 +57,8 @@ def network_names(names: Iterable[str]) -> dict[str, str]:
 def _shortenings(name: str) -> list[str]:
     """From the shortest on. They grow by the file's suffix, the kind of domain, and folder after folder."""
     kind, _, source = name.partition(":")
+    if kind == "feeder":
+        return [name]
     if kind not in BUILT_IN:
         kind, source = "", name
     file, _, attribute = source.rpartition(":")
@@ -119,6 +121,10 @@ def _make_domain(name: str, backend: str | None) -> tuple[Domain[Any], Sequence[
         return grid_domain(description, backend), files
     if backend is not None:
         raise InputError(f"only the anm and grid domains have back ends to choose from, and this is {brief(name, 200)}")
+    if head == "feeder":
+        from silr_rl.domains.feeders.domain import FeederDomain
+
+        return FeederDomain(source), ()
     if head == "citylearn":
         from silr_rl.domains.citylearn.domain import CityDomain
 
@@ -162,6 +168,6 @@ def _with_path(name: str, change: Callable[[str], str]) -> str:
     path, colon, attribute = rest.strip().rpartition(":")
     if path.endswith(".py"):
         rest = change(path) + colon + attribute
-    elif head and rest.strip() and (head != "grid" or Path(rest).suffix):  # a folder must not hide a network's name
+    elif head and rest.strip() and (head not in ("feeder", "grid") or Path(rest).suffix):  # no folder may hide a name
         rest = change(rest.strip())
     return ":".join(part for part in (head, rest.strip()) if part)

@@ -22,7 +22,7 @@ from silr_rl.store.migration import as_digested
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import upgraded
 
-BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33")
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33", "feeders")
 SPLITS = ("train", "dev", "test")
 OWN_KEYS = ("format", "id", "domain", "split", "scenarios", *NOTES)
 DATA = Path(__file__).parent / "data"
@@ -118,7 +118,7 @@ class Suite:
     def starts(self, limit: int | None = None) -> list[Situation]:
         """Where episodes begin. A scenario without a violation has nothing to recover from and is left out."""
         scenarios = self.first(limit)
-        begun = begin(scenarios)
+        begun = self._begun if limit is None else begin(scenarios)
         starts = [start for start in begun if not start.violations.recovered]
         if not starts:
             among = f" among the first {limit}" if len(scenarios) < len(self.scenarios) else ""
@@ -129,6 +129,10 @@ class Suite:
                 self._told.add(told)
                 log.warning("%s", told)
         return starts
+
+    @cached_property
+    def _begun(self) -> list[Situation]:
+        return begin(self.scenarios)
 
 
 SuiteSpec = str | Path | Sequence[str | Path]

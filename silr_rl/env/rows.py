@@ -7,7 +7,7 @@ from typing import Any
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import backend_for, get_domain
 from silr_rl.domains.situations import Situation, Turn, read_states
-from silr_rl.env.prompts import SHORT_STYLES, Style
+from silr_rl.env.prompts import WITH_HISTORY, Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.runtime.trust import opening
 from silr_rl.store.records import FORMAT, upgraded
@@ -29,7 +29,7 @@ def state_row(env: Env, situation: Situation, style: Style) -> Row:
 def dump_situation(env: Env, situation: Situation, style: Style) -> dict[str, Any]:
     history = [
         {**turn._asdict(), "state": situation.domain.dump(turn.state), "call": turn.call and dump_call(turn.call)}
-        for turn in (() if style in SHORT_STYLES else situation.history)  # those prompts show none
+        for turn in (situation.history if style in WITH_HISTORY else ())
     ]
     return {
         "format": FORMAT,

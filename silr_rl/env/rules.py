@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.domains.suites import Suite
+from silr_rl.env.moves import read_move
 from silr_rl.env.parsing import parse_call
 from silr_rl.env.prompts import Style, build_prompts
 from silr_rl.errors import require_positive
@@ -110,7 +111,7 @@ class Env:
         """The call, the state that it leads to, and why it is invalid, if it is."""
         call = None
         try:
-            call = self.parse(proposal, here.domain) if isinstance(proposal, str) else proposal
+            call = self.parse(proposal, here) if isinstance(proposal, str) else proposal
             return call, apply_call(here.domain, here.state, call), None
         except InvalidCall as error:
             return call, here.state, str(error)
@@ -122,8 +123,11 @@ class Env:
         tried = iter(self.step([situation] * len(calls), calls))
         return {actuator: [next(tried) for _ in options] for actuator, options in listed.items()}
 
-    def parse(self, text: str, domain: Domain[Any]) -> Call:
-        return parse_call(text, domain, self.rules.joint)
+    def parse(self, text: str, here: Situation) -> Call:
+        """A move becomes the call that it stands for, so that a verified step says what was set."""
+        if here.domain.briefs and (move := read_move(text)):
+            return here.domain.briefing(here.state).call_for(move)
+        return parse_call(text, here.domain, self.rules.joint)
 
     def prompt(self, situation: Situation, style: Style = "compact") -> Messages:
         return self.prompts([situation], style)[0]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from silr_rl.models.local import LocalModel
 
 WITHOUT_ENDPOINT = "unless a model is named by an endpoint's URL, which begins with http:// or https://"
+ASSISTANT = Path(__file__).parent / "assistant"
 # The arguments of `from_pretrained` that let it fetch code.
 _FETCHING = ("trust_remote_code", "use_kernels", "kernel_config", "allow_all_kernels")
 
@@ -117,9 +118,16 @@ def origin_of(url: str) -> tuple[str, str | None, int] | None:
         return None
 
 
+def model_folder(spec: str | Path) -> Path:
+    """`assistant` is the adapter that comes with the package, unless a model or a run here has that name."""
+    files = ("config.json", "adapter_config.json", RunFolder(path := Path(spec).expanduser()).config.name)
+    is_name = str(spec).strip().lower() == ASSISTANT.name and not any((path / file).is_file() for file in files)
+    return ASSISTANT if is_name else path
+
+
 def locate_model(spec: str, other_names: Sequence[str] = ()) -> ModelSource:
     """`other_names` are what else the caller takes, for the message about a misspelt one."""
-    path = Path(spec).expanduser()
+    path = model_folder(spec)
     if not path.is_dir():
         if re.match(r"[\w.-]+:\d+(/|$)", spec):
             raise InputError("an endpoint's URL begins with http:// or https://")

@@ -68,7 +68,7 @@ class Policy(ABC):
             raise InputError(f"`act` takes an observation, as from silr_rl.observe, not {brief(observation)}")
         text = self.ask(observation._env, observation._situation)
         try:
-            return observation._env.parse(text, observation._situation.domain)
+            return observation._env.parse(text, observation._situation)
         except InvalidCall:
             return UnreadableCall("", {"text": text})
 

@@ -1,8 +1,10 @@
-"""Policies without a model: random, greedy on a reward, the planner, and a domain's own `rule` and `opf`."""
+"""Policies without a model: random, greedy on a reward, the planner, `first`, and a domain's own `rule` and `opf`."""
 
 import random
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import network_names
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite
@@ -75,7 +77,7 @@ def _rng(seed: int, situation: Situation) -> random.Random:
 
 
 class _Offered(Scripted):
-    """A baseline that an engineer would reach for. A domain supplies it as its method `rule` or `opf`."""
+    """A baseline that an engineer would reach for. A domain supplies it as its method `rule`, `opf` or `briefing`."""
 
     def __init__(self, baseline: str, choose: Callable[[Env, Situation], Call]) -> None:
         super().__init__(choose)
@@ -84,19 +86,28 @@ class _Offered(Scripted):
     def check(self, env: Env, starts: Sequence[Situation]) -> None:
         domains = {here.domain.name: here.domain for here in starts}
         names = network_names(domains)
-        if lacking := [names[name] for name, domain in domains.items() if self._baseline not in domain.baselines]:
+        if lacking := [names[name] for name, domain in domains.items() if self._baseline not in _offered(domain)]:
             raise InputError(
                 f"there is no `{self._baseline}` baseline for {listing(lacking, 5)}; docs/evaluation.md says which"
                 " domains have one. Write one as file.py:function"
             )
 
 
+def _offered(domain: Domain[Any]) -> tuple[str, ...]:
+    return domain.baselines + ("first",) * domain.briefs
+
+
 def baselines_of(suite: Suite) -> list[str]:
     """The baselines that can play every network in view."""
     domains = suite.domains
     blind = ["blind"] if scenarios_to_fit(suite).keys() >= {*domains} else []
-    offered = [name for name in ("rule", "opf") if all(name in domain.baselines for domain in domains)]
+    offered = [name for name in ("first", "rule", "opf") if all(name in _offered(domain) for domain in domains)]
     return [*blind, "random", *offered, "planner"]
+
+
+def first_policy(_seed: int) -> Policy:
+    """Follows a briefing without thought: always the first lever, which is the strongest, and its full move."""
+    return _Offered("first", lambda env, here: next(iter(here.domain.briefing(here.state).calls.values())))
 
 
 def rule_policy(_seed: int) -> Policy:

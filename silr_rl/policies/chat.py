@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from silr_rl.domains.briefings import MOVE
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, distinct_objects, per_domain
-from silr_rl.env.parsing import format_call, written_calls
-from silr_rl.env.prompts import SHORT_STYLES, Style, call_message, tool_schemas
+from silr_rl.env.parsing import written_calls
+from silr_rl.env.prompts import BRIEFINGS, NATIVE, SHORT_STYLES, Style, call_message, tool_schemas, write_call
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError
 from silr_rl.models.decoding import Drafts, continuations, drafts_from
@@ -36,10 +37,12 @@ class Chat:
             raise InputError("a model that is constrained to the listed calls can neither think first nor join calls")
         self.constrained, self._spelled = constrained, dict[Hashable, list[int]]()
         self._legal: dict[Hashable, Drafts] = {}
-        if style == "tools" and not self._has_native_calls():
+        if style in NATIVE and not self._has_native_calls():
             kind = "joint" if env.rules.joint else "tool"
-            log.warning("This model's chat template has no %s calls, so the `json` prompt is used instead.", kind)
-            self.style = "json"
+            self.style = NATIVE[style]
+            log.warning(
+                "This model's chat template has no %s calls, so the `%s` prompt is used instead.", kind, self.style
+            )
 
     def render(self, situation: Situation) -> str:
         return self.model.render(self.env.prompt(situation, self.style), **self._tools(situation.domain))
@@ -56,7 +59,7 @@ class Chat:
 
     def _tools(self, domain: Domain[Any]) -> dict[str, Any]:
         """As options for the chat template."""
-        return {"tools": tool_schemas(domain)} if self.style == "tools" else {}
+        return {"tools": tool_schemas(domain, self.style)} if self.style in NATIVE else {}
 
     def decode(self, completions: Sequence[Sequence[int]]) -> list[str]:
         tokenizer, ends = self.model.tokenizer, self.model.end_tokens
@@ -67,15 +70,21 @@ class Chat:
 
     def answer(self, call: Call, domain: Domain[Any]) -> list[int]:
         """The tokens with which this model should make a call."""
-        shorthands = domain.shorthands if self.style in SHORT_STYLES else {}
-        tools = self._tools(domain)
-        tokens = self.model.tokens(self._native_text(call, tools) if tools else format_call(call, shorthands))
+        tools, text = self._tools(domain), write_call(call, domain, self.style)
+        tokens = self.model.tokens(self._native_text(call, tools) if tools else text)
         if self.style == "readings" and self.model.tokenizer.unk_token_id in tokens:
-            raise InputError(
-                f"the model has no tokens for {format_call(call, shorthands)}; it was made for other calls"
-            )
+            raise InputError(f"the model has no tokens for {text}; it was made for other calls")
         ends = [place for place, token in enumerate(tokens) if token in self.model.end_tokens]
         return tokens[: ends[0] + 1] if ends else [*tokens, self.model.end_tokens[0]]
+
+    def offered(self, here: Situation) -> Mapping[str, Sequence[Call]]:
+        """The calls that the model may be taught or held to, by actuator."""
+        return (
+            {MOVE: here.domain.briefing(here.state).moves} if self.style in BRIEFINGS else here.domain.calls(here.state)
+        )
+
+    def listed_answers(self, here: Situation) -> list[list[int]]:
+        return [self.answer(call, here.domain) for listed in self.offered(here).values() for call in listed]
 
     def legal(self, situations: Sequence[Situation]) -> list[Drafts]:
         """For `Sampling.legal`."""
@@ -86,7 +95,7 @@ class Chat:
         return [listed[place] for place in places]
 
     def _listed_calls(self, here: Situation) -> Drafts:
-        domain, listed = here.domain, here.domain.calls(here.state)
+        domain, listed = here.domain, self.offered(here)
         # A place in an actuator's list means the same call in every state.
         if (key := (domain, *((actuator, len(calls)) for actuator, calls in listed.items()))) not in self._legal:
             offered = [call for calls in listed.values() for call in calls] or [domain.hold(here.state)]
@@ -101,13 +110,8 @@ class Chat:
 
     def drafts(self, situations: Sequence[Situation]) -> Drafts:
         """The syntax that listed calls have in common, from the first of the situations on each network."""
-        states = {here.domain: here.state for here in reversed(situations)}
-        calls = [
-            (call, domain)
-            for domain, state in states.items()
-            for listed in domain.calls(state).values()
-            for call in listed
-        ]
+        firsts = {here.domain: here for here in reversed(situations)}.values()
+        calls = [(call, here.domain) for here in firsts for listed in self.offered(here).values() for call in listed]
         return drafts_from(self.answer(*drafted) for drafted in calls[:: len(calls) // MAX_DRAFTED_CALLS + 1])
 
     def _native_text(self, call: Call, tools: Mapping[str, Any]) -> str:

@@ -6,10 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, changed_fields, refuse_idle
-from silr_rl.models.sources import ModelSource, is_endpoint, locate_model
+from silr_rl.models.sources import ModelSource, is_endpoint, locate_model, model_folder
 from silr_rl.policies.agents import AGENTS, agent_policy
 from silr_rl.policies.base import Policy, Scripted
-from silr_rl.policies.baselines import greedy_policy, opf_policy, planner_policy, random_policy, rule_policy
+from silr_rl.policies.baselines import (
+    first_policy,
+    greedy_policy,
+    opf_policy,
+    planner_policy,
+    random_policy,
+    rule_policy,
+)
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
 from silr_rl.policies.options import PolicyOptions
@@ -24,6 +31,7 @@ BASELINES: Mapping[str, Callable[[int], Policy]] = {
     "blind": lambda _: BlindPolicy(),
     "random": random_policy,
     "planner": planner_policy,
+    "first": first_policy,
     "rule": rule_policy,
     "opf": opf_policy,
 }
@@ -36,8 +44,8 @@ def load_policy(name_or_run: str | Path | Controller, **options: Any) -> Policy:
         temperature: a model's sampling temperature; 0, the default, is greedy.
         max_tokens: a model's longest completion; by default a run's own setting.
         seed: for sampling, the random baseline and ties.
-        prompt: `compact`, `readings`, `tools` or `json`; by default a run's own, `tools` for an endpoint, and
-            otherwise `compact`.
+        prompt: `compact`, `briefing`, `tools`, or another that docs/models.md lists; by default a run's own, `tools`
+            for an endpoint, and otherwise `compact`.
         thinking: the chat template's `enable_thinking`; by default a run's own.
         constrained: let a local model write only the domain's listed calls; by default as a run trained.
         model: the model's name at an endpoint; by default the only one that it serves.
@@ -87,10 +95,16 @@ def _timeline_baseline(name: str, timeline: Timeline) -> Policy | None:
     return policy
 
 
+def function_source(spec: str) -> str | None:
+    """The file or module that a policy's name would import, if any."""
+    found = re.fullmatch(r"(?i:greedy:)?(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip())
+    return found[1] if found and found[1].lower() != "greedy" and not Path(spec).is_dir() else None
+
+
 def _names_local_model(spec: str | Controller | ModelSource) -> bool:
     if not isinstance(spec, str):
         return isinstance(spec, ModelSource)
-    return Path(spec).expanduser().is_dir() or ("/" in spec and ":" not in spec)
+    return model_folder(spec).is_dir() or ("/" in spec and ":" not in spec)
 
 
 def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Policy:
@@ -116,8 +130,8 @@ def _make(spec: str | Controller | ModelSource, options: PolicyOptions) -> Polic
             return policy
         if spec.strip().endswith(".py"):
             raise InputError(f"name the function in the file too, as in {spec}:act")
-        if Path(spec).is_dir() or not re.fullmatch(r"(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip()):
-            spec = locate_model(spec, [*BASELINES, "greedy:geometric", "file.py:function"])
+        if not function_source(spec):
+            spec = locate_model(spec, ["assistant", *BASELINES, "greedy:geometric", "file.py:function"])
     unseeded = () if options.temperature else ("seed",)
     if isinstance(spec, ModelSource) and Path(spec.path, NETWORK).is_file():
         if options != PolicyOptions(options.temperature, seed=options.seed):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from silr_rl.domains.situations import Situation
-from silr_rl.env.prompts import tool_schemas
+from silr_rl.env.prompts import NATIVE, tool_schemas
 from silr_rl.env.rules import Env
 from silr_rl.errors import Unanswered
 from silr_rl.models.requests import Request
@@ -40,8 +40,11 @@ class ServedPolicy(Policy):
         return {"model": self._model.name, **self._options.settings(self._style, self._max_tokens)}
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
-        offered = situations if self._style == "tools" else ()
-        extras = [{"tools": tool_schemas(each.domain), "parallel_tool_calls": env.rules.joint} for each in offered]
+        offered = situations if self._style in NATIVE else ()
+        extras = [
+            {"tools": tool_schemas(each.domain, self._style), "parallel_tool_calls": env.rules.joint}
+            for each in offered
+        ]
         warned = self._model.cut_off
         texts = self._model([self._request(env, situation) for situation in situations], extras)
         if self._model.cut_off and not warned:

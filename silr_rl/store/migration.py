@@ -24,11 +24,19 @@ _RECOVERY_BY_A_MODEL = {"task": "recovery", "policy": "language_model"}
 _NO_DEV = {"every": 0, "limit": None, "patience": None}
 # By task, the values that a run trained under if its configuration does not have these keys.
 _TRAINED_UNDER: Mapping[str, Record] = {
-    "recovery": {"reward": "geometric", "refusal_slope": 0.0, "rank_by_cost": False, "joint": False, "dev": _NO_DEV},
+    "recovery": {
+        **{"reward": "geometric", "refusal_slope": 0.0, "rank_by_cost": False, "joint": False, "dev": _NO_DEV},
+        "eval": {"baselines": None},
+        "playout": {"policy": "rule", "cost_weight": 3.0},  # no credit of the time read it
+    },
     "operation": {"calls_per_tick": 1, "cost_weight": 1.0, "safety_first": False, "foresight": False},
     "answers": {"reward": "ra_msd", "answers": {"hold_out_every": 0, "normalisation": "default", "tolerance": 0.0}},
 }
-_PROMPTING = {"constrained": False, "readings": {"layers": None, "skip": ["severity.*", "violated.*"]}}
+_PROMPTING = {
+    "constrained": False,
+    "exploration": 0.0,
+    "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
+}
 _OF_RECOVERY = (
     *("backend", "stall_guard", "step_cost", "recovery_bonus", "refusal_slope"),
     *("rank_by_cost", "gate", "step_weight", "dev"),
@@ -97,8 +105,8 @@ def _configuration(stored: Record) -> Record:
     lacking = dict(_TRAINED_UNDER.get(task, {}))
     if policy == "numeric":
         lacking["numeric"] = {"exploration": 0.0}
-    elif task != "answers":
-        lacking |= _PROMPTING
+    else:
+        lacking |= {"optimizer": None, "warm_start": {"teacher": None}} | (_PROMPTING if task != "answers" else {})
     for key, value in lacking.items():
         given = config.get(key, value)
         config[key] = value | given if isinstance(value, dict) and isinstance(given, dict) else given

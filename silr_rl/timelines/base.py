@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.fields import Numbers
 from silr_rl.domains.protocol import Domain, Shorthand
 from silr_rl.verifier import Call, InvalidCall, ViolationState
@@ -62,7 +63,7 @@ class Timeline(Domain[Moment]):
     has_batteries = False
 
     def __init__(self, inner: Domain[Any], foresight: bool) -> None:
-        self.inner, self.foresight, self.baselines = inner, foresight, inner.baselines
+        self.inner, self.foresight, self.baselines, self.briefs = inner, foresight, inner.baselines, inner.briefs
         self.instructions, self.task = f"{inner.instructions} Or hold().", inner.task + _TASK
         self.tools = [*(tool for tool in inner.tools if tool["name"] != HOLD.name), _HOLD_TOOL]
         self.shorthands = {**inner.shorthands, HOLD.name: Shorthand(HOLD.name, {}, ())}
@@ -101,6 +102,9 @@ class Timeline(Domain[Moment]):
 
     def opf(self, state: Moment) -> Sequence[Call]:
         return self.inner.opf(state.state)
+
+    def briefing(self, state: Moment) -> Briefing:
+        return self.inner.briefing(state.state)
 
     def load(self, fields: Mapping[str, Any]) -> Moment:
         place = {key: fields[key] for key in ("track", "tick", "calls")}

@@ -1,8 +1,8 @@
 """Proposals as the tensors that TRL's loss takes."""
 
 import math
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from itertools import chain, groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -27,6 +27,18 @@ class Batch(NamedTuple):
     scores: list[list[float]]
     metrics: dict[str, float]
     explores: bool  # whether the entropy bonus applies
+
+
+def with_listed(batch: Batch, listed: Mapping[tuple[int, ...], Sequence[list[int]]], weight: float) -> Batch:
+    """After the samples of each prompt come all its `listed` answers, as a bonus on their mean log-probability.
+
+    An entropy bonus fades just as an answer dies out, and one strong enough to prevent that also pays for noise.
+    """
+    rows: list[tuple[Sample, float]] = []
+    for prompt, pairs in groupby(zip(batch.samples, batch.advantages, strict=True), lambda pair: pair[0].prompt):
+        drawn, answers = [*pairs], listed[tuple(prompt)]
+        rows += drawn + [(Sample(prompt, answer), weight * len(drawn) / len(answers)) for answer in answers]
+    return batch._replace(samples=[sample for sample, _ in rows], advantages=[advantage for _, advantage in rows])
 
 
 def trl_metrics(batch: Batch, ends: Sequence[tuple[int, bool]], name: str, weight: float) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, brief, located
 from silr_rl.models.sources import check_model_options
+from silr_rl.policies.loading import function_source
 from silr_rl.runtime.imports import check_import
 from silr_rl.runtime.progress import log
 from silr_rl.store.reading import parse_yaml, read_text
@@ -148,6 +149,9 @@ def _check_stored_code(run: Path, settings: Mapping[str, Any], overridden: Mappi
     check_model_options(run, settings, named)
     if "reward" not in overridden and ":" in (reward := str(settings.get("reward")).strip()):
         check_import(run, reward.rpartition(":")[0])
+    teacher = flatten(settings).get("warm_start.teacher")
+    if "warm_start.teacher" not in named and (source := function_source(str(teacher))):
+        check_import(run, source)
     for key, value in flatten(settings).items():
         if key in {"suite", "eval.suite"} - named.keys() and (environment := _ENVIRONMENT.fullmatch(str(value))):
             check_import(run, environment[1])

@@ -1,6 +1,6 @@
 """From the rewards of a batch's trajectories to an advantage for each proposal. docs/method.md has the formulas.
 
-Step and episode credit are here. The credit that a critic carries across the ticks of a timeline is in critic.py.
+Step and episode credit are here. Playouts are in playouts.py, and the credit that a critic carries is in critic.py.
 """
 
 from abc import ABC, abstractmethod
@@ -51,6 +51,10 @@ class Credit(ABC):
     @abstractmethod
     def rewarded(self, episodes: Sequence[Episode]) -> Sequence[Any]:
         """This process's episodes as trajectories, which the other methods get back in groups."""
+
+    def compared(self, group: Sequence[Any]) -> Sequence[Any]:
+        """A whole group, with any part of its rewards that depends on the other trajectories."""
+        return group
 
     @abstractmethod
     def assign(self, groups: Sequence[Any], args: Any, step: int) -> Credited:

@@ -9,11 +9,21 @@ from typing import Any
 
 from huggingface_hub import CardData
 
-from silr_rl.errors import InputError, first_line, located, one_of, printable
+from silr_rl.errors import InputError, first_line, located, one_of, printable, refuse_idle
 from silr_rl.eval.cost_columns import COST_COLUMNS, NOT_KNOWN, cost_note
 from silr_rl.eval.networks import hardest_first, network_note
-from silr_rl.models.sources import shared_settings, template_options, trusted_config
+from silr_rl.models.sources import (
+    ASSISTANT,
+    ModelSource,
+    is_endpoint,
+    locate_model,
+    model_folder,
+    shared_settings,
+    template_options,
+    trusted_config,
+)
 from silr_rl.runtime.progress import log
+from silr_rl.store.reading import read_text
 from silr_rl.store.records import stored_record
 from silr_rl.store.runs import POLICY_SETTINGS, RunFolder, is_dev, standing
 from silr_rl.store.schemas import RunSummary
@@ -35,13 +45,17 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
     """Write the merged model, its tokenizer and its card to a new folder, and return that folder.
 
     Args:
-        run: a finished run's folder.
+        run: a finished run's folder, or `assistant`.
         out: the new folder.
         dtype: of the saved weights. The merge is done in float32; half precision rounds a small update.
         unconstrained: export a `constrained` run as the model that it is when it may write any text.
     """
-    folder, out = RunFolder(Path(run).expanduser()), Path(out).expanduser()
-    dtype = one_of("dtype", dtype, DTYPES)
+    dtype, out = one_of("dtype", dtype, DTYPES), Path(out).expanduser()
+    if model_folder(run) == ASSISTANT:
+        require_new_file(out)
+        refuse_idle(["unconstrained"] * unconstrained, "on the assistant, which is not constrained")
+        return _merge(locate_model(str(run)), "float32", read_text(ASSISTANT / "README.md"), out, dtype)
+    folder = RunFolder(Path(run).expanduser())
     if not (folder.is_run() and folder.summary.is_file()):
         raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
@@ -52,9 +66,11 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
         summary = _without_constraint(folder, summary, unconstrained)
     elif unconstrained:
         raise InputError(f"--unconstrained has no effect, since {run} was not trained with `constrained`")
-    card = _card(folder, summary, merged=True)
-    style = config.get("prompt")
+    source, trained_in = ModelSource(str(folder.adapter), config), folder.read_versions()["dtype"]
+    return _merge(source, trained_in, _card(folder, summary, merged=True), out, dtype)
 
+
+def _merge(adapter: ModelSource, trained_in: str, card: str, out: Path, dtype: str) -> Path:
     import torch
     from safetensors import SafetensorError
     from transformers import GenerationConfig
@@ -62,9 +78,9 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
     from silr_rl.models.loading import end_token_ids, load_merged, loading_options
     from silr_rl.models.templates import set_template_defaults
 
-    log.info("Merging %s into %s", folder.adapter, config["model"])
-    options = loading_options(config["grpo"])
-    model, tokenizer = load_merged(str(folder.adapter), folder.read_versions()["dtype"], **options)
+    log.info("Merging %s into its model", adapter.path)
+    config, style = adapter.settings, adapter.settings.get("prompt")
+    model, tokenizer = load_merged(adapter.path, trained_in, **loading_options(config["grpo"]))
     # A server takes these from the folder, and the base model's own may sample, penalise repeats or think.
     set_template_defaults(tokenizer, template_options(config, style))
     model.generation_config = GenerationConfig(
@@ -136,11 +152,13 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         "tags": ["silr_rl", "grpo", "lora"],
         "model-index": [{"name": f"{PurePath(base).name}-silr", "results": [result]}],
     }
+    teacher = config["warm_start"].get("teacher")
     settings = {
         "base model": f"{base} at {revision[:12]}" if revision else base,
         f"training {measures.unit}s": PurePath(summary["train_suite"]).name,
         "reward": summary["reward"],
         **measures.shown_settings({**config, **trained}),
+        **({"teacher of the warm start": _teacher_name(teacher)} if teacher else {}),
         "GRPO steps": summary["steps"],
         "seed": summary["seed"],
     }
@@ -161,6 +179,10 @@ def model_card(config: Mapping[str, Any], summary: RunSummary, revision: str | N
         f"\n## Use and limits\n\nThese are the results of one seed. {measures.limits}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _teacher_name(teacher: str) -> str:
+    return "a served model" if is_endpoint(teacher) else PurePath(teacher).name
 
 
 def _results_table(first_column: str, results: Mapping[str, Mapping[str, Any]], measures: Measures) -> Iterator[str]:

@@ -52,8 +52,8 @@ RECOVERY = Measures(
     pooled=("unsafe_steps", "mean_steps", "invalid_calls", "refused_calls"),
     curves={"verdicts/pass": "share of PASS", "verdicts/fail": "share of FAIL", "stalls": "share of stalls"},
     purpose="on rewards that a simulator verifies. It proposes tool calls that clear violated limits",
-    limits="No safety gate was used. `blind` ignores the state and `rule` is a fixed controller, while"
-    " `opf` and `planner` search in the simulator."
+    limits="No safety gate was used. `blind` ignores the state, `first` takes a briefing's first move and"
+    " `rule` is a fixed controller, while `opf` and `planner` search in the simulator."
     " `silr eval --policy FOLDER` prompts the model as in training. It can propose unsafe calls; only a gate"
     " bounds those. These results are from simulation: do not use it to operate real equipment.",
     settings=("stall_guard", "refusal_slope", "credit", "prompt", "joint", "constrained", "rank_by_cost"),

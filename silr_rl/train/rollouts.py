@@ -49,7 +49,7 @@ class Rollouts:
         size, first, step = self.args.num_generations, self.args.process_index * len(rows), self.recorder.state["steps"]
         episodes, samples = self._play(self._situations(rows, first), sample)
         trajectories = gather_object(self.credit.rewarded(episodes))
-        groups = [trajectories[place : place + size] for place in range(0, len(trajectories), size)]
+        groups = [self.credit.compared(trajectories[n : n + size]) for n in range(0, len(trajectories), size)]
         scores, advantages, explores, metrics = self.credit.assign(groups, self.args, step)
         if self.log_every:
             early, of_episodes = step < self.args.max_steps / 4, None if self.credit.single_turn else advantages

@@ -132,8 +132,9 @@ class EpisodeSettings(TaskSettings):
 
 
 class EpisodeTask(Task):
-    """Calls are played in a simulator, from the starts of `suite`."""
+    """Calls are played in a simulator, from the starts of `suite`. If it `keeps_time`, those lie on a timeline."""
 
+    keeps_time: ClassVar[bool] = False
     suite: Suite
     env: Env
     reward: Reward
@@ -165,6 +166,6 @@ class EpisodeTask(Task):
             "log_completions": (False,),
         }
         for key, values in allowed.items():
-            if self.settings.credit != "step" and getattr(args, key) not in values:
+            if self.settings.credit not in ("step", "playout") and getattr(args, key) not in values:
                 choices = " or ".join(map(str, values)).lower()
                 raise InputError(f"grpo.{key}: with `credit: {self.settings.credit}` it must be {choices}")

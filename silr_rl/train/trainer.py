@@ -28,7 +28,7 @@ from silr_rl.models.scoring import score_shared
 from silr_rl.models.sharing import Sharing
 from silr_rl.policies.chat import Chat
 from silr_rl.runtime.progress import log
-from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics
+from silr_rl.train.batches import Batch, Sample, loss_inputs, trl_metrics, with_listed
 from silr_rl.train.rollouts import Rollouts
 
 Rows = list[dict[str, Any]]
@@ -86,6 +86,7 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         chat: with `rollouts`, turns its situations into tokens, and tokens into its proposals.
         encode: without `rollouts`, turns prompts into tokens, in place of TRL's own call of the chat template.
         drafts: how completions are likely to go on, which makes sampling faster and changes no probability.
+        exploration: with `chat`, the weight of a bonus on the mean log-probability of the calls that it offers.
     """
 
     def __init__(
@@ -96,11 +97,13 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         chat: Chat | None = None,
         encode: Callable[[Any], list[list[int]]] | None = None,
         drafts: Drafts | None = None,
+        exploration: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self._rollouts, self._encode, self._drafts = rollouts, encode, drafts or {}
         self.chat, self._constrained, self._explores = chat, bool(chat and chat.constrained), True
+        self._exploration, self._listed = exploration, dict[tuple[int, ...], list[list[int]]]()
         self._single_turn = rollouts is None or rollouts.credit.single_turn
         self._prompts_for_loss: Encoded | None = None
         self._sampled: dict[str, Any] | None = None
@@ -135,6 +138,9 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
     def _sample(self, situations: Sequence[Situation]) -> list[tuple[str, Sample]]:
         assert self.chat is not None
         prompts, legal = self.chat.encode(situations), self.chat.legal(situations)
+        if self._exploration:
+            asked = dict(zip(map(tuple, prompts), situations, strict=True))
+            self._listed |= {prompt: self.chat.listed_answers(here) for prompt, here in asked.items()}
         copies = self.num_generations if self._single_turn else 1
         columns = (
             self._generate_shared(prompts, legal) if legal else self._generate_single_turn(prompts, None, {}, copies)
@@ -151,6 +157,9 @@ class SharedPromptTrainer(ResumableMetrics, GRPOTrainer):  # type: ignore[misc]
         if not batch.explores and batch.metrics["groups/tied"] == 1:
             # What is left of these advantages is rounding, which Adam would scale up to whole steps.
             batch = batch._replace(advantages=[0.0] * len(batch.advantages))
+        if self._exploration:
+            batch, self._listed = with_listed(batch, self._listed, self._exploration), {}
+            everyone = gather_object([batch])
         most = max(len(other.samples) for other in everyone)
         inputs = loss_inputs(batch, args.steps_per_generation, most, pad, self.pad_to_multiple_of)
         inputs = send_to_device(inputs, self.accelerator.device)

@@ -73,7 +73,7 @@ calls = st.builds(lambda d, p: Call("set_power", {"device": d, "p_mw": p}), st.s
 
 @given(st.lists(calls, min_size=1, max_size=5))
 def test_a_joint_call_reads_back(parts):
-    assert joint.parse(format_call(join_calls(parts), domain.shorthands), domain).parts == tuple(parts)
+    assert joint.parse(format_call(join_calls(parts), domain.shorthands), start).parts == tuple(parts)
 
 
 @given(st.lists(st.sampled_from([*TEXTS, *'[]{};,()"', "wind(3)", "```", "<tool_call>"]), max_size=4).map("".join))

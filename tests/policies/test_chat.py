@@ -5,6 +5,7 @@ import json
 import pytest
 
 from silr_rl import InputError, dry_run, evaluate, load_config, run_training
+from silr_rl.domains.briefings import move
 from silr_rl.env.parsing import parse_call
 from silr_rl.env.rows import dump_situation, load_situations
 from silr_rl.env.rules import Env, Rules
@@ -71,7 +72,17 @@ def test_each_family_is_asked_and_read_in_its_own_format(family, style, mark, la
 @pytest.mark.parametrize(("family", "style"), [("qwen3", "tools"), ("gemma4", "tools"), ("llama3_1", "json")])
 def test_a_joint_call_is_native_where_the_template_allows_several(family, style):
     chat, call = chat_of(family, joint=True), join_calls([CALL, Call("set_power", {"device": 2, "p_mw": 3})])
-    assert (chat.style, chat.env.parse(*chat.decode([chat.answer(call, domain)]), domain)) == (style, call)
+    assert (chat.style, chat.env.parse(*chat.decode([chat.answer(call, domain)]), start)) == (style, call)
+
+
+@pytest.mark.parametrize(("family", "style"), [("qwen3", "briefing_tools"), ("smollm2", "briefing_json")])
+def test_a_move_is_native_where_the_template_has_tool_calls(family, style):
+    chat = Chat(chat_of(family, enable_thinking=False).model, Env(), "briefing_tools", 96)
+    [text] = chat.decode([chat.answer(move("B", "safe"), domain)])
+    assert (chat.style, "<tool_call>" in text) == (style, family == "qwen3")
+    assert chat.env.parse(text, start) == domain.briefing(start.state).calls["B", "safe"]
+    assert all(words in chat.render(start) for words in ("only the safe part", domain.briefing(start.state).text))
+    assert "set_power" not in chat.render(start)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pytest
 from safetensors.numpy import load_file
 
-from silr_rl import evaluate, load_config, run_training
+from silr_rl import evaluate
 from tests.launching import free_port
 from tests.support import read_lines
 
@@ -49,15 +49,15 @@ def write_gguf(folder, path):
     writer.close()
 
 
-def test_a_served_export_makes_the_calls_of_its_run(silr, tmp_path):
-    batch = {"grpo.max_steps": 1, "grpo.num_generations": 4, "grpo.per_device_train_batch_size": 4}
-    warm = {"warm_start.steps": 8, "warm_start.states": 1, "warm_start.calls_per_state": 8}
-    run_training(load_config(overrides={**batch, **warm, "dtype": "float32", "eval.limit": 1}), run := tmp_path / "run")
-    assert silr("export", run, "--out", tmp_path / "model").code == 0
-    write_gguf(tmp_path / "model", tmp_path / "model.gguf")
+def test_the_served_export_of_the_assistant_plays_as_the_adapter_does(silr, tmp_path):
+    model = tmp_path / "model"
+    assert silr("export", "assistant", "--out", model).code == 0
+    write_gguf(model, tmp_path / "model.gguf")
     url, out = f"http://127.0.0.1:{(port := free_port())}", tmp_path / "served"
     command = ["llama-server", "-m", tmp_path / "model.gguf", "--port", str(port), "--threads", "1", "--jinja"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*command, "--alias", model], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             for _ in range(300):
                 try:
@@ -65,12 +65,12 @@ def test_a_served_export_makes_the_calls_of_its_run(silr, tmp_path):
                     break
                 except OSError:
                     time.sleep(0.2)
-            options = ("--prompt", "compact", "--max-tokens", 16, "--no-thinking", "--limit", 3, "--max-steps", 1)
-            assert silr("eval", "--policy", url, *options, "--out", out).code == 0
+            options = ("--model", model, "--suite", "feeders:dev", "--limit", 8, "--out", out)
+            assert silr("eval", "--policy", url, *options).code == 0
         finally:
             process.terminate()
-    served, local = read_lines(out / "traces.jsonl"), evaluate(run, "anm", limit=3, max_steps=1).traces()
-    calls = [[trace["proposals"][0]["call"] for trace in traces] for traces in (served, local)]
-    assert calls[0] == calls[1]
-    assert None not in calls[0]
+    served, local = read_lines(out / "traces.jsonl"), evaluate(model, "feeders:dev", limit=8).traces()
+    texts = [[made["completion"] for trace in traces for made in trace["proposals"]] for traces in (served, local)]
+    assert texts[0] == texts[1]
+    assert len(set(texts[0])) > 2
     assert silr("report", out).code == 0

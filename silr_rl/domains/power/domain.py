@@ -5,12 +5,14 @@ Trained policies depend on every word and every name that it shows them. None of
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.fields import Array, Numbers
+from silr_rl.domains.power.briefing import write_briefing
 from silr_rl.domains.power.levers import RENEWABLE, Device, Lever, shorthand
 from silr_rl.domains.power.optimum import Candidate, optimise
 from silr_rl.domains.power.plant import Plant, Reach, Wiring
@@ -63,6 +65,7 @@ class PowerDomain(Plant):
         self._calls = {levers[n].name: [self.call({n: value}) for value in levers[n].listed] for n in offered}
         self._varying = [n for n in offered if levers[n].top_varies]
         self.tools, self._optimum = [self._tool()], lru_cache(maxsize=4096)(self.optimum)
+        self._briefing = lru_cache(maxsize=128)(partial(write_briefing, self, self.call))  # for a prompt and its move
 
     @cached_property
     def task(self) -> str:
@@ -156,6 +159,10 @@ class PowerDomain(Plant):
             if rest := len(severities) - len(worst):
                 rows.append(f"and {rest} smaller of {family}")
         return "\n".join([*(self._lever_row(state, meters, n) for n in sorted(named)), "Violations:", *rows])
+
+    def briefing(self, state: Any) -> Briefing:
+        self._require_levers()
+        return self._briefing(state)
 
     def features(self, states: Sequence[Any], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         return self._features({}, self.reach(states), self.levels(states, self.solve(states)))

@@ -10,9 +10,9 @@ no safe set-points, it gives those that violate the limits least.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import highspy
 import numpy as np
 from scipy import sparse
-from scipy.optimize import milp
 
 from silr_rl.domains.fields import Array
 from silr_rl.domains.power.levers import Lever
@@ -114,14 +114,19 @@ def _cheapest_move(tangent: _Tangent, aim: Array, bounds: Array, grain: Array) -
     near = np.maximum(slopes * bounds[0], slopes * bounds[1]).sum(axis=1) > room
     count, unit = np.count_nonzero(near), np.where(grain, grain, 1)
     low, high = np.where(grain, np.trunc((bounds / unit).round(6)), bounds)
-    passing = sparse.hstack([sparse.csc_array(slopes[near] * unit), -sparse.eye_array(count)])
-    found = milp(
-        np.concatenate([gradient * unit / (abs(gradient).max() or 1), np.full(count, _PENALTY)]),
-        integrality=np.concatenate([grain > 0, np.zeros(count)]),
-        bounds=(np.concatenate([low, np.zeros(count)]), np.concatenate([high, np.full(count, np.inf)])),
-        constraints=(passing, -np.inf, room[near]),
-        options={"node_limit": _MAX_NODES},
-    )
-    if found.x is None:
-        raise RuntimeError(f"the optimal power flow failed: {found.message}")
-    return np.asarray(found.x[: len(gradient)] * unit)
+    passing = sparse.hstack([sparse.csc_array(slopes[near] * unit), -sparse.eye_array(count)], format="csc")
+    program, solver = highspy.HighsLp(), highspy.Highs()  # SciPy's build of it prints to standard output
+    program.num_row_, program.num_col_ = passing.shape
+    program.col_cost_ = np.concatenate([gradient * unit / (abs(gradient).max() or 1), np.full(count, _PENALTY)])
+    program.col_lower_, program.col_upper_ = np.append(low, np.zeros(count)), np.append(high, np.full(count, np.inf))
+    program.row_lower_, program.row_upper_ = np.full(count, -np.inf), room[near]
+    matrix = program.a_matrix_
+    matrix.start_, matrix.index_, matrix.value_ = passing.indptr, passing.indices, passing.data
+    program.integrality_ = [highspy.HighsVarType(int(step > 0)) for step in (*grain, *np.zeros(count))]
+    solver.silent()
+    solver.setOptionValue("mip_max_nodes", _MAX_NODES)
+    solver.passModel(program)
+    solver.run()
+    if not (found := solver.getSolution()).value_valid:
+        raise RuntimeError(f"the optimal power flow failed: {solver.modelStatusToString(solver.getModelStatus())}")
+    return np.asarray(found.col_value[: len(gradient)] * unit)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
-from silr_rl.env.prompts import Style, default_max_tokens
+from silr_rl.env.prompts import BRIEFINGS, Style, default_max_tokens
 from silr_rl.env.rows import state_row
 from silr_rl.errors import InputError, located
 from silr_rl.models.sources import ModelSource
@@ -15,6 +15,7 @@ from silr_rl.store.runs import RunFolder
 from silr_rl.train.checkpoints import saved_whole
 from silr_rl.train.learners.language_model import LanguageModel, Prompts
 from silr_rl.train.learners.model_settings import ModelSettings, Readings
+from silr_rl.train.learners.teacher import Teacher, load_teacher
 from silr_rl.train.settings import ANY_CASE, IdleKeys
 from silr_rl.train.task import EpisodeTask
 
@@ -26,12 +27,19 @@ class AgentSettings(ModelSettings):
     prompt: Annotated[Style, ANY_CASE] = "compact"
     readings: Readings = Readings()
     constrained: bool = False
+    exploration: float = Field(default=0.0, ge=0)
 
     @model_validator(mode="after")
     def _fits_the_task(self, info: ValidationInfo) -> Self:
         joint = info.context is not None and info.context.rules.joint
         if self.prompt == "readings" and (joint or self.thinking or self.grpo.get("use_vllm")):
             raise ValueError("`prompt: readings` gives a model single calls only, without joint, thinking or vLLM")
+        if self.prompt in BRIEFINGS and joint:
+            raise ValueError("a briefing offers one move at a time, so it does not go with `joint`")
+        if self.exploration and (
+            self.prompt not in BRIEFINGS or self.constrained or self.thinking or self.grpo.get("use_vllm")
+        ):
+            raise ValueError("`exploration` is for a briefing's moves, without constrained, thinking or vLLM")
         if self.grpo["max_completion_length"] is None:
             self.grpo["max_completion_length"] = default_max_tokens(self.prompt, self.thinking, joint)
         return self
@@ -55,6 +63,13 @@ class Agent(LanguageModel):
         self.has_warm_start, self._tailored = True, settings.prompt == "readings"
         if self._tailored:
             task.layout_for("`prompt: readings`")
+        if task.keeps_time and (settings.prompt in BRIEFINGS or settings.warm_start.teacher):
+            raise InputError("a briefing and a teacher are for `task: recovery`; remove them, or that task")
+        if settings.prompt in BRIEFINGS:
+            for key, start in (("suite", task.suite.starts), ("eval.suite", task.evaluation_starts)):
+                with located(key):
+                    task.env.prompts([here for here in start() if not here.domain.briefs], settings.prompt)
+        self._teacher: Teacher | None = None
 
     def prompts(self, network: Any, tokenizer: Any, args: Any) -> Prompts:
         from silr_rl.policies.chat import Chat
@@ -63,7 +78,9 @@ class Agent(LanguageModel):
         model = self._local(network, tokenizer, style)
         chat = Chat(model, env, style, args.max_completion_length, self.settings.constrained)
         chat.legal(starts)
-        rows, tokens = [state_row(env, start, chat.style) for start in starts], chat.encode(starts)
+        rows = [state_row(env, start, chat.style) for start in starts]
+        # Briefings are all of about one length, and each takes a batch of power flows.
+        tokens = chat.encode(starts[:: len(starts) // 256 + 1] if style in BRIEFINGS else starts)
         # A tailored tokenizer drops lines, so only its tokens say what the model reads.
         first = tokenizer.decode(tokens[0]) if self._tailored else chat.render(starts[0])
         return Prompts(rows, tokens, chat.style, first, chat)
@@ -74,6 +91,7 @@ class Agent(LanguageModel):
         return {
             "rollouts": self.task.rollouts(recorder, args, encoder.style, log_every, score_once=False),
             "chat": encoder,
+            "exploration": self.settings.exploration,
             "reward_funcs": reward_func(self.task.reward),  # it names the metrics; the rollouts bring the rewards
             "drafts": encoder.drafts(self.task.suite.starts()),
         }
@@ -81,10 +99,26 @@ class Agent(LanguageModel):
     def make_trainer(self, run: RunFolder, recorder: "Recorder", args: Any) -> Any:
         from silr_rl.policies.local import LocalPolicy
 
+        if not run.warm.is_dir():
+            self._teacher = self._load_teacher()
         trainer = super().make_trainer(run, recorder, args)
         source = ModelSource(self.settings.model, {**self.settings.model_dump(), "joint": self.task.env.rules.joint})
         self.task.watch(trainer, recorder, lambda: LocalPolicy(source, PolicyOptions(), trainer.chat.model))
         return trainer
+
+    def preview(self, args: Any) -> dict[str, Any]:
+        self._load_teacher()
+        return super().preview(args)
+
+    def _load_teacher(self) -> Teacher | None:
+        settings, task = self.settings.warm_start, self.task
+        if not settings.teacher or settings.adapter:
+            return None
+        with located("warm_start.teacher"):
+            held_out = task.evaluation_starts() if task.held_out else ()
+            return load_teacher(
+                settings.teacher, task.env, task.suite.starts(), held_out, self.settings.prompt, self.seed
+            )
 
     def load_base(self, args: Any, run: RunFolder | None, weights: bool) -> tuple[Any, Any]:
         """A tailored model that is stored with the run or with its warm start is used again."""
@@ -125,7 +159,7 @@ class Agent(LanguageModel):
                 tokenizer.save_pretrained(folder)
         if settings.steps and not settings.adapter:
             with torch.random.fork_rng([]), checkpointing(trainer.model, trainer.args):
-                warm_start(trainer.chat, self.task.suite.starts(), settings, self.seed)
+                warm_start(trainer.chat, self.task.suite.starts(), self.settings, self.seed, self._teacher)
 
     def models(self, run: RunFolder) -> dict[str, ModelSource]:
         freed = ModelSource(str(run.adapter), {**run.read_config(), "constrained": False})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from silr_rl.errors import InputError, located
-from silr_rl.models.sources import ModelSource, template_options
+from silr_rl.models.sources import ModelSource, model_folder, template_options
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.learner import Learner, saved_models
@@ -46,6 +46,7 @@ class LanguageModel(Learner):
         from datasets import Dataset
 
         from silr_rl.train.learners.lora import plain_initialisation
+        from silr_rl.train.learners.muon import use_muon
         from silr_rl.train.trainer import SharedPromptTrainer
 
         model, tokenizer = self.load_trainable(args, run)
@@ -53,7 +54,7 @@ class LanguageModel(Learner):
         # TRL drops a batch that it cannot fill, so a small suite is repeated.
         copies = math.ceil(args.generation_batch_size / args.num_generations / len(prompts.rows))
         with plain_initialisation(model.peft_config["default"]):  # TRL adds a second adapter, as the KL reference
-            return SharedPromptTrainer(
+            trainer = SharedPromptTrainer(
                 model=model,
                 processing_class=tokenizer,
                 args=args,
@@ -61,6 +62,9 @@ class LanguageModel(Learner):
                 share_prompts=self.settings.share_prompts,
                 **self.trainer_options(prompts.encoder, recorder, args),
             )
+        if self.settings.optimizer:
+            use_muon(trainer)
+        return trainer
 
     def preview(self, args: Any) -> dict[str, Any]:
         model, tokenizer = self.load_trainable(args, weights=False)
@@ -88,7 +92,7 @@ class LanguageModel(Learner):
             log.warning("%s", problem)
         if settings.warm_start.adapter and not (run and run.warm.is_dir()):
             with located("warm_start.adapter"):
-                check_adapter(model, Path(settings.warm_start.adapter).expanduser())
+                check_adapter(model, model_folder(settings.warm_start.adapter))
         return model, tokenizer
 
     def load_base(self, args: Any, run: RunFolder | None, weights: bool) -> tuple[Any, Any]:
@@ -118,7 +122,7 @@ class LanguageModel(Learner):
     def warm_up(self, trainer: Any, run: RunFolder) -> None:
         if adapter := self.settings.warm_start.adapter:
             log.info("Warm start: the adapter in %s", adapter)
-            trainer.load_policy(Path(adapter).expanduser())
+            trainer.load_policy(model_folder(adapter))
 
     def models(self, run: RunFolder) -> dict[str, ModelSource]:
         base, warm = run.base if run.base.is_dir() else self.settings.model, {"warm": run.warm}

@@ -15,12 +15,13 @@ _FOR_EVALUATION = (
 
 
 class WarmStart(Settings):
-    """Supervised steps on random legal calls, which teach the syntax and nothing about which call is good."""
+    """Supervised steps on a `teacher`'s calls. Without one, random legal calls teach only the syntax."""
 
     steps: int = Field(default=10, ge=0)
     learning_rate: float = Field(default=1e-3, gt=0)
     states: int = Field(default=4, ge=1)
     calls_per_state: int = Field(default=16, ge=1)
+    teacher: str | None = Field(default=None, min_length=1)
     adapter: str | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
@@ -48,6 +49,7 @@ class ModelSettings(LearnerSettings):
     thinking: bool | None = None
     share_prompts: bool = True
     adapted_layers: float = Field(default=0.5, gt=0, le=1)
+    optimizer: Annotated[Literal["muon"] | None, ANY_CASE] = None
     warm_start: WarmStart = WarmStart()
     grpo: dict[str, Any] = Field(
         default={
@@ -77,8 +79,10 @@ class ModelSettings(LearnerSettings):
         grpo, lora, warm_start = self.grpo, self.lora, self.warm_start
         if warm_start.adapter or not warm_start.steps:
             why = "beside warm_start.adapter, which replaces it" if warm_start.adapter else "with warm_start.steps at 0"
-            for key in ("learning_rate", "states", "calls_per_state", *["steps"] * bool(warm_start.steps)):
+            for key in ("learning_rate", "states", "calls_per_state", "teacher", *["steps"] * bool(warm_start.steps)):
                 yield f"warm_start.{key}", why
+        elif warm_start.teacher:
+            yield "warm_start.calls_per_state", "beside warm_start.teacher, which makes one call in each state"
         listed = isinstance(lora["target_modules"], list) and lora.get("layers_to_transform") is None
         if self.adapted_layers < 1 and not listed:
             why = "unless lora.target_modules is a list and lora.layers_to_transform is unset; remove it"
@@ -91,6 +95,8 @@ class ModelSettings(LearnerSettings):
             if "eval" in key.split("_") or key in _FOR_EVALUATION:
                 why = "here, since the trainer evaluates nothing; remove it, and run `silr eval` on a checkpoint"
                 yield f"grpo.{key}", why
+            elif self.optimizer and key.startswith(("optim", "adam_")):
+                yield f"grpo.{key}", f"with `optimizer: {self.optimizer}`"
             elif key.startswith("vllm_") and not grpo.get("use_vllm"):
                 yield f"grpo.{key}", "without grpo.use_vllm"
             elif key == "num_train_epochs" and str(grpo["max_steps"]) != "-1":

@@ -19,7 +19,7 @@ class RespondentSettings(ModelSettings):
     @field_validator("warm_start")
     @classmethod
     def _only_an_adapter(cls, warm_start: WarmStart) -> WarmStart:
-        if warm_start.steps:
+        if warm_start.steps or warm_start.teacher:
             raise ValueError("questions have no warm start of their own; give warm_start.adapter, or no steps")
         return warm_start
 

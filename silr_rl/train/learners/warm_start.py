@@ -1,37 +1,71 @@
-"""A warm start that teaches syntax only: the targets are legal calls drawn at random, never a verdict or a plan."""
+"""The warm start: supervised steps on a teacher's calls or, to teach the syntax alone, on random legal calls."""
 
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import torch
+from transformers import get_constant_schedule, get_wsd_schedule
 
 from silr_rl.domains.situations import Situation
+from silr_rl.env.prompts import BRIEFINGS
 from silr_rl.models.prefix_tree import without_cudnn_attention
 from silr_rl.policies.baselines import random_call
 from silr_rl.policies.chat import Chat
 from silr_rl.runtime.progress import Progress, log
-from silr_rl.train.learners.model_settings import WarmStart
+from silr_rl.train.learners.model_settings import ModelSettings, WarmStart
+from silr_rl.train.learners.muon import muon
+from silr_rl.train.learners.teacher import Lesson, Teacher
+from silr_rl.verifier import Call
 
 
-def warm_start(chat: Chat, starts: Sequence[Situation], settings: WarmStart, seed: int) -> None:
-    """Train the model's adapter in place."""
-    log.info("Warm start: %d steps on random legal calls", settings.steps)
-    rng, progress = random.Random(seed), Progress("warm start", settings.steps)
+def warm_start(
+    chat: Chat, starts: Sequence[Situation], model: ModelSettings, seed: int, teacher: Teacher | None
+) -> None:
+    """Train the model's adapter in place. A teacher's calls are noisy, so with them the learning rate falls to 0."""
+    settings = model.warm_start
+    log.info("Warm start: %d steps on %s", settings.steps, "the teacher's calls" if teacher else "random legal calls")
+    rng, steps = random.Random(seed), settings.steps
     weights = [weight for weight in chat.model.network.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, lr=settings.learning_rate, weight_decay=0.0)
-    for step in range(settings.steps):
-        batch = [start for start in rng.choices(starts, k=settings.states) for _ in range(settings.calls_per_state)]
-        completions = [
-            chat.answer(random_call(start, rng, joint=chat.env.rules.joint), start.domain) for start in batch
-        ]
-        loss = -chat.model.score(chat.encode(batch), completions).log_probs.mean()
+    rate = settings.learning_rate
+    kind, options = muon(rate) if model.optimizer else (torch.optim.AdamW, {"lr": rate, "weight_decay": 0.0})
+    optimizer = kind(weights, **options)
+    if teacher:
+        lessons, size = _shuffled(teacher(steps * settings.states), rng), settings.states
+        schedule = get_wsd_schedule(optimizer, min(5, steps // 4), steps // 2, steps, decay_type="linear")
+    else:
+        lessons, size = _at_random(chat, starts, settings, rng), settings.states * settings.calls_per_state
+        schedule = get_constant_schedule(optimizer)
+    progress, losses = Progress("warm start", steps), list[float]()
+    for step in range(steps):
+        batch = [*islice(lessons, size)]
+        completions = [chat.answer(call, here.domain) for here, call in batch]
+        loss = -chat.model.score(chat.encode([here for here, _ in batch]), completions).log_probs.mean()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
+        schedule.step()
         optimizer.zero_grad()
-        progress.update(step + 1, f"loss {loss.item():.2f}")
+        losses = [*losses[-9:], loss.item()]
+        progress.update(step + 1, f"loss {sum(losses) / len(losses):.3f}")
+
+
+def _shuffled(lessons: Sequence[Lesson], rng: random.Random) -> Iterator[Lesson]:
+    while True:
+        yield from rng.sample(lessons, len(lessons))
+
+
+def _at_random(chat: Chat, starts: Sequence[Situation], settings: WarmStart, rng: random.Random) -> Iterator[Lesson]:
+    def draw(here: Situation) -> Call:
+        if chat.style in BRIEFINGS:
+            return rng.choice(here.domain.briefing(here.state).moves)
+        return random_call(here, rng, joint=chat.env.rules.joint)
+
+    while True:
+        for here in rng.choices(starts, k=settings.states):
+            yield from (Lesson(here, draw(here)) for _ in range(settings.calls_per_state))
 
 
 @contextmanager

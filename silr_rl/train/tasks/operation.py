@@ -75,6 +75,7 @@ class OperationTask(EpisodeTask):
     """`ends` has the ticks at which the data of a training episode stops."""
 
     settings_type = OperationSettings
+    keeps_time = True
     # With a recovery's bonus, the policy settles before the critic has learned what a charged battery is worth.
     grpo: ClassVar[Mapping[str, Any]] = {"entropy_coef": 0.2}
     default_rewards = (upkeep.NAME, "geometric")

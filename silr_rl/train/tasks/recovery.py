@@ -12,7 +12,7 @@ from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite, load_suite, suite_digest
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
-from silr_rl.errors import InputError, brief, located
+from silr_rl.errors import InputError, brief, located, one_of
 from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
@@ -35,9 +35,10 @@ if TYPE_CHECKING:  # these import torch, which waits for the quick checks
 
 # The kinds of credit that read each key.
 _READ_UNDER = {
-    "max_proposals": ("episode", "return_to_go", "episode_step"),
+    "max_proposals": ("playout", "episode", "return_to_go", "episode_step"),
     "discount": ("return_to_go", "episode_step"),
     "step_weight": ("episode_step",),
+    "playout": ("playout",),
 }
 
 
@@ -54,6 +55,7 @@ Suites = Annotated[str | list[str], PlainValidator(_suite_names)]
 
 class EvaluationOnSuites(FinalEvaluation):
     suite: Suites | None = None  # type: ignore[assignment]
+    baselines: list[Annotated[str, ANY_CASE]] | None = None
 
 
 class Dev(Settings):
@@ -70,6 +72,13 @@ class Dev(Settings):
         return self
 
 
+class Playout(Settings):
+    """For `credit: playout`: the baseline that plays the rest of an episode, and what a dear recovery is charged."""
+
+    policy: Annotated[Literal["rule", "first", "opf", "random"], ANY_CASE] = "rule"
+    cost_weight: float = Field(default=3.0, ge=0)
+
+
 class RecoverySettings(EpisodeSettings):
     suite: Suites = "anm"  # type: ignore[assignment]
     eval: EvaluationOnSuites = EvaluationOnSuites()
@@ -81,10 +90,11 @@ class RecoverySettings(EpisodeSettings):
     rank_by_cost: Annotated[CostRanking, ANY_CASE] = "auto"
     gate: str = "structured"
     horizon: int = Field(default=4, ge=1, le=100_000)
-    credit: Annotated[Literal["step", "episode", "return_to_go", "episode_step"], ANY_CASE] = "step"
+    credit: Annotated[Literal["step", "playout", "episode", "return_to_go", "episode_step"], ANY_CASE] = "step"
     discount: float = Field(default=0.95, ge=0, le=1)
     step_weight: float = Field(default=1.0, ge=0)
     max_proposals: int = Field(default=3, ge=1, le=1_000)
+    playout: Playout = Playout()
     joint: bool = False
     dev: Dev = Dev()
 
@@ -136,10 +146,17 @@ class RecoveryTask(EpisodeTask):
             seen += self._dev.first(settings.dev.limit)  # they choose the checkpoint
         trained_on = {(s.domain.name, s.state) for s in seen}
         self.held_out = trained_on.isdisjoint((s.domain.name, s.state) for s in test.scenarios)
-        self.baselines = baselines_of(test)
+        self.baselines = offered = baselines_of(test)
+        if settings.eval.baselines is not None:
+            with located("eval.baselines"):
+                self.baselines = [one_of("baseline", name, offered) for name in dict.fromkeys(settings.eval.baselines)]
         self.env, self._ungated = Env(settings.rules), Rules(get_gate("none"), joint=settings.joint)
         self.reward = get_reward(settings.reward, **settings.model_dump(include=set(TRAINING_TERMS)))
         self._try_reward(starts[0])
+        self._finisher = make_policy(settings.playout.policy, PolicyOptions(seed=seed))
+        if settings.credit == "playout":
+            with located("playout.policy"):
+                self._finisher.check(self.env, starts)
         domains = domain_digests("training domain", *suite.domains) | domain_digests("domain", *test.domains)
         self.files = domains | function_digests("reward", settings.reward)
 
@@ -153,15 +170,19 @@ class RecoveryTask(EpisodeTask):
             )
 
     def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
-        from silr_rl.train.credit import EpisodeCredit, StepCredit
+        from silr_rl.train.credit import Credit, EpisodeCredit, StepCredit
+        from silr_rl.train.playouts import PlayoutCredit
         from silr_rl.train.rollouts import Rollouts
 
         settings = self.settings
-        credit = (
-            StepCredit(self.reward, settings.advantage == "lexicographic", score_once)
-            if settings.credit == "step"
-            else EpisodeCredit(self.reward, settings.credit, settings.discount, settings.step_weight, score_once)
-        )
+        credit: Credit
+        if settings.credit == "step":
+            credit = StepCredit(self.reward, settings.advantage == "lexicographic", score_once)
+        elif settings.credit == "playout":
+            weight = settings.playout.cost_weight
+            credit = PlayoutCredit(self.reward, env=self.env, finisher=self._finisher, cost_weight=weight)
+        else:
+            credit = EpisodeCredit(self.reward, settings.credit, settings.discount, settings.step_weight, score_once)
         return Rollouts(self.env, self.suite.starts(), style, credit, recorder, args, log_every)
 
     def status(self, metrics: Mapping[str, Any]) -> str:

@@ -1,0 +1,33 @@
+# The assistant's recipe for a model of 8B, with native tool calls and untuned learning rates. Not run by this project.
+#
+#   accelerate launch --config_file configs/accelerate/ddp.yaml train/train.py configs/assistant-8b.yaml --out runs/8b
+model: Qwen/Qwen3-8B
+suite: feeders
+prompt: briefing_tools
+optimizer: muon
+exploration: 0.3
+adapted_layers: 1
+
+warm_start:
+  teacher: rule
+  steps: 300
+  states: 4
+  learning_rate: 5e-4
+
+gate: none
+horizon: 8
+credit: playout
+step_cost: 0.1
+refusal_slope: 0
+
+grpo:
+  max_steps: 900
+  max_completion_length: 48
+  learning_rate: 1e-4
+  scale_rewards: none
+  entropy_coef: 0
+  logging_steps: 10
+  save_steps: 100
+
+eval:
+  baselines: [first, rule, opf]

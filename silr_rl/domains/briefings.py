@@ -1,0 +1,39 @@
+"""A briefing shows a state in a few lines that mean the same on every network, and offers moves in place of numbers."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from silr_rl.verifier import Call, InvalidCall
+
+MOVE = "move"
+LETTERS = ("A", "B", "C", "D")
+SIZES = ("full", "safe")
+
+
+class Briefing(NamedTuple):
+    """
+    Attributes:
+        calls: what each move stands for, by the letter of its lever and its size.
+        nearest: from a state that some call leads to, the move that does most nearly the same, if any is like it.
+    """
+
+    text: str
+    calls: Mapping[tuple[str, str], Call]
+    nearest: Callable[[Any], Call | None]
+
+    @property
+    def moves(self) -> list[Call]:
+        return [move(letter, size) for letter, size in self.calls]
+
+    def call_for(self, move: Call) -> Call:
+        """Raises InvalidCall, whose message never repeats what a model wrote."""
+        letter, size = str(move.arguments.get("lever")).upper(), str(move.arguments.get("size")).lower()
+        if move.arguments.keys() != {"lever", "size"} or size not in SIZES:
+            raise InvalidCall(f"a move takes a lever's letter, and the size {' or '.join(SIZES)}")
+        if (letter, size) not in self.calls:
+            raise InvalidCall("the briefing lists no such lever")
+        return self.calls[letter, size]
+
+
+def move(letter: str, size: str) -> Call:
+    return Call(MOVE, {"lever": letter, "size": size})

@@ -1,0 +1,1 @@
+"""Synthetic distribution networks, each generated from its number."""

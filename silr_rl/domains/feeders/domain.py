@@ -1,0 +1,199 @@
+"""A generated network as a power domain. It needs no pandapower, with which a suite would take a minute to load."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from silr_rl.domains.feeders.network import BAND, Line, generate
+from silr_rl.domains.feeders.sampling import sample_scenario
+from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_field, read_numbers, require_known
+from silr_rl.domains.grid.description import Prices
+from silr_rl.domains.grid.newton import Circuit, PowerFlow
+from silr_rl.domains.power.domain import PowerDomain
+from silr_rl.domains.power.levers import RENEWABLE, active_levers
+from silr_rl.domains.power.plant import Reach, Solution, Wiring
+from silr_rl.errors import InputError, brief, one_of
+
+# The reactive power that a large customer draws with each MW.
+CUSTOMER_MVAR = 0.15
+_DIGITS = 9
+_PRICES = Prices()
+
+
+class FeederState(NamedTuple):
+    """`outage` is the line that is out, and `tie` the open one that is closed in its place.
+
+    `derated` has the place and the rating in MVA of each line whose rating is not its usual one.
+    """
+
+    outage: str | None
+    tie: str | None
+    derated: tuple[tuple[int, float], ...]
+    load_scale: float
+    customer_mw: Numbers
+    available_mw: Numbers
+    voltage_band: Numbers | None
+    soc_mwh: Numbers
+    set_points: Numbers
+
+
+class FeederDomain(PowerDomain):
+    cost_digits = _DIGITS
+
+    def __init__(self, number: str) -> None:
+        if not (number.isascii() and number.isdigit() and len(number) <= 9):
+            raise InputError(f"a generated network has a number of up to 9 digits, as in feeder:7, not {brief(number)}")
+        self.feeder = feeder = generate(int(number))
+        buses, levers = range(len(feeder.loads)), feeder.levers
+        links = {line.id: (line.start, line.end) for line in feeder.lines}
+        wiring = Wiring(buses, [0], links, dict.fromkeys(links, 100.0), dict.fromkeys(buses[1:], BAND))
+        super().__init__(wiring, levers, step_hours=1.0)
+        self._renewables, self._sheds = active_levers(levers, RENEWABLE), active_levers(levers, ["shed"])
+        self._shed_customers = [[*feeder.customers].index(levers[n].device.bus) for n in self._sheds]
+        self._holders = [n for n, lever in enumerate(levers) if lever.quantity == "vm_pu"]
+        self._held_buses = [levers[n].device.bus for n in self._holders]
+        self._ranges = np.array([(lever.low, lever.high) for lever in levers]).T
+        # What a unit of each lever, and of each customer's demand, injects at each bus.
+        self._injects = np.zeros((len(buses), len(levers) + len(feeder.customers)), complex)
+        for n, lever in enumerate(levers):
+            active = complex(1, CUSTOMER_MVAR * (lever.device.kind == "shed"))
+            self._injects[lever.device.bus, n] = {"p_mw": active, "q_mvar": 1j, "vm_pu": 0}[lever.quantity]
+        for n, bus in enumerate(feeder.customers, len(levers)):
+            self._injects[bus, n] = -complex(1, CUSTOMER_MVAR)
+        self._loads, self._ratings = np.array(feeder.loads), np.array([line.rating for line in feeder.lines])
+        self._starts, self._ends = np.array([*links.values()]).T
+        self._model, self._supplies_all = cache(self._build_model), cache(self._is_connected)
+
+    def load(self, fields: Mapping[str, Any]) -> FeederState:
+        require_known(fields, ("outage", "tie", "load_scale", "rating_mva", "voltage_band", *self.tables))
+        outage, tie = (
+            one_of(key, fields[key], [line.id for line in self.feeder.lines if line.open == (key == "tie")])
+            if fields.get(key)
+            else None
+            for key in ("outage", "tie")
+        )
+        if outage and not self._supplies_all(outage, tie):
+            raise InputError(f"without {outage} some buses have no supply; name a `tie` that restores it")
+        customers, available, soc, points = (read_numbers(fields, key, *table) for key, table in self.tables.items())
+        for lever, value in zip(self.levers, points, strict=True):
+            if lever.step and lever.is_between_steps(value):
+                raise InputError(f"set_points: {lever.name}: {value:g} is no multiple of {lever.step:g}")
+        scale = read_field({"load_scale": 1.0, **fields}, "load_scale", 0)
+        usual = self._ratings.tolist()
+        ratings = read_numbers(fields, "rating_mva", [*self.wiring.limits], [(1e-6, math.inf)] * len(usual), usual)
+        derated = tuple((n, rating) for n, rating in enumerate(ratings) if rating != usual[n])
+        band = read_band(fields, "voltage_band", 2, "in p.u., as in [0.95, 1.05]")
+        return FeederState(outage, tie, derated, scale, customers, available, band, soc, points)
+
+    def dump(self, state: FeederState) -> dict[str, Any]:
+        tables = {key: dict(zip(ids, getattr(state, key), strict=True)) for key, (ids, *_) in self.tables.items()}
+        return {
+            "outage": state.outage,
+            "tie": state.tie,
+            "load_scale": state.load_scale,
+            "rating_mva": {self.feeder.lines[n].id: rating for n, rating in state.derated},
+            "voltage_band": state.voltage_band and [*state.voltage_band],
+            **tables,
+        }
+
+    @cached_property
+    def tables(self) -> dict[str, tuple[list[str], list[Numbers], list[float]]]:
+        """For each key of a scenario that holds a table: its ids, their ranges and their defaults."""
+        renewables = [self.levers[n] for n in self._renewables]
+        rows: dict[str, list[tuple[str, Numbers, float]]] = {
+            "customer_mw": [(str(bus), (0, peak), 0.0) for bus, peak in self.feeder.customers.items()],
+            "available_mw": [(lever.name, (0, lever.high), 0.0) for lever in renewables],
+            "soc_mwh": [(cell.name, cell.device.soc_range, cell.device.nominal_mwh) for cell in self.batteries.levers],
+            "set_points": [(lever.name, (lever.low, lever.high), lever.nominal) for lever in self.levers],
+        }
+        return {
+            key: ([r[0] for r in table], [r[1] for r in table], [r[2] for r in table]) for key, table in rows.items()
+        }
+
+    def nominal(self) -> dict[str, Any]:
+        return {}
+
+    def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
+        return sample_scenario(self, rng)
+
+    @cached_property
+    def outages(self) -> list[tuple[str, str | None]]:
+        """A few for each network, since each takes a factorisation of its own."""
+        lines, rng = self.feeder.lines[1:], random.Random(len(self._loads))
+        ties: Sequence[str | None] = [line.id for line in lines if line.open]
+        pairs = [(line.id, tie) for line in lines if not line.open for tie in ties or [None]]
+        return [pair for pair in rng.sample(pairs, min(len(pairs), 30)) if self._supplies_all(*pair)][:3]
+
+    def reach(self, states: Sequence[FeederState]) -> Reach:
+        least, most = self._ranges[:, None].repeat(len(states), axis=1)
+        *_, customers, available, _, soc, set_points = zip(*states, strict=True)
+        most[:, self._renewables], most[:, self._sheds] = (
+            as_table(available),
+            as_table(customers)[:, self._shed_customers],
+        )
+        least[:, self.batteries.places], most[:, self.batteries.places] = self.batteries.reach(as_table(soc))
+        return Reach(as_table(set_points).clip(least, most), least, most)
+
+    def solve(self, states: Sequence[FeederState]) -> Solution:
+        """The cost is that of an hour's losses, curtailment and shedding, at the prices that a user's grid has."""
+        reach, customers = self.reach(states), as_table([state.customer_mw for state in states])
+        ordinary = np.outer(self._loads, [state.load_scale for state in states])
+        power = self._injects @ np.hstack([reach.now, customers]).T - ordinary
+        held = np.full(power.shape, self.feeder.slack_pu)
+        held[self._held_buses] = reach.now.T[self._holders]
+        voltage, current = np.empty_like(power), np.empty((len(self._ratings), len(states)), complex)
+        ratings = self._ratings[:, None].repeat(len(states), axis=1)
+        alike: dict[tuple[str | None, str | None], list[int]] = {}
+        for n, state in enumerate(states):
+            alike.setdefault((state.outage, state.tie), []).append(n)
+            for line, rating in state.derated:
+                ratings[line, n] = rating
+        for topology, at in alike.items():
+            flow, admittances = self._model(*topology)
+            voltage[:, at] = solved = flow.solve(power[:, at], held[:, at])
+            current[:, at] = (solved[self._starts] - solved[self._ends]) * admittances[:, None]
+        sent, received = (voltage[ends] * current.conj() for ends in (self._starts, self._ends))
+        loading = np.copysign(100 * abs(current) / ratings, sent.real)
+        cost = _PRICES.losses * (sent - received).real.sum(axis=0) + _PRICES.curtailment * self._curtailed(reach)
+        return Solution(
+            loading.round(_DIGITS).T,
+            abs(voltage[1:]).round(_DIGITS).T,
+            cost=cost + _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1),
+            slack_pu=self.feeder.slack_pu,
+        )
+
+    def curtailed_mwh(self, states: Sequence[FeederState]) -> Sequence[float]:
+        return self._curtailed(self.reach(states)).tolist()  # type: ignore[no-any-return]
+
+    def shed_mwh(self, states: Sequence[FeederState]) -> Sequence[float]:
+        return self.given(states)[:, self._sheds].sum(axis=1).tolist()  # type: ignore[no-any-return]
+
+    def open_branches(self, state: FeederState) -> list[str]:
+        return [line.id for line in self.feeder.lines if not _is_closed(line, state.outage, state.tie)]
+
+    def _curtailed(self, reach: Reach) -> Array:
+        return np.asarray((reach.most - reach.now)[:, self._renewables].sum(axis=1))
+
+    def _is_connected(self, outage: str | None, tie: str | None) -> bool:
+        closed, count = [_is_closed(line, outage, tie) for line in self.feeder.lines], len(self._loads)
+        graph = sparse.csr_array((np.ones(sum(closed)), (self._starts[closed], self._ends[closed])), (count, count))
+        return bool(connected_components(graph, directed=False)[0] == 1)
+
+    def _build_model(self, outage: str | None, tie: str | None) -> tuple[PowerFlow, Array]:
+        """The power flow of one topology, and the lines' admittances in it."""
+        admittances = np.array([_is_closed(line, outage, tie) / line.impedance for line in self.feeder.lines])
+        buses, starts, ends = np.arange(len(self._loads)), self._starts, self._ends
+        places = np.concatenate([starts, ends, starts, ends]), np.concatenate([starts, ends, ends, starts])
+        matrix = sparse.csr_array((np.concatenate([admittances, admittances, -admittances, -admittances]), places))
+        circuit = Circuit(matrix, buses == 0, np.isin(buses, self._held_buses), np.array([[-np.inf], [np.inf]]))
+        return PowerFlow(circuit, [np.ones(len(buses), complex)], np.zeros(len(buses), complex)), admittances
+
+
+def _is_closed(line: Line, outage: str | None, tie: str | None) -> bool:
+    return line.id == tie or not (line.open or line.id == outage)

@@ -1,0 +1,134 @@
+"""The few levers that bear on a state's violations, each with its reach, price and risk.
+
+docs/assistant.md explains the words. All of it is read off the slopes of the present operating point. No move is tried,
+and no two moves are combined. Trained models depend on every word and threshold here.
+"""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from silr_rl.domains.briefings import LETTERS, SIZES, Briefing, move
+from silr_rl.domains.fields import Array, Numbers
+from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.plant import Plant
+from silr_rl.domains.power.slopes import Slopes, measure_slopes
+from silr_rl.verifier import Call
+
+# Each word holds up to the threshold after it.
+_REACH = ("little", "some", "half", "most", "all"), (0.1, 0.3, 0.6, 0.995)
+_PRICE = ("cheap", "fair", "dear", "costly", "extreme"), (1.1, 1.6, 3.3, 12)
+_ROOM = ("blocked", "tight", "wide"), (0.1, 0.5)
+_HARM = ("mild", "risky", "harmful"), (0.4, 1)
+# As a share of a limit: where a move aims, and how far a safe one may push another element.
+_AIM = 0.99
+_ERROR = 0.02  # of a violation's size. A move aims that much further, since slopes do not hold over a long way.
+_WORSENING = 1.03  # the verifier allows 1.05
+_LEAST_REACH = 0.01
+_LONGEST_NAME = 24
+
+
+class Offer(NamedTuple):
+    """One row: a lever's place, the set-points of its full move and its safe one, and its words."""
+
+    lever: int
+    set_points: tuple[float, float]
+    words: tuple[str, ...]
+
+
+def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], Call], state: Any) -> Briefing:
+    """`call` is the domain's, which sets a lever."""
+    slopes = measure_slopes(plant, state)
+    rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], tuple[int, float]]()
+    for letter, (n, set_points, words) in zip(LETTERS, offers(slopes, plant.levers), strict=False):
+        # The letter comes last, since a model can tie it only to the words that it has already read.
+        rows.append(" ".join([plant.levers[n].name[:_LONGEST_NAME], *words, letter]))
+        settings |= {(letter, size): (n, value) for size, value in zip(SIZES, set_points, strict=True)}
+    now, least, most = slopes.reach
+
+    def nearest(reached: Any) -> Call | None:
+        """Among those that take one of its levers the same way, by shares of each lever's range."""
+        change, span, gains = plant.reach_of(reached).now - now, most - least, {}
+        for key, (n, value) in settings.items():
+            if change[n] * (value - now[n]) > 0:
+                gains[key] = (change[n] ** 2 - (change[n] - (value - now[n])) ** 2) / span[n] ** 2
+        return move(*max(gains, key=gains.__getitem__)) if gains else None
+
+    calls = {key: call({n: value}, state.set_points) for key, (n, value) in settings.items()}
+    return Briefing("\n".join(rows), calls, nearest)
+
+
+def _heading(plant: Plant, level: Array) -> str:
+    if not (count := np.count_nonzero(abs(level) > 1)):
+        return "No violation"
+    family, _, name = plant.elements[worst := int(abs(level).argmax())].partition("/")
+    fault = f"{name} overloaded" if family == "loading" else f"bus {name} {'high' if level[worst] > 0 else 'low'}"
+    return fault + f", {count - 1} more" * bool(count > 1)
+
+
+def offers(slopes: Slopes, levers: Sequence[Lever]) -> Iterator[Offer]:
+    """The strongest first. There is always one, even if it relieves nothing."""
+    size = abs(slopes.level)
+    full, harmless = _clearing_moves(slopes), _harmless_moves(slopes)
+    safe, whole = np.minimum(full, harmless), max(float(_violation(size)), 1e-12)
+    reach, safe_reach = (1 - _violation(np.minimum(slopes.sizes(x), size)) / whole for x in (full, safe))
+    harm = reach - (1 - _violation(slopes.sizes(full)) / whole)
+    strongest = np.argsort(-reach.round(3), kind="stable")[: len(LETTERS)]
+    listed = strongest[: max(1, np.count_nonzero(reach[strongest] > _LEAST_REACH))]
+    reach = reach.clip(min=1e-6)
+    # What the state would cost if all of the violation could be cleared at this lever's rate.
+    costs = max(slopes.cost, 1e-9) + (slopes.price * full / reach).clip(min=0)
+    for row in listed.tolist():
+        words = [_word(_REACH, reach[row]), _word(_PRICE, costs[row] / costs[listed].min())]
+        n, sign = row % len(levers), 1 if row < len(levers) else -1
+        now, least, most = (float(table[n]) for table in slopes.reach)
+        far = _set_point(levers[n], now, sign * full[row], least, most, overshoot=True)
+        if abs(far - now) <= harmless[row] * (1 + 1e-4):
+            yield Offer(n, (far, far), (*words, "safe"))
+            continue
+        near = _set_point(levers[n], now, sign * safe[row], least, most, overshoot=False)
+        room = safe_reach[row] / reach[row] if not levers[n].step else abs(near - now) / abs(far - now)
+        yield Offer(n, (far, near), (*words, _word(_ROOM, room), _word(_HARM, harm[row] / reach[row])))
+
+
+def _violation(sizes: Array) -> Array:
+    """One figure for all elements. With squares, a long run of like buses does not drown out the rest."""
+    return np.asarray(np.linalg.norm((sizes - 1).clip(min=0), axis=-1))
+
+
+def _clearing_moves(slopes: Slopes) -> Array:
+    """Far enough for the violation that it relieves most, and for every other that it can clear."""
+    size, excess = abs(slopes.level), (abs(slopes.level) - 1).clip(min=0)
+    wanted = slopes.within(_AIM - _ERROR * excess.clip(max=3))[0].clip(0, slopes.room[:, None])
+    moves = np.where((excess > 0) & (slopes.linear < 0), wanted, 0)
+    reached = np.sqrt(np.maximum(size**2 + (slopes.linear + slopes.square * moves) * moves, 1))
+    relief = np.where(excess > 0, size - reached, 0)
+    main = moves[np.arange(len(moves)), relief.argmax(axis=1)]
+    return np.asarray(np.maximum(main, np.where(reached <= 1, moves, 0).max(axis=1)))
+
+
+def _harmless_moves(slopes: Slopes) -> Array:
+    """How far each can go before it violates a limit that is met, or worsens one that is not."""
+    size = abs(slopes.level)
+    allowed = np.where(size > 1, 1 + (size - 1) * _WORSENING, np.maximum(size + 1e-4, _AIM))
+    return np.asarray(slopes.within(allowed)[1].min(axis=1).clip(min=0))
+
+
+def _set_point(lever: Lever, now: float, change: float, least: float, most: float, *, overshoot: bool) -> float:
+    """With five digits of the lever's range. A stepped lever goes to the step beyond, or to the one before."""
+    if lever.step:
+        whole = np.ceil if (change > 0) == overshoot else np.floor
+        return (
+            lever.nearest(float(whole(round((now + change) / lever.step, 6))) * lever.step)
+            if change
+            else lever.nearest(now)
+        )
+    digits = 5 - int(np.ceil(np.log10(max(most - least, 1e-9))))
+    return min(max(round(float(now + change), digits), least), most) + 0.0
+
+
+def _word(scale: tuple[tuple[str, ...], tuple[float, ...]], value: float) -> str:
+    words, thresholds = scale
+    return words[bisect(thresholds, value)]
