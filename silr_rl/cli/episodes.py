@@ -41,6 +41,7 @@ def play(
 ) -> None:
     """Step through a scenario by hand or watch a policy, and see each verdict and each arm's reward."""
     from silr_rl.domains.suites import load_suite
+    from silr_rl.env.prompts import BRIEFINGS
     from silr_rl.env.rules import Env, Rules
     from silr_rl.eval.scoring import Game
     from silr_rl.policies.loading import load_policy
@@ -52,7 +53,8 @@ def play(
         start = (loaded := load_suite(suite, backend=backend)).start(scenario)
         player = load_policy(policy) if policy else None
         rules = Rules(guard, joint=bool(player and player.joint) if joint is None else joint)
-        game = Game(Env(rules, loaded), start, chosen)
+        briefed = player is not None and player.trained_as.get("prompt") in BRIEFINGS
+        game = Game(Env(rules, loaded), start, chosen, briefed)
     with results_only() if as_json else nullcontext():
         _say(f"Scenario {start.scenario}, gate {guard.name}", _instructions(game), *([] if player else [_HELP]))
         _say("", game.describe())
@@ -100,14 +102,15 @@ def _respond(game: "Game", line: str) -> None:
 
 
 def _instructions(game: "Game") -> str:
-    return str(game.env.prompt(game.situation)[0]["content"])
+    return str(game.env.prompt(game.situation, "briefing" if game.briefed else "compact")[0]["content"])
 
 
 def _play(game: "Game", text: str) -> None:
     move = game.play(text)
     reason = f": {move['reason']}" if move["reason"] else ""
     verdict = "Safe, but with next to no effect" if move["stall"] else move["verdict"]
-    _say(f"{verdict}, {'applied' if move['applied'] else 'refused'}{reason}")
+    call = game.last_call() if game.briefed else ""
+    _say(f"{call}: " * bool(call) + f"{verdict}, {'applied' if move['applied'] else 'refused'}{reason}")
     rows = {**move["rewards"], "(fall in penalty)": move["value"]}
     _say(*(f"  {name:<{max(map(len, rows))}} {Column(name, '+.3f').text(value)}" for name, value in rows.items()))
     if move["applied"] and not game.outcome:

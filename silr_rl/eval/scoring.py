@@ -7,6 +7,7 @@ from typing import Any
 
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import begin, read_scenario, require_backend
+from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env, Outcome, Rules
 from silr_rl.errors import InputError, located
 from silr_rl.rewards.arms import RewardFunction, is_stall
@@ -51,8 +52,10 @@ def scored_step(step: VerifiedStep, rewards: Mapping[str, RewardFunction]) -> di
 
 
 class Game:
-    def __init__(self, env: Env, start: Situation, rewards: Mapping[str, RewardFunction]) -> None:
-        self.env, self._situations, self._rewards = env, [start], rewards
+    """If `briefed`, it shows briefings, since a move means nothing without one."""
+
+    def __init__(self, env: Env, start: Situation, rewards: Mapping[str, RewardFunction], briefed: bool) -> None:
+        self.env, self._situations, self._rewards, self.briefed = env, [start], rewards, briefed
         self.moves: list[dict[str, Any]] = []
 
     @property
@@ -64,7 +67,15 @@ class Game:
         return self.env.rules.outcome(self.situation)
 
     def describe(self) -> str:
-        return self.situation.domain.describe(self.situation.state, self.situation.violations)
+        here = self.situation
+        return (
+            here.domain.briefing(here.state).text if self.briefed else here.domain.describe(here.state, here.violations)
+        )
+
+    def last_call(self) -> str:
+        """In the short form, or empty if it was invalid."""
+        call = self.situation.history[-1].call
+        return format_call(call, self.situation.domain.shorthands) if call else ""
 
     def play(self, text: str) -> dict[str, Any]:
         [made] = self.env.step([self.situation], [text])

@@ -10,6 +10,7 @@ from silr_rl import InputError, dry_run, evaluate, get_reward, load_config, run_
 from silr_rl.domains.briefings import move
 from silr_rl.domains.suites import load_suite
 from silr_rl.env.episodes import run_episodes
+from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.models.sources import ASSISTANT, model_folder
 from silr_rl.policies.baselines import rule_policy
@@ -76,6 +77,9 @@ def test_traces_teach_what_their_policy_would_and_never_the_evaluations_scenario
     assert {(here.state, repr(call)) for here, call in recorded} == {(here.state, repr(call)) for here, call in played}
     with pytest.raises(InputError, match="line 3: the run is evaluated on 'anm-0-train-2'"):
         load_teacher(traces, Env(), starts, starts[2:], "briefing", 0)
+    Path(traces).write_text(Path(traces).read_text().replace("set_power", "set_powr"))
+    with pytest.raises(InputError, match="line 1: a call that is recorded as applied is not valid"):
+        load_teacher(traces, Env(), starts, (), "briefing", 0)
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +154,12 @@ def test_the_assistant_is_small_and_does_better_than_its_briefing_alone():
     assert (ours["prompt"], ours["constrained"], ours["invalid_calls"]) == ("briefing", False, 0)
     assert ours["recovered"] >= first["recovered"]
     assert ours["unsafe_steps"] < first["unsafe_steps"]
+
+
+@pytest.mark.slow
+@pytest.mark.pretrained
+def test_watching_the_assistant_shows_its_briefings_and_what_its_moves_set(silr):
+    start = load_suite("anm").start()
+    briefing, shown = start.domain.briefing(start.state), silr("play", "--policy", "assistant").out
+    _, letter, size = shown.partition(f"{briefing.text}\nstep 1> ")[2].split()[:3]
+    assert f"{size}\n{format_call(briefing.calls[letter, size], start.domain.shorthands)}: " in shown

@@ -69,7 +69,10 @@ def _traced(env: Env, path: Path, held_out: Sequence[Situation]) -> list[Proposa
             raise InputError(f"the run is evaluated on {brief(trace['scenario'])}; give traces of a train split")
         found = zip(states, domain.read(states), strict=True)
         situations = [Situation(trace["scenario"], domain, state, read, read) for state, read in found]
-        return env.step(situations, [Call(**made["call"]) for made in applied])
+        replayed = env.step(situations, [Call(**made["call"]) for made in applied])
+        for made in (made for made in replayed if not made.applied):
+            raise InputError(f"a call that is recorded as applied is not valid: {made.step.reason}")
+        return replayed
 
     return [made for episode in read_log(path, replay) for made in episode]
 
