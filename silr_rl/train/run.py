@@ -117,7 +117,6 @@ def _train_and_evaluate(run: RunFolder, training: Training, finished: RunFolder 
     facts = recorder.facts()
     trainer.accelerator.free_memory()
     del trainer, recorder
-    gc.collect()  # the evaluation loads models of its own
     trained_at = time.monotonic()
     ungated = _evaluate(run, training, processes, finished)
     if processes.rank:
@@ -204,6 +203,8 @@ def _evaluate(run: RunFolder, training: Training, processes: Processes, finished
             results[name] = {**known, "policy": policy, **({"seed": task.seed} if "seed" in known else {})}
             continue
         log.info("Evaluating %s on %s", name, task.evaluation.name)
+        if name in models:
+            gc.collect()  # the last model lies in a cycle of references, and two large ones may not fit
         summary, traces = task.evaluate(models.get(name, name), run.answers / name, processes)
         if processes.rank == 0:
             write_text(run.traces(name), json_lines(traces))

@@ -137,7 +137,7 @@ def test_a_policy_for_frozen_scenarios_is_asked_only_at_a_violation_and_sees_no_
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"credit": "value"}, "credit: input should be 'step', 'episode'"),
+        ({"credit": "value"}, "credit: input should be 'step', 'playout'"),
         ({"foresight": True}, "foresight has no effect"),
         ({"task": "operation", "credit": "episode"}, "credit: input should be 'value'"),
         ({"task": "operation", "stall_guard": False}, "stall_guard has no effect"),

@@ -1,6 +1,7 @@
 """Training on briefings: playouts, teachers, the bonus on the listed moves, and the assistant that comes of them."""
 
 import json
+import weakref
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from silr_rl.domains.suites import load_suite
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
-from silr_rl.models.sources import ASSISTANT, model_folder
+from silr_rl.models.sources import ASSISTANT, ModelSource, model_folder
 from silr_rl.policies.baselines import rule_policy
 from silr_rl.train.batches import Batch, Sample, with_listed
 from silr_rl.train.learners.teacher import load_teacher
@@ -95,7 +96,15 @@ def briefed(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_run_shows_the_untrained_the_taught_and_the_trained_model_apart(briefed, tmp_path):
+def test_a_run_shows_the_untrained_the_taught_and_the_trained_model_apart(briefed, tmp_path, monkeypatch):
+    loaded, load = weakref.WeakSet(), ModelSource.load
+
+    def load_alone(*arguments):
+        assert not loaded  # a large model fits into memory only once
+        loaded.add((model := load(*arguments)).network)
+        return model
+
+    monkeypatch.setattr(ModelSource, "load", load_alone)
     results = run_training(load_config(overrides=briefed), tmp_path)["ungated"]
     assert [*results] == ["base", "warm", "trained", "first"]
     assert results["base"]["invalid_calls"] == results["base"]["proposals"]

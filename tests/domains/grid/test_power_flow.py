@@ -12,7 +12,7 @@ from pandapower import networks
 from silr_rl import Call
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.situations import Situation
-from silr_rl.env.rules import Env
+from silr_rl.env.parsing import parse_call
 from silr_rl.policies.baselines import random_call
 from silr_rl.verifier import InvalidCall
 from tests.networks import BATTERY, SOLAR, describe
@@ -82,7 +82,7 @@ def test_calls_scales_and_an_outage_do_what_one_would_do_by_hand(tmp_path):
         "store(1)",
         '{"name": "set_power", "arguments": {"device": "load_23", "p_mw": 0.1}}',
     ):
-        state = domain.apply(state, Env().parse(text, domain))
+        state = domain.apply(state, parse_call(text, domain))
     net = networks.case33bw()
     net.load.scaling, net.line.max_i_ka = 1.2, 0.2
     net.load.loc[[5, 23], "scaling"] = 3.6, 1.2 - 0.1 / 0.42
