@@ -17,7 +17,7 @@ step_cost: 0.1
 refusal_slope: 0
 
 grpo:
-  max_steps: 45
+  max_steps: 80
   max_completion_length: 4
   learning_rate: 1e-3
   scale_rewards: none
