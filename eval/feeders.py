@@ -1,4 +1,4 @@
-"""Writes the built-in suite `feeders`: python eval/feeders.py > silr_rl/domains/data/feeders.jsonl
+"""Writes a built-in suite of generated networks: python eval/feeders.py feeders > silr_rl/domains/data/feeders.jsonl
 
 Every drawn scenario can be recovered. It is kept if no single listed call recovers it. It is coupled if one of its
 violations can be cleared by a listed call, but by no safe one. Only a share of the uncoupled ones is kept.
@@ -6,6 +6,7 @@ violations can be cleared by a listed call, but by no safe one. Only a share of 
 
 import json
 import random
+import sys
 from multiprocessing import Pool
 
 from silr_rl.domains.registry import get_domain
@@ -14,7 +15,14 @@ from silr_rl.store.records import FORMAT
 from silr_rl.verifier import verify
 
 # Each split's networks, by their numbers, and how many scenarios each of those gets.
-SPLITS = {"train": (range(240), 16), "dev": (range(1000, 1050), 8), "test": (range(2000, 2050), 4)}
+SUITES = {
+    "feeders": {"train": (range(240), 16), "dev": (range(1000, 1050), 8), "test": (range(2000, 2050), 4)},
+    "feeders-controls": {
+        "train": (range(10_000, 10_120), 16),
+        "dev": (range(11_000, 11_050), 4),
+        "test": (range(12_000, 12_050), 4),
+    },
+}
 UNCOUPLED_KEPT = 0.15
 
 
@@ -42,7 +50,7 @@ def is_coupled(steps):
 
 
 if __name__ == "__main__":
-    jobs = [(split, number, wanted) for split, (numbers, wanted) in SPLITS.items() for number in numbers]
+    jobs = [(split, number, wanted) for split, (numbers, wanted) in SUITES[sys.argv[1]].items() for number in numbers]
     progress = Progress("networks", len(jobs))
     with Pool() as pool:
         for done, kept in enumerate(pool.imap(scenarios, jobs), 1):

@@ -1,4 +1,5 @@
 from .adapters.trl import environment_factory as environment_factory
+from .advice.advising import advise as advise
 from .analysis.audit import audit_rewards as audit_rewards
 from .analysis.domain_checks import check_domain as check_domain
 from .analysis.fidelity import measure_fidelity as measure_fidelity
@@ -7,6 +8,7 @@ from .analysis.regimes import run_regimes as run_regimes
 from .cli import main as main
 from .compare.comparison import compare_runs as compare_runs
 from .compare.experiment import compare_rewards as compare_rewards
+from .domains.diagrams import Change as Change
 from .domains.diagrams import Diagram as Diagram
 from .domains.protocol import Domain as Domain
 from .domains.protocol import Inspection as Inspection

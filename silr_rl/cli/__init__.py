@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli import analysis, answers, domains, episodes, evaluation, plans, training
+from silr_rl.cli import advice, analysis, answers, domains, episodes, evaluation, plans, training
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
 from silr_rl.runtime.processes import launched
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (training, evaluation, analysis, episodes, domains):
+for module in (advice, training, evaluation, analysis, episodes, domains):
     app.add_typer(module.app)
 app.add_typer(answers.app, name="answers")
 app.add_typer(plans.app, name="plans")

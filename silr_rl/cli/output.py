@@ -9,7 +9,7 @@ from textwrap import fill
 from typing import Any
 
 from silr_rl.errors import InputError, Stopped, Unsaved, printable
-from silr_rl.report.blocks import Block, Table
+from silr_rl.report.blocks import Block, Listing, Table
 from silr_rl.store.writing import json_document
 
 
@@ -53,7 +53,9 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
 
 def print_blocks(blocks: Iterable[Block]) -> None:
     for block in blocks:
-        if isinstance(block, str):
+        if isinstance(block, Listing):
+            print(*map(printable, block.split("\n")), sep="\n", end="\n\n")
+        elif isinstance(block, str):
             _print_paragraph(block)
         elif isinstance(block, Table):
             texts = [place for place, column in enumerate(block.columns) if not column.pattern]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Diagram:
         places: each bus's x and y, in any unit. Unless all have one, the buses are drawn as a tree.
         root: where that tree begins; by default at the first bus.
         open: the branches that carry nothing in this state.
+        labels: what to call a branch, if not by its name.
     """
 
     buses: Sequence[Hashable]
@@ -27,6 +28,16 @@ class Diagram:
     places: Mapping[Hashable, Sequence[float]] = field(default_factory=dict)
     root: Hashable | None = None
     open: Sequence[str] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+class Change(NamedTuple):
+    """A device's old and new setting in words, and the buses and branches of a diagram at which to mark it."""
+
+    device: str
+    text: str
+    buses: Sequence[str] = ()
+    branches: Sequence[str] = ()
 
 
 def lay_out(diagram: Diagram) -> dict[str, Any]:
@@ -41,6 +52,7 @@ def lay_out(diagram: Diagram) -> dict[str, Any]:
         "buses": dict(zip(map(str, buses), points.round(4).tolist(), strict=True)),
         "branches": {name: [*map(str, ends)] for name, ends in branches.items()},
         "devices": [[str(bus), name] for bus, name in diagram.devices],
+        "labels": dict(diagram.labels),
     }
 
 

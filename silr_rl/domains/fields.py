@@ -1,9 +1,9 @@
 """Reading the numbers of a scenario."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,20 @@ from silr_rl.errors import InputError, brief, listing, located, unknown
 
 Numbers = tuple[float, ...]
 Array = NDArray[Any]
+Key = TypeVar("Key")
 
 
 def as_table(rows: Sequence[Numbers]) -> Array:
     """Several times faster than `np.array`, which inspects every row."""
     return np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
+
+
+def by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """The places at which each key stands."""
+    places: dict[Key, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
 
 
 def require_known(fields: Mapping[str, Any], keys: Collection[str]) -> None:

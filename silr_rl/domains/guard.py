@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator, SchemaError
 from referencing import Registry
 
 from silr_rl.domains.briefings import Briefing
-from silr_rl.domains.diagrams import Diagram
+from silr_rl.domains.diagrams import Change, Diagram
 from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.errors import USER_FAULTS, InputError, brief, first_line, gist, located, unknown
 from silr_rl.runtime.progress import log
@@ -136,6 +136,15 @@ class Guarded(Domain[Hashable]):
             diagram = self.inner.diagram(state)
         return None if diagram is None else _checked_diagram(diagram)
 
+    def changes(self, before: Hashable, after: Hashable) -> Sequence[Change]:
+        with _faults_of("changes"):
+            found = self.inner.changes(before, after)
+            return [Change(str(c.device), str(c.text), [*map(str, c.buses)], [*map(str, c.branches)]) for c in found]
+
+    def readings(self, state: Hashable, elements: Sequence[str]) -> Mapping[str, str]:
+        with _faults_of("readings"):
+            return {str(name): str(text) for name, text in self.inner.readings(state, elements).items()}
+
     def inspect(self, state: Hashable) -> Inspection:
         with _faults_of("inspect"):
             found = self.inner.inspect(state)
@@ -220,15 +229,15 @@ def _checked_diagram(given: Diagram) -> Diagram:
         branches = {str(name): [*map(str, ends)] for name, ends in given.branches.items()}
         devices = [(str(bus), str(label)) for bus, label in given.devices]
         places: dict[Hashable, Any] = {str(bus): (float(x), float(y)) for bus, (x, y) in given.places.items()}
-        opened = [*map(str, given.open)]
+        opened, labels = [*map(str, given.open)], {str(name): str(label) for name, label in given.labels.items()}
     if not buses or len({*buses}) < len(buses) or any(len(ends) < 2 for ends in branches.values()):
         raise InputError("`diagram` needs buses with different names, and two of them for each branch")
     root = buses[0] if given.root is None else str(given.root)
     mentioned = {root, *places, *(bus for bus, _ in devices), *(bus for ends in branches.values() for bus in ends)}
-    for kind, named, known in (("bus", mentioned, buses), ("branch", {*opened}, branches)):
+    for kind, named, known in (("bus", mentioned, buses), ("branch", {*opened, *labels}, branches)):
         if strange := named.difference(known):
             raise InputError(f"`diagram`: {unknown(kind, min(map(str, strange)), known)}")
-    return Diagram(buses, branches, devices, places, root, opened)
+    return Diagram(buses, branches, devices, places, root, opened, labels)
 
 
 def _finite_or_none(value: Any) -> float | None:

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from silr_rl.domains.briefings import Briefing
-from silr_rl.domains.diagrams import Diagram
+from silr_rl.domains.diagrams import Change, Diagram
 from silr_rl.domains.set_points import coarse_count
 from silr_rl.errors import InputError
 from silr_rl.verifier import Call, ViolationState
@@ -177,6 +177,14 @@ class Domain(ABC, Generic[StateT]):
     def diagram(self, state: StateT) -> Diagram | None:
         """What a report draws beside an episode. Only its `open` branches may differ between states."""
         return None
+
+    def changes(self, before: StateT, after: StateT) -> Sequence[Change]:
+        """What a call has moved, for a report to mark in the diagram."""
+        return ()
+
+    def readings(self, state: StateT, elements: Sequence[str]) -> Mapping[str, str]:
+        """Those of some elements in words, with their units, for a report to write beside them."""
+        return {}
 
     def inspect(self, state: StateT) -> Inspection:
         """The simulator's raw readings, for `silr inspect`."""

@@ -22,7 +22,7 @@ from silr_rl.store.migration import as_digested
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import upgraded
 
-BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33", "feeders")
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33", "feeders", "feeders-controls")
 SPLITS = ("train", "dev", "test")
 OWN_KEYS = ("format", "id", "domain", "split", "scenarios", *NOTES)
 DATA = Path(__file__).parent / "data"

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.diagrams import lay_out
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.suites import Suite, SuiteSpec, as_suite, suite_digest
@@ -15,6 +14,7 @@ from silr_rl.errors import InputError, refuse_idle, require_positive
 from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.diagnosis import diagnose
 from silr_rl.eval.summary import opf_recoveries, summarize
+from silr_rl.eval.traces import episode_trace
 from silr_rl.policies.base import Policy
 from silr_rl.policies.best_of import WITHOUT_DRAWS, BestOf, get_preference
 from silr_rl.policies.loading import PolicySpec, make_policy
@@ -24,7 +24,6 @@ from silr_rl.runtime.processes import Processes, join
 from silr_rl.runtime.progress import log
 from silr_rl.store.evaluations import evaluation_folder
 from silr_rl.store.records import FORMAT
-from silr_rl.store.steps import dump_step, dump_violations
 from silr_rl.verifier import get_gate
 
 
@@ -43,30 +42,10 @@ class Evaluation:
         style, drawn = self.summary.get("prompt", "compact"), set[Domain[Any]]()
         for episode in self._episodes:
             domain = episode.end.domain
-            diagram = domain.diagram(episode.end.state)
-            yield {
-                "format": FORMAT,
-                "scenario": episode.end.scenario,
-                "domain": domain.name,
-                "network": self._networks[domain],
-                "outcome": episode.outcome.value,
-                "failure": self._causes[episode.end.scenario],
-                "steps": episode.end.steps,
-                "end": dump_violations(episode.end.violations),
-                "diagram": lay_out(diagram) if diagram and domain not in drawn else None,
-                "open": [*diagram.open] if diagram else [],
-                "proposals": [
-                    {
-                        "step": proposal.situation.steps,
-                        "state": domain.dump(proposal.situation.state),
-                        "prompt": self._env.prompt(proposal.situation, style),
-                        "completion": proposal.text,
-                        "applied": proposal.applied,
-                        **dump_step(proposal.step),
-                    }
-                    for proposal in episode.proposals
-                ],
-            }
+            failure = self._causes[episode.end.scenario]
+            yield episode_trace(
+                self._env, episode, self._networks[domain], failure, style, with_diagram=domain not in drawn
+            )
             drawn.add(domain)  # a network's diagram stands in its first episode only
 
 

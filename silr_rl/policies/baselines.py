@@ -16,7 +16,7 @@ from silr_rl.rewards.advantages import TIE_TOLERANCE
 from silr_rl.rewards.arms import RewardFunction, geometric
 from silr_rl.search.planner import find_recovery
 from silr_rl.timelines.base import Timeline
-from silr_rl.verifier import Call, join_calls
+from silr_rl.verifier import Call, Verdict, join_calls
 
 # A joint call of this many parts fits a model's default answer.
 MAX_RANDOM_PARTS = 4
@@ -130,7 +130,10 @@ def opf_policy(_seed: int) -> Policy:
             return join_calls(calls)
         steps = [made.step for made in env.step([here] * len(calls), calls)]
         refused = [step.call for step in here.refusals]
-        ranks = [(s.call in refused, not s.after.complete, not s.safe, s.after.normalized) for s in steps]
+        barred = [step.call in refused or step.verdict is Verdict.ERROR for step in steps]  # a switching may be early
+        ranks = [
+            (bar, not s.after.complete, not s.safe, s.after.normalized) for bar, s in zip(barred, steps, strict=True)
+        ]
         return calls[ranks.index(min(ranks))]
 
     return _Offered("opf", next_call)

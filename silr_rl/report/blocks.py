@@ -44,6 +44,10 @@ class Example(str):
     source: str
 
 
+class Listing(str):
+    """A paragraph to copy, whose lines stay as they are."""
+
+
 # A cell keeps its numbers, so that a CSV can give each one whole, in a field of its own.
 Cell = str | float | Estimate | Count | BySeed | Number | None
 
@@ -106,13 +110,17 @@ class Figure:
 
 @dataclass(frozen=True)
 class Episodes:
-    """One entry of the viewer's list of policies. `source` is for links, and `total` counts the unseen episodes too."""
+    """One entry of the viewer's list of policies. `source` is for links, and `total` counts the unseen episodes too.
+
+    If it `is_plan`, it is the page's only one, and an operator reads it.
+    """
 
     label: str
     episodes: Sequence[Record]
     source: str = ""
     diagrams: Mapping[str, Record] = field(default_factory=dict)  # by network
     total: int | None = None
+    is_plan: bool = False
 
 
 # A text is a paragraph.

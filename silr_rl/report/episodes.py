@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from silr_rl.store.records import read_log
 from silr_rl.store.steps import load_step
 
 EPISODES_PER_OUTCOME = 25
+# Of a severity, by the kind of domain and the family. A user's domain has its own, which only its `readings` can tell.
+_GRID_UNITS = {"loading": "% of rating", "voltage": "p.u."}
+_UNITS = dict.fromkeys(("anm", "feeder", "grid"), _GRID_UNITS) | {"citylearn": {"soc": "kWh", "feeder": "kW"}}
 
 
 def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
@@ -37,6 +41,13 @@ def traced_episodes(label: str, path: Path, per_outcome: int) -> Episodes:
     )
 
 
+def plan_episode(trace: Record, authors: Sequence[str]) -> Episodes:
+    episode = _episode(trace)
+    for step, author in zip(episode["steps"], authors, strict=True):
+        step["status"] = f"by {author}"
+    return Episodes("plan", [episode], diagrams={episode["network"]: episode.pop("diagram")}, is_plan=True)
+
+
 def example_in(traces: Path, scenario: str) -> Example:
     example = Example(scenario)
     example.source = _source(traces)
@@ -55,6 +66,7 @@ def viewed_step(record: Record, status: str) -> dict[str, Any]:
     arguments = step.call and ", ".join(f"{name}={value!r}" for name, value in step.call.arguments.items())
     return {
         "status": status,
+        "applied": bool(record.get("applied", True)),
         "prompt": [[str(message["role"]), _said(message)] for message in record.get("prompt", ())],
         "completion": str(record["completion"]),
         "call": step.call and printable(f"{step.call.name}({arguments})"),
@@ -68,15 +80,31 @@ def viewed_step(record: Record, status: str) -> dict[str, Any]:
 def _episode(trace: Record) -> dict[str, Any]:
     steps = [
         viewed_step(proposal, f"step {proposal['step'] + 1}, {'applied' if proposal['applied'] else 'not applied'}")
+        | _moment(proposal["shadow"], proposal["shadow"]["changes"])
         for proposal in trace["proposals"]
     ]
     outcome, failure = (str(trace[key] or "").replace("_", " ") for key in ("outcome", "failure"))
+    found = trace["proposals"][0]["before"] if steps else trace["end"]
+    severities = [[str(name), *[float(sigma)] * 3] for name, sigma in sorted(found["severity"].items())]
     grid = {
         "network": str(trace["network"] or ""),
         "diagram": trace["diagram"] and _diagram(trace["diagram"]),
-        "open": [*map(str, trace["open"])],
+        "units": _UNITS.get(str(trace.get("domain")).partition(":")[0], {}),
+        "start": {**_moment(trace, []), "severities": severities},
     }
     return {"scenario": str(trace["scenario"]), "outcome": outcome, "failure": failure, "steps": steps, **grid}
+
+
+def _moment(stored: Record, changes: Sequence[Record]) -> dict[str, Any]:
+    return {
+        "open": [*map(str, stored["open"])],
+        "readings": [[str(name), str(text)] for name, text in stored["readings"].items()],
+        "changes": [
+            {key: str(change[key]) for key in ("device", "text")}
+            | {key: [*map(str, change[key])] for key in ("buses", "branches")}
+            for change in changes
+        ],
+    }
 
 
 def _diagram(stored: Record) -> dict[str, Any]:
@@ -84,7 +112,10 @@ def _diagram(stored: Record) -> dict[str, Any]:
     places = {name: (float(x), float(y)) for name, (x, y) in stored["buses"].items()}
     return {
         "buses": [[name, *place] for name, place in places.items()],
-        "branches": [[name, [places[bus] for bus in ends]] for name, ends in stored["branches"].items()],
+        "branches": [
+            [name, [places[bus] for bus in ends], str(stored["labels"].get(name, name))]
+            for name, ends in stored["branches"].items()
+        ],
         "devices": [[str(name), *places[bus]] for bus, name in stored["devices"]],
     }
 

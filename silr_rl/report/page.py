@@ -13,11 +13,11 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from silr_rl.errors import InputError, printable, refuse_idle, require_positive
-from silr_rl.report.blocks import Column, Episodes, Figure, Table
+from silr_rl.report.blocks import Column, Episodes, Figure, Listing, Table
 from silr_rl.report.episodes import EPISODES_PER_OUTCOME
 from silr_rl.report.exports import figure_files, table_files
 from silr_rl.report.figures import PHONE_WIDTH
-from silr_rl.report.sources import read_parts
+from silr_rl.report.sources import Part, read_parts
 from silr_rl.report.terms import terms_in
 from silr_rl.runtime.progress import Progress
 from silr_rl.store.records import stored_record
@@ -48,25 +48,32 @@ def write_report(
     if not paths:
         raise InputError("name something to report on")
     parts = {part.path.resolve(): part for path in paths for part in read_parts(path, episodes)}
-    page = _page_path(paths[0], out)
-    if export:
-        require_new_folder(export := Path(export).expanduser())
+    page = page_path(paths[0], out)
+    if folder := Path(export).expanduser() if export else None:
+        require_new_folder(folder)
+    return write_page([*parts.values()], page, folder, episodes)
+
+
+def write_page(
+    parts: Sequence[Part], page: Path, export: Path | None = None, episodes: int = EPISODES_PER_OUTCOME
+) -> Path:
     sections: list[dict[str, Any]] = []
     exported: dict[str, bytes] = {}
     traced: list[tuple[Path, Episodes]] = []
     explained: dict[str, str] = {}
-    titles = _told_apart([(path, part.title) for path, part in parts.items()])
+    titles = _told_apart([(part.path.resolve(), part.title) for part in parts])
     progress = Progress("drawing, part", len(parts))
-    for number, ((path, part), title) in enumerate(zip(parts.items(), titles, strict=True), 1):
+    for number, (part, title) in enumerate(zip(parts, titles, strict=True), 1):
         shown, prefix = [], f"{number}_" if len(parts) > 1 else ""
         with stored_record(f"a whole result: {part.path}"):
             for block in part.blocks:
                 if isinstance(block, Episodes):
-                    traced.append((path, block))
+                    traced.append((part.path.resolve(), block))
                     continue
                 terms = {term: meaning for term, meaning in terms_in(block).items() if term not in explained}
                 explained |= terms
-                rendered = {"text": block} if isinstance(block, str) else _render(block, prefix, exported)
+                kind = "listing" if isinstance(block, Listing) else "text"
+                rendered = {kind: block} if isinstance(block, str) else _render(block, prefix, exported)
                 shown.append({**rendered, "terms": terms})
                 progress.update(number, f"{len(shown)} tables, figures and texts so far")
         sections += [{"title": title, "blocks": shown}] if shown else []
@@ -80,7 +87,7 @@ def write_report(
     return page
 
 
-def _page_path(source: Path, out: str | Path | None) -> Path:
+def page_path(source: Path, out: str | Path | None) -> Path:
     page = Path(out or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))).expanduser()
     if page.is_file():
         with page.open("rb") as file:
@@ -115,10 +122,11 @@ def _links(made: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def _html(title: str, sections: list[dict[str, Any]], policies: list[dict[str, Any]]) -> str:
-    template, style, script = (
+    template, style, *scripts = (
         files("silr_rl.report").joinpath("assets", name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.css", "page.js")
+        for name in ("page.html", "page.css", "diagram.js", "page.js")
     )
+    script = "".join(scripts)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters["split_at_code"] = re.compile("`([^`]+)`").split

@@ -196,12 +196,19 @@ def _result(record: Record) -> Record:
         case {"episode": _, "tick": _}:
             return {**_UNKNOWN_COSTS, "out_of_context": False, **record}
         case {"outcome": _, "proposals": _}:  # an episode's trace
-            return {"network": None, "failure": None, "diagram": None, "open": [], **record}
+            return _trace({"network": None, "failure": None, "diagram": None, "open": [], **record})
         case {"domain": _, "state": _, "start": _}:
             return _situation(record)
         case {"answers": _}:  # a block of an evaluation's journal
             return {"cut_off": {}, **record}
     return record
+
+
+def _trace(stored: Record) -> Record:
+    shadow = {"open": stored["open"], "changes": [], "readings": {}}
+    proposals = [{"shadow": shadow, **proposal} for proposal in stored["proposals"]]
+    diagram = stored["diagram"] and {"labels": {}, **stored["diagram"]}
+    return {"readings": {}, **stored, "diagram": diagram, "proposals": proposals}
 
 
 def _run_summary(stored: Record) -> Record:

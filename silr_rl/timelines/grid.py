@@ -4,7 +4,7 @@ from typing import Any
 
 from silr_rl.domains.days import days_of
 from silr_rl.domains.grid.domain import GridDomain
-from silr_rl.domains.grid.state import QUANTITIES
+from silr_rl.domains.grid.scenario import SETTINGS
 from silr_rl.errors import InputError
 from silr_rl.timelines.base import Moment, Stretch
 from silr_rl.timelines.power import PowerTimeline
@@ -47,5 +47,5 @@ class GridTimeline(PowerTimeline):
         return {
             "levels": {name.replace("_", " "): features[name] for name in extremes},
             "charge": self.charge(state),
-            "action": {key: value for key, value in self.inner.dump(state).items() if key in QUANTITIES},
+            "action": {key: value for key, value in self.inner.dump(state).items() if key in SETTINGS},
         }

@@ -8,6 +8,7 @@ import numpy as np
 
 from silr_rl.domains.fields import as_table
 from silr_rl.domains.power.domain import PowerDomain
+from silr_rl.domains.power.levers import active_levers
 from silr_rl.domains.power.relief import tend
 from silr_rl.timelines.base import HOLD, Moment, Profiled
 from silr_rl.verifier import Call
@@ -22,8 +23,10 @@ class PowerTimeline(Profiled):
         self.ticks_per_day, self.has_batteries = max(1, round(24 / step_hours)), bool(self._batteries.levers)
 
     def charged(self, states: Sequence[Any]) -> list[Any]:
-        given = self.inner.given(states)[:, self._batteries.places]
-        charges = self._batteries.charged(as_table([state.soc_mwh for state in states]), given)
+        """The controls' operations are paid for too, so the next tick's count from where they now stand."""
+        charges = self._batteries.charged(as_table([state.soc_mwh for state in states]), self.inner.battery_mw(states))
+        if controls := self.inner.controls:
+            states = [state._replace(operated_from=tuple(state.set_points[n] for n in controls)) for state in states]
         return [state._replace(soc_mwh=soc) for state, soc in zip(states, charges, strict=True)]
 
     def charge(self, state: Any) -> dict[str, float]:
@@ -39,6 +42,7 @@ class PowerTimeline(Profiled):
         if not domain.levers:
             return HOLD
         meters, preferred = domain.meters(state), np.array(domain.scheduled(state).set_points)
-        preferred[self._batteries.places] = -np.inf
-        move = tend(meters, preferred[: len(meters.levers)], domain.digits)
+        preferred[active_levers(domain.levers, ["battery"])] = -np.inf
+        preferred[domain.controls] = meters.now[domain.controls]
+        move = tend(meters, preferred[: len(meters.now)], domain.digits)
         return domain.call(move, state.set_points) if move else HOLD

@@ -11,6 +11,7 @@ import pandapower as pp
 import pytest
 
 from silr_rl import InputError
+from silr_rl.domains.feeders.controls import generate_controls
 from silr_rl.domains.feeders.network import generate
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.scenario_files import read_records
@@ -23,9 +24,9 @@ def suite():
     return load_suite("feeders")
 
 
-def in_pandapower(feeder, fields):
+def in_pandapower(domain, fields):
     """From the documented meaning of a scenario's keys. The base is 1 kV, so that an ohm is 1 p.u."""
-    net = pp.create_empty_network()
+    net, feeder = pp.create_empty_network(), domain.feeder
     pp.create_buses(net, len(feeder.loads), 1.0)
     pp.create_ext_grid(net, 0, feeder.slack_pu)
     for line in feeder.lines:
@@ -47,13 +48,22 @@ def in_pandapower(feeder, fields):
         else:
             wasted += max(0, (offered := fields["available_mw"].get(lever.name, value)) - value)
             pp.create_sgen(net, bus, min(value, offered))
+    for n, step in domain.step_sizes.items():
+        value = fields["set_points"][(lever := domain.levers[n]).name]
+        wasted += lever.price * abs(value - fields["operated_from"].get(lever.name, value))
+        if lever.device.kind == "tap":
+            net.ext_grid.vm_pu /= 1 + step * value
+        elif lever.device.kind == "capacitor":
+            pp.create_shunt(net, lever.device.bus, -step * value)
+        elif (line := lever.device.branches[0]) != fields["outage"]:
+            net.line.loc[1 + int(line.removeprefix("line_")), "in_service"] = bool(value)
     for bus, mw in customers.items():
         pp.create_load(net, bus, mw, 0.15 * mw)
     pp.runpp(net, numba=False, init="flat")
     return net, wasted + net.res_line.pl_mw.sum()
 
 
-@pytest.mark.parametrize("number", [1, 2, 5, 1003, 1026, 1032])
+@pytest.mark.parametrize("number", [1, 2, 5, 1003, 1026, 1032, 11007, 11008, 11013])
 def test_a_state_agrees_with_pandapower(number):
     domain, rng = get_domain(f"feeder:{number}"), random.Random(0)
     state = domain.load(next(f for f in iter(lambda: domain.sample(rng, "train"), 0) if "outage" in f))
@@ -61,9 +71,13 @@ def test_a_state_agrees_with_pandapower(number):
     for n, lever in enumerate(domain.levers):
         value = lever.nearest(now[n] + 0.2 * (rng.uniform(least[n], most[n]) - now[n]))
         state = domain.apply(state, domain.call({n: float(value)}))
+    for n in {*domain.controls} - {*domain.switches}:
+        state = domain.apply(state, domain.call({n: rng.choice([-1, 2] if domain.levers[n].low else [1])}))
+    for switching in domain.switchings(state)[:1]:
+        state = domain.apply(state, domain.call(switching))
     fields = json.loads(json.dumps(domain.dump(state)))
     assert domain.load(fields) == state
-    (net, cost), solution = in_pandapower(domain.feeder, fields), domain.solve([state])
+    (net, cost), solution = in_pandapower(domain, fields), domain.solve([state])
     assert solution.voltage_pu[0] == pytest.approx(net.res_bus.vm_pu[1:], abs=1e-6)
     assert abs(solution.loading_percent[0]) == pytest.approx(net.res_line.loading_percent.fillna(0), abs=1e-3)
     assert solution.cost[0] == pytest.approx(cost, abs=1e-6)
@@ -94,6 +108,12 @@ def test_the_networks_that_stored_scenarios_name_never_change(suite):
         return feeder.slack_pu, feeder.loads, feeder.customers, lines, levers
 
     assert hashlib.sha256(repr([facts(generate(n)) for n in range(40)]).encode()).hexdigest()[:16] == "3cf9c8d599775c48"
+    controls = [
+        (lever.name, lever.device.bus, lever.device.branches, lever.low, lever.high, lever.nominal, lever.price, step)
+        for n in range(10_000, 10_040)
+        for lever, step in generate_controls(n, generate(n))
+    ]
+    assert hashlib.sha256(repr(controls).encode()).hexdigest()[:16] == "0ce3ca3cb8bb6098"
 
 
 def test_the_script_writes_the_stored_scenarios_and_the_optimiser_recovers_them():

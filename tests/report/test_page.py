@@ -7,7 +7,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from silr_rl import audit_rewards, evaluate, measure_fidelity, stress_gates, write_report
+from silr_rl import advise, audit_rewards, evaluate, measure_fidelity, stress_gates, write_report
+from tests.controlled import cigre
 from tests.support import WINDY, Script, read_lines, write_lines
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'><b>{{ 7*7 }}</b>&amp;"
@@ -45,9 +46,12 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_pa
     suite = write_lines(tmp_path / "suite.jsonl", [{**WINDY, "id": MARKUP}])
     [trace] = evaluate(Script(MARKUP + "\u202e", "wind(0)", "solar(0)"), suite, gate="structured").traces()
     page = visit(write_report(write_lines(tmp_path / "<i>traces.jsonl", [trace])))
+    assert (page.text_content("#moment"), page.is_disabled("#previous")) == ("Before the first call", True)
+    assert page.locator("#steps span").all_text_contents() == ["invalid", "refused", "recovered"]
+    page.click("#next")
     assert page.text_content("#completion") == MARKUP + "\\u202e"
     assert page.text_content("#episode") == f"{MARKUP}: recovered"
-    assert (page.text_content("#verdict"), page.is_disabled("#previous")) == ("ERROR", True)
+    assert page.text_content("#verdict") == "ERROR"
 
     page.click("#next")
     second = trace["proposals"][1]
@@ -55,7 +59,7 @@ def test_the_viewer_steps_through_an_episode_and_markup_stays_text(visit, tmp_pa
     assert page.text_content("#call") == "set_power(device=4, p_mw=0)"
     assert page.text_content("#verdict") == "SAFE_PROGRESS"
     rows = [row.locator("td").all_text_contents() for row in page.locator("#severities tr").all()]
-    for column, moment in ((2, "before"), (3, "after")):
+    for column, moment in ((3, "before"), (4, "after")):
         shown = {row[0]: float(row[column]) for row in rows if float(row[column])}
         assert shown == pytest.approx(second[moment]["severity"], rel=1e-3)
 
@@ -70,7 +74,8 @@ def test_a_call_that_changes_nothing_is_not_called_progress(visit, tmp_path):
     suite = write_lines(tmp_path / "suite.jsonl", [WINDY])
     [trace] = evaluate(Script("wind(0)", "wind(0)", "solar(0)"), suite, beside_opf=False).traces()
     page = visit(write_report(write_lines(tmp_path / "traces.jsonl", [trace])))
-    page.click("#next")
+    page.click("#steps button:has(.stalled)")
+    assert page.text_content("#position").startswith("Proposal 2 ")
     assert page.text_content("#verdict") == "safe, but with next to no effect"
 
 
@@ -107,7 +112,7 @@ def test_the_chosen_episode_survives_back_and_reload_and_has_an_address(visit, e
     page = visit(evaluations / "report.html")
     page.select_option("#policy", index=1)
     page.select_option("#episode", index=2)
-    page.click("#next")
+    page.click("#steps li:nth-child(3) button")
     chosen, address = shown(page), page.url
     assert chosen[3] == read_lines(evaluations / "b" / "traces.jsonl")[2]["proposals"][1]["completion"]
     for heading_first in (False, True):
@@ -159,7 +164,7 @@ def test_on_a_phone_an_arrow_key_scrolls_the_table_and_leaves_the_viewer(visit, 
     page.keyboard.press("Shift+ArrowRight")
     assert shown(page) == before
     page.keyboard.press("ArrowRight")
-    assert page.text_content("#position").startswith("Proposal 2 ")
+    assert page.text_content("#position").startswith("Proposal 1 ")
 
 
 def test_a_comparison(visit, comparison, tmp_path):
@@ -173,6 +178,7 @@ def test_a_comparison(visit, comparison, tmp_path):
     assert baselines == ["base", "warm", "blind", "random", "first", "rule", "opf", "planner"]
     page.select_option("#policy", label="count, seed 1, ungated (3 of 3 episodes)")
     page.select_option("#episode", index=2)
+    page.click("#next")
     trace = read_lines(comparison / "count-seed1" / "traces" / "trained.jsonl")[2]
     assert page.text_content("#completion") == trace["proposals"][0]["completion"]
     with page.expect_download() as download:
@@ -199,7 +205,54 @@ def test_the_viewer_draws_the_grid_with_its_violations(visit, tmp_path):
     traces = list(evaluate("rule", "ieee33:dev", limit=2, beside_opf=False).traces())
     page = visit(write_report(write_lines(tmp_path / "traces.jsonl", traces)))
     page.select_option("#episode", index=1)
-    marked = [name.replace("bus ", "") for name in page.locator("#diagram .violated title").all_text_contents()]
-    assert sorted(marked) == sorted(name.partition("/")[2] for name in traces[1]["proposals"][0]["after"]["severity"])
-    assert marked
+    for moment in ("before", "after"):
+        marked = [name.replace("bus ", "") for name in page.locator("#diagram .violated title").all_text_contents()]
+        assert sorted(marked) == sorted(
+            name.partition("/")[2] for name in traces[1]["proposals"][0][moment]["severity"]
+        )
+        assert marked
+        page.click("#next")
     assert (page.locator("#diagram circle").count(), page.locator("#diagram .open").count()) == (33, 5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [400, 1200])
+def test_a_plan_is_drawn_with_its_moves_and_names_in_text_that_can_be_read(width, visit, tmp_path):
+    net = cigre()
+    net.load.loc[3, "name"] = name = "<b>R5</b>"
+    devices = [{"kind": "shed", "name": name, "share": 0.5}, {"kind": "switch", "name": "S?"}]
+    script = Script("b_r5_b(0.1)", "close(s3)", "trafo_0_1(-1)")
+    advise(net, policy=script, description={"devices": devices}, html=tmp_path / "plan.html")
+    page = visit(tmp_path / "plan.html")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.wait_for_function("(most) => diagram.clientWidth <= most && diagram.clientWidth > 0.7 * most", arg=width)
+
+    def labels(kind=""):
+        return [
+            " ".join(text.locator("tspan").all_text_contents()) for text in page.locator(f"#diagram text{kind}").all()
+        ]
+
+    assert {"Trafo 0-1", "Line 1-2", "Line 6-7", "bus 6 0.944 p.u., low"} <= {*labels()}
+    moves = [f"{name} demand 0.7275 → 0.6275 MW (0.1 MW shed, 14%)", "S3 open → closed", "Trafo 0-1 tap 0 → −1"]
+    for move, open_lines in zip(moves, (3, 2, 2), strict=True):
+        page.click("#next")
+        assert (labels(".moved-label"), page.locator("#diagram .open").count()) == ([move], open_lines)
+        frame = page.locator("#diagram").bounding_box()
+        boxes = [text.bounding_box() for text in page.locator("#diagram text").all()]
+        assert all(frame["x"] <= box["x"] <= frame["x"] + frame["width"] - box["width"] + 1 for box in boxes)
+        assert min(box["height"] for box in boxes) >= 11
+    page.locator("#diagram circle").nth(12).click()
+    assert page.text_content("#picked") == "bus 12"
+    page.click("#zoom")
+    assert page.locator("#diagram").bounding_box()["width"] == 2 * frame["width"]
+    assert (page.evaluate("document.documentElement.scrollWidth"), page.locator("b").count()) == (width, 0)
+
+
+@pytest.mark.slow
+def test_the_list_of_steps_marks_an_unsafe_one(visit, tmp_path):
+    suite = write_lines(tmp_path / "suite.jsonl", [WINDY])
+    [trace] = evaluate(Script("battery(50)", "battery(0)", "wind(0)", "solar(0)"), suite, beside_opf=False).traces()
+    page = visit(write_report(write_lines(tmp_path / "traces.jsonl", [trace])))
+    assert page.locator("#steps button:has(.unsafe)").all_text_contents() == [
+        "1. battery: idle → discharging 50 MWunsafe"
+    ]

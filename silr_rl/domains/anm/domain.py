@@ -17,10 +17,11 @@ from silr_rl.domains.anm.injections import Injections
 from silr_rl.domains.anm.optimum import MAX_DEVICES, by_slsqp
 from silr_rl.domains.anm.state import AnmState, as_dispatch, dump_state, load_state, p_ranges, sample_scenario
 from silr_rl.domains.fields import Array, Numbers, as_table
-from silr_rl.domains.power.domain import MAX_LISTED, TOOL, PowerDomain
+from silr_rl.domains.power.domain import MAX_LISTED, PowerDomain
 from silr_rl.domains.power.optimum import Candidate, optimise
 from silr_rl.domains.power.plant import Reach, Solution, Wiring
 from silr_rl.domains.power.relief import Meters
+from silr_rl.domains.power.tools import POWER_TOOL as TOOL
 from silr_rl.domains.protocol import Shorthand, severity_features, tool_schema
 from silr_rl.domains.set_points import coarse_count, shown
 from silr_rl.errors import one_of
@@ -219,14 +220,14 @@ Injecting active or reactive power raises nearby voltages."""
             row |= severity_features(violations)
         return rows
 
-    def _tool(self) -> dict[str, Any]:
+    def _tools(self) -> list[dict[str, Any]]:
         properties = {
             "device": {"type": "integer", "description": "The device.", "enum": [d.id for d in self._devices]},
             "p_mw": {"type": "number", "description": "Active power in MW."},
             "q_mvar": {"type": "number", "description": "Reactive power in MVAr; unchanged if left out."},
         }
         description = "Set one device's power. The others keep their set-points."
-        return tool_schema(TOOL, description, properties, ["device", "p_mw"])
+        return [tool_schema(TOOL, description, properties, ["device", "p_mw"])]
 
     def _calls_to(self, state: AnmState, set_points: Numbers) -> list[Call]:
         """One for each device whose set-points differ. Each call has both."""
@@ -267,7 +268,7 @@ reactive power raises nearby voltages."""
 
     def meters(self, state: AnmState) -> Meters:
         """Without the reactive levers, since the built-in suites and their baselines are defined on active power."""
-        level, *by_lever, levers = super().meters(state)
+        level, *by_lever, levers, _ = super().meters(state)
         count = len(self._devices)
         slope, now, least, most = (table[..., :count] for table in by_lever)
         return Meters(level, slope, now, least, most, levers[:count])

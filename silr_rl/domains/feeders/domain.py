@@ -4,20 +4,22 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from silr_rl.domains.feeders.network import BAND, Line, generate
+from silr_rl.domains.feeders.controls import generate_controls
+from silr_rl.domains.feeders.network import BAND, generate
 from silr_rl.domains.feeders.sampling import sample_scenario
-from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_field, read_numbers, require_known
+from silr_rl.domains.fields import Array, Numbers, as_table, by_key, read_band, read_field, read_numbers, require_known
 from silr_rl.domains.grid.description import Prices
 from silr_rl.domains.grid.newton import Circuit, PowerFlow
 from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.levers import RENEWABLE, active_levers
 from silr_rl.domains.power.plant import Reach, Solution, Wiring
+from silr_rl.domains.power.switching import Closed, Switchgear
 from silr_rl.errors import InputError, brief, one_of
 
 # The reactive power that a large customer draws with each MW.
@@ -40,6 +42,7 @@ class FeederState(NamedTuple):
     available_mw: Numbers
     voltage_band: Numbers | None
     soc_mwh: Numbers
+    operated_from: Numbers
     set_points: Numbers
 
 
@@ -50,7 +53,8 @@ class FeederDomain(PowerDomain):
         if not (number.isascii() and number.isdigit() and len(number) <= 9):
             raise InputError(f"a generated network has a number of up to 9 digits, as in feeder:7, not {brief(number)}")
         self.feeder = feeder = generate(int(number))
-        buses, levers = range(len(feeder.loads)), feeder.levers
+        controls = dict(enumerate(generate_controls(int(number), feeder), len(feeder.levers)))
+        buses, levers = range(len(feeder.loads)), (*feeder.levers, *(control.lever for control in controls.values()))
         links = {line.id: (line.start, line.end) for line in feeder.lines}
         wiring = Wiring(buses, [0], links, dict.fromkeys(links, 100.0), dict.fromkeys(buses[1:], BAND))
         super().__init__(wiring, levers, step_hours=1.0)
@@ -58,29 +62,42 @@ class FeederDomain(PowerDomain):
         self._shed_customers = [[*feeder.customers].index(levers[n].device.bus) for n in self._sheds]
         self._holders = [n for n, lever in enumerate(levers) if lever.quantity == "vm_pu"]
         self._held_buses = [levers[n].device.bus for n in self._holders]
+        self.step_sizes = {n: control.step for n, control in controls.items()}
+        self._taps, self._banks = ([n for n in controls if levers[n].device.kind == k] for k in ("tap", "capacitor"))
+        self._switch_on = {levers[n].device.branches[0]: n for n in self.switches}
         self._ranges = np.array([(lever.low, lever.high) for lever in levers]).T
         # What a unit of each lever, and of each customer's demand, injects at each bus.
         self._injects = np.zeros((len(buses), len(levers) + len(feeder.customers)), complex)
         for n, lever in enumerate(levers):
             active = complex(1, CUSTOMER_MVAR * (lever.device.kind == "shed"))
-            self._injects[lever.device.bus, n] = {"p_mw": active, "q_mvar": 1j, "vm_pu": 0}[lever.quantity]
+            self._injects[lever.device.bus, n] = {"p_mw": active, "q_mvar": 1j}.get(lever.quantity, 0)
         for n, bus in enumerate(feeder.customers, len(levers)):
             self._injects[bus, n] = -complex(1, CUSTOMER_MVAR)
         self._loads, self._ratings = np.array(feeder.loads), np.array([line.rating for line in feeder.lines])
         self._starts, self._ends = np.array([*links.values()]).T
-        self._model, self._supplies_all = cache(self._build_model), cache(self._is_connected)
+        self._model, self._switchgear = cache(self._build_model), cache(self._build_switchgear)
 
     def load(self, fields: Mapping[str, Any]) -> FeederState:
-        require_known(fields, ("outage", "tie", "load_scale", "rating_mva", "voltage_band", *self.tables))
+        require_known(
+            fields, ("outage", "tie", "load_scale", "rating_mva", "voltage_band", "operated_from", *self.tables)
+        )
         outage, tie = (
             one_of(key, fields[key], [line.id for line in self.feeder.lines if line.open == (key == "tie")])
             if fields.get(key)
             else None
             for key in ("outage", "tie")
         )
-        if outage and not self._supplies_all(outage, tie):
-            raise InputError(f"without {outage} some buses have no supply; name a `tie` that restores it")
-        customers, available, soc, points = (read_numbers(fields, key, *table) for key, table in self.tables.items())
+        tables = dict(self.tables)
+        if tie in self._switch_on:
+            names, ranges, saved = tables["set_points"]
+            tables["set_points"] = (
+                names,
+                ranges,
+                [1.0 if n == self._switch_on[tie] else at for n, at in enumerate(saved)],
+            )
+        customers, available, soc, points = (read_numbers(fields, key, *table) for key, table in tables.items())
+        (names, ranges, _), first = tables["set_points"], len(self.feeder.levers)
+        began = read_numbers(fields, "operated_from", names[first:], ranges[first:], points[first:])
         for lever, value in zip(self.levers, points, strict=True):
             if lever.step and lever.is_between_steps(value):
                 raise InputError(f"set_points: {lever.name}: {value:g} is no multiple of {lever.step:g}")
@@ -89,16 +106,21 @@ class FeederDomain(PowerDomain):
         ratings = read_numbers(fields, "rating_mva", [*self.wiring.limits], [(1e-6, math.inf)] * len(usual), usual)
         derated = tuple((n, rating) for n, rating in enumerate(ratings) if rating != usual[n])
         band = read_band(fields, "voltage_band", 2, "in p.u., as in [0.95, 1.05]")
-        return FeederState(outage, tie, derated, scale, customers, available, band, soc, points)
+        state = FeederState(outage, tie, derated, scale, customers, available, band, soc, began, points)
+        if (outage or self.switches) and self.switchgear(state).unsupplied(self.closed(state)):
+            raise InputError("some buses have no supply; name a `tie`, or close a switch, that restores it")
+        return state
 
     def dump(self, state: FeederState) -> dict[str, Any]:
         tables = {key: dict(zip(ids, getattr(state, key), strict=True)) for key, (ids, *_) in self.tables.items()}
+        began = zip(self.controls, state.operated_from, strict=True)
         return {
             "outage": state.outage,
             "tie": state.tie,
             "load_scale": state.load_scale,
             "rating_mva": {self.feeder.lines[n].id: rating for n, rating in state.derated},
             "voltage_band": state.voltage_band and [*state.voltage_band],
+            "operated_from": {self.levers[n].name: at for n, at in began if at != state.set_points[n]},
             **tables,
         }
 
@@ -128,35 +150,42 @@ class FeederDomain(PowerDomain):
         lines, rng = self.feeder.lines[1:], random.Random(len(self._loads))
         ties: Sequence[str | None] = [line.id for line in lines if line.open]
         pairs = [(line.id, tie) for line in lines if not line.open for tie in ties or [None]]
-        return [pair for pair in rng.sample(pairs, min(len(pairs), 30)) if self._supplies_all(*pair)][:3]
+        saved, drawn = {n for n in self.switches if self.levers[n].nominal}, rng.sample(pairs, min(len(pairs), 30))
+        return [
+            (outage, tie)
+            for outage, tie in drawn
+            if not self._switchgear(outage, tie).unsupplied(frozenset({*saved, self._switch_on.get(tie or "", -1)}))
+        ][:3]
 
     def reach(self, states: Sequence[FeederState]) -> Reach:
         least, most = self._ranges[:, None].repeat(len(states), axis=1)
-        *_, customers, available, _, soc, set_points = zip(*states, strict=True)
+        *_, customers, available, _, soc, _, set_points = zip(*states, strict=True)
         most[:, self._renewables], most[:, self._sheds] = (
             as_table(available),
             as_table(customers)[:, self._shed_customers],
         )
         least[:, self.batteries.places], most[:, self.batteries.places] = self.batteries.reach(as_table(soc))
-        return Reach(as_table(set_points).clip(least, most), least, most)
+        least[:, self.switches] = most[:, self.switches] = (points := as_table(set_points))[:, self.switches]
+        return Reach(points.clip(least, most), least, most)
 
     def solve(self, states: Sequence[FeederState]) -> Solution:
-        """The cost is that of an hour's losses, curtailment and shedding, at the prices that a user's grid has."""
+        """The cost is that of operations, and of an hour's losses, curtailment and shedding at the default prices."""
         reach, customers = self.reach(states), as_table([state.customer_mw for state in states])
         ordinary = np.outer(self._loads, [state.load_scale for state in states])
         power = self._injects @ np.hstack([reach.now, customers]).T - ordinary
         held = np.full(power.shape, self.feeder.slack_pu)
         held[self._held_buses] = reach.now.T[self._holders]
+        for n in self._taps:
+            held[0] /= 1 + self.step_sizes[n] * reach.now[:, n]
+        banks = 1j * (reach.now[:, self._banks] * [self.step_sizes[n] for n in self._banks]).T
         voltage, current = np.empty_like(power), np.empty((len(self._ratings), len(states)), complex)
         ratings = self._ratings[:, None].repeat(len(states), axis=1)
-        alike: dict[tuple[str | None, str | None], list[int]] = {}
         for n, state in enumerate(states):
-            alike.setdefault((state.outage, state.tie), []).append(n)
             for line, rating in state.derated:
                 ratings[line, n] = rating
-        for topology, at in alike.items():
+        for topology, at in by_key((state.outage, state.tie, self.closed(state)) for state in states).items():
             flow, admittances = self._model(*topology)
-            voltage[:, at] = solved = flow.solve(power[:, at], held[:, at])
+            voltage[:, at] = solved = flow.solve(power[:, at], held[:, at], banks[:, at])
             current[:, at] = (solved[self._starts] - solved[self._ends]) * admittances[:, None]
         sent, received = (voltage[ends] * current.conj() for ends in (self._starts, self._ends))
         loading = np.copysign(100 * abs(current) / ratings, sent.real)
@@ -164,7 +193,7 @@ class FeederDomain(PowerDomain):
         return Solution(
             loading.round(_DIGITS).T,
             abs(voltage[1:]).round(_DIGITS).T,
-            cost=cost + _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1),
+            cost=cost + _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1) + self.operating_cost(states),
             slack_pu=self.feeder.slack_pu,
         )
 
@@ -175,25 +204,37 @@ class FeederDomain(PowerDomain):
         return self.given(states)[:, self._sheds].sum(axis=1).tolist()  # type: ignore[no-any-return]
 
     def open_branches(self, state: FeederState) -> list[str]:
-        return [line.id for line in self.feeder.lines if not _is_closed(line, state.outage, state.tie)]
+        carrying = self._carrying(state.outage, state.tie, self.closed(state))
+        return [line.id for line, carries in zip(self.feeder.lines, carrying, strict=True) if not carries]
+
+    def switchgear(self, state: FeederState) -> Switchgear:
+        return self._switchgear(state.outage, state.tie)
 
     def _curtailed(self, reach: Reach) -> Array:
         return np.asarray((reach.most - reach.now)[:, self._renewables].sum(axis=1))
 
-    def _is_connected(self, outage: str | None, tie: str | None) -> bool:
-        closed, count = [_is_closed(line, outage, tie) for line in self.feeder.lines], len(self._loads)
-        graph = sparse.csr_array((np.ones(sum(closed)), (self._starts[closed], self._ends[closed])), (count, count))
-        return bool(connected_components(graph, directed=False)[0] == 1)
+    def _carrying(self, outage: str | None, tie: str | None, closed: Closed) -> list[bool]:
+        return [
+            line.id != outage
+            and (n in closed if (n := self._switch_on.get(line.id)) else line.id == tie or not line.open)
+            for line in self.feeder.lines
+        ]
 
-    def _build_model(self, outage: str | None, tie: str | None) -> tuple[PowerFlow, Array]:
+    def _build_switchgear(self, outage: str | None, tie: str | None) -> Switchgear:
+        links = self.wiring.links
+        fixed = compress(links.values(), self._carrying(outage, tie, frozenset()))
+        switches = {n: links[line] for line, n in self._switch_on.items() if line != outage}
+        return Switchgear(fixed, switches, self.wiring.buses, [0], radial=True)
+
+    def _build_model(self, outage: str | None, tie: str | None, closed: Closed) -> tuple[PowerFlow, Array]:
         """The power flow of one topology, and the lines' admittances in it."""
-        admittances = np.array([_is_closed(line, outage, tie) / line.impedance for line in self.feeder.lines])
+        admittances = self._carrying(outage, tie, closed) / np.array([line.impedance for line in self.feeder.lines])
         buses, starts, ends = np.arange(len(self._loads)), self._starts, self._ends
         places = np.concatenate([starts, ends, starts, ends]), np.concatenate([starts, ends, ends, starts])
         matrix = sparse.csr_array((np.concatenate([admittances, admittances, -admittances, -admittances]), places))
-        circuit = Circuit(matrix, buses == 0, np.isin(buses, self._held_buses), np.array([[-np.inf], [np.inf]]))
+        unlimited, banks = (
+            np.array([[-np.inf], [np.inf]]),
+            np.array([self.levers[n].device.bus for n in self._banks], int),
+        )
+        circuit = Circuit(matrix, buses == 0, np.isin(buses, self._held_buses), unlimited, (banks, banks))
         return PowerFlow(circuit, [np.ones(len(buses), complex)], np.zeros(len(buses), complex)), admittances
-
-
-def _is_closed(line: Line, outage: str | None, tie: str | None) -> bool:
-    return line.id == tie or not (line.open or line.id == outage)

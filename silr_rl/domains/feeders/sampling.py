@@ -61,11 +61,14 @@ def _conditions(domain: "FeederDomain", rng: random.Random) -> dict[str, Any]:
 
 def _moved(domain: "FeederDomain", start: "FeederState", rng: random.Random) -> "FeederState":
     """Of some random dispatches of a few levers, one under which the network is calm, as an operator's would be."""
+    if (switchings := domain.switchings(start)) and rng.random() < 0.5:
+        start = domain.moved(start, rng.choice(switchings))
     now, least, most = domain.reach_of(start)
-    drawn, count = [], min(rng.randint(3, 7), len(now))
+    movable = len(now) - len(domain.switches)  # those come last
+    drawn, count = [], min(rng.randint(3, 7), movable)
     for _ in range(rng.choice((8, 64, 64))):
         points = now.tolist()
-        for n in rng.sample(range(len(now)), count):
+        for n in rng.sample(range(movable), count):
             points[n] = domain.levers[n].nearest(rng.uniform(least[n], most[n]), least[n], most[n])
         drawn.append(start._replace(set_points=tuple(points)))
     levels = domain.levels(drawn, domain.solve(drawn))

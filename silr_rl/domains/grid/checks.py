@@ -17,8 +17,6 @@ _COLUMNS = {
     "load": {f"const_{part}_percent": "a load that depends on voltage" for part in ("z_p", "i_p", "z_q", "i_q")},
     "switch": {"in_ka": "a switch's own rating"},
     **{table: {"reactive_capability_curve": "a reactive capability curve"} for table in ("gen", "sgen")},
-    **{table: {"controllable": "a tap that a policy sets"} for table in ("trafo", "trafo3w")},
-    "shunt": {"controllable": "a shunt that a policy switches"},
 }
 _NEEDED = {
     "bus": ("vn_kv",),
@@ -41,7 +39,7 @@ _READ = {
 }
 # The options of `runpp` that a network may carry: those that are honoured, and those that only steer the solver.
 OPTIONS = {"calculate_voltage_angles": True, "trafo_model": "t", "switch_rx_ratio": 2, "enforce_q_lims": True}
-_STEERING = ("algorithm", "init", "max_iteration", "tolerance_mva", "numba", "lightsim2grid", "mode")
+_STEERING = ("algorithm", "init", "max_iteration", "tolerance_mva", "numba", "lightsim2grid", "mode", "run_control")
 _DEFAULTS = {"trafo_loading": "current", "check_connectivity": True, "voltage_depend_loads": True}
 
 
@@ -52,7 +50,7 @@ def check_modelled(net: Any) -> None:
         for column in (key for key in (*read, *_NEEDED.get(name, ())) if key not in net[name]):
             raise InputError(f"the table {name} has no column {column}")
     for name, table in net.items():
-        if isinstance(table, pd.DataFrame) and "in_service" in table and name not in _MODELLED:
+        if isinstance(table, pd.DataFrame) and "in_service" in table and name not in (*_MODELLED, "controller"):
             _refuse(name, table, table.in_service, "cannot be modelled; take it out of service, or replace it")
     for name, columns in _COLUMNS.items():
         for column, what in columns.items():
@@ -66,6 +64,10 @@ def check_modelled(net: Any) -> None:
         for column in _NEEDED.get(name, ()):
             lacking = ~np.isfinite(pd.to_numeric(table[column], errors="coerce"))
             _refuse(name, table, lacking & table.in_service, f"needs a number for {column}")
+    for kind, name in {"b": "bus", "l": "line", "t": "trafo", "t3": "trafo3w"}.items():
+        stray = (net.switch.et == kind) & ~net.switch.element.isin(net[name].index)
+        _refuse("switch", net.switch, stray, f"its element is no {name} of the network")
+    _refuse("switch", net.switch, ~net.switch.et.isin(["b", "l", "t", "t3"]), "its et must be b, l, t or t3")
     for key, value in net.user_pf_options.items():
         if key not in (*OPTIONS, *_STEERING) and value != _DEFAULTS.get(key, False):
             raise InputError(f"user_pf_options: {key}={value} cannot be modelled")

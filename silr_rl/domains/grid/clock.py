@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from silr_rl.domains.fields import Array
-from silr_rl.errors import InputError, brief
+from silr_rl.errors import InputError, brief, listing
 from silr_rl.runtime.progress import log
 
 _STAMP = re.compile(
@@ -62,6 +62,33 @@ class Clock:
     def days(self) -> list[range]:
         edges = np.searchsorted(self.day_of, range(self.day_of[-1] + 2)).tolist()
         return [range(*rows) for rows in pairwise(edges)]
+
+    def stamp(self, row: int) -> str:
+        dated = self.local[0].date() != _ANY_DAY
+        return (
+            f"{self.local[row]:%Y-%m-%d %H:%M}" if dated else f"{self.local[row]:%H:%M} of day {self.day_of[row] + 1}"
+        )
+
+    def row_at(self, time: str) -> int:
+        """The row during which the local clock shows this time. A whole number is that of a row."""
+        starts, time = self.local[:-1], time.strip()
+        extent = (
+            f"the series runs from {self.stamp(0)} to {self.stamp(len(starts) - 1)}, in rows 0 to {len(starts) - 1}"
+        )
+        if time.isascii() and time.isdigit() and len(time) < 10:
+            rows = [int(time)] * (int(time) < len(starts))
+        else:
+            day, seconds, _ = _parts(time)
+            dates = [found for [found] in _readings([day], [seconds])] if day else starts.normalize().unique()
+            moments = (pd.Timestamp(date) + timedelta(seconds=seconds) for date in dates)
+            ends = starts + timedelta(minutes=self.step_minutes)
+            rows = [row for moment in moments for row in np.flatnonzero((starts <= moment) & (moment < ends)).tolist()]
+        if not rows:
+            raise InputError(f"{brief(time)} is in no row: {extent}")
+        if len(rows) > 1:
+            meant = listing([f"{self.stamp(row)} (row {row})" for row in rows], 2)
+            raise InputError(f"{brief(time)} may mean {meant}; write it so, or give the row's number")
+        return rows[0]
 
 
 def is_stamp(cell: str) -> bool:

@@ -1,5 +1,7 @@
 """The few lines of YAML that name a network, and add devices, limits and a time series to it."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +18,11 @@ _KEYS = {
     "generator": ("p_mw", "q_mvar", "step_mw"),
     "battery": ("p_mw", "q_mvar", "step_mw", "mwh", "efficiency"),
     "shed": ("share", "step_mw"),
+    "tap": ("steps", "step_percent"),
+    "capacitor": ("steps", "q_mvar"),
+    "switch": (),
 }
+CONTROLS = ("tap", "capacitor", "switch")
 
 
 def _in_order(edges: tuple[float, float]) -> tuple[float, float]:
@@ -52,8 +58,9 @@ class _Section(BaseModel):
 class DeviceEntry(_Section):
     """With a `bus` it adds a device. Without one it marks the elements whose names match `name`."""
 
-    kind: Literal["solar", "wind", "generator", "battery", "shed"]
+    kind: Literal["solar", "wind", "generator", "battery", "shed", "tap", "capacitor", "switch"]
     name: str | None = None
+    group: str | None = None
     bus: str | None = None
     p_mw: Positive | None = None
     q_mvar: Annotated[float, Field(ge=0)] | None = None
@@ -61,19 +68,36 @@ class DeviceEntry(_Section):
     efficiency: Annotated[float, Field(gt=0, le=1)] | None = None
     share: Annotated[float, Field(gt=0, le=1)] | None = None
     step_mw: Positive | None = None
+    steps: Annotated[int, Field(ge=1, le=50)] | None = None
+    step_percent: Annotated[float, Field(gt=0, le=10)] | None = None
 
     @field_validator("kind", mode="before")
     @classmethod
     def _fold_case(cls, kind: Any) -> str:
         return str(kind).strip().lower()
 
+    @field_validator("group", mode="before")
+    @classmethod
+    def _is_a_name(cls, group: Any) -> Any:
+        if group is not None and not (isinstance(group, str) and group.isprintable() and re.search("[a-zA-Z]", group)):
+            raise InputError(f"group: expected a name for its lever, as in `group: town`, found {brief(group)}")
+        return group
+
     @model_validator(mode="after")
     def _fits_its_kind(self) -> "DeviceEntry":
         read = _KEYS[self.kind]
-        for key in sorted(self.model_fields_set - {"kind", "name", "bus", *read}):
+        general = {"tap": ("group",), "switch": ()}.get(self.kind, ("group", "bus"))
+        for key in sorted(self.model_fields_set - {"kind", "name", *general, *read}):
             raise InputError(f"{key} has no effect on a device of the kind {self.kind}")
         if self.name is None and self.bus is None:
-            raise InputError("needs a `bus` to add a device at, or the `name` of an element to mark")
+            adding = "a `bus` to add a device at, or " * ("bus" in general)
+            raise InputError(f"needs {adding}the `name` of an element to mark")
+        if self.kind == "tap" and (self.steps is None) != (self.step_percent is None):
+            raise InputError("steps and step_percent go together")
+        if self.kind == "tap" and (self.steps or 0) * (self.step_percent or 0) > 50:
+            raise InputError("steps times step_percent may be 50% at most")
+        if self.kind == "capacitor" and (not self.q_mvar if self.bus else self.q_mvar is not None):
+            raise InputError("a new capacitor needs `bus` and q_mvar, and one that is marked by `name` takes neither")
         for key in (key for key in ("p_mw", "mwh") if self.bus and key in read and getattr(self, key) is None):
             raise InputError(f"a new device of the kind {self.kind} needs {key}")
         return self
@@ -96,11 +120,14 @@ class Scenarios(_Section):
 
 
 class Prices(_Section):
-    """For a MWh."""
+    """The first three are for a MWh, and the others for one step or one operation."""
 
     curtailment: Price = 1.0
     shedding: Price = 10.0
     losses: Price = 1.0
+    tap: Price = 0.01
+    capacitor: Price = 0.01
+    switch: Price = 0.02
 
 
 class Description(_Section):
@@ -108,11 +135,21 @@ class Description(_Section):
     devices: list[DeviceEntry] = Field(default=[], max_length=10_000)
     voltage_band: Annotated[tuple[float, float], AfterValidator(_in_per_unit)] | None = None
     enforce_q_lims: bool | None = None
+    radial: bool = False
     ratings_ka: dict[str, Positive] = {}
     series: str | None = None
     step_minutes: Positive | None = None
     scenarios: Scenarios = Scenarios()
     prices: Prices = Prices()
+
+
+def checked_description(keys: Mapping[str, Any]) -> Description:
+    try:
+        return Description.model_validate(keys)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = [f"item {key + 1}" if isinstance(key, int) else key for key in problem["loc"]]
+        raise InputError(": ".join([*place, problem["msg"].removeprefix("Value error, ")])) from error
 
 
 def read_description(source: str) -> tuple[Description, list[Path]]:
@@ -122,12 +159,7 @@ def read_description(source: str) -> tuple[Description, list[Path]]:
         return Description(network=source), [path] if path.suffix else []
     document = read_document(path)
     with located(path):
-        try:
-            given = Description.model_validate(document)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            place = [f"item {key + 1}" if isinstance(key, int) else key for key in problem["loc"]]
-            raise InputError(": ".join([*place, problem["msg"].removeprefix("Value error, ")])) from error
+        given = checked_description(document)
     named = {key: name for key in ("network", "series") if Path(name := getattr(given, key) or "").suffix}
     files = {key: path.parent / Path(name).expanduser() for key, name in named.items()}
     absolute = given.model_copy(update={key: str(file) for key, file in files.items()})

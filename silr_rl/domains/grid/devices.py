@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandapower as pp
 
-from silr_rl.domains.grid.description import DeviceEntry
+from silr_rl.domains.grid.description import CONTROLS, DeviceEntry
 from silr_rl.domains.grid.names import Names, unique_names
 from silr_rl.domains.power.levers import RENEWABLE, Device, Lever, shorthand
 from silr_rl.domains.set_points import spaced_set_points
@@ -19,7 +19,7 @@ EFFICIENCY = 0.95
 VOLTAGE_BAND = (0.95, 1.05)
 SET_POINTS = 25
 
-_ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
+ENDINGS = {"p_mw": "", "q_mvar": "_q", "vm_pu": "_v"}
 _KINDS = {"load": "shed", "storage": "battery"}
 _TABLES = {"shed": ("load",), "battery": ("storage",)}
 # What the column `type` says of a generator, in pandapower's networks and in SimBench's.
@@ -68,11 +68,13 @@ def add_devices(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry]:
     """Put the new ones into the network. Every entry that comes back marks elements by `name`: with a bus, an id."""
     marks = []
     for number, entry in enumerate(entries, 1):
+        if entry.kind in CONTROLS:
+            continue
         if entry.bus is None:
             marks.append(entry)
             continue
         with located(f"devices: item {number}"):
-            bus = _find_bus(net, entry.bus)
+            bus = find_bus(net, entry.bus)
             name = entry.name or f"{entry.kind}{bus}"
             if entry.kind == "shed":
                 if not len(loads := net.load.index[(net.load.bus == bus) & net.load.in_service]):
@@ -98,17 +100,17 @@ def find_injectors(net: Any) -> list[Injector]:
         for row in net[table][net[table].in_service & net[table].bus.map(net.bus.in_service)].itertuples():
             q = getattr(row, "q_mvar", 0.0)
             if table == "sgen" and net.user_pf_options.get("enforce_q_lims", True):
-                q = np.clip(q, _cell(row, "min_q_mvar", -math.inf), _cell(row, "max_q_mvar", math.inf))
-            power, kind = sign * complex(row.p_mw, q), re.split("[^a-z]", _text(row, "type").lower())[0]
+                q = np.clip(q, cell(row, "min_q_mvar", -math.inf), cell(row, "max_q_mvar", math.inf))
+            power, kind = sign * complex(row.p_mw, q), re.split("[^a-z]", text(row, "type").lower())[0]
             injector = Injector(
                 table,
                 int(row.Index),
-                name=_text(row, "device_name") or _text(row, "name"),
-                saved_name=_text(row, "name"),
+                name=text(row, "device_name") or text(row, "name"),
+                saved_name=text(row, "name"),
                 bus=int(row.bus),
                 power=row.scaling * power,
                 unscaled=power,
-                rating=_cell(row, "max_p_mw", 0.0),
+                rating=cell(row, "max_p_mw", 0.0),
                 weather=_WEATHER.get(kind, "") if sign > 0 else "",
                 slack=table == "gen" and bool(row.slack),
             )
@@ -122,8 +124,8 @@ def choose_devices(net: Any, injectors: Sequence[Injector], marks: Sequence[Devi
     chosen = {}
     for place, (injector, row) in enumerate(zip(injectors, _rows(net, injectors), strict=True)):
         # As in pandapower's optimal power flow, a gen is controllable unless it says otherwise.
-        if _cell(row, "controllable", injector.table == "gen" and _cell(row, "max_p_mw", None) is not None):
-            dispatched = injector.table == "gen" or _cell(row, "max_p_mw", None) is not None
+        if cell(row, "controllable", injector.table == "gen" and cell(row, "max_p_mw", None) is not None):
+            dispatched = injector.table == "gen" or cell(row, "max_p_mw", None) is not None
             kind = _KINDS.get(injector.table, "generator" if dispatched else "renewable")
             chosen[place] = DeviceEntry.model_construct(kind=kind)
     ids = {injector.id: place for place, injector in enumerate(injectors)}
@@ -174,11 +176,11 @@ def _levers(net: Any, injector: Injector, row: Any, entry: DeviceEntry, extremes
     unrated = entry.kind in RENEWABLE and not (entry.p_mw or injector.rating)
     for key, low, high, now in ranges:
         if (low := round(min(low, now), 9)) < (high := round(max(high, now), 9)):
-            name, listed = shorthand(device.name) + _ENDINGS[key], spaced_set_points(low, high, SET_POINTS)
+            name, listed = shorthand(device.name) + ENDINGS[key], spaced_set_points(low, high, SET_POINTS)
             nominal = round(now, 9) + 0.0
             lever = Lever(name, device, key, low, high, nominal, listed, top_varies=unrated and key == "p_mw")
             with located("step_mw"):
-                yield lever.in_steps(entry.step_mw) if entry.step_mw and key == "p_mw" else lever
+                yield lever.in_steps(entry.step_mw) if entry.step_mw and key == "p_mw" and not entry.group else lever
 
 
 def _ranges(
@@ -188,7 +190,7 @@ def _ranges(
     p, q, sign = injector.power.real, injector.power.imag, SIGNS[injector.table]
     saved = p or injector.unscaled.real  # a scaling of 0 says that it stood still, and not that it has no size
     if entry.kind == "shed":
-        kept = 1 - entry.share if entry.share else _cell(row, "min_p_mw", 0.0) / (row.p_mw or 1)
+        kept = 1 - entry.share if entry.share else cell(row, "min_p_mw", 0.0) / (row.p_mw or 1)
         yield "p_mw", 0.0, -min(p, extremes.low if extremes else p) * (1 - kept), 0.0
         return
     if injector.slack:
@@ -198,28 +200,28 @@ def _ranges(
         top = max(entry.p_mw or max(p, injector.rating) or saved, extremes.high if extremes else 0.0)
         yield "p_mw", 0.0, top, top
     else:
-        if (top := entry.p_mw or _cell(row, "max_p_mw", abs(saved) or max(map(abs, extremes or [0])) or None)) is None:
+        if (top := entry.p_mw or cell(row, "max_p_mw", abs(saved) or max(map(abs, extremes or [0])) or None)) is None:
             raise InputError("needs max_p_mw, or p_mw under `devices`")
         least = -top if entry.kind == "battery" else 0.0
-        edges = [sign * top, sign * (least if entry.p_mw else _cell(row, "min_p_mw", least)), *(extremes or ())]
+        edges = [sign * top, sign * (least if entry.p_mw else cell(row, "min_p_mw", least)), *(extremes or ())]
         yield "p_mw", min(edges), max(edges), p
     if injector.table == "gen":
         if entry.q_mvar is not None:
             raise InputError("q_mvar has no effect on a generator that holds its voltage")
-        if _holds_alone(net, injector.row):
+        if _holds_alone(net, injector.row) and not entry.group:
             yield "vm_pu", *band_of(net, row.bus), row.vm_pu
     elif entry.q_mvar is not None:
         yield "q_mvar", -entry.q_mvar, entry.q_mvar, q
     else:
-        low, high = sorted(sign * _cell(row, key, sign * q) for key in ("min_q_mvar", "max_q_mvar"))
+        low, high = sorted(sign * cell(row, key, sign * q) for key in ("min_q_mvar", "max_q_mvar"))
         yield "q_mvar", low, high, q
 
 
 def _battery(row: Any, entry: DeviceEntry) -> dict[str, Any]:
-    low, high = _cell(row, "min_e_mwh", 0.0), entry.mwh or _cell(row, "max_e_mwh", 0.0)
+    low, high = cell(row, "min_e_mwh", 0.0), entry.mwh or cell(row, "max_e_mwh", 0.0)
     if high <= low:
         raise InputError("needs max_e_mwh, or mwh under `devices`")
-    nominal = min(max(high * _cell(row, "soc_percent", 50.0) / 100, low), high)
+    nominal = min(max(high * cell(row, "soc_percent", 50.0) / 100, low), high)
     return {"soc_range": (low, high), "nominal_mwh": nominal, "efficiency": entry.efficiency or EFFICIENCY}
 
 
@@ -228,17 +230,17 @@ def _rows(net: Any, injectors: Sequence[Injector]) -> list[Any]:
     return [rows[injector.table, injector.row] for injector in injectors]
 
 
-def _text(row: Any, column: str) -> str:
+def text(row: Any, column: str) -> str:
     value = getattr(row, column, None)
     return value.strip() if isinstance(value, str) and value.isprintable() else ""
 
 
-def _cell(row: Any, column: str, default: Any) -> Any:
+def cell(row: Any, column: str, default: Any) -> Any:
     value = getattr(row, column, None)
     return float(value) if isinstance(value, int | float | np.generic) and math.isfinite(value) else default
 
 
-def _find_bus(net: Any, given: str) -> int:
+def find_bus(net: Any, given: str) -> int:
     """By index, or else by name."""
     live = net.bus[net.bus.in_service]
     for labels in (live.index, live.name):

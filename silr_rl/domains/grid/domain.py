@@ -9,16 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.fields import Array
-from silr_rl.domains.grid.backends import BatchedBackend, PandapowerBackend
+from silr_rl.domains.fields import Array, by_key
+from silr_rl.domains.grid.batched import BatchedBackend
 from silr_rl.domains.grid.description import Description
-from silr_rl.domains.grid.network import Flows, Network, Topology, load_network
+from silr_rl.domains.grid.network import Flows, Network, Topology, find_branches, load_network
+from silr_rl.domains.grid.reference import PandapowerBackend, users_net
 from silr_rl.domains.grid.sampling import Sampler
+from silr_rl.domains.grid.scenario import Scenarios
 from silr_rl.domains.grid.state import GridState, Point, States
+from silr_rl.domains.grid.topology import build_switchgear
 from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.optimum import Candidate, descend, optimise
 from silr_rl.domains.power.plant import Reach, Solution
-from silr_rl.errors import InputError, gist, one_of
+from silr_rl.domains.power.settings import search_settings
+from silr_rl.domains.power.switching import Switchgear
+from silr_rl.errors import InputError, gist, listing, one_of
 from silr_rl.verifier import ViolationState
 
 BACKENDS: dict[str, Any] = {"batched": BatchedBackend, "pandapower": PandapowerBackend}
@@ -43,31 +48,40 @@ class GridDomain(PowerDomain):
 
     def __init__(self, network: Network, backend: str) -> None:
         super().__init__(network.wiring, network.levers, network.step_hours)
-        self.network, self.states, description = network, States(network, self.batteries), network.description
+        self.network, self.states, description = network, States(network), network.description
+        self.scenarios, self.batteries = Scenarios(self.states), self.states.batteries
+        self._switchgear = lru_cache(maxsize=256)(partial(build_switchgear, network))
         self._backend = lru_cache(maxsize=256)(partial(BACKENDS[backend], network))
         self._enforce_q_lims = bool(network.options["enforce_q_lims"])
         # Unless its description does, each state of a MATPOWER case says whether it enforces reactive limits.
         unsaid = description.network.lower().endswith(".m") and description.enforce_q_lims is None
         self._stated = {"enforce_q_lims": False} if unsaid else {}
-        try:
-            self._backend(Topology(), self._enforce_q_lims)
-        except Exception as error:  # pandapower raises whatever a wrong table happens to cause
-            raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
         self._is_rated = np.array([branch.id in self.wiring.limits for branch in network.branches], bool)
         self._is_slack = np.isin(network.buses, self.wiring.slacks)
-        self._sample = Sampler(self.states, self.read)
+        self._offers = by_key(network.grouping.lever_of[self.states.renewables].tolist())
+        self._sample = Sampler(self)
         self._quick = self if backend == "batched" else GridDomain(network, "batched")
+        try:
+            self._quick.solve([self.scenarios.load({})])
+        except Exception as error:  # pandapower raises whatever a wrong table happens to cause
+            raise InputError(f"{description.network}: pandapower cannot model it: {gist(error)}") from error
 
     def load(self, fields: Mapping[str, Any]) -> GridState:
-        state = self.states.load({**self._stated, **fields})
-        self._backend(*self._model(state))  # it refuses an outage that cuts a bus off
+        state = self.scenarios.load({**self._stated, **fields})
         for lever, value in zip(self.levers, state.set_points, strict=True):
             if lever.step and lever.is_between_steps(value):
                 raise InputError(f"{lever.quantity}: {lever.device.name}: {value:g} is no multiple of {lever.step:g}")
+        if (state.topology.outage or self.switches) and (dark := self.unsupplied(state)):
+            if outage := state.topology.outage:
+                raise InputError(f"without {outage} nothing supplies bus {listing(dark, 5)}; name a `tie` that does")
+            raise InputError(f"closed: these switches leave bus {listing(dark, 5)} without supply")
         return state
 
     def dump(self, state: GridState) -> dict[str, Any]:
-        return self.states.dump(state)
+        return self.scenarios.dump(state)
+
+    def as_pandapower(self, state: GridState) -> Any:
+        return users_net(self.network, *self._model(state), self.states.point([state]))
 
     def sample(self, rng: random.Random, split: str) -> dict[str, Any]:
         self._require_levers()
@@ -81,19 +95,17 @@ class GridDomain(PowerDomain):
         return int(series.clock.day_of[step]) if series and step is not None else None
 
     def solve(self, states: Sequence[GridState]) -> GridSolution:
-        """The cost is that of losses, curtailment and shedding, at the description's prices."""
+        """The cost is that of losses, curtailment, shedding and operations, at the description's prices."""
         point, prices = self.states.point(states), self.network.description.prices
-        alike: dict[tuple[Topology, bool], list[int]] = {}
-        for n, state in enumerate(states):
-            alike.setdefault(self._model(state), []).append(n)
-        parts = [self._backend(*key).solve(point.power[:, at], point.voltage_pu[:, at]) for key, at in alike.items()]
-        order = np.concatenate([*alike.values()]).argsort()
-        flows = Flows(*(np.concatenate(part, axis=-1)[..., order] for part in zip(*parts, strict=True)))
-        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point.reach)
+        alike, inputs = by_key(map(self._model, states)), (point.power, point.voltage_pu, point.positions)
+        parts = [self._backend(*key).solve(*(table[:, at] for table in inputs)) for key, at in alike.items()]
+        flows = Flows.joined(parts, [*alike.values()])
+        hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point.parts)
+        hourly += prices.shedding * self._shed_mw(point.parts)
         return GridSolution(
             flows.loading_percent[self._is_rated].round(_DIGITS).T,
             flows.voltage_pu[~self._is_slack].round(_DIGITS).T,
-            cost=self.network.step_hours * (hourly + prices.shedding * self._shed_mw(point.reach)),
+            cost=self.network.step_hours * hourly + self.operating_cost(states),
             slack_pu=flows.voltage_pu[self._is_slack].T,
             point=point,
             flows=flows,
@@ -103,26 +115,42 @@ class GridDomain(PowerDomain):
         return self.states.point(states).reach
 
     def curtailed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
-        return (self.network.step_hours * self._curtailed_mw(self.reach(states))).tolist()  # type: ignore[no-any-return]
+        return (self.network.step_hours * self._curtailed_mw(self.states.point(states).parts)).tolist()  # type: ignore[no-any-return]
 
     def shed_mwh(self, states: Sequence[GridState]) -> Sequence[float]:
-        return (self.network.step_hours * self._shed_mw(self.reach(states))).tolist()  # type: ignore[no-any-return]
+        return (self.network.step_hours * self._shed_mw(self.states.point(states).parts)).tolist()  # type: ignore[no-any-return]
+
+    def demand_mw(self, state: GridState, n: int) -> float:
+        places = self.states.places[self.network.grouping.lever_of == n]
+        return float(-self.states.unset(state.conditions).real[places].sum())
+
+    def battery_mw(self, states: Sequence[GridState]) -> Array:
+        return self.states.point(states).parts.now[:, self.batteries.places]
+
+    def switchgear(self, state: GridState) -> Switchgear:
+        return self._switchgear(state.topology)
+
+    def unsupplied(self, state: GridState) -> list[int]:
+        return self.switchgear(state).unsupplied(self.closed(state))
 
     def top(self, state: GridState, n: int) -> float:
         """A renewable without a rating may be asked for all that it is offered."""
-        return max(self.levers[n].high, state.set_points[n], state.available_mw[self.states.renewables.index(n)])
+        offered = sum(state.available_mw[place] for place in self._offers[n])
+        return max(self.levers[n].high, state.set_points[n], offered)
 
     def with_set_point(self, state: GridState, n: int, value: float) -> Any:
         if state.on_schedule:
             state = state._replace(on_schedule=tuple(other for other in state.on_schedule if other != n))
         return super().with_set_point(state, n, value)
 
-    def scheduled(self, state: GridState) -> GridState:
-        points, renewables = self.states.schedule(state.conditions), self.states.renewables
-        points[renewables] = np.maximum(points[renewables], state.available_mw)
-        return state._replace(set_points=tuple(points.tolist()))
+    def schedule(self, state: GridState) -> Sequence[float]:
+        tops = self.states.ceilings(state.conditions.generation_scale)[self.states.renewables]
+        return self.states.schedule(state.conditions, np.maximum(tops, state.available_mw).tolist()).tolist()  # type: ignore[no-any-return]
 
     def optimum(self, state: GridState) -> Candidate:
+        return search_settings(self._quick, state, self._optimise)
+
+    def _optimise(self, state: GridState) -> Candidate:
         """At a reactive limit, a generator's voltage has no slope. So first keep within those limits instead."""
         quick = self._quick  # an optimiser needs thousands of solves
         if not (self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.levers)):
@@ -145,7 +173,12 @@ class GridDomain(PowerDomain):
 
     def open_branches(self, state: GridState) -> list[str]:
         outage, tie = state.topology
-        return [each.id for each in self.network.branches if (each.open and each.id != tie) or each.id == outage]
+        if not self.switches:
+            return [each.id for each in self.network.branches if (each.open and each.id != tie) or each.id == outage]
+        net = self.network.under(state.topology, [state.set_points[n] for n in self.controls])
+        opened = [f"switch_{row}" for row in net.switch.index[~net.switch.closed]]
+        opened += [branch.id for branch in find_branches(net) if branch.open]
+        return [name for name in opened if name in self.wiring.links]
 
     def unrated_branches(self, state: GridState) -> list[str]:
         return self.network.unrated

@@ -1,6 +1,7 @@
 """A MATPOWER case as a pandapower network that has the power flow of MATPOWER's `runpf`.
 
-- Buses keep their numbers, and a load takes that of its bus. Generators and branches take that of their row, from 1.
+- Buses keep their numbers, and a load or a shunt takes that of its bus. Generators and branches take that of their
+  row, from 1.
 - A branch is a `trafo` if it has a ratio or a shift, and otherwise a `line`.
 - RATE_A limits the current at both ends to what that many MVA draw at 1 p.u. A rating of 0 is no limit.
 - The slack is the reference bus's first generator or, if no reference bus has one in service, the first PV bus's.
@@ -40,7 +41,7 @@ def read_case(path: Path) -> Any:
         net.bus[START] = bus[:, [bu.VM, bu.VA]]
     loaded, shunted = bus[:, [bu.PD, bu.QD]].any(axis=1), bus[:, [bu.GS, bu.BS]].any(axis=1)
     pp.create_loads(net, ids[loaded], bus[loaded, bu.PD], bus[loaded, bu.QD], index=ids[loaded])
-    pp.create_shunts(net, ids[shunted], -bus[shunted, bu.BS], bus[shunted, bu.GS])
+    pp.create_shunts(net, ids[shunted], -bus[shunted, bu.BS], bus[shunted, bu.GS], index=ids[shunted])
     _add_generators(net, case["gen"], bus)
     # Without its charging, a branch that ends at an isolated bus carries nothing.
     case["branch"][np.isin(case["branch"][:, [br.F_BUS, br.T_BUS]], ids[~live]).any(axis=1), br.BR_B] = 0

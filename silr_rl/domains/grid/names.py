@@ -2,25 +2,25 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from silr_rl.domains.power.levers import shorthand
 
-_ID = re.compile(r"(load|storage|sgen|gen)_\d+")
-_TOOLS = ("hold", "set_power")
+_ID = re.compile(r"(load|storage|sgen|gen|trafo|trafo3w|shunt|switch|line)_\d+")
+TOOLS = ("hold", "set_power")
 
 
-def unique_names(ids: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Each element's own name if a call can tell it from all others, and otherwise its id."""
-    counts = Counter(map(shorthand, names))
-    reserved = {"", *_TOOLS, *(word + ending for word in counts for ending in ("_q", "_v"))}
+def unique_names(ids: Sequence[str], names: Sequence[str], others: Collection[str] = ()) -> list[str]:
+    """Each element's own name if a call can tell it from the rest and from `others`, and otherwise its id."""
+    counts = Counter(map(shorthand, (*names, *others)))
+    reserved = {"", *TOOLS, *(word + ending for word in counts for ending in ("_q", "_v"))}
     kept = {
         name
         for name in names
         if re.search(r"[^\W\d]", name) and counts[word := shorthand(name)] == 1 and word not in reserved
     }
-    taken = {*map(shorthand, kept)}
+    taken = {*map(shorthand, (*kept, *others))}
     return [
         name if name in kept else f"{id_}_by_index" if id_ in taken else id_
         for id_, name in zip(ids, names, strict=True)

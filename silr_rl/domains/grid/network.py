@@ -1,9 +1,10 @@
 """A checked network with its devices, branches and limits, and its forms under an outage."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,11 +14,15 @@ from pandapower.topology import unsupplied_buses
 
 from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.checks import OPTIONS, check_modelled
-from silr_rl.domains.grid.description import Description
-from silr_rl.domains.grid.devices import SIGNS, Injector, add_devices, band_of, find_injectors
+from silr_rl.domains.grid.controls import TABLES, Control, Element, add_capacitors, find_controls, find_elements
+from silr_rl.domains.grid.description import CONTROLS, Description
+from silr_rl.domains.grid.devices import ENDINGS, SIGNS, Injector, add_devices, band_of, find_injectors, text
+from silr_rl.domains.grid.groups import Grouping
+from silr_rl.domains.grid.names import TOOLS
+from silr_rl.domains.grid.regulators import Regulator, find_regulators
 from silr_rl.domains.grid.series import Series, levers_and_series
 from silr_rl.domains.grid.sources import load_net
-from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.levers import Lever, shorthand
 from silr_rl.domains.power.plant import Wiring
 from silr_rl.errors import InputError, brief, listing, located, unknown
 
@@ -59,18 +64,47 @@ class Flows(NamedTuple):
     losses_mw: Array
     reactive_levels: Array
 
+    @classmethod
+    def joined(cls, parts: Sequence["Flows"], places: Sequence[Sequence[int]]) -> "Flows":
+        """`places` has those of each part's points."""
+        if len(parts) == 1:
+            return parts[0]
+        order, alike = np.concatenate(places).argsort(), len({len(part.reactive_levels) for part in parts}) == 1
+        parts = parts if alike else [part._replace(reactive_levels=part.reactive_levels[:0]) for part in parts]
+        return cls(*(np.concatenate(tables, axis=-1)[..., order] for tables in zip(*parts, strict=True)))
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Network:
-    """`net` has no scaling, and no reactive limits on static generators: `injectors` and `levers` hold those."""
+    """`net` has no scaling, and no reactive limits on static generators: `injectors` and `levers` hold those.
+
+    Attributes:
+        saved_injectors: their tables as they were, with all that.
+        elements: all that could be a control.
+        controls: by the places of their levers, which come after those of the injectors.
+    """
 
     net: Any
     description: Description
     injectors: list[Injector]
-    levers: list[Lever]
+    saved_injectors: Mapping[str, Any]
+    grouping: Grouping
+    elements: list[Element]
+    controls: Mapping[int, Control]
+    regulators: list[Regulator]
     buses: list[int]
     branches: list[Branch]
     series: Series | None
+
+    @cached_property
+    def levers(self) -> list[Lever]:
+        return [*self.grouping.levers, *(control.lever for control in self.controls.values())]
+
+    @cached_property
+    def taps(self) -> list[tuple[str, int]]:
+        """The table and the row of each that a policy or a regulator moves."""
+        levers = [each[:2] for control in self.controls.values() for each in control.elements if "trafo" in each.table]
+        return [*dict.fromkeys(levers + [(each.table, row) for each in self.regulators for row in each.rows])]
 
     @property
     def step_hours(self) -> float:
@@ -93,11 +127,16 @@ class Network:
     def wiring(self) -> Wiring:
         net, live = self.net, {*self.buses}
         slacks = {*net.ext_grid.bus[net.ext_grid.in_service], *net.gen.bus[net.gen.in_service & net.gen.slack]}
-        joins = net.switch[(net.switch.et == "b") & net.switch.closed]
+        switched = [
+            control.elements[0].row for control in self.controls.values() if control.elements[0].table == "switch"
+        ]
+        joins = net.switch[(net.switch.et == "b") & (net.switch.closed | net.switch.index.isin(switched))]
         links: dict[str, Any] = {f"switch_{row.Index}": (row.bus, row.element) for row in joins.itertuples()}
         links |= {f"impedance_{row.Index}": (row.from_bus, row.to_bus) for row in net.impedance.itertuples()}
         # A diagram's tree is made of the first links, so the open ones come last.
         links |= {branch.id: branch.buses for branch in sorted(self.branches, key=lambda branch: branch.open)}
+        links |= {name: links.pop(name) for name in (f"switch_{row}" for row in joins.index[~joins.closed])}
+        names = {each.id: each.name for each in self.elements if each.id in links and each.name == each.saved_name}
         return Wiring(
             self.buses,
             slacks=[bus for bus in self.buses if bus in slacks],
@@ -105,6 +144,7 @@ class Network:
             limits={branch.id: branch.limit for branch in self.branches if branch.limit < np.inf},
             bands={bus: self.description.voltage_band or band_of(net, bus) for bus in self.buses if bus not in slacks},
             places=dict(_places(net)),
+            names=names | {row.Index: name for row in net.bus.itertuples() if (name := text(row, "name"))},
         )
 
     @property
@@ -118,36 +158,35 @@ class Network:
     def find_branch(self, name: object) -> Branch:
         return _find_branch(self.branches, name)
 
-    def under(self, topology: Topology) -> Any:
-        """A copy of the net. Raises InputError if the outage cuts a bus off."""
-        net = deepcopy(self.net)
+    def under(self, topology: Topology, positions: Sequence[float] = ()) -> Any:
+        """The net, with the controls at these positions if any are given. It shares the tables that stay the same."""
+        net = copy(self.net)
+        for key in [key for key in net if key.startswith(("res_", "_pd2ppc"))]:  # pandapower writes into these
+            net[key] = net[key].copy()
+        cells: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)
         if topology.tie:
-            tie = self.find_branch(topology.tie)
-            net.line.loc[tie.row, "in_service"] = True
-            net.switch.loc[(net.switch.et == "l") & (net.switch.element == tie.row), "closed"] = True
+            cells["line", "in_service"][row := self.find_branch(topology.tie).row] = True
+            on_tie = net.switch.index[(net.switch.et == "l") & (net.switch.element == row)]
+            cells["switch", "closed"] |= dict.fromkeys(on_tie, True)
+        for control, position in zip(self.controls.values(), positions, strict=False):
+            for element in control.elements:
+                cells[element.table, TABLES[element.table][1]][element.row] = position
         if topology.outage:
             branch = self.find_branch(topology.outage)
-            net[branch.table].loc[branch.row, "in_service"] = False
-            if lost := sorted(unsupplied_buses(net) & {*self.buses}):
-                raise InputError(f"without {branch.id} nothing supplies bus {listing(lost, 5)}; name a `tie` that does")
+            cells[branch.table, "in_service"][branch.row] = False
+        for (table, column), values in cells.items():
+            kind = bool if column in ("closed", "in_service") else float
+            net[table] = net[table].astype({column: kind})
+            net[table].loc[[*values], column] = np.array([*values.values()], kind)
         return net
 
-    def restorations(self, outage: Branch) -> Iterator[Topology]:
-        """The outage alone if every bus is still supplied, and otherwise with each tie that makes it so."""
-        for tie in (None, *(branch.id for branch in self.branches if branch.open and branch.table == "line")):
-            try:
-                self.under(topology := Topology(outage.id, tie))
-            except InputError:
-                continue
-            yield topology
-            if tie is None:
-                return
 
-
-def load_network(description: Description) -> Network:
-    net = load_net(description.network)
+def load_network(description: Description, net: Any = None) -> Network:
+    """`net` stands in for the one that the description names, and is changed."""
+    net = load_net(description.network) if net is None else net
     with located(description.network):
         check_modelled(net)
+        regulators = find_regulators(net)
     if description.voltage_band:
         net.bus[["min_vm_pu", "max_vm_pu"]] = description.voltage_band
     if description.enforce_q_lims is not None:
@@ -158,25 +197,48 @@ def load_network(description: Description) -> Network:
         raise InputError(
             f"no branch leads from a slack to {listing(stranded, 5)}; connect it, or take it out of service"
         )
-    levers, series = levers_and_series(net, description, injectors, marks)
+    grouping, series = levers_and_series(net, description, injectors, marks)
     with located("ratings_ka"):
         for name, amperes in description.ratings_ka.items():
-            rows = net.line.index if name.lower() == "all" else _only_branch(_branches(net, ["line"]), name).row
+            rows = net.line.index if name.lower() == "all" else _only_branch(find_branches(net, ["line"]), name).row
             net.line.loc[rows, "max_i_ka"] = amperes
+    saved = {table: net[table].copy() for table in SIGNS}
     for table in SIGNS:
         net[table]["scaling"] = 1.0
     net.sgen[["min_q_mvar", "max_q_mvar"]] = np.nan
     net.pop("profiles", None)  # or every copy would take a year of them
     buses = [bus for bus in net.bus.index[net.bus.in_service].tolist() if bus not in dark]
-    branches = [branch for branch in _branches(net, BRANCH_ENDS) if {*branch.buses} & {*buses}]
+    marks = add_capacitors(net, [entry for entry in description.devices if entry.kind in CONTROLS])
+    elements = find_elements(net, {*buses}, regulators, [injector.name for injector in injectors])
+    controls = dict(enumerate(find_controls(net, elements, marks, description.prices), len(grouping.levers)))
+    branches = [branch for branch in find_branches(net) if {*branch.buses} & {*buses}]
     with located("scenarios: outage_of"):
         for name in description.scenarios.outage_of or ():
             _only_branch(branches, name)
-    network = Network(net, description, injectors, levers, buses, branches, series)
+    network = Network(
+        net, description, injectors, saved, grouping, elements, controls, regulators, buses, branches, series
+    )
+    _check_settings(description, network.levers)
     for bus, (low, high) in network.wiring.bands.items():
         if low > high:
             raise InputError(f"{description.network}: bus {bus} has the voltage limits {low:g} to {high:g} p.u.")
     return network
+
+
+def _check_settings(description: Description, levers: Sequence[Lever]) -> None:
+    kinds = {lever.device.kind for lever in levers}
+    for kind in sorted(description.prices.model_fields_set & {*CONTROLS} - kinds):
+        raise InputError(f"prices: {kind} has no effect, since no device is of that kind")
+    if description.radial and "switch" not in kinds:
+        raise InputError("radial has no effect, since no device is a switch")
+    devices = Counter(shorthand(device.name) for device in {lever.device for lever in levers})
+    names = Counter(lever.name for lever in levers)
+    for group in (entry.group for entry in description.devices if entry.group):
+        if (
+            max(devices[word := shorthand(group)], *(names[word + end] for end in ENDINGS.values())) > 1
+            or word in TOOLS
+        ):
+            raise InputError(f"devices: the name {brief(group)} is taken; choose another for the group")
 
 
 def _places(net: Any) -> Iterator[tuple[int, list[float]]]:
@@ -186,7 +248,7 @@ def _places(net: Any) -> Iterator[tuple[int, list[float]]]:
             yield bus, [float(point[0]), float(point[1])]
 
 
-def _branches(net: Any, tables: Any) -> list[Branch]:
+def find_branches(net: Any, tables: Iterable[str] = BRANCH_ENDS) -> list[Branch]:
     opened, found = net.switch[~net.switch.closed], []
     for table in tables:
         switched = {*opened.element[opened.et == {"line": "l", "trafo": "t"}.get(table)]}

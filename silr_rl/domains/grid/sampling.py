@@ -1,18 +1,19 @@
 """Scenarios as a planning study makes them: scaled load and generation, hours of a time series, and single outages."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from silr_rl.domains.days import days_of
 from silr_rl.domains.grid.network import Branch, Topology
-from silr_rl.domains.grid.state import GridState, States
 from silr_rl.domains.power.levers import RENEWABLE
 from silr_rl.errors import InputError, located
-from silr_rl.verifier import ViolationState
+
+if TYPE_CHECKING:
+    from silr_rl.domains.grid.domain import GridDomain
 
 LOAD_SCALE = (0.2, 1.5)
 # Most operating points are healthy, so this many are screened for one that is not.
@@ -20,19 +21,19 @@ SCREENED = 32
 
 
 class Sampler:
-    def __init__(self, states: States, read: Callable[[Sequence[GridState]], list[ViolationState]]) -> None:
-        self._states, self._read, self._network = states, read, states.network
+    def __init__(self, domain: "GridDomain") -> None:
+        self._domain, self._states, self._network = domain, domain.states, domain.network
         self._settings = settings = self._network.description.scenarios
         named = [self._network.find_branch(name) for name in settings.outage_of or ()]
         with located("scenarios: load_factors"):
-            self._factors = states.by_name(settings.load_factors)
+            self._factors = domain.scenarios.by_name("load_factors", settings.load_factors)
         self._exposed = named or [branch for branch in self._network.branches if not branch.open]
-        self._restorations: Callable[[Branch], list[Topology]] = cache(lambda out: [*self._network.restorations(out)])
+        self._restorations: Callable[[Branch], list[Topology]] = cache(self._find_restorations)
 
     def __call__(self, rng: random.Random, split: str) -> dict[str, Any]:
         topology = self._outage(rng) if rng.random() < self._settings.outages else {}
         drawn = [self._operating_point(rng, split) | topology for _ in range(SCREENED)]
-        readings = self._read([*map(self._states.load, drawn)])
+        readings = self._domain.read([*map(self._domain.scenarios.load, drawn)])
         violated = (fields for fields, read in zip(drawn, readings, strict=True) if read.complete and read.severity)
         return next(violated, drawn[0])
 
@@ -43,6 +44,13 @@ class Sampler:
         raise InputError(
             "scenarios: outages: each of these branches cuts a bus off, and no open line supplies it again"
         )
+
+    def _find_restorations(self, outage: Branch) -> list[Topology]:
+        """The outage alone if every bus is still supplied, and otherwise with each tie that makes it so."""
+        ties = [branch.id for branch in self._network.branches if branch.open and branch.table == "line"]
+        states = (self._domain.scenarios.load({"outage": outage.id, "tie": tie}) for tie in (None, *ties))
+        supplied = (state.topology for state in states if not self._domain.unsupplied(state))
+        return [] if not (first := next(supplied, None)) else [first, *supplied] if first.tie else [first]
 
     def _operating_point(self, rng: random.Random, split: str) -> dict[str, Any]:
         states, series, settings = self._states, self._network.series, self._settings
@@ -58,7 +66,7 @@ class Sampler:
             low, high = settings.generation_scale or (0, 1)
             weather, tops = {kind: rng.uniform(low, high) for kind in RENEWABLE}, states.ceilings(high).tolist()
             fields["available_mw"] = {}
-            for lever, top in ((states.levers[n], tops[n]) for n in states.renewables):
+            for lever, top in ((states.parts[n], tops[n]) for n in states.renewables):
                 offered = lever.high * weather[lever.device.kind] * rng.uniform(0.8, 1.2)
                 fields["available_mw"][lever.device.name] = min(float(f"{offered:.3g}"), top)
         fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in self._factors.items()}

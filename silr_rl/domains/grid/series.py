@@ -16,8 +16,9 @@ from silr_rl.domains.grid.clock import Clock, from_midnight, read_clock
 from silr_rl.domains.grid.columns import Sheet, read_sheet
 from silr_rl.domains.grid.description import Description, DeviceEntry
 from silr_rl.domains.grid.devices import SIGNS, Extremes, Injector, choose_devices, find_levers
+from silr_rl.domains.grid.groups import Grouping, group_levers
 from silr_rl.domains.grid.names import Names
-from silr_rl.domains.power.levers import RENEWABLE, Lever
+from silr_rl.domains.power.levers import RENEWABLE
 from silr_rl.errors import InputError, brief, listing, located, unknown
 from silr_rl.runtime.progress import log
 
@@ -64,14 +65,14 @@ class _Column(NamedTuple):
 
 def levers_and_series(
     net: Any, description: Description, injectors: Sequence[Injector], marks: Sequence[DeviceEntry]
-) -> tuple[list[Lever], Series | None]:
+) -> tuple[Grouping, Series | None]:
     """They are made together, since a device's range has to hold all that the series gives it."""
     chosen = choose_devices(net, injectors, marks)
-    in_mw: set[int] = set()
+    entries, in_mw = {injectors[place].id: entry for place, entry in chosen.items()}, set[int]()
     if description.series:
         series, in_mw = _read_series(Path(description.series), description.step_minutes, injectors, chosen)
     elif not (profiles := _saved_profiles(net, injectors)):
-        return find_levers(net, injectors, chosen, {}), None
+        return group_levers(find_levers(net, injectors, chosen, {}), entries), None
     elif description.step_minutes:
         raise InputError("step_minutes has no effect on a network with profiles of its own")
     else:
@@ -79,7 +80,7 @@ def levers_and_series(
     # A share to shed is one of the nominal power, which a factor leaves as it is.
     driven = [n for n, entry in chosen.items() if series.drives(n) and (entry.kind != "shed" or n in in_mw)]
     extremes = {n: Extremes(float((power := series.megawatts(n)).min()), float(power.max())) for n in driven}
-    return find_levers(net, injectors, chosen, extremes), series
+    return group_levers(find_levers(net, injectors, chosen, extremes), entries), series
 
 
 def _saved_profiles(net: Any, injectors: Sequence[Injector]) -> Series | None:

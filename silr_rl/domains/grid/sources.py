@@ -79,13 +79,11 @@ def _read_json(path: Path) -> Any:
     parts = json.loads(parts) if isinstance(parts, str) else parts  # as pandapower 1.6 and 2.0 wrote it
     if not isinstance(parts, dict) or not isinstance(parts.get("bus"), dict):
         raise InputError(f"{path}: not a network from pandapower.to_json; for one of gym-anm's write anm:FILE")
-    kept = {
-        key: _plain(part) for key, part in parts.items() if not key.startswith(("_", "res_")) and key not in _UNREAD
-    }
+    kept = {key: plain(part) for key, part in parts.items() if not key.startswith(("_", "res_")) and key not in _UNREAD}
     return _up_to_date(pp.from_json_dict({"format_version": None, **kept}), path)
 
 
-def _plain(part: Any) -> Any:
+def plain(part: Any) -> Any:
     """A table becomes a data frame, and a number or a list what it is. Any other object stays the text that it is."""
     if not isinstance(part, Mapping):
         return part
@@ -98,10 +96,10 @@ def _plain(part: Any) -> Any:
         )
         return table.astype({name: kind for name, kind in (part.get("dtype") or {}).items() if name in table})
     if isinstance(value := part.get("_object"), list):
-        return (tuple if part.get("_class") == "tuple" else list)(map(_plain, value))
+        return (tuple if part.get("_class") == "tuple" else list)(map(plain, value))
     if part.get("_module") == "numpy":
         return str(value).lower() == "true" if "bool" in part["_class"] else float(part["_object"])
-    return {key: _plain(inner) for key, inner in part.items()}
+    return {key: plain(inner) for key, inner in part.items()}
 
 
 def _curve(cell: Any) -> Any:
@@ -109,7 +107,7 @@ def _curve(cell: Any) -> Any:
     saved = json.loads(cell) if isinstance(cell, str) else cell
     if not isinstance(saved, Mapping) or (kind := _CURVES.get(saved.get("_class", ""))) is None:
         return None
-    fields = _plain(json.loads(saved["_object"]))
+    fields = plain(json.loads(saved["_object"]))
     return kind.from_dict({key: fields[key] for key in _CURVE_FIELDS if key in fields} | {"_interpolator": None})
 
 
@@ -128,6 +126,8 @@ def _read_workbook(path: Path) -> Any:
     net.bus["geo"] = sheets["bus"].get("geo")
     if "characteristic" in sheets:
         net.characteristic = sheets["characteristic"]
+    if "object" in sheets.get("controller", ()):
+        net.controller = sheets["controller"].assign(object=sheets["controller"].object.map(json.loads), recycle=None)
     return _up_to_date(net, path)
 
 
@@ -142,5 +142,5 @@ def _up_to_date(net: Any, path: Path) -> Any:
     for name, table in empty.items():
         if isinstance(table, pd.DataFrame) and "name" in table and "name" not in net.setdefault(name, table):
             net[name]["name"] = None
-    net.controller = controllers  # as text, for the refusal that names them
+    net.controller = controllers  # as text, from which regulators.py reads them
     return net

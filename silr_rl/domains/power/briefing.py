@@ -12,9 +12,9 @@ import numpy as np
 
 from silr_rl.domains.briefings import LETTERS, SIZES, Briefing, move
 from silr_rl.domains.fields import Array, Numbers
-from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.levers import POSITION, Lever
 from silr_rl.domains.power.plant import Plant
-from silr_rl.domains.power.slopes import Slopes, measure_slopes
+from silr_rl.domains.power.slopes import Slopes, measure_slopes, violation
 from silr_rl.verifier import Call
 
 # Each word holds up to the threshold after it.
@@ -31,32 +31,33 @@ _LONGEST_NAME = 24
 
 
 class Offer(NamedTuple):
-    """One row: a lever's place, the set-points of its full move and its safe one, and its words."""
+    """One row: the set-points of its full move and of its safe one, each by the places of levers, and its words."""
 
-    lever: int
-    set_points: tuple[float, float]
+    moves: tuple[Mapping[int, float], Mapping[int, float]]
     words: tuple[str, ...]
 
 
 def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], Call], state: Any) -> Briefing:
     """`call` is the domain's, which sets a lever."""
     slopes = measure_slopes(plant, state)
-    rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], tuple[int, float]]()
-    for letter, (n, set_points, words) in zip(LETTERS, offers(slopes, plant.levers), strict=False):
+    rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], Mapping[int, float]]()
+    for letter, (moves, words) in zip(LETTERS, offers(slopes, plant.levers), strict=False):
         # The letter comes last, since a model can tie it only to the words that it has already read.
-        rows.append(" ".join([plant.levers[n].name[:_LONGEST_NAME], *words, letter]))
-        settings |= {(letter, size): (n, value) for size, value in zip(SIZES, set_points, strict=True)}
+        name = "/".join(plant.levers[n].name for n in moves[0])
+        rows.append(" ".join([name[:_LONGEST_NAME], *words, letter]))
+        settings |= {(letter, size): values for size, values in zip(SIZES, moves, strict=True)}
     now, least, most = slopes.reach
 
     def nearest(reached: Any) -> Call | None:
         """Among those that take one of its levers the same way, by shares of each lever's range."""
-        change, span, gains = plant.reach_of(reached).now - now, most - least, {}
-        for key, (n, value) in settings.items():
-            if change[n] * (value - now[n]) > 0:
-                gains[key] = (change[n] ** 2 - (change[n] - (value - now[n])) ** 2) / span[n] ** 2
+        change, span, gains = plant.reach_of(reached).now - now, np.where(most > least, most - least, 1), {}
+        for key, values in settings.items():
+            made, offered = (change / span)[[*values]], ([*values.values()] - now[[*values]]) / span[[*values]]
+            if made @ offered > 0:
+                gains[key] = (made**2 - (made - offered) ** 2).sum()
         return move(*max(gains, key=gains.__getitem__)) if gains else None
 
-    calls = {key: call({n: value}, state.set_points) for key, (n, value) in settings.items()}
+    calls = {key: call(values, state.set_points) for key, values in settings.items()}
     return Briefing("\n".join(rows), calls, nearest)
 
 
@@ -72,9 +73,13 @@ def offers(slopes: Slopes, levers: Sequence[Lever]) -> Iterator[Offer]:
     """The strongest first. There is always one, even if it relieves nothing."""
     size = abs(slopes.level)
     full, harmless = _clearing_moves(slopes), _harmless_moves(slopes)
-    safe, whole = np.minimum(full, harmless), max(float(_violation(size)), 1e-12)
-    reach, safe_reach = (1 - _violation(np.minimum(slopes.sizes(x), size)) / whole for x in (full, safe))
-    harm = reach - (1 - _violation(slopes.sizes(full)) / whole)
+    # A control or a switching moves in whole steps, which are long enough to change its words.
+    stepped = [lever.quantity == POSITION for lever in levers] * 2 + [True] * len(slopes.switchings)
+    full = np.where(stepped, np.ceil(full.round(6)), full)
+    safe = np.minimum(full, np.where(stepped, np.floor(harmless.round(6)), harmless))
+    whole = max(float(violation(size)), 1e-12)
+    reach, safe_reach = (1 - violation(np.minimum(slopes.sizes(x), size)) / whole for x in (full, safe))
+    harm = reach - (1 - violation(slopes.sizes(full)) / whole)
     strongest = np.argsort(-reach.round(3), kind="stable")[: len(LETTERS)]
     listed = strongest[: max(1, np.count_nonzero(reach[strongest] > _LEAST_REACH))]
     reach = reach.clip(min=1e-6)
@@ -82,20 +87,24 @@ def offers(slopes: Slopes, levers: Sequence[Lever]) -> Iterator[Offer]:
     costs = max(slopes.cost, 1e-9) + (slopes.price * full / reach).clip(min=0)
     for row in listed.tolist():
         words = [_word(_REACH, reach[row]), _word(_PRICE, costs[row] / costs[listed].min())]
-        n, sign = row % len(levers), 1 if row < len(levers) else -1
-        now, least, most = (float(table[n]) for table in slopes.reach)
-        far = _set_point(levers[n], now, sign * full[row], least, most, overshoot=True)
-        if abs(far - now) <= harmless[row] * (1 + 1e-4):
-            yield Offer(n, (far, far), (*words, "safe"))
+        far = _setting(slopes, levers, row, full[row], overshoot=True)
+        near, n = _setting(slopes, levers, row, safe[row], overshoot=False), next(iter(far))
+        near_way, far_way = (abs(setting[n] - slopes.reach.now[n]) for setting in (near, far))
+        if far_way <= harmless[row] * (1 + 1e-4):
+            yield Offer((far, far), (*words, "safe"))
             continue
-        near = _set_point(levers[n], now, sign * safe[row], least, most, overshoot=False)
-        room = safe_reach[row] / reach[row] if not levers[n].step else abs(near - now) / abs(far - now)
-        yield Offer(n, (far, near), (*words, _word(_ROOM, room), _word(_HARM, harm[row] / reach[row])))
+        room = near_way / far_way if levers[n].step else safe_reach[row] / reach[row]
+        yield Offer((far, near), (*words, _word(_ROOM, room), _word(_HARM, harm[row] / reach[row])))
 
 
-def _violation(sizes: Array) -> Array:
-    """One figure for all elements. With squares, a long run of like buses does not drown out the rest."""
-    return np.asarray(np.linalg.norm((sizes - 1).clip(min=0), axis=-1))
+def _setting(slopes: Slopes, levers: Sequence[Lever], row: int, way: float, *, overshoot: bool) -> Mapping[int, float]:
+    """Where a move of this length takes the levers of one row of the slopes."""
+    if row >= 2 * len(levers):
+        switching = slopes.switchings[row - 2 * len(levers)]
+        return switching if way else {n: 1 - value for n, value in switching.items()}
+    n, sign = row % len(levers), 1 if row < len(levers) else -1
+    now, least, most = (float(table[n]) for table in slopes.reach)
+    return {n: _set_point(levers[n], now, sign * way, least, most, overshoot=overshoot)}
 
 
 def _clearing_moves(slopes: Slopes) -> Array:

@@ -1,10 +1,11 @@
-"""The power domain: one tool, `set_power`, and two families of limits, branch loading and bus voltage.
+"""The power domain: levers of every kind, and two families of limits, branch loading and bus voltage.
 
 Trained policies depend on every word and every name that it shows them. None of that is a result of search.
 """
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -12,23 +13,25 @@ import numpy as np
 
 from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.fields import Array, Numbers
+from silr_rl.domains.power import tools
 from silr_rl.domains.power.briefing import write_briefing
-from silr_rl.domains.power.levers import RENEWABLE, Device, Lever, shorthand
+from silr_rl.domains.power.levers import CLOSED, RENEWABLE, Device, Lever, shorthand
 from silr_rl.domains.power.optimum import Candidate, optimise
 from silr_rl.domains.power.plant import Plant, Reach, Wiring
 from silr_rl.domains.power.relief import NOISE, Meters, leverage, relieve
-from silr_rl.domains.protocol import Shorthand, tool_schema
+from silr_rl.domains.power.settings import search_settings
+from silr_rl.domains.power.slopes import measure_switchings
+from silr_rl.domains.power.switching import Switching, after
+from silr_rl.domains.protocol import Shorthand
 from silr_rl.domains.set_points import legal_number, shown_severity
 from silr_rl.errors import InputError
 from silr_rl.runtime.progress import log
 from silr_rl.verifier import Call, InvalidCall, ViolationState, by_family
 
-TOOL = "set_power"
 LEVERS_PER_ELEMENT = 4
 # Past this many lines or devices, the task leaves their lists out.
 MAX_LISTED = 20
 _PROBE = 1e-3  # of a lever's range
-MEANINGS = {"p_mw": "Active power in MW.", "q_mvar": "Reactive power in MVAr.", "vm_pu": "The voltage to hold, in p.u."}
 
 _LEGEND = """\
 Positive power is injected, so a battery charges at a negative set-point. The p_mw of a renewable is a cap on its \
@@ -64,12 +67,15 @@ class PowerDomain(Plant):
         offered = [n for n, lever in enumerate(levers) if lever.offered_to == "all"]
         self._calls = {levers[n].name: [self.call({n: value}) for value in levers[n].listed] for n in offered}
         self._varying = [n for n in offered if levers[n].top_varies]
-        self.tools, self._optimum = [self._tool()], lru_cache(maxsize=4096)(self.optimum)
+        self.tools, self._optimum = self._tools(), lru_cache(maxsize=4096)(self.optimum)
+        self._tool_names, self._tool_of = {tool["name"] for tool in self.tools}, [*map(tools.tool_of, levers)]
         self._briefing = lru_cache(maxsize=128)(partial(write_briefing, self, self.call))  # for a prompt and its move
 
     @cached_property
     def task(self) -> str:
         def row(device: Device) -> str:
+            if device.kind == "switch":
+                return f"- {shorthand(device.name)}, switch, on {device.branches[0]}"
             ranges = (
                 f"{lever.quantity} {lever.low:g} to {lever.high:g}" + f" in steps of {lever.step:g}" * bool(lever.step)
                 for lever in self._levers_of(device)
@@ -78,16 +84,13 @@ class PowerDomain(Plant):
 
         devices, buses = self.devices, self.wiring.buses
         listed = "\n".join(map(row, devices)) if len(devices) <= MAX_LISTED else f"- {len(devices)} devices"
-        return f"You operate an electricity grid of {len(buses)} buses. You control:\n{listed}\n{_LEGEND}"
+        taken = {lever.quantity for lever in self.levers}
+        legend = _LEGEND + "".join(text for quantity, text in tools.LEGENDS.items() if quantity in taken)
+        return f"You operate an electricity grid of {len(buses)} buses. You control:\n{listed}\n{legend}"
 
     @cached_property
     def shorthands(self) -> dict[str, Shorthand]:
-        """That of a device's active power takes the device's other set-points after it."""
-        short = {}
-        for lever in self.levers:
-            levers = self._levers_of(lever.device) if lever.quantity == "p_mw" else [lever]
-            short[lever.name] = Shorthand(TOOL, {"device": lever.device.name}, tuple(each.quantity for each in levers))
-        return short | {TOOL: Shorthand(TOOL, {}, ("device", "p_mw", "q_mvar"))}
+        return tools.shorthands(self.levers)
 
     def moves(self, arguments: Mapping[str, Any]) -> dict[int, object]:
         """The levers that a call sets, each with its unchecked value. Raises InvalidCall."""
@@ -100,14 +103,17 @@ class PowerDomain(Plant):
         return {taken[key]: value for key, value in given.items()}
 
     def call(self, moves: Mapping[int, float], set_points: Numbers = ()) -> Call:
-        """The call that moves these levers of one device, and leaves the others at their `set_points`."""
-        values = {self.levers[n].quantity: value for n, value in moves.items()}
-        return Call(TOOL, {"device": self.levers[min(moves)].device.name, **values})
+        """The call that moves these levers, and leaves the others at their `set_points`."""
+        return tools.call_for(self.levers, moves)
 
     def apply(self, state: Any, call: Call) -> Any:
-        if call.name != TOOL:
+        if call.name not in self._tool_names:
             raise InvalidCall("there is no such tool")
+        if call.name == tools.SWITCH_TOOL:
+            return self._switch(state, call.arguments)
         for n, given in self.moves(call.arguments).items():
+            if self._tool_of[n] != call.name:
+                raise InvalidCall(f"this device takes the tool {self._tool_of[n]}")
             lever = self.levers[n]
             unit = self.units.get(lever.quantity, lever.quantity)
             value = legal_number(given, lever.low, self.top(state, n) if lever.top_varies else lever.high, unit)
@@ -116,13 +122,29 @@ class PowerDomain(Plant):
             state = self.with_set_point(state, n, lever.nearest(value) if lever.step else value)
         return state
 
+    def _switch(self, state: Any, arguments: Mapping[str, Any]) -> Any:
+        named = {verb: name for verb, name in arguments.items() if name is not None}
+        if not named or not named.keys() <= tools.VERBS.keys():
+            raise InvalidCall("name a switch to close, one to open, or both")
+        switching = {}
+        for verb, name in named.items():
+            if (n := self._by_word.get(str(name).lower(), {}).get(CLOSED)) is None:
+                raise InvalidCall(f"there is no such switch to {verb}")
+            switching[n] = tools.VERBS[verb]
+        if len(switching) < len(named):
+            raise InvalidCall("a transfer takes two different switches")
+        if refusal := self.switchgear(state).refusal(closed := self.closed(state), after(closed, switching)):
+            raise InvalidCall(refusal)
+        return self.moved(state, switching)
+
     def calls(self, state: Any) -> Mapping[str, Sequence[Call]]:
         self._require_levers()
         calls = dict(self._calls)
         for n in self._varying:
             lever = self.levers[n]
             calls[lever.name] = calls[lever.name][: bisect_right(lever.listed, self.top(state, n))]
-        return calls
+        # Each switching is an actuator of its own, since it is legal only in some states.
+        return calls | {self._switching_name(each): [self.call(each)] for each in self.switchings(state)}
 
     def search_calls(self, state: Any, thorough: bool = False) -> Mapping[str, Sequence[Call]]:
         searchers = ("search", "thorough search") if thorough else ("search",)
@@ -139,10 +161,14 @@ class PowerDomain(Plant):
 
     def meters(self, state: Any) -> Meters:
         """With the slopes of the present operating point, as a control room's state estimator gives them."""
-        states, moves = self.probed(state, reach := self.reach_of(state), _PROBE)
-        levels, branches = self.levels(states, self.solve(states)), len(self.wiring.limits)
+        states, rows, moves = self.probed(state, reach := self.reach_of(state), _PROBE)
+        levels, branches = self.levels(states, self.solve(states))[rows], len(self.wiring.limits)
         levels[:, :branches] = np.copysign(levels[:, :branches], levels[0, :branches])
-        return Meters(levels[0], (levels[1:] - levels[0]).T / np.where(moves, moves, np.inf), *reach, self.levers)
+        slope = (levels[1:] - levels[0]).T / np.where(moves, moves, np.inf)
+        switchings, change, _ = measure_switchings(self, state, levels[0])
+        levers = [replace(self.levers[min(each)], name=self._switching_name(each)) for each in switchings]
+        now, least, most = np.hstack([reach, np.outer([0, 0, 1], np.ones(len(levers)))])
+        return Meters(levels[0], np.hstack([slope, change.T]), now, least, most, [*self.levers, *levers], switchings)
 
     def describe(self, state: Any, violations: ViolationState) -> str:
         """The levers that can still relieve a violation, and then the worst violations, each with those levers."""
@@ -153,7 +179,7 @@ class PowerDomain(Plant):
             for element in worst:
                 place = self.elements.index(element)
                 strongest = self._strongest(state, place, strengths[place])[:LEVERS_PER_ELEMENT]
-                names = " ".join(self.levers[n].name for n in strongest) or self.no_lever
+                names = " ".join(meters.levers[n].name for n in strongest) or self.no_lever
                 rows.append(f"{self._violation(element, severities[element], meters.level[place])}: {names}")
                 named.update(strongest)
             if rest := len(severities) - len(worst):
@@ -184,24 +210,24 @@ class PowerDomain(Plant):
         return self._calls_to(state, best.set_points)
 
     def optimum(self, state: Any) -> Candidate:
-        return optimise(self, state)
+        return search_settings(self, state, partial(optimise, self))
 
     def _calls_to(self, state: Any, set_points: Numbers) -> list[Call]:
-        """One for each device that would give something else at these set-points."""
+        """One for each device that would give something else at these set-points. Switchings come first, in order."""
         now, least, most = self.reach_of(state)
         moves: dict[str, dict[int, float]] = {}
         for n in np.flatnonzero(abs(np.clip(set_points, least, most) - now) > 1e-5 * (most - least)).tolist():
             moves.setdefault(self.levers[n].device.name, {})[n] = set_points[n]
-        return [*map(self.call, moves.values())]
+        goal = self.closed(state._replace(set_points=set_points))
+        route = self.switchgear(state).route(self.closed(state), goal) if self.switches else []
+        return [*map(self.call, (*route, *moves.values()))]
 
-    def _tool(self) -> dict[str, Any]:
-        taken, names = {lever.quantity for lever in self.levers}, [device.name for device in self.devices]
-        properties = {
-            "device": {"type": "string", "description": "The device.", "enum": names},
-            **{key: {"type": "number", "description": text} for key, text in MEANINGS.items() if key in taken},
-        }
-        description = "Change one device's set-points. Those that are left out stay as they are."
-        return tool_schema(TOOL, description, properties, ["device"])
+    def _tools(self) -> list[dict[str, Any]]:
+        return [*tools.schemas(self.levers)]
+
+    def _switching_name(self, switching: Switching) -> str:
+        named = self.call(switching).arguments
+        return f"{'transfer' if len(named) > 1 else min(named)}({','.join(named.values())})"
 
     def _features(self, columns: dict[str, Array], reach: Reach, levels: Array) -> list[dict[str, float]]:
         """After the given columns. A set-point is a share of its lever's range; a level is at its limit at ±1."""
@@ -234,7 +260,9 @@ class PowerDomain(Plant):
         return branch
 
     def _lever_row(self, state: Any, meters: Meters, n: int) -> str:
-        lever, reach = self.levers[n], (meters.least[n], meters.most[n])
+        lever, reach = meters.levers[n], (meters.least[n], meters.most[n])
+        if meters.switching(n):
+            return lever.name
         least, most = (lever.nearest(edge, *reach) + 0.0 for edge in reach)  # adding 0.0 turns -0.0 into 0.0
         row = f"{lever.name} now {meters.now[n] + 0.0:.4g} min {least:.4g} max {most:.4g}"
         return f"{row} step {lever.step:g}" if lever.step else row

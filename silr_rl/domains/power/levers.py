@@ -12,18 +12,27 @@ from silr_rl.domains.fields import Array, Numbers
 from silr_rl.errors import InputError
 
 RENEWABLE = ("solar", "wind", "renewable")
+# The quantities of the controls: the step at which a tap or a capacitor stands, and whether a switch is closed.
+POSITION, CLOSED = "position", "closed"
 MAX_STEPS = 100
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """`id` is what the plant's source calls it, and `name` what a policy does. The last three are a battery's."""
+    """`id` is what the plant's source calls it, and `name` what a policy does. The last three are a battery's.
+
+    Attributes:
+        buses: all of them, if it is a group.
+        branches: those that it is a part of, if it is a tap or a switch.
+    """
 
     id: int | str
     name: str
     kind: str
     bus: int
+    buses: tuple[int, ...] = ()
+    branches: tuple[str, ...] = ()
     soc_range: tuple[float, float] = (0.0, 0.0)
     nominal_mwh: float = 0.0
     efficiency: float = 1.0
@@ -39,6 +48,7 @@ class Lever:
         listed: the set-points that training, search and the baselines draw on. A stepped lever takes no others.
         top_varies: whether a state may allow more or less than `high`, as `Plant.top` tells.
         offered_to: who is offered its listed calls. Anyone may call it.
+        price: of operating a control by one step.
     """
 
     name: str
@@ -50,7 +60,8 @@ class Lever:
     listed: Sequence[float]
     step: float = 0.0
     top_varies: bool = False
-    offered_to: Literal["all", "search", "thorough search"] = "all"
+    offered_to: Literal["all", "search", "thorough search", "nobody"] = "all"
+    price: float = 0.0
 
     def in_steps(self, step: float) -> "Lever":
         """This lever, held to the multiples of `step` in its range."""
@@ -65,7 +76,7 @@ class Lever:
         """The legal set-point that comes closest to giving `value`, where the device gives from `least` to `most`."""
         if not self.step:
             return value
-        return min(self.listed, key=lambda step: (abs(min(max(step, least), most) - value), abs(step - value)))
+        return float(min(self.listed, key=lambda step: (abs(min(max(step, least), most) - value), abs(step - value))))
 
     def is_between_steps(self, value: float) -> bool:
         return abs(self.nearest(value) - value) > _ROUNDING
@@ -90,6 +101,13 @@ class Batteries:
         """The charges after one step at these powers."""
         drawn = self._hours * np.where(given_mw > 0, given_mw / self._efficiency, given_mw * self._efficiency)
         return [*map(tuple, (soc_mwh - drawn).clip(self.empty, self.full).tolist())]
+
+
+def control_lever(device: Device, low: int, high: int, position: int, price: float) -> Lever:
+    """That of a tap, a capacitor or a switch."""
+    steps = [*range(low, high + 1)]
+    lever = Lever(shorthand(device.name), device, POSITION, low, high, float(position), steps, step=1, price=price)
+    return replace(lever, quantity=CLOSED, offered_to="nobody") if device.kind == "switch" else lever
 
 
 def active_levers(levers: Sequence[Lever], kinds: Sequence[str]) -> list[int]:

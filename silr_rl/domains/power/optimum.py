@@ -38,14 +38,25 @@ class Candidate(NamedTuple):
     cost: float
     set_points: tuple[float, ...]
 
+    def beats(self, other: "Candidate") -> bool:
+        """By more than the solver's noise, so that a search ends."""
+        if other.excess:
+            return self.excess < (1 - _SETTLED) * other.excess
+        return not self.excess and self.cost < other.cost - 1e-8
+
 
 class _Tangent(NamedTuple):
-    """A point, its levels, and the slopes of those and of its cost, by shares of each lever's range."""
+    """A point, its levels, and the slopes of those and of its cost, by shares of each lever's range.
+
+    The price of operating controls has a kink where they began, so `gradient` leaves it out. `operated` has their
+    steps from there.
+    """
 
     point: Candidate
     level: Array
     slopes: Array
     gradient: Array
+    operated: Array
 
 
 def optimise(plant: Plant, state: Any, guesses: Sequence[Array] = ()) -> Candidate:
@@ -59,17 +70,26 @@ def optimise(plant: Plant, state: Any, guesses: Sequence[Array] = ()) -> Candida
     return min(found)
 
 
-def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | None = None) -> Candidate:
-    """The best set-points near `start`. Moves are shares of each lever's range."""
+def excess(levels: Array) -> Array:
+    return np.asarray((abs(levels) - 1 - 1e-9).clip(min=0).sum(axis=-1))
+
+
+def descend(
+    plant: Plant, state: Any, start: Array, more_levels: MoreLevels | None = None, frozen: Sequence[int] = ()
+) -> Candidate:
+    """The best set-points near `start`, where the `frozen` levers stay. Moves are shares of each lever's range."""
     levers, (_, least, most) = plant.levers, plant.reach_of(state)
     now, least, most = (_nearest(levers, values, least, most) for values in (start, least, most))
+    least[[*frozen]] = most[[*frozen]] = now[[*frozen]]
     span = np.where(most > least, most - least, np.inf)
     grain = np.array([lever.step for lever in levers]) / span
     best = Candidate(np.inf, np.inf, tuple(now.tolist()))
     region = np.full_like(now, 1.0 if grain.any() else 0.5)  # a step is weighed against all that the others can do
     last, move, aim = now, np.zeros_like(now), None
     for done in range(_ROUNDS):
-        point, level, slopes, gradient = tangent = _tangent(plant, state, Reach(now, least, most), more_levels)
+        point, level, slopes, gradient, operated = tangent = _tangent(
+            plant, state, Reach(now, least, most), more_levels
+        )
         if point.excess == np.inf:  # the power flow has no solution, so go half the way back
             if aim is None:
                 break
@@ -80,9 +100,11 @@ def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | No
             aim = np.where(abs(level) > 1 + 1e-9, 0, abs(level)).clip(min=_AIM)
         allowed = np.maximum(region, grain) if point.excess or done < _STEPPING_ROUNDS else region
         bounds = (np.array([least - now, most - now]) / span).clip(-allowed, allowed)
-        before, move = move, _cheapest_move(tangent, aim, bounds, grain)
+        before, move = move, _cheapest_move(plant, tangent, aim, bounds, grain)
         relief = point.excess - (abs(level + slopes @ move) - 1).clip(min=0).sum()
-        if abs(gradient @ move) <= _SETTLED * abs(point.cost) and relief <= _SETTLED * point.excess:
+        steps = (move * (most - least))[plant.controls]
+        fees = (abs(operated + steps) - abs(operated)) @ [levers[n].price for n in plant.controls]
+        if abs(gradient @ move + fees) <= _SETTLED * abs(point.cost) and relief <= _SETTLED * point.excess:
             break
         # A lever that turns round has overshot. Every region shrinks in the end, so that the rounds settle.
         region = np.where(move * before < 0, region / 2, np.where(abs(move) < 0.99 * region, region, 1.2 * region))
@@ -93,33 +115,42 @@ def descend(plant: Plant, state: Any, start: Array, more_levels: MoreLevels | No
 
 def _tangent(plant: Plant, state: Any, reach: Reach, more_levels: MoreLevels | None) -> _Tangent:
     (now, least, most), branches = reach, len(plant.wiring.limits)
-    states, probes = plant.probed(state, reach, _PROBE)
+    states, rows, probes = plant.probed(state, reach, _PROBE)
     levels = plant.levels(states, solution := plant.solve(states))
     levels[:, :branches] = abs(levels[:, :branches])
-    levels, costs = np.hstack([levels, more_levels(solution)]) if more_levels else levels, solution.cost
-    excess = (abs(levels[0]) - 1 - 1e-9).clip(min=0).sum() if np.isfinite(costs).all() else np.inf
+    levels = (np.hstack([levels, more_levels(solution)]) if more_levels else levels)[rows]
+    costs = (solution.cost - plant.operating_cost(states))[rows]
+    if np.isfinite(costs[0]):  # a control's whole step may have no solution, and is then no guide
+        lost = [1 + n for n in plant.controls if np.isnan(costs[1 + n])]
+        levels[lost], costs[lost] = levels[0], costs[0]
     shares = np.divide(probes, most - least, out=np.full_like(now, np.inf), where=most > least)
-    point = Candidate(float(excess), float(costs[0]), tuple(now.tolist()))
-    return _Tangent(point, levels[0], (levels[1:] - levels[0]).T / shares, (costs[1:] - costs[0]) / shares)
+    beyond = float(excess(levels[0])) if np.isfinite(costs).all() else np.inf
+    point, operated = Candidate(beyond, float(solution.cost[0]), tuple(now.tolist())), plant.operated(states[:1])[0]
+    return _Tangent(point, levels[0], (levels[1:] - levels[0]).T / shares, (costs[1:] - costs[0]) / shares, operated)
 
 
 def _nearest(levers: Sequence[Lever], values: Array, least: Array, most: Array) -> Array:
     return np.array([*map(Lever.nearest, levers, values.tolist(), least.tolist(), most.tolist())])
 
 
-def _cheapest_move(tangent: _Tangent, aim: Array, bounds: Array, grain: Array) -> Array:
+def _cheapest_move(plant: Plant, tangent: _Tangent, aim: Array, bounds: Array, grain: Array) -> Array:
     """Each limit within reach gets a variable for how far it is passed. A stepped lever's variable counts steps."""
-    _, level, slopes, gradient = tangent
+    _, level, slopes, gradient, operated = tangent
     slopes, room = np.vstack([slopes, -slopes]), np.concatenate([aim - level, aim + level])
     near = np.maximum(slopes * bounds[0], slopes * bounds[1]).sum(axis=1) > room
-    count, unit = np.count_nonzero(near), np.where(grain, grain, 1)
+    # Where a control began counts as two more limits, which it passes at its price for each step.
+    prices, counting = [plant.levers[n].price for n in plant.controls], np.eye(len(gradient))[plant.controls]
+    unit, scale = np.where(grain, grain, 1), max([abs(gradient).max(), *prices]) or 1
+    rows = np.vstack([slopes[near] * unit, counting, -counting])
+    room, count = np.concatenate([room[near], -operated, operated]), len(rows)
+    fines = np.concatenate([np.full(np.count_nonzero(near), _PENALTY), np.array(prices * 2) / scale])
     low, high = np.where(grain, np.trunc((bounds / unit).round(6)), bounds)
-    passing = sparse.hstack([sparse.csc_array(slopes[near] * unit), -sparse.eye_array(count)], format="csc")
+    passing = sparse.hstack([sparse.csc_array(rows), -sparse.eye_array(count)], format="csc")
     program, solver = highspy.HighsLp(), highspy.Highs()  # SciPy's build of it prints to standard output
     program.num_row_, program.num_col_ = passing.shape
-    program.col_cost_ = np.concatenate([gradient * unit / (abs(gradient).max() or 1), np.full(count, _PENALTY)])
+    program.col_cost_ = np.concatenate([gradient * unit / scale, fines])
     program.col_lower_, program.col_upper_ = np.append(low, np.zeros(count)), np.append(high, np.full(count, np.inf))
-    program.row_lower_, program.row_upper_ = np.full(count, -np.inf), room[near]
+    program.row_lower_, program.row_upper_ = np.full(count, -np.inf), room
     matrix = program.a_matrix_
     matrix.start_, matrix.index_, matrix.value_ = passing.indptr, passing.indices, passing.data
     program.integrality_ = [highspy.HighsVarType(int(step > 0)) for step in (*grain, *np.zeros(count))]

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.diagrams import Diagram
+from silr_rl.domains.diagrams import Change, Diagram
 from silr_rl.domains.fields import Array, as_table
-from silr_rl.domains.power.levers import Batteries, Lever
+from silr_rl.domains.power import wording
+from silr_rl.domains.power.levers import CLOSED, POSITION, Batteries, Lever
+from silr_rl.domains.power.switching import Closed, Switchgear, Switching
 from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.errors import InputError
 from silr_rl.verifier import ViolationState, measure
@@ -28,6 +30,7 @@ class Wiring:
         limits: of the links that are judged, in percent of their ratings.
         bands: of the buses that are judged, in p.u. Those are all but the slacks.
         places: where buses lie, if that is known.
+        names: what the operator calls links and buses, where that is not their id.
     """
 
     buses: Sequence[int]
@@ -36,6 +39,7 @@ class Wiring:
     limits: Mapping[str, float]
     bands: Mapping[int, Sequence[float]]
     places: Mapping[Hashable, Sequence[float]] = field(default_factory=dict)
+    names: Mapping[Hashable, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,12 @@ class Plant(Domain[Any]):
     """A grid that solves batches of states. Tables have a row for each state.
 
     A state is a named tuple with the fields `voltage_band`, which is one band for all buses or None, `soc_mwh`, and
-    last `set_points`, in the order of the levers.
+    last `set_points`, in the order of the levers. If the plant has controls, `operated_from` says where each stood
+    when the episode or the tick began.
 
     Attributes:
         cost_digits: the places to which a reading's cost is rounded, so that the solver's noise ranks no calls.
+        controls: the places of the levers of taps, capacitors and switches.
     """
 
     cost_digits: int | None = None
@@ -79,6 +85,8 @@ class Plant(Domain[Any]):
     def __init__(self, wiring: Wiring, levers: Sequence[Lever], step_hours: float) -> None:
         self.wiring, self.levers, self.batteries = wiring, levers, Batteries(levers, step_hours)
         self.devices = [*{lever.device.name: lever.device for lever in levers}.values()]
+        self.controls = [n for n, lever in enumerate(levers) if lever.quantity in (POSITION, CLOSED)]
+        self.switches = [n for n in self.controls if levers[n].quantity == CLOSED]
         self.elements = [*(f"loading/{name}" for name in wiring.limits), *(f"voltage/{bus}" for bus in wiring.bands)]
         # The lower and the upper limit of each element. A branch may be loaded either way.
         self.limits = np.array([*((-limit, limit) for limit in wiring.limits.values()), *wiring.bands.values()]).T
@@ -100,9 +108,48 @@ class Plant(Domain[Any]):
         points[n] = value
         return state._make((*state[:-1], tuple(points)))  # `_replace` is slower, and search calls this most
 
+    def moved(self, state: Any, moves: Mapping[int, float]) -> Any:
+        for n, value in moves.items():
+            state = self.with_set_point(state, n, value)
+        return state
+
     def scheduled(self, state: Any) -> Any:
         """With each lever where it would stand if no call had set it."""
-        return state._replace(set_points=tuple(lever.nominal for lever in self.levers))
+        points = [*self.schedule(state)]
+        for place, n in enumerate(self.controls):
+            points[n] = state.operated_from[place]
+        return state._replace(set_points=tuple(points))
+
+    def schedule(self, state: Any) -> Sequence[float]:
+        return [lever.nominal for lever in self.levers]
+
+    def operated(self, states: Sequence[Any]) -> Array:
+        """By how many steps each control stands from where it began."""
+        if not self.controls:
+            return np.empty((len(states), 0))
+        positions = as_table([state.set_points for state in states])[:, self.controls]
+        return np.asarray(positions - as_table([state.operated_from for state in states]))
+
+    def operating_cost(self, states: Sequence[Any]) -> Array:
+        """A part of the cost that `solve` gives."""
+        return np.asarray(abs(self.operated(states)) @ [self.levers[n].price for n in self.controls])
+
+    def switchgear(self, state: Any) -> Switchgear:
+        """Only a plant with switches needs it."""
+        raise NotImplementedError
+
+    def closed(self, state: Any) -> Closed:
+        return frozenset(n for n in self.switches if state.set_points[n])
+
+    def switchings(self, state: Any) -> Sequence[Switching]:
+        return self.switchgear(state).switchings(self.closed(state)) if self.switches else ()
+
+    def demand_mw(self, state: Any, n: int) -> float:
+        """That of a lever's load, before any is shed."""
+        return float(self.reach_of(state).most[n])
+
+    def battery_mw(self, states: Sequence[Any]) -> Array:
+        return self.given(states)[:, self.batteries.places]
 
     def given(self, states: Sequence[Any]) -> Array:
         """What each lever really gives, which takes no power flow."""
@@ -150,20 +197,33 @@ class Plant(Domain[Any]):
     def reach_of(self, state: Any) -> Reach:
         return Reach(*(table[0] for table in self.reach([state])))
 
-    def probed(self, state: Any, reach: Reach, share: float) -> tuple[list[Any], Array]:
-        """The state at `reach.now`, and then with each lever in turn moved a little; and the sizes of those moves.
+    def probed(self, state: Any, reach: Reach, share: float) -> tuple[list[Any], list[int], Array]:
+        """`with_rows` for `reach.now`, and then for each lever in turn moved a little; and the sizes of those moves.
 
         A lever moves by a whole step or by a share of its range, and inwards, since devices clip.
         """
         now, least, most = reach
-        steps = np.array([lever.step for lever in self.levers])
+        steps = np.array([lever.step for lever in self.levers]) * (least < most)
         moves = np.where(now > (least + most) / 2, -1, 1) * np.where(steps, steps, share * (most - least))
-        return [state._replace(set_points=tuple(row)) for row in np.vstack([now, now + np.diag(moves)]).tolist()], moves
+        return *with_rows(state, np.vstack([now, now + np.diag(moves)])), moves
 
     def diagram(self, state: Any) -> Diagram:
         wiring, slack = self.wiring, min(self.wiring.slacks)
-        devices = [(slack, "slack"), *((device.bus, device.name) for device in self.devices)]
-        return Diagram(wiring.buses, wiring.links, devices, wiring.places, slack, self.open_branches(state))
+        devices = [(slack, "slack"), *((device.bus, device.name) for device in self.devices if not device.branches)]
+        labels = {link: wiring.names[link] for link in wiring.links if link in wiring.names}
+        return Diagram(wiring.buses, wiring.links, devices, wiring.places, slack, self.open_branches(state), labels)
+
+    def changes(self, before: Any, after: Any) -> list[Change]:
+        return [*wording.changes(self, before, after)]
+
+    def readings(self, state: Any, elements: Sequence[str]) -> dict[str, str]:
+        solution, (low, high) = self.solve([state]), self.limits_of([state])[:, 0]
+        values = np.hstack([solution.loading_percent, solution.voltage_pu])[0]
+        return {
+            self.elements[n]: wording.reading(values[n], low[n], high[n], is_branch=self._is_branch[n])
+            for n in map(self.elements.index, elements)
+            if np.isfinite(values[n])
+        }
 
     def inspect(self, state: Any) -> Inspection:
         wiring, solution = self.wiring, self.solve([state])
@@ -183,3 +243,10 @@ class Plant(Domain[Any]):
             "loading_percent": loadings | {name: loadings.get(name) or None for name in unrated},
         }
         return Inspection(tables, unrated)
+
+
+def with_rows(state: Any, set_points: Array) -> tuple[list[Any], list[int]]:
+    """A state for each row of set-points that is unlike the others, and each row's place among those states."""
+    places: dict[tuple[float, ...], int] = {}
+    rows = [places.setdefault(row, len(places)) for row in map(tuple, set_points.tolist())]
+    return [state._make((*state[:-1], row)) for row in places], rows

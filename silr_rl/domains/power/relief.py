@@ -2,7 +2,8 @@
 
 It takes the worst violation, and aims it at 90% of its limit with the lever that relieves it most. The move keeps every
 other element within 95% of its limit, or where it is; if that blocks every move, the others are ignored. A stepped
-lever goes to the first step that reaches the aim, or else as far as it may.
+lever goes to the first step that reaches the aim, or else as far as it may. Of levers that relieve alike, it takes a
+tap or a capacitor before any other.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.power.levers import Lever
+from silr_rl.domains.power.levers import POSITION, Lever
+from silr_rl.domains.power.switching import Switching
 
 # Shares of an element's limit: where the relieved one is aimed, and how far another may be pushed. Tuned on dev.
 AIM = 0.9
@@ -29,11 +31,12 @@ Bounds = tuple[Array, Array]
 
 
 class Meters(NamedTuple):
-    """One state as an operator sees it. The last four have an entry for each lever, as in `Reach`.
+    """One state as an operator sees it. `now`, `least` and `most` have an entry for each lever, as in `Reach`.
 
     Attributes:
         level: each element on a scale on which its limits are ±1.
         slope: how far a unit of each lever moves that, with a row for each element.
+        switchings: what the last of the levers stand for. Each of those goes from 0 to 1.
     """
 
     level: Array
@@ -42,11 +45,16 @@ class Meters(NamedTuple):
     least: Array
     most: Array
     levers: Sequence[Lever]
+    switchings: Sequence[Switching] = ()
+
+    def switching(self, n: int) -> Switching | None:
+        return self.switchings[n - len(self.levers)] if n >= len(self.levers) - len(self.switchings) else None
 
 
 def relieve(meters: Meters, digits: int) -> dict[int, float]:
     """One lever's new set-point, if any helps: the move that most relieves the worst violation, and harms nothing."""
-    level, _, now, least, most, _ = meters
+    level, _, now, least, most, *_ = meters
+    favour = [1.01 if lever.quantity == POSITION else 1 for lever in meters.levers]
     slope, harmless = _harmless_moves(meters, GUARD)
     worst_first = np.argsort(-np.abs(level))[: max(1, np.count_nonzero(np.abs(level) > 1))]
     # Where every move is blocked, one device has to overstep so that another can follow.
@@ -56,16 +64,17 @@ def relieve(meters: Meters, digits: int) -> dict[int, float]:
             move = _within(meters, wanted, bounds)
             # A step that overshoots the aim is worth no more than one that meets it.
             relief = np.nan_to_num(np.minimum(abs(move), abs(wanted.clip(*bounds))) * abs(slope[element]))
-            if relief[n := int(relief.argmax())] > _LEAST_EFFECT:
+            if relief[n := int((relief * favour).argmax())] > _LEAST_EFFECT:
                 return _set_point(meters, n, move, digits)
     return _small_relief(meters, harmless, digits)
 
 
 def tend(meters: Meters, preferred: Array, digits: int) -> dict[int, float]:
     """Over a day: relieve what nears its limit, and otherwise move a lever back towards where it is `preferred`."""
-    level, _, now, least, most, _ = meters
+    level, _, now, least, most, *_ = meters
     if abs(level).max() > GUARD:
         return relieve(meters, digits)
+    preferred = np.append(preferred, np.zeros(len(meters.switchings)))
     move = _within(meters, preferred - now, _harmless_moves(meters, HEADROOM)[1])
     share = abs(move) / np.maximum(most - least, 1e-9)
     return {} if share[n := int(share.argmax())] < _LEAST_EFFECT else _set_point(meters, n, move, digits)
@@ -73,7 +82,7 @@ def tend(meters: Meters, preferred: Array, digits: int) -> dict[int, float]:
 
 def leverage(meters: Meters) -> Array:
     """How far each lever can still move each element towards the middle of its limits."""
-    level, slope, now, least, most, _ = meters
+    level, slope, now, least, most, *_ = meters
     room = np.where(level[:, None] * slope < 0, most - now, now - least)
     return np.asarray(np.nan_to_num(np.abs(slope) * np.where(room > _USED_UP * (most - least), room, 0)))
 
@@ -103,6 +112,8 @@ def _within(meters: Meters, wanted: Array, bounds: Bounds) -> Array:
 
 
 def _set_point(meters: Meters, n: int, move: Array, digits: int) -> dict[int, float]:
+    if switching := meters.switching(n):
+        return dict(switching)
     least, most = meters.least[n], meters.most[n]
     value = float(np.clip(round(meters.now[n] + move[n], digits), least, most))
     return {n: meters.levers[n].nearest(value, least, most)}
@@ -110,7 +121,7 @@ def _set_point(meters: Meters, n: int, move: Array, digits: int) -> dict[int, fl
 
 def _harmless_moves(meters: Meters, guard: float) -> tuple[Array, Bounds]:
     """The slopes that count, and how far each lever can go before it pushes an element past the guard."""
-    level, slope, now, least, most, _ = meters
+    level, slope, now, least, most, *_ = meters
     with np.errstate(divide="ignore", invalid="ignore"):
         slope = np.where(np.abs(slope) * (most - least) < _LEAST_EFFECT, np.nan, slope)
         moves = (np.stack([np.minimum(level, -guard), np.maximum(level, guard)]) - level)[:, :, None] / slope

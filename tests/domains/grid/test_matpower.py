@@ -4,6 +4,7 @@ import random
 from copy import deepcopy
 
 import numpy as np
+import pandapower as pp
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from pypower import api as pypower
 from silr_rl import Call, InputError, load_suite
 from silr_rl.domains.registry import get_domain
 from silr_rl.domains.suites import suite_digest
+from tests.controlled import after
 from tests.networks import as_matpower, describe
 from tests.support import write_lines
 
@@ -206,3 +208,21 @@ def test_a_damaged_case_is_read_or_refused(tmp_path_factory, place, length, text
     except InputError as error:
         name = str(error)
     assert "case.m" in name or "slack" in name
+
+
+def test_taps_shunts_and_branches_as_controls_and_the_network_that_is_saved(tmp_path):
+    case = pypower.case14()
+    case["branch"][7, 4], case["branch"][12, 10] = 0.05, 0
+    saved(tmp_path, case)
+    devices = [
+        {"kind": "tap", "name": "trafo_8", "steps": 5, "step_percent": 1},
+        {"kind": "capacitor", "name": "shunt_9", "steps": 4},
+        {"kind": "switch", "name": "line_13"},
+    ]
+    domain = get_domain(describe(tmp_path, network="case.m", devices=devices))
+    assert_agrees(domain, case)
+    state = after(domain, "trafo_8(-2)", "shunt_9(3)", "close(line_13)")
+    case["branch"][7, 8], case["bus"][8, 5], case["branch"][12, 10] = 0.978 - 0.02, 19 * 0.75, 1
+    assert_agrees(domain, case, state)
+    pp.runpp(net := pp.from_json_string(pp.to_json(domain.as_pandapower(state))), numba=False)
+    assert [*net.res_bus.vm_pu] == pytest.approx([*domain.inspect(state).tables["voltage_pu"].values()], abs=1e-6)
