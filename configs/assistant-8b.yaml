@@ -2,7 +2,7 @@
 #
 #   accelerate launch --config_file configs/accelerate/ddp.yaml train/train.py configs/assistant-8b.yaml --out runs/8b
 model: Qwen/Qwen3-8B
-suite: feeders
+suite: [feeders, feeders-controls]
 prompt: briefing_tools
 optimizer: muon
 exploration: 0.3
@@ -17,11 +17,12 @@ warm_start:
 gate: none
 horizon: 8
 credit: playout
+playout: {policy: thrifty, cost_weight: 3.5}
 step_cost: 0.1
 refusal_slope: 0
 
 grpo:
-  max_steps: 900
+  max_steps: 800
   max_completion_length: 48
   learning_rate: 1e-4
   scale_rewards: none
@@ -30,4 +31,4 @@ grpo:
   save_steps: 100
 
 eval:
-  baselines: [first, rule, opf]
+  baselines: [first, thrifty, rule, opf]

@@ -1,5 +1,5 @@
 # The recipe of the policy `assistant`. docs/assistant.md explains it, and says how to put the result into the package.
-suite: feeders
+suite: [feeders, feeders-controls]
 prompt: briefing
 optimizer: muon
 exploration: 0.3
@@ -13,11 +13,12 @@ warm_start:
 gate: none # some recoveries need an unsafe step, so the model must see where one leads
 horizon: 8
 credit: playout
+playout: {policy: thrifty, cost_weight: 3.5}
 step_cost: 0.1
 refusal_slope: 0
 
 grpo:
-  max_steps: 900
+  max_steps: 800
   num_generations: 16
   per_device_train_batch_size: 128
   max_completion_length: 6
@@ -28,4 +29,4 @@ grpo:
   save_steps: 100
 
 eval:
-  baselines: [first, rule, opf]
+  baselines: [first, thrifty, rule, opf]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import MAX_PROPOSALS, Env, Proposal, Rules
 from silr_rl.policies.base import Policy
-from silr_rl.runtime.progress import Progress
+from silr_rl.runtime.progress import log
 
 # For the fallback and the baselines. A town's loads, shed one by one, take dozens.
 MOST_STEPS = 500
@@ -31,6 +31,8 @@ class Plan(NamedTuple):
 
 def carry_on(plan: Plan, policy: Policy, most_steps: int = MOST_STEPS) -> Plan:
     """Until the policy recovers or is stuck. One that can set several devices at once tries that where it is stuck."""
+    if not plan.end.violations.recovered:
+        log.info("Planning with %s", policy.name)
     plan = _follow(plan, policy, Rules(max_steps=most_steps, joint=policy.joint))
     return _follow(plan, policy, Rules(max_steps=1, joint=True)) if policy.name == "opf" else plan
 
@@ -38,7 +40,6 @@ def carry_on(plan: Plan, policy: Policy, most_steps: int = MOST_STEPS) -> Plan:
 def _follow(plan: Plan, policy: Policy, rules: Rules) -> Plan:
     """Steps after the last one that brought a gain are left out."""
     env, here, steps, seen = Env(rules), rules.afresh(plan.end), [*plan.steps], {plan.end.state}
-    progress = Progress(f"steps by {policy.name}, of at most", rules.max_steps)
     policy.check(env, [here])
     policy.begin_block(0)
     while not rules.outcome(here):
@@ -49,7 +50,6 @@ def _follow(plan: Plan, policy: Policy, rules: Rules) -> Plan:
         if made.applied:
             seen.add(here.state)
             steps.append(Step(made, policy.name))
-            progress.update(here.steps)
             if here.violations.recovered or (here.violations.penalty or 0.0) < plan.left:
                 plan = Plan([*steps], replace(here, history=()))
     return plan

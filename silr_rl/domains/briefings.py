@@ -15,11 +15,13 @@ class Briefing(NamedTuple):
     Attributes:
         calls: what each move stands for, by the letter of its lever and its size.
         nearest: from a state that some call leads to, the move that does most nearly the same, if any is like it.
+        thrifty: the letter and the size that a fixed weighing of its words picks, for the baseline of that name.
     """
 
     text: str
     calls: Mapping[tuple[str, str], Call]
     nearest: Callable[[Any], Call | None]
+    thrifty: tuple[str, str]
 
     @property
     def moves(self) -> list[Call]:

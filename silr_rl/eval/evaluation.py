@@ -74,7 +74,7 @@ def evaluate(
 
     Args:
         policy: `assistant`; a hub id; a model, adapter or run folder; an OpenAI-compatible endpoint's URL;
-            `blind`, `random`, `first`, `rule`, `opf`, `planner` or `greedy:<reward>`;
+            `blind`, `random`, `first`, `thrifty`, `rule`, `opf`, `planner` or `greedy:<reward>`;
             a function of an observation, or its name as `file.py:function`; or what `load_policy` gave.
         suite: a built-in name, a scenario file or a list of those. Without `:split`, each gives its test split.
         gate: which calls are applied, such as `structured` or `scalar:0.05`; `none` applies every valid call.

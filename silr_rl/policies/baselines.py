@@ -1,4 +1,4 @@
-"""Policies without a model: random, greedy on a reward, the planner, `first`, and a domain's own `rule` and `opf`."""
+"""Policies without a model: random, greedy on a reward, the planner, a briefing's readers, and `rule` and `opf`."""
 
 import random
 from collections.abc import Callable, Hashable, Sequence
@@ -94,20 +94,32 @@ class _Offered(Scripted):
 
 
 def _offered(domain: Domain[Any]) -> tuple[str, ...]:
-    return domain.baselines + ("first",) * domain.briefs
+    return domain.baselines + ("first", "thrifty") * domain.briefs
 
 
 def baselines_of(suite: Suite) -> list[str]:
     """The baselines that can play every network in view."""
     domains = suite.domains
     blind = ["blind"] if scenarios_to_fit(suite).keys() >= {*domains} else []
-    offered = [name for name in ("first", "rule", "opf") if all(name in _offered(domain) for domain in domains)]
+    offered = [
+        name for name in ("first", "thrifty", "rule", "opf") if all(name in _offered(domain) for domain in domains)
+    ]
     return [*blind, "random", *offered, "planner"]
 
 
 def first_policy(_seed: int) -> Policy:
     """Follows a briefing without thought: always the first lever, which is the strongest, and its full move."""
     return _Offered("first", lambda env, here: next(iter(here.domain.briefing(here.state).calls.values())))
+
+
+def thrifty_policy(_seed: int) -> Policy:
+    """Weighs a briefing's words by a fixed score. It shows how far one gets with them, and no learning."""
+
+    def next_call(env: Env, here: Situation) -> Call:
+        briefing = here.domain.briefing(here.state)
+        return briefing.calls[briefing.thrifty]
+
+    return _Offered("thrifty", next_call)
 
 
 def rule_policy(_seed: int) -> Policy:

@@ -16,6 +16,7 @@ from silr_rl.policies.baselines import (
     planner_policy,
     random_policy,
     rule_policy,
+    thrifty_policy,
 )
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
@@ -32,6 +33,7 @@ BASELINES: Mapping[str, Callable[[int], Policy]] = {
     "random": random_policy,
     "planner": planner_policy,
     "first": first_policy,
+    "thrifty": thrifty_policy,
     "rule": rule_policy,
     "opf": opf_policy,
 }

@@ -57,6 +57,8 @@ _POLICIES = {
     "blind": "makes the same fixed calls, whatever the state.",
     "random": "makes random legal calls.",
     "hold": "does nothing.",
+    "first": "always takes the briefing's first move.",
+    "thrifty": "weighs the briefing's words by a fixed score.",
     "rule": "a fixed controller of the kind that an engineer writes.",
     "opf": "an optimiser that seeks the cheapest safe set-points, with the simulator's own model.",
     "planner": "searches the simulator for a path to recovery. It is a ceiling, since a model cannot search.",

@@ -3,6 +3,7 @@
 That looks as far ahead as episode credit does, and asks the model about one state only.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from silr_rl.verifier import Verdict
 
 # An invalid call is not played out, which would reward it for the rest. It scores this much below the group's worst.
 INVALID = 1.0
+_MOST_EXCESS = 0.99  # of the two costs together, which is about 200 times the cheapest
 
 
 class Played(NamedTuple):
@@ -26,7 +28,7 @@ class Played(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PlayoutCredit(StepCredit):
-    """`cost_weight` is the most that a recovery is charged for costing more than the group's cheapest."""
+    """`cost_weight` is what a recovery is charged for each unit of `excess_costs`."""
 
     env: Env
     finisher: Propose
@@ -60,10 +62,14 @@ class PlayoutCredit(StepCredit):
 
 
 def excess_costs(costs: Sequence[float | None]) -> list[float]:
-    """How far each lies above the cheapest, from 0 to 1 in any unit. A failure counts as the dearest recovery."""
+    """Half the logarithm of each over the cheapest, written so that a cost may be 0 or less.
+
+    A measure that levelled off sooner would make a needless shedding look hardly worse than some losses. A failure
+    counts as the dearest recovery.
+    """
     known = [cost for cost in costs if cost is not None] or [0.0]
     filled, cheapest = [max(known) if cost is None else cost for cost in costs], min(known)
-    return [(cost - cheapest) / (abs(cost) + abs(cheapest) or 1) for cost in filled]
+    return [math.atanh(min((cost - cheapest) / (abs(cost) + abs(cheapest) or 1), _MOST_EXCESS)) for cost in filled]
 
 
 def _is_valid(episode: Episode) -> bool:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # it imports torch, which waits for the quick checks
     from silr_rl.train.recorder import Recorder
 
 # These depend only on the model, the warm start and the data.
-_ALIKE_IN_ALL_RUNS = ("base", "warm", "blind", "first", "rule", "opf", "planner")
+_ALIKE_IN_ALL_RUNS = ("base", "warm", "blind", "first", "thrifty", "rule", "opf", "planner")
 
 
 def run_training(

@@ -75,7 +75,7 @@ def test_with_set_points_too_opf_is_no_dearer_than_the_best_under_each_setting(t
         assert domain.optimum(state)[:2] <= (0, 1.001 * best.cost)
 
 
-@pytest.mark.parametrize("policy", ["rule", "first", "opf", "planner"])
+@pytest.mark.parametrize("policy", ["rule", "first", "thrifty", "opf", "planner"])
 @pytest.mark.parametrize(("scale", "kind"), [(0.72, "tap"), (0.72, "capacitor"), (1.15, "switch")])
 def test_each_baseline_recovers_where_only_a_control_can(policy, scale, kind, tmp_path):
     keys = {"voltage_band": [0.9, 1.1], "radial": True} if kind == "switch" else {}

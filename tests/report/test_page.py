@@ -175,7 +175,7 @@ def test_a_comparison(visit, comparison, tmp_path):
     assert {"arm", "ungated", "gated", "stall guard", "count", "blind"} <= {*page.locator("dt").all_text_contents()}
     assert "`" not in page.inner_text("#part-1")
     baselines = page.locator("[data-name=recovery] .baseline td:first-child").all_text_contents()
-    assert baselines == ["base", "warm", "blind", "random", "first", "rule", "opf", "planner"]
+    assert baselines == ["base", "warm", "blind", "random", "first", "thrifty", "rule", "opf", "planner"]
     page.select_option("#policy", label="count, seed 1, ungated (3 of 3 episodes)")
     page.select_option("#episode", index=2)
     page.click("#next")

@@ -4,6 +4,7 @@ import json
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -48,9 +49,13 @@ def test_a_playout_is_not_paid_for_mending_its_own_harm():
 
 
 def test_excess_costs_have_no_unit_and_a_failure_saves_nothing():
-    assert excess_costs([1, 3, None]) == excess_costs([1000, 3000, None]) == [0, 0.5, 0.5]
+    assert (
+        excess_costs([1, 3, None])
+        == excess_costs([1000, 3000, None])
+        == pytest.approx([0, np.log(3) / 2, np.log(3) / 2])
+    )
     assert excess_costs([None, None]) == excess_costs([0, 0]) == [0, 0]
-    assert excess_costs([-3, -1, 5]) == [0, 0.5, 1]
+    assert excess_costs([-3, -1, 5]) == pytest.approx([0, np.log(3) / 2, np.log(199) / 2])
 
 
 def test_the_listed_answers_follow_their_group_and_share_the_bonus():

@@ -91,7 +91,7 @@ class _Layout:
         self._find_terminals()
         self._find_steps()
         self._model = lru_cache(maxsize=1024)(self._build_model)
-        self._first: PowerFlow | None = None
+        self._unloaded: Complex = None  # the voltages without load, under the first setting that is solved
 
     def solve(self, power: Complex, voltage_pu: Array, positions: Array) -> Flows:
         def solve(at: Array, steps: Array) -> Complex:
@@ -184,14 +184,15 @@ class _Layout:
         places = np.append(case.ends.repeat(2), np.arange(count)), np.append(columns, np.arange(count))
         admittance = sparse.csr_array((np.append(stamps, shunts), places), (count, count))
         circuit = Circuit(admittance, self._slack, self._held, self._enforced, self._varied)
-        guesses = self._guesses(case.live & ~opened.any(axis=1))
-        flow = PowerFlow(circuit, guesses, self._typical, often=self._first is None)
-        self._first = self._first or flow
+        carrying = case.live & ~opened.any(axis=1)
+        flow = PowerFlow(circuit, self._guesses(carrying), self._typical, often=self._unloaded is None)
+        if self._unloaded is None and self._on_lines:
+            self._unloaded = self._set_points[:, 0] * np.exp(1j * case.angles(carrying, np.zeros(count)))
         return _Model(flow, sparse.csr_array((stamps.ravel(), (terminals, columns)), (case.ends.size, count)))
 
     def _guesses(self, carrying: Array) -> Iterator[Complex]:
-        if self._first:
-            yield self._first.typical
+        if self._unloaded is not None:  # unlike loaded ones, they are the same on both sides of a tie
+            yield self._unloaded
         case, buses = self._case, self._network.buses
         active = self._typical.real - case.bus[:, bu.GS] / case.base_mva
         guess = self._set_points[:, 0] * np.exp(1j * case.angles(carrying, active))

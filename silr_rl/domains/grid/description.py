@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from silr_rl.errors import InputError, brief, located, unknown
 from silr_rl.store.reading import fold_keys, read_document
 
-BUILT_IN = {"ieee33": Path(__file__).parents[1] / "data" / "ieee33.yaml"}
+BUILT_IN = {name: Path(__file__).parents[1] / "data" / f"{name}.yaml" for name in ("cigre", "ieee33")}
 # The keys that each kind of device reads.
 _KEYS = {
     "solar": ("p_mw", "q_mvar"),

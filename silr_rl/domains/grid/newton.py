@@ -19,6 +19,7 @@ from silr_rl.domains.fields import Array
 Complex = Any
 
 TOLERANCE = 1e-9  # of an angle in radians, or a voltage in p.u.
+_ROUGH = 0.05  # for a point that only serves to take the shared Jacobian at
 _SHARED_ITERATIONS, _OWN_ITERATIONS = 60, 12
 # Up to this many unknowns, multiplying by the inverse is faster than solving with sparse factors.
 _DENSE, _DENSE_IF_SELDOM = 400, 60
@@ -50,7 +51,9 @@ class PowerFlow:
             (np.ones(count), (circuit.varied[0], np.arange(count))), (len(typical_power), count)
         )
         for guess in guesses:
-            solved = self._alone(guess, np.append(typical_power, np.zeros(count)), circuit.held)
+            solved = self._alone(
+                guess, np.append(typical_power, np.zeros(count)), circuit.held, TOLERANCE if often else _ROUGH
+            )
             self.typical = solved if np.isfinite(solved).all() else guess
             if self.typical is solved:
                 break
@@ -100,7 +103,7 @@ class PowerFlow:
             solved[:, point] = self._alone(start[:, point], inputs[:, point], np.frombuffer(held, bool))
         return solved
 
-    def _alone(self, start: Complex, inputs: Complex, held: Array) -> Complex:
+    def _alone(self, start: Complex, inputs: Complex, held: Array, tolerance: float = TOLERANCE) -> Complex:
         free, voltage = np.flatnonzero(~(self._circuit.slack | held)), start[:, None]
         with np.errstate(all="ignore"):
             for _ in range(_OWN_ITERATIONS):
@@ -109,7 +112,7 @@ class PowerFlow:
                 except RuntimeError:  # singular
                     break
                 voltage, [size] = self._improve(voltage, inputs[:, None], free, step, 1.0)
-                if size <= TOLERANCE:
+                if size <= tolerance:
                     return voltage[:, 0]
                 if not size < 5:
                     break

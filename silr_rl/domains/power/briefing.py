@@ -4,6 +4,7 @@ docs/assistant.md explains the words. All of it is read off the slopes of the pr
 and no two moves are combined. Trained models depend on every word and threshold here.
 """
 
+import math
 from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _ERROR = 0.02  # of a violation's size. A move aims that much further, since slo
 _WORSENING = 1.03  # the verifier allows 1.05
 _LEAST_REACH = 0.01
 _LONGEST_NAME = 24
+_RISKS = {"safe": 0.0, "blocked": 3.0, "tight": 1.5, "wide": 0.5, "mild": 0.4, "risky": 0.8, "harmful": 1.2}
 
 
 class Offer(NamedTuple):
@@ -41,7 +43,8 @@ def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], 
     """`call` is the domain's, which sets a lever."""
     slopes = measure_slopes(plant, state)
     rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], Mapping[int, float]]()
-    for letter, (moves, words) in zip(LETTERS, offers(slopes, plant.levers), strict=False):
+    listed = dict(zip(LETTERS, offers(slopes, plant.levers), strict=False))
+    for letter, (moves, words) in listed.items():
         # The letter comes last, since a model can tie it only to the words that it has already read.
         name = "/".join(plant.levers[n].name for n in moves[0])
         rows.append(" ".join([name[:_LONGEST_NAME], *words, letter]))
@@ -58,7 +61,18 @@ def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], 
         return move(*max(gains, key=gains.__getitem__)) if gains else None
 
     calls = {key: call(values, state.set_points) for key, values in settings.items()}
-    return Briefing("\n".join(rows), calls, nearest)
+    return Briefing("\n".join(rows), calls, nearest, _thrifty({letter: words for letter, (_, words) in listed.items()}))
+
+
+def _thrifty(rows: Mapping[str, Sequence[str]]) -> tuple[str, str]:
+    """A grade of reach is worth a grade of price, and risk is taken off. It stops short where that loses little."""
+
+    def worth(letter: str) -> float:
+        reach, price, *risk = rows[letter]
+        return _REACH[0].index(reach) - _PRICE[0].index(price) - math.prod(_RISKS[word] for word in risk)
+
+    _, _, *risk = rows[letter := max(rows, key=worth)]
+    return letter, "safe" if risk[0] == "wide" and risk[1] != "mild" else "full"
 
 
 def _heading(plant: Plant, level: Array) -> str:

@@ -209,7 +209,8 @@ class Plant(Domain[Any]):
 
     def diagram(self, state: Any) -> Diagram:
         wiring, slack = self.wiring, min(self.wiring.slacks)
-        devices = [(slack, "slack"), *((device.bus, device.name) for device in self.devices if not device.branches)]
+        devices = [(bus, "slack") for bus in wiring.slacks]
+        devices += [(device.bus, device.name) for device in self.devices if not device.branches]
         labels = {link: wiring.names[link] for link in wiring.links if link in wiring.names}
         return Diagram(wiring.buses, wiring.links, devices, wiring.places, slack, self.open_branches(state), labels)
 

@@ -33,7 +33,7 @@ function route(ends, dots) {
   };
   const bend = ends.length === 2 && dots.length <= 150 && dots.some(crossed) ? 24 : 0;
   const middle = (share) => [(ax + bx) / 2 - share * bend * uy, (ay + by) / 2 + share * bend * ux];
-  return { path: bend ? `M${ends[0]} Q${middle(2)} ${ends[1]}` : `M${ends.join(" ")}`, middle: middle(1) };
+  return { path: bend ? `M${ends[0]} Q${middle(2)} ${ends[1]}` : `M${ends.join(" ")}`, middle: middle(1), length };
 }
 
 // Each label takes the nearest free place. One that finds none is left out, unless it is `needed`.
@@ -75,9 +75,10 @@ function drawGrid(svg, diagram, moment, available, zoom, pick) {
     return node;
   };
   const caption = (id, name) => [name, moment.marks.get(id)?.reading].filter(Boolean);
-  const lines = [...branches].map(([id, { name, path }]) => {
+  const lines = [...branches].map(([id, { name, path, length }]) => {
     const kind = open.has(id) ? "open" : (moment.marks.get(id)?.kind ?? "");
-    return named(shape("path", { d: path, class: kind }), caption(id, name).join(": "), id);
+    const short = length < 12 && moment.marks.has(id) ? " short" : ""; // on a map, a transformer's ends lie on one spot
+    return named(shape("path", { d: path, class: kind + short }), caption(id, name).join(": "), id);
   });
   const radius = dots.length <= 60 * zoom ? 5 : 3;
   const nodes = [...buses].map(([id, [cx, cy]]) => {
@@ -102,7 +103,7 @@ function drawGrid(svg, diagram, moment, available, zoom, pick) {
     }),
     ...unmarked(roomy ? branches : []).map(([, { name, middle }]) => ({ lines: [name], at: middle, kind: "name" })),
     ...diagram.devices
-      .slice(0, diagram.devices.length <= 20 * zoom ** 2 ? undefined : 1)
+      .filter(([name]) => diagram.devices.length <= 20 * zoom ** 2 || name === "slack")
       .filter(([name]) => !moved.some(({ device }) => device === name))
       .map(([name, ...place]) => ({ lines: [name], at: frame.at(...place), kind: "device" })),
     ...unmarked(roomy ? buses : []).map(([id, at]) => ({ lines: [id], at, kind: "name" })),

@@ -75,7 +75,7 @@ class Dev(Settings):
 class Playout(Settings):
     """For `credit: playout`: the baseline that plays the rest of an episode, and what a dear recovery is charged."""
 
-    policy: Annotated[Literal["rule", "first", "opf", "random"], ANY_CASE] = "rule"
+    policy: Annotated[Literal["rule", "first", "thrifty", "opf", "random"], ANY_CASE] = "rule"
     cost_weight: float = Field(default=3.0, ge=0)
 
 
