@@ -17,9 +17,9 @@ step_cost: 0.1
 refusal_slope: 0
 
 grpo:
-  max_steps: 80
+  max_steps: 40
   max_completion_length: 4
-  learning_rate: 1e-3
+  learning_rate: 2e-4 # so few steps at the assistant's rate undo more than they teach
   scale_rewards: none
   entropy_coef: 0
   logging_steps: 10

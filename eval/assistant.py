@@ -1,6 +1,6 @@
 """The tables of the assistant's model card, and of the comparison of rewards with a language model.
 
-    python eval/assistant.py FOLDER                   # mines the two suites that are not built in
+    python eval/assistant.py FOLDER                   # mines the suites that are not built in
     python eval/assistant.py FOLDER RUN               # a run of configs/assistant.yaml, beside the baselines
     python eval/assistant.py FOLDER COMPARISON        # a comparison from configs/rewards.yaml
 
@@ -28,15 +28,25 @@ from silr_rl import evaluate
 RESAMPLES = 5_000
 
 
-def unseen_suites(folder):
-    if not (cigre := folder / "cigre.jsonl").is_file():
+def mined_cigre(folder, name, description, *options):
+    if not (suite := folder / f"{name}.jsonl").is_file():
         folder.mkdir(parents=True, exist_ok=True)
         pp.to_json(pn.create_cigre_network_mv(with_der="all"), folder / "cigre.json")
-        description = shutil.copy(Path(__file__).with_name("cigre.yaml"), folder)
-        command = ["mine", f"grid:{description}", "--train=0", "--dev=0", f"--out={cigre}"]
+        copied = shutil.copy(Path(__file__).with_name(description), folder)
+        command = ["mine", f"grid:{copied}", "--train=0", "--dev=0", f"--out={suite}", *options]
         subprocess.run([sys.executable, "-m", "silr_rl", *command], check=True, stdout=sys.stderr)
-    built_in = {name: name for name in ("anm-hard", "anm-dual", "ieee33")}
-    return {**built_in, "ieee33 with outages": with_outages(folder, train=0), "CIGRE": str(cigre)}
+    return str(suite)
+
+
+def unseen_suites(folder):
+    one_call = ("--seed=1", "--keep=single-action", "--test=100")
+    return {
+        **{name: name for name in ("anm-hard", "anm-dual", "ieee33")},
+        "ieee33 with outages": with_outages(folder, train=0),
+        "CIGRE": mined_cigre(folder, "cigre", "cigre.yaml"),
+        "CIGRE with taps": mined_cigre(folder, "cigre-taps", "cigre-taps.yaml", "--seed=1"),
+        "CIGRE with taps, one call": mined_cigre(folder, "cigre-taps-one-call", "cigre-taps.yaml", *one_call),
+    }
 
 
 def episodes_in(traces):
@@ -95,7 +105,7 @@ def played(policy, suite, out, options):
 def of_run(run, suites, folder):
     config = json.loads((run / "run_config.json").read_text())
     untrained = {"prompt": config["prompt"], "max_tokens": config["grpo"]["max_completion_length"]}
-    policies = {name: (name, {}) for name in ("first", "rule", "opf")}
+    policies = {name: (name, {}) for name in ("first", "thrifty", "rule", "opf")}
     policies |= {"warm": (run / "warm", {}), "trained": (run / "adapter", {}), "base": (config["model"], untrained)}
     jobs = [(name, suite) for name in policies for suite in suites]
     found = Parallel(-1, batch_size=1)(
@@ -103,10 +113,14 @@ def of_run(run, suites, folder):
         for name, suite in jobs
     )
     tables = {suite: {name: found[jobs.index((name, suite))] for name in policies} for suite in suites}
-    tables["all"] = {name: np.vstack([each[name] for each in tables.values()]) for name in policies}
+    plain = [each for suite, each in tables.items() if "taps" not in suite]
+    tables["all without taps"] = {name: np.vstack([each[name] for each in plain]) for name in policies}
     return {
         suite: {name: figures(table, each["opf"]) for name, table in each.items()}
-        | {f"trained against {name}": paired(each["trained"], each[name]) for name in ("warm", "first", "rule")}
+        | {
+            f"trained against {name}": paired(each["trained"], each[name])
+            for name in ("warm", "first", "thrifty", "rule")
+        }
         for suite, each in tables.items()
     }
 

@@ -34,7 +34,7 @@ def carry_on(plan: Plan, policy: Policy, most_steps: int = MOST_STEPS) -> Plan:
     if not plan.end.violations.recovered:
         log.info("Planning with %s", policy.name)
     plan = _follow(plan, policy, Rules(max_steps=most_steps, joint=policy.joint))
-    return _follow(plan, policy, Rules(max_steps=1, joint=True)) if policy.name == "opf" else plan
+    return _follow(plan, policy, Rules(max_steps=1, joint=True)) if policy.name.lower() == "opf" else plan
 
 
 def _follow(plan: Plan, policy: Policy, rules: Rules) -> Plan:

@@ -95,7 +95,10 @@ def add_capacitors(net: Any, entries: Sequence[DeviceEntry]) -> list[DeviceEntry
 def find_controls(net: Any, elements: Sequence[Element], marks: Sequence[DeviceEntry], prices: Prices) -> list[Control]:
     """Those that the network flags as controllable, and those that are marked. A mark's `steps` go into `net`."""
     flagged = {
-        (table, row.Index) for table in TABLES for row in net[table].itertuples() if cell(row, "controllable", 0)
+        (table, row.Index)
+        for table in TABLES
+        for row in net[table].itertuples()
+        if table != "line" and cell(row, "controllable", 0)
     }
     chosen: dict[Element, DeviceEntry | None] = {
         each: None for each in elements if each[:2] in flagged and not each.obstacle
