@@ -42,7 +42,7 @@ def test_each_witness_replays_in_the_reference_simulator(paper):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", [name for name in BUILT_IN if name != "feeders"])  # too many levers to search
+@pytest.mark.parametrize("suite", [name for name in BUILT_IN if "feeders" not in name])  # too many levers to search
 def test_the_potential_arm_has_no_exploit(suite):
     result = audit_rewards(suite, ["geometric_potential"], limit=(limit := 3 if suite == "ieee33" else 12))
     assert result["searched"] == limit

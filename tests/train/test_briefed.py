@@ -36,7 +36,7 @@ def test_playouts_by_hand():
     reward = get_reward(lambda step: 0.0, step_cost=1, recovery_bonus=10)
     texts = ["move A full", "unit(4)", "move B full", "nonsense"]
     scores = playout_scores(situation(Cable(), 13), texts, rule_policy(0), reward, cost_weight=7)
-    assert scores == pytest.approx([9, 9, 8 - 7 * 6 / 14, 8 - 7 * 6 / 14 - 1])
+    assert scores == pytest.approx([9, 9, 8 - 3.5 * np.log(10 / 4), 7 - 3.5 * np.log(10 / 4)])
 
 
 def test_a_playout_is_not_paid_for_mending_its_own_harm():

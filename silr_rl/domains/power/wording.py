@@ -18,7 +18,7 @@ def changes(plant: "Plant", before: Any, after: Any) -> Iterator[Change]:
     moved = np.flatnonzero(abs(new - old) > [1e-9 * (lever.high - lever.low) for lever in plant.levers]).tolist()
     for n in sorted(moved, key=lambda n: plant.levers[n].quantity == CLOSED and not new[n]):
         device, text = plant.levers[n].device, _change(plant, after, n, old[n], new[n])
-        yield Change(device.name, text, [*map(str, device.buses or [device.bus])], device.branches)
+        yield Change(device.name, text, [*map(str, device.buses or [device.bus])], [*device.branches])
 
 
 def _change(plant: "Plant", state: Any, n: int, old: float, new: float) -> str:

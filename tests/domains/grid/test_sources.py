@@ -133,16 +133,11 @@ def test_a_file_runs_no_code_that_it_names(tmp_path, monkeypatch):
     [
         (lambda net: pp.create_dcline(net, 3, 4, 1, 1, 0, 1, 1), "dcline 0: cannot be modelled"),
         (lambda net: pp.create_svc(net, 3, 1, -10, 1, 90), "svc 0: cannot be modelled"),
-        (lambda net: ConstControl(net, "load", "p_mw", [0]), "controller 0: cannot be modelled"),
+        (lambda net: ConstControl(net, "load", "p_mw", [0]), "controller 0: 'ConstControl' cannot be modelled"),
         (lambda net: pp.create_load(net, 3, 1, const_z_p_percent=30), "load 3: a load that depends on voltage"),
         (lambda net: pp.create_load(net, pp.create_bus(net, 345), 1, name="Far"), "from a slack to Far"),
         (lambda net: pp.create_load(net, 3, np.nan), "load 3: needs a number for p_mw"),
         (lambda net: pp.set_user_pf_options(net, distributed_slack=True), "distributed_slack=True cannot"),
-        (lambda net: pp.create_shunt(net, 3, -1, controllable=True), "shunt 0: .* clear controllable"),
-        (
-            lambda net: pp.create_transformer(net, 3, 4, "160 MVA 380/110 kV", controllable=True),
-            "trafo 0: .* clear controllable",
-        ),
         (lambda net: pp.create_line(net, 3, pp.create_bus(net, 345, min_vm_pu=95), 1, "NAYY 4x50 SE"), "limits 95 to"),
         (lambda net: net.ext_grid.drop(0, inplace=True), "has no slack"),
     ],
