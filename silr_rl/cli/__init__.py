@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -44,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     handler.setFormatter(LogFormatter())
     log.addHandler(handler)
     log.setLevel(logging.ERROR if launched().rank else logging.INFO)
+    if isinstance(sys.stdout, TextIOWrapper):  # results have arrows and users' names, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

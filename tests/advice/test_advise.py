@@ -1,6 +1,9 @@
 """`silr advise`, checked as an engineer would: with `runpp` on the file that it saves."""
 
 import json
+import os
+import subprocess
+import sys
 from copy import deepcopy
 
 import pandapower as pp
@@ -143,3 +146,10 @@ def test_bad_input_is_refused(arguments, message, taps, silr):
     result = silr("advise", taps, *arguments)
     assert (result.code, result.out) == (2, "")
     assert message in result.err
+
+
+@pytest.mark.slow
+def test_the_example_prints_its_arrows_whatever_the_locale():
+    command = [sys.executable, "-m", "silr_rl", "advise", "cigre", "--policy", "thrifty"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert "Cap 6: step 0 → 4" in done.stdout.decode()
