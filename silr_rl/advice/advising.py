@@ -14,6 +14,7 @@ from silr_rl.errors import InputError, brief, located, require_positive
 from silr_rl.eval.traces import episode_trace
 from silr_rl.policies.loading import PolicySpec, make_policy
 from silr_rl.policies.options import PolicyOptions
+from silr_rl.runtime.collector import collector_paused
 from silr_rl.store.records import FORMAT
 from silr_rl.store.writing import keeping, require_new_file, write_text
 
@@ -51,8 +52,9 @@ def advise(
     """
     if not find_spec("pandapower"):
         raise InputError("advice needs pandapower: pip install '.[grid]'")
-    from silr_rl.advice import findings, marking
-    from silr_rl.report.page import page_path
+    with collector_paused():  # importing is most of the wait, and makes many objects that all stay
+        from silr_rl.advice import findings, marking
+        from silr_rl.report.page import page_path
 
     require_positive(max_steps=max_steps)
     chosen, page = PolicyOptions.from_keywords(**options), page_path(Path(), html) if html else None
@@ -65,7 +67,8 @@ def advise(
     plans, idle = {}, Plan((), start)
     needed = bool(start.violations.severity and domain.levers)
     # The assistant takes seconds to load, and any other policy is loaded so that a misspelt one is always refused.
-    planner = make_policy(policy, chosen) if needed or policy != ASSISTANT else None
+    with collector_paused():
+        planner = make_policy(policy, chosen) if needed or policy != ASSISTANT else None
     backup = make_policy(fallback, PolicyOptions())
     if needed:
         plans = {name: carry_on(idle, make_policy(name, PolicyOptions())) for name in ("rule", "opf")}
