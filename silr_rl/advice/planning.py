@@ -52,7 +52,15 @@ def _follow(plan: Plan, policy: Policy, rules: Rules) -> Plan:
             steps.append(Step(made, policy.name))
             if here.violations.recovered or (here.violations.penalty or 0.0) < plan.left:
                 plan = Plan([*steps], replace(here, history=()))
+            if rules.max_steps < MOST_STEPS and _is_too_slow(here, rules.max_steps):
+                break
     return plan
+
+
+def _is_too_slow(here: Situation, max_steps: int) -> bool:
+    """Whether twice its pace so far would not get there, as when each of a town's loads relieves a little."""
+    gained = 1 - (here.violations.penalty or 0.0) / (here.start.penalty or 1.0)
+    return here.steps > 1 and 2 * gained * max_steps < here.steps
 
 
 def best_of(planned: Plan, baselines: Mapping[str, Plan]) -> Plan:

@@ -79,7 +79,7 @@ def _plan(advice: Record) -> Table:
     ]
     note = "Each step was simulated, and neither breaks a limit nor clearly worsens a violation."
     if any(step["by"] != advice["policy"] for step in steps):
-        note += f" Another took over where {advice['policy']} was stuck or out of steps."
+        note += f" Another took over where {advice['policy']} was stuck or too slow."
     if len(steps) > _LONG_PLAN:
         note += " For a shorter plan, join like devices with `group`, as docs/grids.md shows."
     return Table("plan", "Plan" if advice["recovered"] else "Best safe progress", columns, rows, note)
