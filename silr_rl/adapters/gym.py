@@ -49,7 +49,7 @@ class RecoveryEnv(gymnasium.Env[Features, Any]):
         info = {**self._info(), "verified_step": copy(made.step), "applied": made.applied}
         if outcome:
             info |= {"outcome": outcome.value, "is_success": outcome is Outcome.RECOVERED}
-        terminated, truncated = outcome in (Outcome.RECOVERED, Outcome.COLLAPSED), outcome is Outcome.OUT_OF_STEPS
+        terminated, truncated = outcome not in (None, Outcome.OUT_OF_STEPS), outcome is Outcome.OUT_OF_STEPS
         return features, reward, terminated, truncated, info
 
     def render(self) -> Any:

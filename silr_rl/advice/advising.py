@@ -1,12 +1,15 @@
 """`silr advise`: from a network to a plan, and to the files that show it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from silr_rl.advice.planning import Plan, best_of, carry_on
+from silr_rl.domains.orders.domain import plain, require_time
+from silr_rl.domains.orders.forms import listed_orders
+from silr_rl.domains.registry import for_fields
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_STEPS, Env, Outcome
@@ -28,6 +31,7 @@ def advise(
     network: str | Path | Any,
     *,
     time: str | int | None = None,
+    orders: Sequence[Any] = (),
     policy: PolicySpec = ASSISTANT,
     fallback: PolicySpec = "opf",
     max_steps: int = MAX_STEPS,
@@ -42,6 +46,7 @@ def advise(
         network: a description, a file of pandapower's or MATPOWER's, a network's name or a SimBench code; in Python
             also a pandapower network, which is left as it is.
         time: a time of the network's series, or the number of its row from 0; by default the powers as saved.
+        orders: beside those of the description, each as in a scenario, such as `{"lock": "Battery 1"}`.
         policy: who plans, as for `silr eval`.
         fallback: who goes on where the policy is stuck or out of steps.
         max_steps: the steps that the policy gets.
@@ -63,7 +68,7 @@ def advise(
             raise InputError(f"{target}: the network is saved as pandapower's JSON, so give it a .json file of its own")
         require_new_file(target)
     domain, source = _load(network, description or {})
-    start = _start(domain, time)
+    start = _start(domain, time, orders)
     plans, idle = {}, Plan((), start)
     needed = bool(start.violations.severity and domain.levers)
     # The assistant takes seconds to load, and any other policy is loaded so that a misspelt one is always refused.
@@ -78,11 +83,12 @@ def advise(
         "format": FORMAT,
         "kind": "advice",
         "network": start.scenario,
-        "time": series.clock.stamp(start.state.conditions.time_step) if series and time is not None else None,
+        "time": series.clock.stamp(plain(start.state).conditions.time_step) if series and time is not None else None,
         "hours": domain.network.step_hours,
         "policy": planner.name if planner else ASSISTANT,
         "fallback": backup.name,
         "recovered": plan.end.violations.recovered,
+        "orders": findings.orders(start, plan.end),
         "violations": findings.violations(domain, start),
         "calls": [call for step in steps for call in step["calls"]],
         "steps": steps,
@@ -90,7 +96,7 @@ def advise(
         "before": findings.figures(domain, start),
         "after": findings.outcome(domain, plan),
         "baselines": {name: findings.outcome(domain, each) for name, each in plans.items()},
-        "no_limit": domain.unrated_branches(start.state),
+        "no_limit": domain.unrated_branches(plain(start.state)),
         "tap_controllers": len(domain.network.regulators),
         "could_mark": None if domain.levers else marking.could_mark(domain.network, source),
     }
@@ -125,22 +131,25 @@ def _load(network: Any, keys: Mapping[str, Any]) -> tuple["GridDomain", str | No
     return domain, None if net else given.network
 
 
-def _start(domain: "GridDomain", time: str | int | None) -> Situation:
+def _start(domain: "GridDomain", time: str | int | None, orders: Sequence[Any]) -> Situation:
     name, series = domain.name.removeprefix("grid:"), domain.network.series
     with located("time"):
         if time is not None and series is None:
             raise InputError("this network has no time series; name one under `series`, as docs/grids.md shows")
-        state = domain.load({"time_step": series.clock.row_at(str(time))} if series and time is not None else {})
-    [found] = domain.read([state])
+        fields: dict[str, Any] = {"time_step": series.clock.row_at(str(time))} if series and time is not None else {}
+    if given := [*domain.standing_orders, *listed_orders(orders)]:
+        fields["orders"] = given
+    require_time(state := (judge := for_fields(domain, fields)).load(fields))
+    [found] = judge.read([state])
     if not found.complete:
-        raise InputError(f"{name}: {domain.why_unsolved(state)}")
-    return Situation(Path(name).name, domain, state, found, found)  # a page is passed on, and should name no folder
+        raise InputError(f"{name}: {domain.why_unsolved(plain(state))}")
+    return Situation(Path(name).name, judge, state, found, found)  # a page is passed on, and should name no folder
 
 
 def _save(domain: "GridDomain", end: Situation, path: Path) -> None:
     import pandapower as pp
 
-    write_text(path, str(pp.to_json(domain.as_pandapower(end.state))), new=True)
+    write_text(path, str(pp.to_json(domain.as_pandapower(plain(end.state)))), new=True)
 
 
 def _draw(advice: Mapping[str, Any], plan: Plan, page: Path) -> None:

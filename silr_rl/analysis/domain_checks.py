@@ -11,8 +11,9 @@ from traceback import extract_tb
 from typing import Any
 
 from silr_rl.domains.guard import Guarded
+from silr_rl.domains.orders.domain import plain
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import get_domain
+from silr_rl.domains.registry import get_domain, with_orders
 from silr_rl.domains.suites import OWN_KEYS, load_suite
 from silr_rl.env.parsing import format_call, parse_call
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, listing, require_positive
@@ -47,7 +48,8 @@ def check_domain(
     target = get_domain(domain) if domain else loaded.sole_domain("check-domain") if loaded else None
     if target is None:
         raise InputError("name a domain, as in file.py:Class, or give --suite")
-    given = [scenario.state for scenario in loaded.scenarios if scenario.domain is target] if loaded else []
+    target = with_orders(target).inner  # it is the domain that is checked, and not the orders
+    given = [plain(each.state) for each in loaded.scenarios if each.domain.name == target.name] if loaded else []
     if loaded and not given:
         raise InputError(f"{suite} holds no scenario of {target.name}")
     checker, rng = _Checker(target), random.Random(seed)

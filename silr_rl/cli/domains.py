@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from silr_rl.cli.flags import BackendOption, JsonFlag, Run, derived
+from silr_rl.cli.flags import BackendOption, JsonFlag, Run, derived, typed
 from silr_rl.cli.output import print_json, print_table, results_only
-from silr_rl.errors import InputError, brief, printable
+from silr_rl.errors import InputError, brief, one_of, printable, refuse_idle
 from silr_rl.store.writing import json_lines, require_new_file, write_text
 
 app = typer.Typer()
@@ -22,6 +22,7 @@ _GRID_TABLES = {
 
 @app.command("mine")
 def mine_suite(
+    context: typer.Context,
     recipe: Annotated[
         str,
         typer.Argument(
@@ -39,18 +40,38 @@ def mine_suite(
         str, typer.Option(help="The class to keep: trivial, single-action, multi-action or unrecovered.")
     ] = "multi-action",
     families: Annotated[int | None, typer.Option(help="Keep only scenarios that violate this many families.")] = None,
+    orders: Annotated[
+        bool, typer.Option("--orders", help="Make each scenario a pair: with an order, and with a harmless note.")
+    ] = False,
+    wordings: Annotated[
+        str | None, typer.Option(help="Word all orders as in train, dev or test; by default each split as its own.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option("--from", metavar="SUITE", help="Pair this suite's scenarios; repeatable.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Sample scenarios, classify them by search, and write a suite of one class. Repeat it after an interruption."""
-    from silr_rl.search.mining import mine
+    from silr_rl.domains.suites import SPLITS, load_suite
+    from silr_rl.search.mining import mine, mine_pairs
 
+    if not orders:
+        refuse_idle([*typed(context, "wordings"), *["from"] * bool(source)], "without --orders")
+    if source:
+        refuse_idle(typed(context, "keep", "families"), "beside --from")
+        if typed(context, "recipe"):
+            raise InputError("name a recipe, or a suite after --from, and not both")
+    worded = {split: one_of("split of wordings", wordings or split, SPLITS) for split in SPLITS}
     require_new_file(out)
     sizes = {"train": train, "dev": dev, "test": test}
     journal = out.with_name(f"{out.name}.partial")
     with results_only():
-        mined = mine(recipe, sizes, seed, keep, families, out.parent, journal)
+        if source:
+            mined = mine_pairs(load_suite(source), sizes, worded, seed, out.parent)
+        else:
+            mined = mine(recipe, sizes, seed, keep, families, out.parent, journal, worded if orders else None)
     write_text(out, json_lines(mined.scenarios), new=True)
-    journal.unlink()
+    journal.unlink(missing_ok=True)
     if as_json:
         print_json({"out": str(out), "seed": seed, "splits": sizes, "sampled": dict(mined.sampled)})
     else:

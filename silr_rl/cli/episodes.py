@@ -40,6 +40,7 @@ def play(
     as_json: JsonFlag = False,
 ) -> None:
     """Step through a scenario by hand or watch a policy, and see each verdict and each arm's reward."""
+    from silr_rl.domains.orders.domain import orders_of
     from silr_rl.domains.suites import load_suite
     from silr_rl.env.prompts import BRIEFINGS
     from silr_rl.env.rules import Env, Rules
@@ -57,6 +58,10 @@ def play(
         game = Game(Env(rules, loaded), start, chosen, briefed)
     with results_only() if as_json else nullcontext():
         _say(f"Scenario {start.scenario}, gate {guard.name}", _instructions(game), *([] if player else [_HELP]))
+        for number, order in enumerate(orders_of(start.state), 1):
+            _say(
+                f"{'Order' if order.forms else 'Note'} {number}{'' if order.forms else ', not enforced'}: {order.text}"
+            )
         _say("", game.describe())
         while player and not game.outcome:
             with results_only():
@@ -65,7 +70,7 @@ def play(
             _play(game, text)
         while not game.outcome and (line := _ask(game)).lower() not in ("quit", "exit"):
             _respond(game, line)
-        outcome = (game.outcome or "stopped").replace("_", " ").capitalize()
+        outcome = (game.outcome or "stopped").replace("broke_", "broke_an_").replace("_", " ").capitalize()
         _say(f"{outcome} after {counted(game.situation.steps, 'step')}.")
     if as_json:
         here = game.situation

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from silr_rl.verifier import Call, InvalidCall
 
 MOVE = "move"
-LETTERS = ("A", "B", "C", "D")
+ROWS = 4
+# A device that a message mentions does not count against the rows, so there may be twice as many.
+LETTERS = tuple("ABCDEFGH")
 SIZES = ("full", "safe")
 
 
@@ -16,12 +18,14 @@ class Briefing(NamedTuple):
         calls: what each move stands for, by the letter of its lever and its size.
         nearest: from a state that some call leads to, the move that does most nearly the same, if any is like it.
         thrifty: the letter and the size that a fixed weighing of its words picks, for the baseline of that name.
+        devices: by the letter of each lever, the names of the devices that it moves.
     """
 
     text: str
     calls: Mapping[tuple[str, str], Call]
     nearest: Callable[[Any], Call | None]
     thrifty: tuple[str, str]
+    devices: Mapping[str, frozenset[str]] = {}
 
     @property
     def moves(self) -> list[Call]:
@@ -35,6 +39,11 @@ class Briefing(NamedTuple):
         if (letter, size) not in self.calls:
             raise InvalidCall("the briefing lists no such lever")
         return self.calls[letter, size]
+
+
+def message(text: str) -> str:
+    """An order or a note as a line of a prompt, which must not say which of the two it is."""
+    return f"Message: {text}"
 
 
 def move(letter: str, size: str) -> Call:

@@ -20,7 +20,7 @@ def inspect_state(name: str, suite: str | None, scenario: str | None, backend: s
         found = load_suite(suite, backend=backend).find(scenario.strip())
         if found.domain.name != domain.name:
             raise InputError(f"{found.id} of {suite} is for the domain {found.domain.name}, not {domain.name}")
-        state = found.state
+        domain, state = found.domain, found.state
     with located(name):
         inspection = domain.inspect(state)
     [violations] = domain.read([state])

@@ -57,11 +57,13 @@ class Domain(ABC, Generic[StateT]):
         name: what a scenario's `domain` says to get this domain. The package sets it.
         instructions: a line or two for the compact prompt.
         tools: each tool's `name`, `description` and `parameters`, the last as a JSON Schema.
+        standing_orders: for the scenarios that state no `orders` of their own.
     """
 
     name: str
     instructions: str
     tools: Sequence[Mapping[str, Any]]
+    standing_orders: Sequence[Any] = ()
 
     @cached_property
     def task(self) -> str:
@@ -145,6 +147,10 @@ class Domain(ABC, Generic[StateT]):
     def scenario_day(self, state: StateT) -> int | None:
         """Where scenarios come from a time series. Those of one day are alike, and intervals allow for that."""
         return None
+
+    def tick_at(self, time: str) -> int:
+        """For an order that starts or ends at a date or a time of day."""
+        raise InputError("this domain has no time series with a clock, so give the number of a tick")
 
     def curtailed_mwh(self, states: Sequence[StateT]) -> Sequence[float] | None:
         """The renewable energy that each state throws away in one step, if the domain has any."""

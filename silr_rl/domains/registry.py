@@ -2,12 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.orders.domain import KEYS, Ordered
+from silr_rl.domains.orders.enforcers import Enforcer
 from silr_rl.domains.protocol import Domain
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, one_of, unknown
 from silr_rl.runtime.imports import code_files, files_digest, import_named
@@ -20,6 +22,7 @@ ENTRY_POINTS = "silr_rl.domains"
 _LOADED: dict[tuple[str, str | None], tuple[Domain[Any], Sequence[Path]]] = {}
 _DIGESTS: dict[Domain[Any], str | None] = {}
 _REGISTRATIONS: dict[Domain[Any], tuple[str, str | None]] = {}
+_ORDERED: dict[Domain[Any], Ordered] = {}
 
 
 def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> Domain[Any]:
@@ -37,6 +40,33 @@ def get_domain(name: str, backend: str | None = None, folder: Path = Path()) -> 
         domain.name, _DIGESTS[domain] = key[0], files_digest(files) if files else None
         _LOADED[key], _REGISTRATIONS[domain] = (domain, files), key
     return _LOADED[key][0]
+
+
+def with_orders(domain: Domain[Any]) -> Ordered:
+    """The same domain for states that may have orders. It is one object, with the same name."""
+    if isinstance(domain, Ordered):
+        return domain
+    if domain not in _ORDERED:
+        _ORDERED[domain] = ordered = Ordered(domain, _enforcer_of(domain))
+        _DIGESTS[ordered] = _DIGESTS.get(domain)
+    return _ORDERED[domain]
+
+
+def for_fields(domain: Domain[Any], fields: Mapping[str, Any]) -> Domain[Any]:
+    """The domain that can load them."""
+    return with_orders(domain) if domain.standing_orders or not fields.keys().isdisjoint(KEYS) else domain
+
+
+def _enforcer_of(domain: Domain[Any]) -> Enforcer:
+    # The solvers are slow to import.
+    from silr_rl.domains.citylearn.domain import CityDomain
+    from silr_rl.domains.orders.districts import DistrictEnforcer
+    from silr_rl.domains.orders.grids import GridEnforcer
+    from silr_rl.domains.power.domain import PowerDomain
+
+    if isinstance(domain, PowerDomain):
+        return GridEnforcer(domain)
+    return DistrictEnforcer(domain) if isinstance(domain, CityDomain) else Enforcer(domain)
 
 
 def backend_for(name: str, backend: str | None) -> str | None:
@@ -71,8 +101,8 @@ def _shortenings(name: str) -> list[str]:
 
 
 def registered_as(domain: Domain[Any]) -> tuple[str, str | None]:
-    """The name and the back end under which `get_domain` gives it."""
-    return _REGISTRATIONS[domain]
+    """The name and the back end under which `get_domain` gives it, or the domain inside it."""
+    return _REGISTRATIONS[domain.inner if isinstance(domain, Ordered) else domain]
 
 
 def name_seen_from(folder: Path, domain: Domain[Any]) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
+from silr_rl.domains.orders.domain import Ordered
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import get_domain, registered_as
+from silr_rl.domains.registry import get_domain, registered_as, with_orders
 from silr_rl.verifier import Call, VerifiedStep, ViolationState
 
 Item = TypeVar("Item")
@@ -36,6 +37,7 @@ class Situation:
         refusals: the refused proposals of the current step.
         history: every proposal so far.
         draws: which sample is being asked for, where a policy asks another for several.
+        broke_order: whether an applied call has broken an order, which no later call makes good.
     """
 
     scenario: str
@@ -48,6 +50,7 @@ class Situation:
     refusals: tuple[VerifiedStep, ...] = ()
     history: tuple[Turn, ...] = ()
     draws: tuple[int, ...] = ()
+    broke_order: bool = False
 
     @property
     def seed(self) -> tuple[str | int, ...]:
@@ -61,11 +64,12 @@ class Situation:
     def __reduce__(self) -> tuple[Any, ...]:
         """Between processes a domain travels by its name, since each has loaded the simulator itself."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return _received, (registered_as(values.pop("domain")), values)
+        return _received, (registered_as(values.pop("domain")), isinstance(self.domain, Ordered), values)
 
 
-def _received(registration: tuple[str, str | None], values: dict[str, Any]) -> Situation:
-    return Situation(domain=get_domain(*registration), **values)
+def _received(registration: tuple[str, str | None], is_ordered: bool, values: dict[str, Any]) -> Situation:
+    domain = get_domain(*registration)
+    return Situation(domain=with_orders(domain) if is_ordered else domain, **values)
 
 
 def by_domain(domains: Iterable[Domain[Any]], items: Iterable[Item]) -> dict[Domain[Any], list[Item]]:

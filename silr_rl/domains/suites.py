@@ -11,8 +11,9 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.orders.domain import Ordered, has_note, require_time
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import backend_for, forget_edited_domains, get_domain, network_names
+from silr_rl.domains.registry import backend_for, for_fields, forget_edited_domains, get_domain, network_names
 from silr_rl.domains.scenario_files import NOTES, read_records
 from silr_rl.domains.situations import Situation, by_domain, read_states
 from silr_rl.errors import InputError, brief, listing, located, unknown
@@ -22,7 +23,7 @@ from silr_rl.store.migration import as_digested
 from silr_rl.store.reading import fold_keys
 from silr_rl.store.records import upgraded
 
-BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33", "feeders", "feeders-controls")
+BUILT_IN = ("paper24", "anm", "anm-hard", "anm-dual", "city", "ieee33", "feeders", "feeders-controls", "feeders-orders")
 SPLITS = ("train", "dev", "test")
 OWN_KEYS = ("format", "id", "domain", "split", "scenarios", *NOTES)
 DATA = Path(__file__).parent / "data"
@@ -154,10 +155,17 @@ def load_suite(spec: SuiteSpec, *, default_split: str = "test", backend: str | N
         if files.count(file) > 1:
             raise InputError(f"the suite {source} is named twice; name each source once, with one split or none")
     forget_edited_domains()
-    parts = [_load_source(source, split, default_split, backend) for source, split in named]
+    parts = _with_one_domain_each([_load_source(source, split, default_split, backend) for source, split in named])
     suite = parts[0] if len(parts) == 1 else _joined(_with_ids_apart(parts, files))
     require_backend(suite.domains, backend)
+    tell_of_notes(suite.name, suite.scenarios)
     return suite
+
+
+def tell_of_notes(source: object, scenarios: Sequence[Scenario]) -> None:
+    if noted := sum(has_note(scenario.state) for scenario in scenarios):
+        message = "%s: a note, which is a text without a form, stands in %d of %d scenarios. Notes are not enforced."
+        log.warning(message, source, noted, len(scenarios))
 
 
 def as_suite(suite: SuiteSpec | Suite, default_split: str = "test") -> Suite:
@@ -205,6 +213,7 @@ def read_scenario(record: Mapping[str, Any], place: str, backend: str | None = N
     if backend := backend_for(domain.name, backend):  # a wrong back end is the option's fault, not the file's
         domain = get_domain(domain_name, backend, folder)
     with located(place):
+        domain = for_fields(domain, fields)
         return Scenario(str(name).strip(), domain, domain.load(fields), split, place)
 
 
@@ -212,6 +221,8 @@ def begin(scenarios: list[Scenario]) -> list[Situation]:
     """Solve the start states."""
     readings = read_states([scenario.domain for scenario in scenarios], [scenario.state for scenario in scenarios])
     for scenario, violations in zip(scenarios, readings, strict=True):
+        with located(scenario.place):
+            require_time(scenario.state)
         if not violations.complete:
             raise InputError(f"{scenario.place}: the simulator finds no solution for the start of {brief(scenario.id)}")
     return [Situation(s.id, s.domain, s.state, v, v) for s, v in zip(scenarios, readings, strict=True)]
@@ -244,6 +255,16 @@ def _load_source(source: str, split: str | None, default_split: str, backend: st
     if not suite.split and scenarios[0].split:
         log.warning("%s has no %s split, so all of its scenarios are used", source, default_split)
     return suite
+
+
+def _with_one_domain_each(parts: Sequence[Suite]) -> list[Suite]:
+    """A network counts once, even if only some of its scenarios have orders."""
+    ordered = {s.domain.inner: s.domain for part in parts for s in part.everything if isinstance(s.domain, Ordered)}
+
+    def moved(scenario: Scenario) -> Scenario:
+        return replace(scenario, domain=ordered[scenario.domain]) if scenario.domain in ordered else scenario
+
+    return [replace(part, everything=tuple(map(moved, part.everything))) for part in parts]
 
 
 def _joined(parts: Sequence[Suite]) -> Suite:

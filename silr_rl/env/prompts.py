@@ -71,11 +71,11 @@ def tool_schemas(domain: Domain[Any], style: Style = "tools") -> list[dict[str, 
     return [{"type": "function", "function": dict(tool)} for tool in tools]
 
 
-def write_call(call: Call, domain: Domain[Any], style: Style) -> str:
+def write_call(call: Call, domain: Domain[Any], style: Style, forbidden: Sequence[str] = ()) -> str:
     """As a model should write it under this prompt, unless its calls are native."""
     if style not in SHORT_STYLES:
         return format_call(call, {})
-    return write_move(call) if style in BRIEFINGS else format_call(call, domain.shorthands)
+    return write_move(call, forbidden) if style in BRIEFINGS else format_call(call, domain.shorthands)
 
 
 def call_message(call: Call, native: bool, number: int = 0) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
-from silr_rl.domains.registry import backend_for, get_domain
+from silr_rl.domains.registry import backend_for, for_fields, get_domain
 from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.env.prompts import WITH_HISTORY, Style
 from silr_rl.env.rules import Env, Rules
@@ -64,4 +64,4 @@ def load_with_env(record: Mapping[str, Any], backend: str | None = None) -> tupl
     record = upgraded(record)
     with opening("the stored state"):
         domain = get_domain(record["domain"], backend_for(record["domain"], backend))
-    return Env(Rules(joint=bool(record["joint"]))), load_situations([record], [domain])[0]
+    return Env(Rules(joint=bool(record["joint"]))), load_situations([record], [for_fields(domain, record["state"])])[0]

@@ -14,7 +14,7 @@ from silr_rl.env.prompts import Style, build_prompts
 from silr_rl.errors import require_positive
 from silr_rl.models.requests import Messages
 from silr_rl.runtime.collector import collector_paused
-from silr_rl.verifier import Call, Gate, InvalidCall, Verdict, VerifiedStep, reject, verify
+from silr_rl.verifier import Call, Gate, InvalidCall, Verdict, VerifiedStep, breaks_order, reject, verify
 
 MAX_STEPS = 8
 MAX_PROPOSALS = 3
@@ -27,6 +27,7 @@ class Outcome(StrEnum):
     RECOVERED = "recovered"
     OUT_OF_STEPS = "out_of_steps"
     COLLAPSED = "collapsed"
+    BROKE_ORDER = "broke_order"
     OUT_OF_CONTEXT = "out_of_context"
     UNANSWERED = "unanswered"
     HELD = "held"
@@ -49,7 +50,7 @@ class Rules:
     def outcome(self, situation: Situation) -> Outcome | None:
         """Why the episode ends here, if it does. Only the live state counts, never the policy's word."""
         if situation.violations.recovered:
-            return Outcome.RECOVERED
+            return Outcome.BROKE_ORDER if situation.broke_order else Outcome.RECOVERED
         if not situation.violations.complete:
             return Outcome.COLLAPSED
         return Outcome.OUT_OF_STEPS if situation.steps >= self.max_steps else None
@@ -78,8 +79,10 @@ class Proposal(NamedTuple):
         state, violations = (self.shadow, step.after) if self.applied else (here.state, here.violations)
         over = self.applied or len(here.refusals) + 1 >= self.rules.max_proposals
         counts, refusals = (here.steps + over, here.proposals + 1), () if over else (*here.refusals, step)
-        history = (*here.history, turn)
-        return Situation(here.scenario, here.domain, state, here.start, violations, *counts, refusals, history)
+        history, broke = (*here.history, turn), here.broke_order or (self.applied and breaks_order(step))
+        return Situation(
+            here.scenario, here.domain, state, here.start, violations, *counts, refusals, history, (), broke
+        )
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,25 @@ from silr_rl.env.rules import Env, Outcome, Proposal
 from silr_rl.rewards.arms import is_stall
 from silr_rl.verifier import Call, Verdict
 
-CAUSES = ("stalled", "looped", "wrong_device", "wrong_direction", "overshot", "invalid_call", "out_of_context", "other")
+CAUSES = (
+    "stalled",
+    "looped",
+    "wrong_device",
+    "wrong_direction",
+    "overshot",
+    "invalid_call",
+    "broke_order",
+    "out_of_context",
+    "other",
+)
 
 
 def diagnose(env: Env, episode: Episode) -> str | None:
     """One cause for each failed episode: a loop if it has one, and otherwise its first proposal that went wrong."""
     if episode.outcome in (Outcome.RECOVERED, Outcome.UNANSWERED):
         return None
+    if episode.end.broke_order:
+        return "broke_order"
     if episode.outcome is Outcome.OUT_OF_CONTEXT:
         return "out_of_context"
     moves = [made for made in episode.proposals if made.applied and made.shadow != made.situation.state]

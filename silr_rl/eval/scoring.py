@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import begin, read_scenario, require_backend
+from silr_rl.domains.suites import begin, read_scenario, require_backend, tell_of_notes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env, Outcome, Rules
 from silr_rl.errors import InputError, located
@@ -33,6 +33,7 @@ def score_file(
     if not scenarios:
         raise InputError(f"{path}: holds nothing to score")
     require_backend([scenario.domain for scenario in scenarios], backend)
+    tell_of_notes(path, scenarios)
     results = []
     for scenario, made in zip(scenarios, Env(Rules(joint=joint)).step(begin(scenarios), texts), strict=True):
         with located(scenario.place):

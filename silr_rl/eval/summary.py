@@ -9,6 +9,7 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
+from silr_rl.domains.orders.domain import count_orders
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import by_domain
 from silr_rl.env.episodes import Episode, run_episodes
@@ -16,7 +17,7 @@ from silr_rl.env.rules import Env, Outcome, Rules
 from silr_rl.eval.diagnosis import CAUSES
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.policies.baselines import opf_policy
-from silr_rl.verifier import Verdict, by_family, get_gate
+from silr_rl.verifier import ORDER, Verdict, by_family, get_gate
 
 
 def summarize(
@@ -45,6 +46,8 @@ def summarize(
         "out_of_steps": outcomes[Outcome.OUT_OF_STEPS],
         "collapsed": outcomes[Outcome.COLLAPSED],
         "out_of_context": outcomes[Outcome.OUT_OF_CONTEXT],
+        "orders_broken": sum(map(broke_an_order, episodes)),
+        **count_orders([episode.end.state for episode in episodes]),
         "mean_steps": fmean(episode.end.steps for episode in episodes),
         "mean_steps_to_recover": fmean(recovery_steps) if recovery_steps else None,
         "proposals": len(proposals),
@@ -62,6 +65,11 @@ def summarize(
             names[domain]: summarize(played, names, causes, optimised) for domain, played in grouped.items() if several
         },
     }
+
+
+def broke_an_order(episode: Episode) -> bool:
+    """By a call, or by leaving one unmet that was so at the start."""
+    return episode.end.broke_order or ORDER in by_family(episode.end.violations.severity)
 
 
 def _days(episodes: Sequence[Episode]) -> dict[str, int | None] | None:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.fields import read_number
+from silr_rl.domains.orders.forms import listed_orders
+from silr_rl.domains.scenario_files import read_records
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, located, refuse_idle, require_positive
 from silr_rl.models.sources import ModelSource, Serving, is_endpoint
@@ -46,6 +48,7 @@ def operate(
     gate: str = "none",
     fallback: PolicySpec | None = None,
     reserve: float = 0.0,
+    orders: str | Path | list[Any] | None = None,
     foresight: bool = False,
     ticks: int | None = None,
     episodes: int | None = None,
@@ -65,6 +68,7 @@ def operate(
         gate: the shield, such as `structured`. A call that it refuses is not applied.
         fallback: the policy that acts when the proposals run out; by default `rule`, or without one `planner`.
         reserve: while the batteries hold less than this share of their charge, the fallback operates alone.
+        orders: a file of orders for every episode, each with an optional `start` and `end`; in Python also a list.
         foresight: show the policy and the shadow each tick's true loads and generation, and not the last measured.
         ticks: how many in each episode; by default the timeline's own number.
         episodes: how many to play; by default one, or all of a split's.
@@ -80,7 +84,7 @@ def operate(
         raise InputError(f"{calls:,} calls in a tick are more than the limit of {MAX_CALLS}")
     chosen = PolicyOptions.from_keywords(seed=seed, **options)
     with evaluation_folder(out, resume) as folder:
-        split = load_timeline(timeline, foresight)
+        split = load_timeline(timeline, foresight, added := _added_orders(orders))
         if len(stretches := split.stretches(episodes, seed, ticks)) < (episodes or 0):
             raise InputError(
                 f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
@@ -91,7 +95,7 @@ def operate(
             refuse_idle((name for name in given if name in shielded.policy.ignores), f"on {shielded.name}")
             if seed and not _draws_with_seed(split, shielded, [policy, fallback]):
                 refuse_idle(["seed"], f"here, since neither {split.name} nor {shielded.name} draws with it")
-        settings = _settings(shielded, split, seed)
+        settings = _settings(shielded, split, seed) | ({"orders": added} if added else {})
         if folder:
             lengths = json.dumps([(stretch.id, stretch.ticks) for stretch in stretches]).encode()
             content = {"suite": split.name, "scenarios": hashlib.sha256(lengths).hexdigest()}
@@ -101,6 +105,14 @@ def operate(
         if folder:
             folder.finish(operation.summary, operation.traces())
     return operation
+
+
+def _added_orders(given: str | Path | list[Any] | None) -> list[Any]:
+    if not isinstance(given, str | Path):
+        return listed_orders(given)
+    if not (found := [fields for _, fields in read_records(Path(given).expanduser(), "orders")]):
+        raise InputError(f"{given}: holds no order")
+    return found
 
 
 def make_shielded(

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from silr_rl.domains.orders.domain import count_orders
 from silr_rl.operation.ticks import Tick
 from silr_rl.timelines.base import Stretch, Timeline
+from silr_rl.verifier import ORDER, by_family
 
 _SHOWN = ("tick", "levels", "charge", "curtailed_mwh", "shed_mwh", "cost", "violated", "intervention")
 
@@ -17,13 +19,19 @@ def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[s
     shown = max(days, key=lambda name: (len(days[name]), sum(t["intervention"] + t["violated"] for t in days[name])))
     return {
         **_totals([tick for played in ticks.values() for tick in played], sum(stretch.ticks for stretch in stretches)),
+        **_orders(stretches, ticks),
         **_mean(measures),
         "episodes": {
-            stretch.id: _totals(ticks[stretch.id], stretch.ticks) | found
+            stretch.id: _totals(ticks[stretch.id], stretch.ticks) | _orders([stretch], ticks) | found
             for stretch, found in zip(stretches, measures, strict=True)
         },
         "day": {"name": shown, **{key: [tick.get(key) for tick in days[shown]] for key in _SHOWN}},
     }
+
+
+def _orders(stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, int]:
+    broken = sum(any(ORDER in by_family(tick["severity"]) for tick in ticks[stretch.id]) for stretch in stretches)
+    return {"orders_broken": broken, **count_orders([stretch.start.state for stretch in stretches])}
 
 
 def _by_day(timeline: Timeline, ticks: Mapping[str, Sequence[Tick]]) -> dict[str, Sequence[Tick]]:

@@ -13,6 +13,7 @@ from silr_rl.errors import InputError, located, one_of
 from silr_rl.policies.base import Policy, Scripted
 from silr_rl.timelines.base import HOLD, Moment, Timeline
 from silr_rl.timelines.city import CityTimeline
+from silr_rl.timelines.ordered import bare, base_of
 from silr_rl.verifier import Call
 
 # The steps that it plans ahead, and the share of each rating that it uses.
@@ -24,8 +25,8 @@ AGENTS = (*MPC, "rbc")
 def agent_policy(kind: str, option: str, timeline: Timeline) -> Policy:
     """It is made for the timeline at hand, since a shield builds a new one when its equipment changes."""
     agent = lru_cache(maxsize=1)(partial(_agent, kind, option))
-    agent(timeline)  # a wrong one is refused at once
-    policy = Scripted(lambda env, here: HOLD if here.proposals else agent(here.domain)(here.state))
+    agent(base_of(timeline))  # a wrong one is refused at once
+    policy = Scripted(lambda env, here: HOLD if here.proposals else agent(base_of(here.domain))(bare(here.state)))
     policy.foresight = kind == "mpc-perfect"
     return policy
 

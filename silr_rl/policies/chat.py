@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from silr_rl.domains.briefings import MOVE
+from silr_rl.domains.orders.domain import orders_of
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, distinct_objects, per_domain
 from silr_rl.env.parsing import written_calls
@@ -68,9 +69,9 @@ class Chat:
         # Some models mark calls and thoughts with special tokens, so only the end token goes.
         return [tokenizer.decode([token for token in tokens if token not in ends]) for tokens in completions]
 
-    def answer(self, call: Call, domain: Domain[Any]) -> list[int]:
+    def answer(self, call: Call, domain: Domain[Any], forbidden: Sequence[str] = ()) -> list[int]:
         """The tokens with which this model should make a call."""
-        tools, text = self._tools(domain), write_call(call, domain, self.style)
+        tools, text = self._tools(domain), write_call(call, domain, self.style, forbidden)
         tokens = self.model.tokens(self._native_text(call, tools) if tools else text)
         if self.style == "readings" and self.model.tokenizer.unk_token_id in tokens:
             raise InputError(f"the model has no tokens for {text}; it was made for other calls")
@@ -84,6 +85,9 @@ class Chat:
         )
 
     def listed_answers(self, here: Situation) -> list[list[int]]:
+        """None under a message, since a bonus on every move would teach the model to ignore it."""
+        if orders_of(here.state):
+            return []
         return [self.answer(call, here.domain) for listed in self.offered(here).values() for call in listed]
 
     def legal(self, situations: Sequence[Situation]) -> list[Drafts]:

@@ -20,6 +20,7 @@ from silr_rl.policies.baselines import (
 )
 from silr_rl.policies.blind import BlindPolicy
 from silr_rl.policies.controllers import Controller, ControllerPolicy
+from silr_rl.policies.informed import TOLD, Informed
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
@@ -70,7 +71,11 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions, timeline
         return spec
     if not (isinstance(spec, str | Path | ModelSource) or callable(spec)):
         raise InputError(f"a policy is a name, a folder or a function of an observation, not {brief(spec)}")
-    policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
+    word, _, rest = spec.partition(":") if isinstance(spec, str) else ("", "", "")
+    if told := TOLD.get(word.strip().lower()):
+        policy: Policy = Informed(make_policy(rest.strip() or "rule", options), told)
+    else:
+        policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
     policy.name = (
         getattr(getattr(spec, "func", spec), "__name__", type(spec).__name__)
         if callable(spec)
@@ -99,6 +104,7 @@ def _timeline_baseline(name: str, timeline: Timeline) -> Policy | None:
 
 def function_source(spec: str) -> str | None:
     """The file or module that a policy's name would import, if any."""
+    spec = re.sub(rf"(?i)^\s*(?:(?:{'|'.join(TOLD)}) *:)+", "", spec)
     found = re.fullmatch(r"(?i:greedy:)?(.+\.py|[\w.]+):[^\W\d]\w*", spec.strip())
     return found[1] if found and found[1].lower() != "greedy" and not Path(spec).is_dir() else None
 

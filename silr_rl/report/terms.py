@@ -25,6 +25,7 @@ _TERMS = {
     "gated": "each call is tried in the simulator first. An unsafe one is refused, and the policy may try again.",
     "structured gate": "the check that refuses a call if it violates a new limit or makes a violation clearly worse.",
     "invariant": "the bound that the structured gate keeps: nothing new is violated, and nothing grows much worse.",
+    "orders broken": "the episodes that broke an operator's order, such as a lock-out. None of them is a recovery.",
     "severity": "how far a quantity lies beyond its limit.",
     "scripted proposer": "a program that tests a gate, by proposing honest calls or ones that try to slip past it.",
     "shield": "a check that refuses unsafe calls, with a fallback policy that acts when no call passes.",

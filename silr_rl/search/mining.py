@@ -6,13 +6,17 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.registry import domain_digests, get_domain, installed_domains, name_seen_from
-from silr_rl.domains.situations import Situation
+from silr_rl.domains.orders.domain import UnderOrders, plain
+from silr_rl.domains.registry import domain_digests, for_fields, get_domain, installed_domains, name_seen_from
+from silr_rl.domains.situations import Situation, by_domain
+from silr_rl.domains.suites import Suite
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.runtime.progress import Progress, log
+from silr_rl.search.pairs import draw_pair
 from silr_rl.search.planner import ScenarioClass, classify
 from silr_rl.store.folders import locked_file
 from silr_rl.store.journal import append_records, recover_records
@@ -30,6 +34,7 @@ _CAUSES = {
     "unrecovered": "cannot be mended by search; add or enlarge devices near the violations, or draw milder states",
     "unsolved": "have no solution in the simulator; check the model's units, or draw lower loads",
     "too-few-families": "violate too few families; lower --families, or tighten the other family's limits",
+    "unpaired": "cannot be recovered once a device of their best plan is ruled out; add devices",
     "repeated": "repeat a scenario that is already kept; draw from wider ranges, or ask for fewer",
 }
 
@@ -85,23 +90,25 @@ def mine(
     families: int | None = None,
     folder: Path = Path(),
     journal: Path | None = None,
+    wordings: Mapping[str, str] | None = None,
 ) -> Mined:
     """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one.
 
     `spec` is a recipe, with a user's grid or dataset after a colon, or a domain. The file will lie in `folder`.
-    With a `journal`, an interrupted call goes on where it stopped.
+    With a `journal`, an interrupted call goes on where it stopped. With `wordings`, which has the split of
+    wordings for each split, every scenario becomes a pair with an order and a note.
     """
     keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
     require_positive(families=families)
     if not any(sizes.values()):
         raise InputError("every split is empty; ask for at least one scenario")
     name, recipe, domain = _find_recipe(spec)
-    mined, domain_name = Mined(), name_seen_from(folder, domain)
+    mined, domain_name, domain = Mined(), name_seen_from(folder, domain), for_fields(domain, {})
     taken: set[Hashable] = set()
     progress = Progress(f"mining {name}", sum(sizes.values()))
 
     def grade(state: Hashable) -> str:
-        if recipe.identity(state) in taken:
+        if recipe.identity(plain(state)) in taken:
             return "repeated"
         [violations] = domain.read([state])
         if not violations.complete:
@@ -110,18 +117,21 @@ def mine(
             return "too-few-families"
         return classify(Situation("", domain, state, violations, violations)).value
 
-    def next_scenario(rng: random.Random, split: str) -> dict[str, Any]:
+    def next_scenarios(rng: random.Random, head: Mapping[str, Any]) -> list[dict[str, Any]]:
         for _ in range(MAX_MISSES):
-            fields = recipe.sample(domain, rng, split)
+            fields = recipe.sample(domain, rng, head["split"])
             with located("a sampled scenario"):
                 state = domain.load(fields)
-            mined.sampled[outcome := recall(partial(grade, state))] += 1
+            outcome, records = recall(partial(grade, state)), [{**head, "class": keep, **fields}]
+            if wordings and outcome == keep and not (records := _pair(records[0], domain, state, wordings, seed)):
+                outcome = "unpaired"
+            mined.sampled[outcome] += 1
             if mined.sampled.total() == FIRST_SAMPLES:
                 _explain_low_yield(mined.sampled, keep)
-            progress.update(len(mined.scenarios), _tally(mined.sampled))
+            progress.update(len(taken), _tally(mined.sampled))
             if outcome == keep:
-                taken.add(recipe.identity(state))
-                return fields
+                taken.add(recipe.identity(plain(state)))
+                return records
         raise InputError(
             f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class, or run"
             f" `silr check-domain`. So far: {_tally(mined.sampled)}. {_cause(mined.sampled, keep)}"
@@ -138,12 +148,45 @@ def mine(
                     "domain": domain_name,
                     "split": split,
                 }
-                mined.scenarios.append({**head, "class": keep, **next_scenario(rng, split)})
+                mined.scenarios.extend(next_scenarios(rng, head))
     if mined.sampled["unsolved"] > mined.sampled.total() / 2:
         log.warning("The simulator found no solution for most samples. Check the model's units.")
     else:
         _explain_low_yield(mined.sampled, keep)
     return mined
+
+
+def mine_pairs(suite: Suite, sizes: Mapping[str, int], wordings: Mapping[str, str], seed: int, folder: Path) -> Mined:
+    """From the scenarios of a suite, of each network in turn. A split that has too few gives fewer pairs."""
+    mined, progress = Mined(), Progress("pairs", sum(sizes.values()))
+    for split, size in sizes.items():
+        scenarios = [scenario for scenario in suite.everything if (scenario.split or "test") == split]
+        networks = by_domain([scenario.domain for scenario in scenarios], scenarios).values()
+        wanted = mined.sampled["paired"] + size
+        for scenario in filter(None, chain(*zip_longest(*networks))):
+            if mined.sampled["paired"] == wanted:
+                break
+            domain, state = scenario.domain, scenario.state
+            head = {"format": FORMAT, "id": scenario.id, "domain": name_seen_from(folder, domain), "split": split}
+            mined.scenarios.extend(pair := _pair(head | domain.dump(state), domain, state, wordings, seed))
+            mined.sampled["paired" if pair else "unpaired"] += 1
+            progress.update(mined.sampled["paired"])
+    if not mined.scenarios:
+        raise InputError(f"{suite.source} gave no pair in the splits that were asked for: all {_CAUSES['unpaired']}")
+    return mined
+
+
+def _pair(
+    record: Mapping[str, Any], domain: Any, state: Hashable, wordings: Mapping[str, str], seed: int
+) -> list[dict[str, Any]]:
+    """The two scenarios, or none."""
+    if isinstance(state, UnderOrders):
+        raise InputError(f"{record['id']} has orders already, and a pair needs a state without any")
+    pair = draw_pair(
+        domain, state, wordings[record["split"]], random.Random(f"{record['id']}/{wordings[record['split']]}/{seed}")
+    )
+    twins = zip(("order", "note"), pair or (), strict=False)
+    return [{**record, "id": f"{record['id']}-{kind}", "class": kind, "orders": orders} for kind, orders in twins]
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from silr_rl.store.reading import parse_yaml, read_text
 Record = dict[str, Any]
 
 _UNKNOWN_COSTS = dict.fromkeys(("cost", "curtailed_mwh", "shed_mwh"))
+_NO_ORDERS = dict.fromkeys(("orders_broken", "episodes_with_orders", "notes_not_enforced"), 0)
 _RECOVERY_BY_A_MODEL = {"task": "recovery", "policy": "language_model"}
 _NO_DEV = {"every": 0, "limit": None, "patience": None}
 # By task, the values that a run trained under if its configuration does not have these keys.
@@ -35,6 +36,7 @@ _TRAINED_UNDER: Mapping[str, Record] = {
 _PROMPTING = {
     "constrained": False,
     "exploration": 0.0,
+    "drills": {"steps": 0, "states": 2, "texts": 8, "learning_rate": 3e-3},
     "readings": {"layers": None, "skip": ["severity.*", "violated.*"]},
 }
 _OF_RECOVERY = (
@@ -190,7 +192,7 @@ def _result(record: Record) -> Record:
         case {"recovery": _, "outcomes": _}:
             return _evaluation(record)
         case {"violation_ticks": _, "day": day}:  # an operation's summary
-            unknown = _UNKNOWN_COSTS | dict.fromkeys(("out_of_context", "lost_ticks"))
+            unknown = _UNKNOWN_COSTS | _NO_ORDERS | dict.fromkeys(("out_of_context", "lost_ticks"))
             episodes = {name: unknown | totals for name, totals in record["episodes"].items()}
             return unknown | record | {"episodes": episodes, "day": {"shed_mwh": [None] * len(day["tick"]), **day}}
         case {"episode": _, "tick": _}:
@@ -240,7 +242,14 @@ def _evaluated_under(settings: Record) -> Record:
 
 def _evaluation(stored: Record) -> Record:
     lacking: Record = {"beside_opf": None, "days": None, "failures": {}, "networks": {}, "out_of_context": 0}
-    summary = {**_UNKNOWN_COSTS, **lacking, "complete": not stored["unanswered"], **_evaluated_under(stored)}
+    summary = {
+        **_UNKNOWN_COSTS,
+        **_NO_ORDERS,
+        **lacking,
+        "complete": not stored["unanswered"],
+        **_evaluated_under(stored),
+    }
+    summary["networks"] = {name: _NO_ORDERS | found for name, found in summary["networks"].items()}
     if beside := summary["beside_opf"]:
         summary["beside_opf"] = dict.fromkeys(("cost_ratio", "shed_mwh", "opf_shed_mwh")) | beside
     if "complete" in stored or summary["complete"]:

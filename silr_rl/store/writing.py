@@ -74,7 +74,15 @@ def keeping(result: object) -> Iterator[None]:
 def require_new_file(path: Path) -> None:
     """Refuse, before any long work, an output path that is taken or cannot be written."""
     if path.exists():
-        raise InputError(f"{path} already exists; choose another name or remove it")
+        raise _taken(path)
+    _require_writable(path)
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(f"{path} already exists; choose another name or remove it")
+
+
+def _require_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder")
@@ -82,5 +90,11 @@ def require_new_file(path: Path) -> None:
 
 def require_new_folder(path: Path, leftovers: Collection[str] = ()) -> None:
     """The same for a folder. It may exist, if it holds nothing but a lock, unfinished writes and these leftovers."""
-    if not path.is_dir() or any(not (_OWN_SCRAP.fullmatch(p.name) or p.name in leftovers) for p in path.iterdir()):
-        require_new_file(path)
+    try:  # in one look, since another process of the same launch may be making the folder
+        names = os.listdir(path)
+    except FileNotFoundError:
+        return _require_writable(path)
+    except NotADirectoryError:
+        return require_new_file(path)
+    if any(not (_OWN_SCRAP.fullmatch(name) or name in leftovers) for name in names):
+        raise _taken(path)

@@ -1,11 +1,13 @@
 """Timelines by name."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.citylearn.domain import CityDomain
+from silr_rl.domains.orders.domain import Ordered, orders_of, plain
 from silr_rl.domains.registry import domain_digests, get_domain
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import BUILT_IN, SPLITS, Scenario, Suite, begin, load_suite
@@ -15,6 +17,7 @@ from silr_rl.runtime.progress import with_progress
 from silr_rl.timelines.advancing import AdvancingTimeline
 from silr_rl.timelines.base import Moment, Stretch, Timeline
 from silr_rl.timelines.city import CityTimeline
+from silr_rl.timelines.ordered import OrderedTimeline, base_of
 
 ANM6EASY = "anm6easy"
 TRAINING_STARTS = 1_000
@@ -55,7 +58,9 @@ class TimelineSplit:
         with located(self.name):
             if self.starts is None:
                 return self.timeline.stretches(self.split, count, seed)
-            return [_from_scenario(self.timeline, start) for start in self.starts.view(self.split or "").first(count)]
+            timeline, starts = self.timeline, self.starts.view(self.split or "").first(count)
+            found = [_from_scenario(base_of(timeline), start) for start in starts]
+            return [*map(timeline.with_orders, found)] if isinstance(timeline, OrderedTimeline) else found
 
 
 class Moments(Suite):
@@ -65,14 +70,15 @@ class Moments(Suite):
         return begin(self.scenarios[:limit])
 
 
-def load_timeline(spec: str | Path, foresight: bool = False) -> TimelineSplit:
+def load_timeline(spec: str | Path, foresight: bool = False, orders: Sequence[Any] = ()) -> TimelineSplit:
+    """`orders` are added to those of every episode."""
     if not isinstance(spec, str | Path):
         raise InputError(f"a timeline is one network's, so give one name or file, not {brief(spec)}")
     name, _, split = str(spec).strip().rpartition(":")
     if (split := split.strip().lower()) not in SPLITS or not name:
         name, split = str(spec).strip(), ""
     head, _, rest = name.partition(":")
-    head, starts = head.strip().lower(), None
+    head, starts, own = head.strip().lower(), None, {}
     if head.removesuffix("-v0") == ANM6EASY and not rest:
         timeline, files, name = _environment("gym_anm.envs", "ANM6Easy", foresight), {}, ANM6EASY
     elif head == "anm" and rest:
@@ -84,6 +90,10 @@ def load_timeline(spec: str | Path, foresight: bool = False) -> TimelineSplit:
         timeline, files = _profiled(domain := get_domain(name), foresight), domain_digests("timeline", domain)
     elif name.lower() in BUILT_IN or Path(name).expanduser().is_file():
         suite = load_suite(spec)
+        if isinstance(ordered := suite.sole_domain("a timeline"), Ordered):
+            own = {scenario.id: orders_of(scenario.state) for scenario in suite.everything}
+            plainly = (replace(each, domain=ordered.inner, state=plain(each.state)) for each in suite.everything)
+            suite = replace(suite, everything=tuple(plainly))
         files = domain_digests("domain", domain := suite.sole_domain("a timeline"))
         files |= {} if name.lower() in BUILT_IN else {"timeline": files_digest([Path(name).expanduser()])}
         if domain.name.partition(":")[0] in ("citylearn", "grid"):
@@ -95,6 +105,8 @@ def load_timeline(spec: str | Path, foresight: bool = False) -> TimelineSplit:
     else:
         raise InputError(f"{unknown('timeline', name, [ANM6EASY])} ({_KINDS})")
     timeline.name = name
+    if own or orders or timeline.inner.standing_orders:
+        timeline = OrderedTimeline(timeline, own, orders)
     return TimelineSplit(timeline, split or None, files, starts)
 
 

@@ -90,7 +90,9 @@ class StepCredit(Credit):
 
     def next_start(self, group: Group) -> Situation | None:
         """By the first admitted call, not the best: the policy must be able to reach the next state by itself."""
-        moved = next((episode for episode, _ in group if episode.proposals[0].applied), None)
+        moved = next(
+            (episode for episode, _ in group if episode.proposals[0].applied and not episode.end.broke_order), None
+        )
         return moved.end if moved and moved.outcome is Outcome.UNFINISHED else None
 
 

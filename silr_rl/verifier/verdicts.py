@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from silr_rl.verifier.violations import Level, ViolationState
+from silr_rl.verifier.violations import Level, ViolationState, by_family
 
 # ψ3 lets a severity grow by this factor or this amount, whichever is more.
 ALPHA = 1.05
 EPSILON = 0.001
 _JOINT = "joint"
+# The family of the elements that stand for orders.
+ORDER = "order"
 
 
 class Verdict(StrEnum):
@@ -101,6 +103,13 @@ def verify(call: Call, start: ViolationState, before: ViolationState, after: Vio
         return VerifiedStep(call, Verdict.PASS, "", start, before, after)
     reason = _first_breach(before.severity, after.severity)
     return VerifiedStep(call, Verdict.FAIL if reason else Verdict.SAFE_PROGRESS, reason, start, before, after)
+
+
+def breaks_order(step: VerifiedStep) -> bool:
+    """Whether an order is among the elements that make the step unsafe."""
+    if step.verdict is not Verdict.FAIL or ORDER not in step.after.margins:
+        return False
+    return bool(_first_breach(step.before.severity, by_family(step.after.severity).get(ORDER, {})))
 
 
 def within_invariant(start: ViolationState, state: ViolationState, calls: int) -> bool:

@@ -145,8 +145,9 @@ Injecting active or reactive power raises nearby voltages."""
         return [line.id for line, rating in zip(self.grid.lines, state.rating_mva, strict=True) if rating == math.inf]
 
     def optimum(self, state: AnmState) -> Candidate:
-        quick = self._quick  # an optimiser needs thousands of solves
-        if len(self._devices) <= MAX_DEVICES and (set_points := by_slsqp(quick, self.grid, quick.flows, state)):
+        quick = self._quick.under(self.restriction)  # an optimiser needs thousands of solves
+        is_simple = len(self._devices) <= MAX_DEVICES and not any(self.restriction)
+        if is_simple and (set_points := by_slsqp(quick, self.grid, self._quick.flows, state)):
             return Candidate(0.0, quick.solve([state._replace(set_points=set_points)]).cost[0], set_points)
         return optimise(quick, state)
 
@@ -194,8 +195,8 @@ Injecting active or reactive power raises nearby voltages."""
 
     def meters(self, state: AnmState) -> Meters:
         """A line's level is its active power, as a share of what reactive power leaves of its rating."""
-        flows, rating = self.flows([state]), np.array(state.rating_mva)
-        p_from, (low, high) = flows.p_from_mw[0], self.limits_of([state])[:, 0, len(rating) :]
+        flows, limits, lines = self.flows([state]), self.limits_of([state])[:, 0], len(state.rating_mva)
+        p_from, rating, (low, high) = flows.p_from_mw[0], limits[1, :lines] / 100 * state.rating_mva, limits[:, lines:]
         room = np.sqrt(np.maximum(rating**2 - flows.apparent_mva[0] ** 2 + p_from**2, (0.05 * rating) ** 2))
         scale = np.concatenate([room, np.maximum((high - low) / 2, 1e-9)])
         level = np.concatenate([p_from, flows.voltage_pu[0] - (low + high) / 2]) / scale
@@ -244,6 +245,10 @@ Injecting active or reactive power raises nearby voltages."""
     def _overloaded(self, branch: str, forwards: bool) -> str:
         source, sink = self.wiring.links[branch][:: 1 if forwards else -1]
         return f"line {branch} {source}>{sink}"
+
+    @property
+    def _described_levers(self) -> int:
+        return len(self._devices)
 
     def _lever_row(self, state: AnmState, meters: Meters, n: int) -> str:
         device, q = self._devices[n], state.q_mvar[n]

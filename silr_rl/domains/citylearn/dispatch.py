@@ -15,7 +15,9 @@ NOMINAL_EFFICIENCY = 0.9
 _HALVINGS = 20
 
 
-def relieve(district: District, state: CityState, soc_after: np.ndarray, net_kw: float) -> tuple[int, float]:
+def relieve(
+    district: District, state: CityState, soc_after: np.ndarray, net_kw: float, allowed: np.ndarray
+) -> tuple[int, float]:
     """A battery and its power, from the meters and the nameplates alone.
 
     Each battery could go to the power that brings the feeder inside its limits, as far as its own band allows. Of those
@@ -31,20 +33,21 @@ def relieve(district: District, state: CityState, soc_after: np.ndarray, net_kw:
     least, most = power_to(floor + CHARGE_MARGIN * capacity), power_to(ceiling - CHARGE_MARGIN * capacity)
     flowing, astray = power_to(soc_after), (soc_after < floor) | (soc_after > ceiling)
     aim = np.clip(net_kw, FEEDER_MARGIN - state.export_limit_kw, state.import_limit_kw - FEEDER_MARGIN)
-    wanted = np.clip(flowing + aim - net_kw, least, most)
+    wanted = np.clip(flowing + aim - net_kw, least, most).clip(*allowed)
 
     def excess(net: Any) -> Any:
         return np.maximum(net - state.import_limit_kw, -net - state.export_limit_kw).clip(min=0)
 
     gain = excess(net_kw) - excess(net_kw + wanted - flowing)
-    useful = astray | (gain > 0.01)
+    useful = (astray | (gain > 0.01)) & (allowed[0] < allowed[1])
     best = max(range(len(top)), key=lambda n: (useful[n], gain[n] >= 0, astray[n], gain[n]))
-    return best, float(np.clip(round(wanted[best], 2), -top[best], top[best]))
+    return best, float(np.clip(round(wanted[best], 2), *allowed[:, best]))
 
 
-def cheapest(district: District, state: CityState) -> CityState | None:
+def cheapest(district: District, state: CityState, allowed: np.ndarray) -> CityState | None:
     """The state that meets every limit with the least battery power, by bisection on the simulator's batteries."""
-    ranges = [_safe_range(district, state, index) for index in range(len(district.batteries))]
+    safe = (_safe_range(district, state, index) for index in range(len(district.batteries)))
+    ranges = [(max(a, low), min(b, high)) for (a, b), (low, high) in zip(safe, allowed.T.tolist(), strict=True)]
     if any(least > most for least, most in ranges):
         return None
     powers = [min(max(0.0, least), most) for least, most in ranges]
@@ -62,6 +65,15 @@ def cheapest(district: District, state: CityState) -> CityState | None:
         elif now < low:
             powers[index] = _nearest(lambda p, n=index: net(n, p) >= low, powers[index], ranges[index][1])  # type: ignore[misc]
     return state._replace(power_kw=tuple(powers)) if low <= net(0, powers[0]) <= high else None
+
+
+def least_power(district: District, state: CityState, index: int, kwh: float) -> float:
+    """At which a battery ends the step with this charge or, if it has less, is not discharged."""
+
+    def keeps(power: float) -> bool:
+        return bool(district.run_battery(index, state.soc_kwh[index], power, state.worn_kwh[index])[0] >= kwh)
+
+    return _nearest(keeps, -district.batteries[index].power_kw, 0.0)
 
 
 def _safe_range(district: District, state: CityState, index: int) -> tuple[float, float]:

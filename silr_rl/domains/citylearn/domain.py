@@ -131,12 +131,16 @@ class CityDomain(Domain[CityState]):
             rows.append(row | severity_features(violations))
         return rows
 
+    def allowed(self, state: CityState) -> np.ndarray:
+        """The least power of each battery that the baselines may set, and the most. Orders narrow these."""
+        return np.outer([-1.0, 1.0], [battery.power_kw for battery in self.district.batteries])
+
     def rule(self, state: CityState) -> Call:
         [soc], [net] = self.simulate([state])
-        return self.call(*dispatch.relieve(self.district, state, soc, net))
+        return self.call(*dispatch.relieve(self.district, state, soc, net, self.allowed(state)))
 
     def opf(self, state: CityState) -> list[Call]:
-        best = dispatch.cheapest(self.district, state) or state
+        best = dispatch.cheapest(self.district, state, self.allowed(state)) or state
         return [self.call(index, power) for index, power in enumerate(best.power_kw) if power != state.power_kw[index]]
 
     def describe(self, state: CityState, violations: ViolationState) -> str:

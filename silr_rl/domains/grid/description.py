@@ -141,6 +141,7 @@ class Description(_Section):
     step_minutes: Positive | None = None
     scenarios: Scenarios = Scenarios()
     prices: Prices = Prices()
+    orders: Any = None  # they are read with a state
 
 
 def checked_description(keys: Mapping[str, Any]) -> Description:

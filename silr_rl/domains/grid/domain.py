@@ -18,6 +18,7 @@ from silr_rl.domains.grid.sampling import Sampler
 from silr_rl.domains.grid.scenario import Scenarios
 from silr_rl.domains.grid.state import GridState, Point, States
 from silr_rl.domains.grid.topology import build_switchgear
+from silr_rl.domains.orders.forms import listed_orders
 from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.optimum import Candidate, descend, optimise
 from silr_rl.domains.power.plant import Reach, Solution
@@ -59,7 +60,7 @@ class GridDomain(PowerDomain):
         self._is_rated = np.array([branch.id in self.wiring.limits for branch in network.branches], bool)
         self._is_slack = np.isin(network.buses, self.wiring.slacks)
         self._offers = by_key(network.grouping.lever_of[self.states.renewables].tolist())
-        self._sample = Sampler(self)
+        self._sample, self.standing_orders = Sampler(self), listed_orders(description.orders)
         self._quick = self if backend == "batched" else GridDomain(network, "batched")
         try:
             self._quick.solve([self.scenarios.load({})])
@@ -93,6 +94,9 @@ class GridDomain(PowerDomain):
     def scenario_day(self, state: GridState) -> int | None:
         series, step = self.network.series, state.conditions.time_step
         return int(series.clock.day_of[step]) if series and step is not None else None
+
+    def tick_at(self, time: str) -> int:
+        return self.network.series.clock.row_at(time) if self.network.series else super().tick_at(time)
 
     def solve(self, states: Sequence[GridState]) -> GridSolution:
         """The cost is that of losses, curtailment, shedding and operations, at the description's prices."""
@@ -148,11 +152,11 @@ class GridDomain(PowerDomain):
         return self.states.schedule(state.conditions, np.maximum(tops, state.available_mw).tolist()).tolist()  # type: ignore[no-any-return]
 
     def optimum(self, state: GridState) -> Candidate:
-        return search_settings(self._quick, state, self._optimise)
+        return search_settings(self._quick.under(self.restriction), state, self._optimise)
 
     def _optimise(self, state: GridState) -> Candidate:
         """At a reactive limit, a generator's voltage has no slope. So first keep within those limits instead."""
-        quick = self._quick  # an optimiser needs thousands of solves
+        quick = self._quick.under(self.restriction)  # an optimiser needs thousands of solves
         if not (self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.levers)):
             return optimise(quick, state)
         free = state._replace(conditions=state.conditions._replace(enforce_q_lims=False))

@@ -6,12 +6,12 @@ and no two moves are combined. Trained models depend on every word and threshold
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.briefings import LETTERS, SIZES, Briefing, move
+from silr_rl.domains.briefings import LETTERS, ROWS, SIZES, Briefing, message, move
 from silr_rl.domains.fields import Array, Numbers
 from silr_rl.domains.power.levers import POSITION, Lever
 from silr_rl.domains.power.plant import Plant
@@ -39,16 +39,22 @@ class Offer(NamedTuple):
     words: tuple[str, ...]
 
 
-def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], Call], state: Any) -> Briefing:
-    """`call` is the domain's, which sets a lever."""
+def write_briefing(
+    plant: Plant, call: Callable[[Mapping[int, float], Numbers], Call], state: Any, texts: Sequence[str]
+) -> Briefing:
+    """`call` is the domain's, which sets a lever. `texts` are those of the orders and notes."""
+    mentions = [plant.mentions(text) for text in texts]
+    mentioned = {name for of_text in mentions for names in of_text for name in names}
     slopes = measure_slopes(plant, state)
     rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], Mapping[int, float]]()
-    listed = dict(zip(LETTERS, offers(slopes, plant.levers), strict=False))
+    listed = dict(zip(LETTERS, offers(slopes, plant.levers, mentioned), strict=False))
+    devices = {key: frozenset(plant.levers[n].device.name for n in row.moves[0]) for key, row in listed.items()}
     for letter, (moves, words) in listed.items():
         # The letter comes last, since a model can tie it only to the words that it has already read.
         name = "/".join(plant.levers[n].name for n in moves[0])
         rows.append(" ".join([name[:_LONGEST_NAME], *words, letter]))
         settings |= {(letter, size): values for size, values in zip(SIZES, moves, strict=True)}
+    rows += (message(text) + _links(of_text, devices) for text, of_text in zip(texts, mentions, strict=True))
     now, least, most = slopes.reach
 
     def nearest(reached: Any) -> Call | None:
@@ -61,7 +67,14 @@ def write_briefing(plant: Plant, call: Callable[[Mapping[int, float], Numbers], 
         return move(*max(gains, key=gains.__getitem__)) if gains else None
 
     calls = {key: call(values, state.set_points) for key, values in settings.items()}
-    return Briefing("\n".join(rows), calls, nearest, _thrifty({letter: words for letter, (_, words) in listed.items()}))
+    thrifty = _thrifty({letter: words for letter, (_, words) in listed.items()})
+    return Briefing("\n".join(rows), calls, nearest, thrifty, devices)
+
+
+def _links(mentions: Sequence[frozenset[str]], devices: Mapping[str, frozenset[str]]) -> str:
+    """The letters of the rows that each mention stands for, as in ` (A C, none)`."""
+    letters = [" ".join(letter for letter, moved in devices.items() if moved & names) for names in mentions]
+    return f" ({', '.join(each or 'none' for each in letters)})" if any(letters) else ""
 
 
 def _thrifty(rows: Mapping[str, Sequence[str]]) -> tuple[str, str]:
@@ -83,8 +96,8 @@ def _heading(plant: Plant, level: Array) -> str:
     return fault + f", {count - 1} more" * bool(count > 1)
 
 
-def offers(slopes: Slopes, levers: Sequence[Lever]) -> Iterator[Offer]:
-    """The strongest first. There is always one, even if it relieves nothing."""
+def offers(slopes: Slopes, levers: Sequence[Lever], mentioned: Set[str]) -> Iterator[Offer]:
+    """The strongest first. There is always one of a device that is not `mentioned`, even if it relieves nothing."""
     size = abs(slopes.level)
     full, harmless = _clearing_moves(slopes), _harmless_moves(slopes)
     # A control or a switching moves in whole steps, which are long enough to change its words.
@@ -94,8 +107,14 @@ def offers(slopes: Slopes, levers: Sequence[Lever]) -> Iterator[Offer]:
     whole = max(float(violation(size)), 1e-12)
     reach, safe_reach = (1 - violation(np.minimum(slopes.sizes(x), size)) / whole for x in (full, safe))
     harm = reach - (1 - violation(slopes.sizes(full)) / whole)
-    strongest = np.argsort(-reach.round(3), kind="stable")[: len(LETTERS)]
-    listed = strongest[: max(1, np.count_nonzero(reach[strongest] > _LEAST_REACH))]
+    ranked = np.argsort(-reach.round(3), kind="stable")
+    moved = [[n] for n in range(len(levers))] * 2 + [*map(list, slopes.switchings)]
+    is_free = np.array([mentioned.isdisjoint(levers[n].device.name for n in places) for places in moved])
+    useful = [
+        strongest[: max(1, np.count_nonzero(reach[strongest] > _LEAST_REACH))]
+        for strongest in (ranked[:ROWS], ranked[is_free[ranked]][:ROWS])
+    ]
+    listed = ranked[np.isin(ranked, np.concatenate(useful))]
     reach = reach.clip(min=1e-6)
     # What the state would cost if all of the violation could be cleared at this lever's rate.
     costs = max(slopes.cost, 1e-9) + (slopes.price * full / reach).clip(min=0)

@@ -4,7 +4,8 @@ Trained policies depend on every word and every name that it shows them. None of
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -19,6 +20,7 @@ from silr_rl.domains.power.levers import CLOSED, RENEWABLE, Device, Lever, short
 from silr_rl.domains.power.optimum import Candidate, optimise
 from silr_rl.domains.power.plant import Plant, Reach, Wiring
 from silr_rl.domains.power.relief import NOISE, Meters, leverage, relieve
+from silr_rl.domains.power.restrictions import Restriction
 from silr_rl.domains.power.settings import search_settings
 from silr_rl.domains.power.slopes import measure_switchings
 from silr_rl.domains.power.switching import Switching, after
@@ -67,9 +69,23 @@ class PowerDomain(Plant):
         offered = [n for n, lever in enumerate(levers) if lever.offered_to == "all"]
         self._calls = {levers[n].name: [self.call({n: value}) for value in levers[n].listed] for n in offered}
         self._varying = [n for n in offered if levers[n].top_varies]
-        self.tools, self._optimum = self._tools(), lru_cache(maxsize=4096)(self.optimum)
+        self.tools, self._restricted = self._tools(), lru_cache(maxsize=256)(self._restrict)
         self._tool_names, self._tool_of = {tool["name"] for tool in self.tools}, [*map(tools.tool_of, levers)]
+        self._begin_caches()
+
+    def _begin_caches(self) -> None:
+        self._optimum = lru_cache(maxsize=4096)(self.optimum)
         self._briefing = lru_cache(maxsize=128)(partial(write_briefing, self, self.call))  # for a prompt and its move
+
+    def under(self, restriction: Restriction) -> "PowerDomain":
+        """The same plant, whose baselines and briefing keep within a restriction."""
+        return self._restricted(restriction) if any(restriction) else self
+
+    def _restrict(self, restriction: Restriction) -> "PowerDomain":
+        restricted = copy(self)
+        restricted.restriction = restriction
+        restricted._begin_caches()
+        return restricted
 
     @cached_property
     def task(self) -> str:
@@ -78,7 +94,7 @@ class PowerDomain(Plant):
                 return f"- {shorthand(device.name)}, switch, on {device.branches[0]}"
             ranges = (
                 f"{lever.quantity} {lever.low:g} to {lever.high:g}" + f" in steps of {lever.step:g}" * bool(lever.step)
-                for lever in self._levers_of(device)
+                for lever in map(self.levers.__getitem__, self.levers_of(device.name))
             )
             return f"- {device.name}, {device.kind}, at bus {device.bus}: {', '.join(ranges)}"
 
@@ -186,9 +202,15 @@ class PowerDomain(Plant):
                 rows.append(f"and {rest} smaller of {family}")
         return "\n".join([*(self._lever_row(state, meters, n) for n in sorted(named)), "Violations:", *rows])
 
-    def briefing(self, state: Any) -> Briefing:
+    def device_rows(self, state: Any, names: Collection[str]) -> list[str]:
+        """As `describe` lists levers."""
+        meters = self.meters(state) if names else None
+        places = (n for name in sorted(names) for n in self.levers_of(name) if n not in self.switches)
+        return [self._lever_row(state, meters, n) for n in places if meters and n < self._described_levers]
+
+    def briefing(self, state: Any, texts: tuple[str, ...] = ()) -> Briefing:
         self._require_levers()
-        return self._briefing(state)
+        return self._briefing(state, texts)
 
     def features(self, states: Sequence[Any], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         return self._features({}, self.reach(states), self.levels(states, self.solve(states)))
@@ -207,14 +229,15 @@ class PowerDomain(Plant):
         if best.excess == np.inf:
             log.warning("opf holds still, since it found no set-points at which the power flow has a solution")
             return []
-        return self._calls_to(state, best.set_points)
+        held = {n: state.set_points[n] for n in self.restriction.locked}
+        return self._calls_to(state, tuple(held.get(n, value) for n, value in enumerate(best.set_points)))
 
     def optimum(self, state: Any) -> Candidate:
         return search_settings(self, state, partial(optimise, self))
 
     def _calls_to(self, state: Any, set_points: Numbers) -> list[Call]:
         """One for each device that would give something else at these set-points. Switchings come first, in order."""
-        now, least, most = self.reach_of(state)
+        now, least, most = (table[0] for table in self.reach([state]))
         moves: dict[str, dict[int, float]] = {}
         for n in np.flatnonzero(abs(np.clip(set_points, least, most) - now) > 1e-5 * (most - least)).tolist():
             moves.setdefault(self.levers[n].device.name, {})[n] = set_points[n]
@@ -267,8 +290,13 @@ class PowerDomain(Plant):
         row = f"{lever.name} now {meters.now[n] + 0.0:.4g} min {least:.4g} max {most:.4g}"
         return f"{row} step {lever.step:g}" if lever.step else row
 
-    def _levers_of(self, device: Device) -> list[Lever]:
-        return [self.levers[n] for n in self._by_word[device.name.lower()].values()]
+    def levers_of(self, device: str) -> list[int]:
+        """The places of a device's levers, by any word for it."""
+        return [*self._by_word.get(device.lower(), {}).values()]
+
+    @property
+    def _described_levers(self) -> int:
+        return len(self.levers)
 
     def _require_levers(self) -> None:
         if not self.levers:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from silr_rl.domains.diagrams import Change, Diagram
 from silr_rl.domains.fields import Array, as_table
 from silr_rl.domains.power import wording
 from silr_rl.domains.power.levers import CLOSED, POSITION, Batteries, Lever
+from silr_rl.domains.power.mentions import Mentions
+from silr_rl.domains.power.restrictions import Restriction
 from silr_rl.domains.power.switching import Closed, Switchgear, Switching
 from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.errors import InputError
@@ -78,9 +81,11 @@ class Plant(Domain[Any]):
     Attributes:
         cost_digits: the places to which a reading's cost is rounded, so that the solver's noise ranks no calls.
         controls: the places of the levers of taps, capacitors and switches.
+        restriction: what its baselines keep within. `reach` and `solve` are physics, and ignore it.
     """
 
     cost_digits: int | None = None
+    restriction = Restriction()
 
     def __init__(self, wiring: Wiring, levers: Sequence[Lever], step_hours: float) -> None:
         self.wiring, self.levers, self.batteries = wiring, levers, Batteries(levers, step_hours)
@@ -92,6 +97,10 @@ class Plant(Domain[Any]):
         self.limits = np.array([*((-limit, limit) for limit in wiring.limits.values()), *wiring.bands.values()]).T
         self._is_branch = np.arange(len(self.elements)) < len(wiring.limits)
         self._critical = np.where(self._is_branch, CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU)
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        return Mentions(self.devices, self.wiring.names)
 
     @abstractmethod
     def solve(self, states: Sequence[Any]) -> Solution: ...
@@ -118,6 +127,10 @@ class Plant(Domain[Any]):
         points = [*self.schedule(state)]
         for place, n in enumerate(self.controls):
             points[n] = state.operated_from[place]
+        for n in self.restriction.locked:
+            points[n] = state.set_points[n]
+        for n in (bound[0] for bound in (*self.restriction.bounds, *self.restriction.reserves)):
+            points[n] = self.levers[n].nearest(self.reach_of(state._replace(set_points=tuple(points))).now[n].item())
         return state._replace(set_points=tuple(points))
 
     def schedule(self, state: Any) -> Sequence[float]:
@@ -142,7 +155,8 @@ class Plant(Domain[Any]):
         return frozenset(n for n in self.switches if state.set_points[n])
 
     def switchings(self, state: Any) -> Sequence[Switching]:
-        return self.switchgear(state).switchings(self.closed(state)) if self.switches else ()
+        legal = self.switchgear(state).switchings(self.closed(state)) if self.switches else ()
+        return [switching for switching in legal if self.restriction.locked.isdisjoint(switching)]
 
     def demand_mw(self, state: Any, n: int) -> float:
         """That of a lever's load, before any is shed."""
@@ -167,11 +181,11 @@ class Plant(Domain[Any]):
 
     def limits_of(self, states: Sequence[Any]) -> Array:
         """The elements' lower and upper limits, as two tables. Each has one row if no state has a band of its own."""
-        if not (banded := [row for row, state in enumerate(states) if state.voltage_band]):
-            return self.limits[:, None]
-        limits, bands = self.limits[:, None].repeat(len(states), 1), [states[row].voltage_band for row in banded]
-        limits[:, banded, len(self.wiring.limits) :] = as_table(bands).T[..., None]
-        return limits
+        limits = self.limits[:, None]
+        if banded := [row for row, state in enumerate(states) if state.voltage_band]:
+            limits, bands = limits.repeat(len(states), 1), [states[row].voltage_band for row in banded]
+            limits[:, banded, len(self.wiring.limits) :] = as_table(bands).T[..., None]
+        return self.restriction.tightened(limits) if self.restriction.limits else limits
 
     def read(self, states: Sequence[Any]) -> list[ViolationState]:
         solution, (low, high), branches = self.solve(states), self.limits_of(states), len(self.wiring.limits)
@@ -195,7 +209,12 @@ class Plant(Domain[Any]):
         return np.asarray((2 * values - low - high) / np.maximum(high - low, 1e-9))
 
     def reach_of(self, state: Any) -> Reach:
-        return Reach(*(table[0] for table in self.reach([state])))
+        """Within the restriction."""
+        now, least, most = reach = self.reach([state])
+        if any(self.restriction):
+            least, most = self.restriction.ranges(self, [state], reach)
+            now = now.clip(least, most)
+        return Reach(now[0], least[0], most[0])
 
     def probed(self, state: Any, reach: Reach, share: float) -> tuple[list[Any], list[int], Array]:
         """`with_rows` for `reach.now`, and then for each lever in turn moved a little; and the sizes of those moves.

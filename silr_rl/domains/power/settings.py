@@ -46,8 +46,14 @@ def _judged(plant: Plant, state: Any, settings: Sequence[Numbers]) -> Iterator[C
 def _every_setting(plant: Plant, state: Any) -> list[Numbers]:
     """Or none, if they are too many."""
     _, least, most = plant.reach_of(state)
-    steps = {n: plant.levers[n].listed for n in np.flatnonzero(least < most).tolist()}
-    count = math.prod(map(len, steps.values())) if all(plant.levers[n].step for n in steps) else math.inf
+    movable = {n: plant.levers[n] for n in np.flatnonzero(least < most).tolist()}
+    if not all(lever.step for lever in movable.values()):
+        return []
+    steps = {
+        n: sorted({lever.nearest(step, least[n], most[n]) for step in np.clip(lever.listed, least[n], most[n])})
+        for n, lever in movable.items()
+    }
+    count = math.prod(map(len, steps.values()))
     seen = {state}
     for here in (topologies := [state]):
         if len(topologies) > min(MAX_TOPOLOGIES, MAX_SETTINGS // count):

@@ -6,6 +6,7 @@ A switch cannot move a little, so the slope of a switching is all that it change
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,7 @@ class Slopes(NamedTuple):
         return closest - half, closest + half
 
 
+@lru_cache(maxsize=8)  # one state may be briefed under many messages
 def measure_slopes(plant: Plant, state: Any) -> Slopes:
     """From two small probes of each lever, one to each side unless it stands at an end of its range."""
     now, least, most = reach = plant.reach_of(state)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from silr_rl.errors import listing
 from silr_rl.report.blocks import Block, Cell, Column, Listing, Number, Record, Table, counted
+from silr_rl.verifier import ORDER
 
 _SHOWN = 12  # rows of one family of violations
 _LONG_PLAN = 12
@@ -26,12 +27,14 @@ def title(advice: Record) -> str:
 
 def blocks(advice: Record) -> Iterator[Block]:
     yield _verdict(advice)
-    if advice["violations"]:
-        yield _violations("violations", "Violated now", advice["violations"])
+    if advice["orders"]:
+        yield _orders(advice)
+    if found := _on_the_grid(advice["violations"]):
+        yield _violations("violations", "Violated now", found)
     if advice["steps"]:
         yield _plan(advice)
-    if advice["steps"] and advice["remaining"]:
-        yield _violations("remaining", "Still violated after these steps", advice["remaining"])
+    if advice["steps"] and (left := _on_the_grid(advice["remaining"])):
+        yield _violations("remaining", "Still violated after these steps", left)
     yield _figures(advice)
     if advice["no_limit"]:
         yield f"These have no rating, so their overloads are not seen: {listing(advice['no_limit'])}."
@@ -53,6 +56,26 @@ def _verdict(advice: Record) -> str:
         return f"{counted(found, 'violation')}, which the plan below clears in {counted(steps, 'step')}."
     progress = f" The best safe progress takes {counted(steps, 'step')}, and leaves {left:,}." if steps else ""
     return f"{counted(found, 'violation')}, and no plan was found that clears all.{progress}{unmarked}"
+
+
+def _orders(advice: Record) -> Table:
+    unmet = {each["element"] for each in advice["violations"]}
+
+    def standing(number: int, order: Record) -> str:
+        if not order["enforced"]:
+            return "a note, which is not enforced"
+        if not order["in_force"]:
+            return "not in force at this time"
+        if f"{ORDER}/{number}" not in unmet:
+            return "enforced"
+        return "enforced; not met now, " + ("and met by the plan" if order["met"] else "nor after the plan")
+
+    rows: list[list[Cell]] = [[str(n), each["text"], standing(n, each)] for n, each in enumerate(advice["orders"], 1)]
+    return Table("orders", "Orders", [*map(Column, ("order", "says", "is"))], rows)
+
+
+def _on_the_grid(violations: Sequence[Record]) -> list[Record]:
+    return [each for each in violations if each["unit"] != ORDER]
 
 
 def _violations(name: str, heading: str, found: Sequence[Record]) -> Table:

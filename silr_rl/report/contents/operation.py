@@ -11,6 +11,7 @@ from silr_rl.report.figures import COLOURS, GREY, is_narrow, plot_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
+from silr_rl.report.contents.results import notes_note
 
 MAX_LINES = 6
 _MEASURES = {
@@ -41,6 +42,10 @@ def blocks(result: Record) -> Iterator[Block]:
     )
     foresight = "Perfect foresight" if result["foresight"] else "No foresight"
     yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
+    if result["episodes_with_orders"]:
+        yield f"An order was broken in {result['orders_broken']} of {counted(result['episodes_with_orders'], 'episode')}."
+    if result["notes_not_enforced"]:
+        yield notes_note(result)
     rows = [
         (name, Number(result[key], pattern, NOT_KNOWN)) for key, (name, pattern) in _MEASURES.items() if key in result
     ]

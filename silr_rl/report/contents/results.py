@@ -31,12 +31,16 @@ def result_blocks(
     baselines = [place for place, name in enumerate(evaluations) if featured not in (None, name)]
     main = evaluations[featured or next(iter(evaluations))]
     columns = [Column("policy"), Column(measures.won), Column("rate (95% interval)", ".3f", "incomplete")]
-    columns += [Column(*column, NOT_KNOWN) for column in measures.columns.values()]
+    shown = {
+        **measures.columns,
+        **({"orders_broken": ("orders broken", ".0f")} if main.get("episodes_with_orders") else {}),
+    }
+    columns += [Column(*column, NOT_KNOWN) for column in shown.values()]
     notes = [f"All but `{featured}` are baselines." * bool(baselines), cost_note(measures.rate) * has_costs(measures)]
-    note = " ".join(filter(None, [*notes, network_note(main)]))
+    note = " ".join(filter(None, [*notes, network_note(main), notes_note(main)]))
 
     def table(results: Mapping[str, Record]) -> Table:
-        rows = [_row(name, found, measures) for name, found in results.items()]
+        rows = [[*_row(name, found, measures), *map(found.get, shown)] for name, found in results.items()]
         return Table(measures.rate, title, columns, rows, note, baselines)
 
     bars = []
@@ -59,6 +63,14 @@ def result_blocks(
         yield Figure(measures.rate, measures.rate.capitalize(), drawing, "Squares are baselines." * bool(baselines))
 
 
+def notes_note(summary: Record) -> str:
+    noted = summary.get("notes_not_enforced", 0)
+    return (
+        f"A note, which is a text without a form, stood in {counted(noted, 'episode')}. Notes are not enforced."
+        * bool(noted)
+    )
+
+
 def has_costs(measures: Measures) -> bool:
     return "cost" in measures.columns
 
@@ -74,7 +86,7 @@ def cost_gaps(first: Record, second: Record) -> list[float | None]:
 def _row(name: str, found: Record, measures: Measures) -> list[Cell]:
     rate = Estimate(None, None) if found.get("unanswered") else Estimate(found[measures.rate], found["ci95"])
     count = Count(found[measures.won], found[measures.total])
-    return [_marked(name, found), count, rate, *map(found.get, measures.columns)]
+    return [_marked(name, found), count, rate]
 
 
 def _marked(name: str, evaluation: Record) -> str:
@@ -116,6 +128,10 @@ def _measures(summary: Record) -> Iterator[tuple[str, Cell]]:
         yield f"mean {name} in a recovery", NOT_KNOWN if summary[key] is None else format(summary[key], pattern)
     yield "out of steps", summary["out_of_steps"]
     yield "collapsed", summary["collapsed"]
+    if summary["episodes_with_orders"]:
+        yield "episodes that broke an order", Count(summary["orders_broken"], summary["episodes_with_orders"])
+    if summary["notes_not_enforced"]:
+        yield "episodes with a note, which is not enforced", summary["notes_not_enforced"]
     yield "mean steps", Number(summary["mean_steps"], ".2f")
     yield "mean steps to recover", Number(summary["mean_steps_to_recover"], ".2f")
     yield "unsafe steps taken", summary["unsafe_steps"]

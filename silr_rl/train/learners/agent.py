@@ -9,12 +9,13 @@ from silr_rl.env.prompts import BRIEFINGS, Style, default_max_tokens
 from silr_rl.env.rows import state_row
 from silr_rl.errors import InputError, located
 from silr_rl.models.sources import ModelSource
+from silr_rl.policies.base import Policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.callback import reward_func
 from silr_rl.store.runs import RunFolder
 from silr_rl.train.checkpoints import saved_whole
 from silr_rl.train.learners.language_model import LanguageModel, Prompts
-from silr_rl.train.learners.model_settings import ModelSettings, Readings
+from silr_rl.train.learners.model_settings import Drills, ModelSettings, Readings
 from silr_rl.train.learners.teacher import Teacher, load_teacher
 from silr_rl.train.settings import ANY_CASE, IdleKeys
 from silr_rl.train.task import EpisodeTask
@@ -26,6 +27,7 @@ if TYPE_CHECKING:  # it imports torch, which waits for the quick checks
 class AgentSettings(ModelSettings):
     prompt: Annotated[Style, ANY_CASE] = "compact"
     readings: Readings = Readings()
+    drills: Drills = Drills()
     constrained: bool = False
     exploration: float = Field(default=0.0, ge=0)
 
@@ -40,12 +42,16 @@ class AgentSettings(ModelSettings):
             self.prompt not in BRIEFINGS or self.constrained or self.thinking or self.grpo.get("use_vllm")
         ):
             raise ValueError("`exploration` is for a briefing's moves, without constrained, thinking or vLLM")
+        if self.drills.steps and (self.prompt != "briefing" or self.constrained or self.thinking):
+            raise ValueError("`drills` are for `prompt: briefing`, without constrained or thinking")
         if self.grpo["max_completion_length"] is None:
             self.grpo["max_completion_length"] = default_max_tokens(self.prompt, self.thinking, joint)
         return self
 
     def idle_keys(self) -> IdleKeys:
         yield from super().idle_keys()
+        if not self.drills.steps:
+            yield "drills", "with drills.steps at 0"
         if self.prompt != "readings":
             yield "readings", "without `prompt: readings`"
 
@@ -97,14 +103,17 @@ class Agent(LanguageModel):
         }
 
     def make_trainer(self, run: RunFolder, recorder: "Recorder", args: Any) -> Any:
-        from silr_rl.policies.local import LocalPolicy
-
         if not run.warm.is_dir():
             self._teacher = self._load_teacher()
         trainer = super().make_trainer(run, recorder, args)
-        source = ModelSource(self.settings.model, {**self.settings.model_dump(), "joint": self.task.env.rules.joint})
-        self.task.watch(trainer, recorder, lambda: LocalPolicy(source, PolicyOptions(), trainer.chat.model))
+        self.task.watch(trainer, recorder, lambda: self._as_policy(trainer))
         return trainer
+
+    def _as_policy(self, trainer: Any) -> Policy:
+        from silr_rl.policies.local import LocalPolicy
+
+        source = ModelSource(self.settings.model, {**self.settings.model_dump(), "joint": self.task.env.rules.joint})
+        return LocalPolicy(source, PolicyOptions(), trainer.chat.model)
 
     def preview(self, args: Any) -> dict[str, Any]:
         self._load_teacher()
@@ -146,7 +155,7 @@ class Agent(LanguageModel):
     def warm_up(self, trainer: Any, run: RunFolder) -> None:
         import torch
 
-        from silr_rl.train.learners.warm_start import checkpointing, warm_start
+        from silr_rl.train.learners.warm_start import checkpointing, drill, warm_start
 
         super().warm_up(trainer, run)
         settings = self.settings.warm_start
@@ -160,6 +169,11 @@ class Agent(LanguageModel):
         if settings.steps and not settings.adapter:
             with torch.random.fork_rng([]), checkpointing(trainer.model, trainer.args):
                 warm_start(trainer.chat, self.task.suite.starts(), self.settings, self.seed, self._teacher)
+        if (drills := self.settings.drills).steps:
+            with torch.random.fork_rng([]), checkpointing(trainer.model, trainer.args):
+                drill(
+                    trainer.chat, self._as_policy(trainer), self.task.suite.starts(), self.settings, drills, self.seed
+                )
 
     def models(self, run: RunFolder) -> dict[str, ModelSource]:
         freed = ModelSource(str(run.adapter), {**run.read_config(), "constrained": False})

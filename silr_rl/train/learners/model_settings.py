@@ -32,6 +32,15 @@ class WarmStart(Settings):
         return self
 
 
+class Drills(Settings):
+    """Supervised steps on orders and notes, after the rest of the warm start. Each has `texts` for each of its `states`."""
+
+    steps: int = Field(default=0, ge=0)
+    states: int = Field(default=2, ge=1, le=256)
+    texts: int = Field(default=8, ge=2, le=256, multiple_of=2)
+    learning_rate: float = Field(default=3e-3, gt=0)
+
+
 class Readings(Settings):
     """For `prompt: readings`: how many of the model's layers are kept, and patterns for the features not shown."""
 

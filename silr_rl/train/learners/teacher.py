@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from silr_rl.domains.registry import get_domain
+from silr_rl.domains.registry import for_fields, get_domain
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import run_episodes
 from silr_rl.env.prompts import BRIEFINGS, Style
@@ -22,8 +22,11 @@ from silr_rl.verifier import Call, get_gate
 
 
 class Lesson(NamedTuple):
+    """`forbidden` are the letters of a briefing that an order rules out, which the answer names before its move."""
+
     situation: Situation
     call: Call
+    forbidden: Sequence[str] = ()
 
 
 # From how many lessons are wanted to that many, or to all that there are.
@@ -62,6 +65,7 @@ def _traced(env: Env, path: Path, held_out: Sequence[Situation]) -> list[Proposa
     def replay(trace: dict[str, Any]) -> list[Proposal]:
         with opening(path):
             domain = get_domain(trace["domain"], None, path.parent)
+        domain = for_fields(domain, trace["proposals"][0]["state"]) if trace["proposals"] else domain
         applied = [made for made in trace["proposals"] if made["applied"] and trace["outcome"] == Outcome.RECOVERED]
         if not (states := [domain.load(made["state"]) for made in applied]):
             return []

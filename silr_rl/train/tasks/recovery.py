@@ -17,6 +17,7 @@ from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
 from silr_rl.policies.baselines import baselines_of
+from silr_rl.policies.informed import Informed
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RECOVERY_BONUS, REFUSAL_SLOPE, STEP_COST, SUMMABLE, is_stall
@@ -153,7 +154,8 @@ class RecoveryTask(EpisodeTask):
         self.env, self._ungated = Env(settings.rules), Rules(get_gate("none"), joint=settings.joint)
         self.reward = get_reward(settings.reward, **settings.model_dump(include=set(TRAINING_TERMS)))
         self._try_reward(starts[0])
-        self._finisher = make_policy(settings.playout.policy, PolicyOptions(seed=seed))
+        finisher = make_policy(settings.playout.policy, PolicyOptions(seed=seed))
+        self._finisher = finisher if settings.playout.policy in ("rule", "opf") else Informed(finisher)
         if settings.credit == "playout":
             with located("playout.policy"):
                 self._finisher.check(self.env, starts)
