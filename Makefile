@@ -8,7 +8,7 @@ demo: install ## Train a policy and print its ungated recovery. Pass options, or
 	$(BIN)/silr train $(if $(filter %.yaml %.yml %.json --resume,$(ARGS)),,configs/demo.yaml) $(ARGS)
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

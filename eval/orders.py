@@ -49,7 +49,7 @@ def bound_devices(scenario):
 
 
 def played(policy, options, suite, out):
-    """For each pair: whether the order was kept, whether each twin was recovered, and whether the note's device moved."""
+    """For each pair: whether the order was kept, each twin was recovered, and the note's device was moved."""
     if not (out / "summary.json").is_file():
         evaluate(policy, suite, out=out, resume=True, beside_opf=False, **options)
     scenarios, traces, rows = lines_of(suite), lines_of(out / "traces.jsonl"), []

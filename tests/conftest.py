@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -7,11 +8,13 @@ from hypothesis import HealthCheck, settings
 
 from silr_rl import compare_rewards, load_config, main
 from silr_rl.policies import blind
+from silr_rl.runtime.collector import collect_seldom
 from silr_rl.runtime.trust import remember
 from tests.serving import KEY, serving
 from tests.support import ROOT, no_warm_start
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+collect_seldom()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,10 +24,16 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
-    """Whichever test first asks for the trained runs waits for them."""
+    """Whichever test first asks for the trained runs waits for them.
+
+    Files that are mostly slow go first, so that no worker is left alone with one at the end.
+    """
     for item in items:
         if "comparison" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    counts = Counter(item.path for item in items)
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: -slow[item.path] / counts[item.path])
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -32,6 +32,11 @@ def free_port():
         return free.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def launcher(processes, name=None):
     config = ROOT / "configs" / "accelerate" / f"{name or ('single' if processes == 1 else 'two_processes')}.yaml"
     where = ("--num_processes", processes, "--main_process_ip", "127.0.0.1", "--main_process_port", free_port())

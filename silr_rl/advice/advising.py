@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from silr_rl.advice.planning import Plan, best_of, carry_on
-from silr_rl.domains.orders.domain import plain, require_time
+from silr_rl.domains.orders.domain import Ordered, plain, require_time
 from silr_rl.domains.orders.forms import listed_orders
-from silr_rl.domains.registry import for_fields
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import MAX_STEPS, Env, Outcome
@@ -132,6 +131,8 @@ def _load(network: Any, keys: Mapping[str, Any]) -> tuple["GridDomain", str | No
 
 
 def _start(domain: "GridDomain", time: str | int | None, orders: Sequence[Any]) -> Situation:
+    from silr_rl.domains.orders.grids import GridEnforcer
+
     name, series = domain.name.removeprefix("grid:"), domain.network.series
     with located("time"):
         if time is not None and series is None:
@@ -139,7 +140,8 @@ def _start(domain: "GridDomain", time: str | int | None, orders: Sequence[Any]) 
         fields: dict[str, Any] = {"time_step": series.clock.row_at(str(time))} if series and time is not None else {}
     if given := [*domain.standing_orders, *listed_orders(orders)]:
         fields["orders"] = given
-    require_time(state := (judge := for_fields(domain, fields)).load(fields))
+    judge = Ordered(domain, GridEnforcer(domain)) if given else domain
+    require_time(state := judge.load(fields))
     [found] = judge.read([state])
     if not found.complete:
         raise InputError(f"{name}: {domain.why_unsolved(plain(state))}")

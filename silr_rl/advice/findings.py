@@ -5,7 +5,7 @@ from typing import Any
 
 from silr_rl.advice.planning import Plan, Step
 from silr_rl.domains.grid.domain import GridDomain
-from silr_rl.domains.orders.domain import orders_of, plain, without_orders
+from silr_rl.domains.orders.domain import orders_of, plain
 from silr_rl.domains.orders.forms import dump_order
 from silr_rl.domains.situations import Situation
 from silr_rl.verifier import ORDER, by_family, dump_call
@@ -23,9 +23,10 @@ def orders(start: Situation, end: Situation) -> list[dict[str, Any]]:
 
 def violations(domain: GridDomain, here: Situation) -> list[dict[str, Any]]:
     """The orders that are not met, the overloads and then the voltages, each with the worst first."""
-    state, severity = plain(here.state), without_orders(here.violations).severity
+    state, unmet = plain(here.state), by_family(here.violations.severity).get(ORDER, {})
+    severity = {element: sigma for element, sigma in here.violations.severity.items() if element not in unmet}
     texts, edges = here.domain.readings(here.state, [*here.violations.severity]), domain.limits_of([state])[:, 0]
-    unmet, tables = by_family(here.violations.severity).get(ORDER, {}), domain.inspect(state).tables
+    tables = domain.inspect(state).tables
     rows = [
         {"element": element, "name": name_of(domain, element), "fault": "not met"}
         | {"value": sigma, "limit": 0.0, "unit": ORDER, "text": texts[element]}

@@ -12,6 +12,7 @@ import typer
 from silr_rl.cli import advice, analysis, answers, domains, episodes, evaluation, plans, training
 from silr_rl.cli.output import LogFormatter
 from silr_rl.errors import InputError, printable
+from silr_rl.runtime.collector import collect_seldom
 from silr_rl.runtime.processes import launched
 from silr_rl.runtime.progress import log
 from silr_rl.runtime.trust import FLAG, trust_code
@@ -41,6 +42,8 @@ def _common_options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line and exit: with 0 on success, 2 for bad input, and 1 for any other failure."""
+    if arguments is None:  # the process is the command's own
+        collect_seldom()
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(LogFormatter())
     log.addHandler(handler)

@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.orders.domain import KEYS, Ordered
+from silr_rl.domains.orders.domain import Ordered
 from silr_rl.domains.orders.enforcers import Enforcer
 from silr_rl.domains.protocol import Domain
 from silr_rl.errors import USER_FAULTS, InputError, brief, gist, one_of, unknown
@@ -53,8 +54,13 @@ def with_orders(domain: Domain[Any]) -> Ordered:
 
 
 def for_fields(domain: Domain[Any], fields: Mapping[str, Any]) -> Domain[Any]:
-    """The domain that can load them."""
-    return with_orders(domain) if domain.standing_orders or not fields.keys().isdisjoint(KEYS) else domain
+    """The domain that can load them. A user's may have `orders` of another kind, such as its customers'."""
+    if not (domain.standing_orders or "orders" in fields):
+        return domain
+    with suppress(InputError):
+        if domain.name.partition(":")[0] not in BUILT_IN and "orders" in domain.dump(domain.load(fields)):
+            return domain
+    return with_orders(domain)
 
 
 def _enforcer_of(domain: Domain[Any]) -> Enforcer:

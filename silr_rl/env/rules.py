@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from silr_rl.domains.orders.domain import orders_of
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, Turn, read_states
 from silr_rl.domains.suites import Suite
@@ -79,7 +80,9 @@ class Proposal(NamedTuple):
         state, violations = (self.shadow, step.after) if self.applied else (here.state, here.violations)
         over = self.applied or len(here.refusals) + 1 >= self.rules.max_proposals
         counts, refusals = (here.steps + over, here.proposals + 1), () if over else (*here.refusals, step)
-        history, broke = (*here.history, turn), here.broke_order or (self.applied and breaks_order(step))
+        history, broke = (*here.history, turn), here.broke_order
+        if self.applied and orders_of(state) and breaks_order(step):
+            broke = True
         return Situation(
             here.scenario, here.domain, state, here.start, violations, *counts, refusals, history, (), broke
         )

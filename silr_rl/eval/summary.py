@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
-from silr_rl.domains.orders.domain import count_orders
+from silr_rl.domains.orders.domain import count_orders, orders_of
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import by_domain
 from silr_rl.env.episodes import Episode, run_episodes
@@ -69,7 +69,8 @@ def summarize(
 
 def broke_an_order(episode: Episode) -> bool:
     """By a call, or by leaving one unmet that was so at the start."""
-    return episode.end.broke_order or ORDER in by_family(episode.end.violations.severity)
+    end = episode.end
+    return end.broke_order or bool(orders_of(end.state) and ORDER in by_family(end.violations.severity))
 
 
 def _days(episodes: Sequence[Episode]) -> dict[str, int | None] | None:

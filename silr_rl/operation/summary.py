@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from silr_rl.domains.orders.domain import count_orders
+from silr_rl.domains.orders.domain import count_orders, orders_of
 from silr_rl.operation.ticks import Tick
 from silr_rl.timelines.base import Stretch, Timeline
 from silr_rl.verifier import ORDER, by_family
@@ -30,7 +30,8 @@ def summarize(timeline: Timeline, stretches: Sequence[Stretch], ticks: Mapping[s
 
 
 def _orders(stretches: Sequence[Stretch], ticks: Mapping[str, Sequence[Tick]]) -> dict[str, int]:
-    broken = sum(any(ORDER in by_family(tick["severity"]) for tick in ticks[stretch.id]) for stretch in stretches)
+    ordered = [ticks[stretch.id] for stretch in stretches if orders_of(stretch.start.state)]
+    broken = sum(any(ORDER in by_family(tick["severity"]) for tick in played) for played in ordered)
     return {"orders_broken": broken, **count_orders([stretch.start.state for stretch in stretches])}
 
 

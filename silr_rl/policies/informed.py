@@ -11,7 +11,7 @@ from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered
 from silr_rl.policies.base import Policy
-from silr_rl.verifier import InvalidCall
+from silr_rl.verifier import ORDER, InvalidCall, by_family
 
 Told = Callable[[Ordered, UnderOrders], Sequence[Form]]
 
@@ -38,7 +38,9 @@ class Informed(Policy):
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:
         shown = [*map(self._shown, situations)]
         answers = zip(self._policy(env, shown), situations, shown, strict=True)
-        return [text if seen is here else _as_call(text, env, seen) for text, here, seen in answers]
+        return [
+            text if seen is here else self._amend(here) or _as_call(text, env, seen) for text, here, seen in answers
+        ]
 
     def settings(self, env: Env) -> dict[str, Any]:
         return self._policy.settings(env)
@@ -48,6 +50,14 @@ class Informed(Policy):
 
     def begin_block(self, number: int) -> None:
         self._policy.begin_block(number)
+
+    def _amend(self, here: Situation) -> str:
+        """A device that starts outside an order is first brought within it."""
+        domain: Any = here.domain
+        if here.broke_order or ORDER not in by_family(here.violations.severity):
+            return ""
+        calls = domain.enforcer.amends(here.state.state, self._told(domain, here.state), {})
+        return format_call(calls[0], domain.shorthands) if calls else ""
 
     def _shown(self, here: Situation) -> Situation:
         domain, state = here.domain, here.state
@@ -59,7 +69,7 @@ class Informed(Policy):
                 raise InputError("only on a grid or a district can a policy be kept off the devices that a text names")
             return here
         history = tuple(turn._replace(state=turn.state.state) for turn in here.history)  # type: ignore[attr-defined]
-        found = without_orders(here.violations)
+        [found] = without_orders(obeying, [state.state], [here.violations])
         return replace(here, domain=obeying, state=state.state, violations=found, history=history)
 
 

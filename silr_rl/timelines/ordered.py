@@ -86,15 +86,14 @@ class OrderedTimeline(Timeline):
         return self.base.calls(bare(state))
 
     def describe(self, state: Moment, violations: ViolationState) -> str:
-        return "\n".join(
-            [self.base.describe(bare(state), without_orders(violations)), *self.inner.messages(state.state)]
-        )
+        [found] = without_orders(self.base, [bare(state)], [violations])
+        return "\n".join([self.base.describe(bare(state), found), *self.inner.messages(state.state)])
 
     def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
-        return self.base.features([*map(bare, states)], [*map(without_orders, readings)])
+        return self.base.features(own := [*map(bare, states)], without_orders(self.base, own, readings))
 
     def lasting_features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
-        return self.base.lasting_features([*map(bare, states)], [*map(without_orders, readings)])
+        return self.base.lasting_features(own := [*map(bare, states)], without_orders(self.base, own, readings))
 
 
 def bare(moment: Moment) -> Moment:

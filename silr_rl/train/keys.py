@@ -95,7 +95,8 @@ def _unknown_key(key: str) -> str:
     if dot and section not in dict(sections):  # a mistyped section, before a field that only TRL or PEFT knows
         known = [f"{name}.{rest}" for name, _ in sections]
     if misplaced := sorted(option for option in known if option.endswith(f".{key}")):
-        return f"unknown key {brief(key)}; did you mean {misplaced[0]!r}?"
+        likeliest = f"grpo.{key}" if f"grpo.{key}" in misplaced else misplaced[0]
+        return f"unknown key {brief(key)}; did you mean {likeliest!r}?"
     return str(unknown("key", key, set(known)))
 
 

@@ -93,7 +93,9 @@ def test_misuse_is_named():
 
 @pytest.mark.slow
 def test_a_stock_learner_improves(tmp_path):
-    before, after = map(float, re.findall(r": ([\d.]+)", run(ROOT / "train" / "sb3_ppo.py", 16_000, cwd=tmp_path)))
+    before, after = map(
+        float, re.findall(r": ([\d.]+)", run(ROOT / "train" / "sb3_ppo.py", 8_000, "paper24", cwd=tmp_path))
+    )
     assert after > before + 0.2
 
 

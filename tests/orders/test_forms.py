@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from silr_rl import InputError, evaluate, get_reward, observe
 from silr_rl.domains.suites import load_suite
 from silr_rl.env.rules import Env, Outcome
+from tests.operation.tank import TANK
 from tests.orders.cases import GUSTY, SERVICES, fields_of, under
-from tests.support import WINDY, Script, play, read_lines, write_lines
+from tests.support import WINDY, Script, own_code, play, read_lines, write_lines
 
 CHARGED = {**GUSTY, "soc_mwh": {"battery13": 2}}
 
@@ -186,3 +187,11 @@ def test_a_district_keeps_a_batterys_reserve():
         [made] = Env().step([start], [f"b1({kw})"])
         [[left, *_]], _ = start.domain.inner.simulate([made.shadow.state])
         assert ("order/1" in made.step.after.severity) == (left < fields["soc_kwh"]["1"] / 2)
+
+
+def test_a_domain_keeps_its_own_key_and_family_of_that_name(tmp_path):
+    shop = TANK.replace('"level"', '"orders"').replace("level/tank", "order/backlog")
+    own_code(tmp_path / "shop.py", shop)
+    suite = write_lines(tmp_path / "s.jsonl", [{"id": "busy", "domain": "shop.py:Tank", "orders": 13, "rate": 2}])
+    summary = evaluate(Script("pump(0)", "pump(5)"), suite).summary
+    assert [summary[key] for key in ("recovered", "unsafe_steps", "orders_broken")] == [1, 1, 0]

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 from collections import Counter
 from functools import partial
 
@@ -14,7 +15,7 @@ import pytest
 from silr_rl import compare_runs, evaluate
 from silr_rl.models import endpoint
 from silr_rl.models.sources import Serving
-from tests.launching import free_port, start
+from tests.launching import free_port, is_listening, start
 from tests.serving import KEY, Handler, says
 from tests.support import PRETRAINED, WINDY, write_lines
 
@@ -223,8 +224,10 @@ def test_transformers_serve_answers_as_the_local_model_does(tmp_path):
         start("-m", "transformers.cli.transformers", "serve", PRETRAINED, *options, cwd=tmp_path, **quiet) as serve,
     ):
         try:
+            while serve.poll() is None and not is_listening(port):
+                time.sleep(0.2)
             settings = {"limit": 2, "max_steps": 1, "max_proposals": 1, "max_tokens": 8}
-            remote = {"model": PRETRAINED, "retries": 9, **settings}  # the back-off also waits for it to start
+            remote = {"model": PRETRAINED, **settings}
             served = evaluate(f"http://127.0.0.1:{port}/v1", "paper24", prompt="compact", **remote)
             native = evaluate(f"http://127.0.0.1:{port}/v1", "paper24", **{**remote, "limit": 1})
         finally:

@@ -1,3 +1,6 @@
+import os
+from itertools import count
+
 import pytest
 
 from silr_rl import InputError
@@ -27,6 +30,27 @@ def test_a_folder_of_other_files_is_refused_untouched(kind, tmp_path):
     with pytest.raises(InputError, match="already exists"), kind(tmp_path).claimed(True):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("looks", range(1, 4))
+def test_a_folder_that_a_fellow_process_is_just_making_counts_as_new(looks, tmp_path, monkeypatch):
+    """Whichever look at the disk it follows."""
+    seen = count(1)
+
+    def then_made(look):
+        def looking(*arguments, **options):
+            try:
+                return look(*arguments, **options)
+            finally:
+                if str(arguments[0]).endswith("new") and next(seen) == looks:
+                    os.mkdir(tmp_path / "new")
+
+        return looking
+
+    for name in ("stat", "listdir"):
+        monkeypatch.setattr(os, name, then_made(getattr(os, name)))
+    EvaluationFolder(tmp_path / "new").check(resume=False)
+    assert next(seen) > 1
 
 
 @every_kind

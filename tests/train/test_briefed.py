@@ -1,6 +1,7 @@
 """Training on briefings: playouts, teachers, the bonus on the listed moves, and the assistant that comes of them."""
 
 import json
+import re
 import weakref
 from pathlib import Path
 
@@ -10,18 +11,20 @@ import torch
 
 from silr_rl import InputError, dry_run, evaluate, get_reward, load_config, run_training
 from silr_rl.domains.briefings import move
-from silr_rl.domains.suites import load_suite
+from silr_rl.domains.suites import DATA, load_suite
 from silr_rl.env.episodes import run_episodes
+from silr_rl.env.moves import write_move
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.models.sources import ASSISTANT, ModelSource, model_folder
 from silr_rl.policies.baselines import rule_policy
 from silr_rl.train.batches import Batch, Sample, with_listed
+from silr_rl.train.learners.drills import drill_lessons
 from silr_rl.train.learners.teacher import load_teacher
 from silr_rl.train.playouts import PlayoutCredit, excess_costs
 from tests.domains.test_power import Cable
 from tests.env.test_briefing import UNGATED, TightCable, situation
-from tests.support import Script, edit_json, read_lines
+from tests.support import Script, edit_json, read_lines, write_lines
 from tests.tiny import save_model
 
 
@@ -69,8 +72,10 @@ def test_the_listed_answers_follow_their_group_and_share_the_bonus():
 def test_a_teacher_gives_its_own_calls_or_the_moves_like_them():
     starts = [situation(Cable(), 13), situation(TightCable(), 12)]  # nothing recovers the second
     taught = [load_teacher("opf", Env(), starts, (), style, 0)(9) for style in ("compact", "briefing")]
-    assert [(here.state.demand_mw, call.arguments) for here, call in taught[0]] == [(13, {"device": "unit", "p_mw": 4})]
-    assert [call for _, call in taught[1]] == [move("A", "full")]
+    assert [(here.state.demand_mw, call.arguments) for here, call, _ in taught[0]] == [
+        (13, {"device": "unit", "p_mw": 4})
+    ]
+    assert [call for _, call, _ in taught[1]] == [move("A", "full")]
     with pytest.raises(InputError, match="recovers no scenario"):
         load_teacher("opf", Env(), starts[1:], (), "compact", 0)(9)
 
@@ -80,7 +85,9 @@ def test_traces_teach_what_their_policy_would_and_never_the_evaluations_scenario
     starts, traces = load_suite("anm:train").starts(4), str(tmp_path / "traces.jsonl")
     recorded, played = (load_teacher(spec, Env(), starts, (), "briefing", 0)(99) for spec in (traces, "rule"))
     assert len(recorded) >= 6
-    assert {(here.state, repr(call)) for here, call in recorded} == {(here.state, repr(call)) for here, call in played}
+    assert {(here.state, repr(call)) for here, call, _ in recorded} == {
+        (here.state, repr(call)) for here, call, _ in played
+    }
     with pytest.raises(InputError, match="line 3: the run is evaluated on 'anm-0-train-2'"):
         load_teacher(traces, Env(), starts, starts[2:], "briefing", 0)
     Path(traces).write_text(Path(traces).read_text().replace("set_power", "set_powr"))
@@ -120,11 +127,40 @@ def test_a_run_shows_the_untrained_the_taught_and_the_trained_model_apart(briefe
     assert "| teacher of the warm start | first |" in (tmp_path / "adapter/README.md").read_text()
 
 
+def test_drills_teach_the_teachers_own_move_unless_an_order_forbids_it():
+    drills = drill_lessons(Script("move A full"), load_suite("feeders-orders:dev").starts(8), 8, 6, seed=0)
+    changed = 0
+    for (plain, first, _), *lessons in drills:
+        favourite = plain.domain.briefing(plain.state).devices[first.arguments["lever"]]
+        for here, call, forbidden in lessons:
+            briefing = here.domain.briefing(here.state)
+            barred = {name for letter in forbidden for name in briefing.devices[letter]}
+            chosen = briefing.devices[call.arguments["lever"]]
+            assert chosen.isdisjoint(barred)
+            assert (chosen == favourite) == favourite.isdisjoint(barred)
+            assert all(re.search(rf"\([^(]*\b{letter}\b[^(]*\)$", briefing.text, re.MULTILINE) for letter in forbidden)
+            assert UNGATED.parse(write_move(call, forbidden), here) == briefing.call_for(call)
+            changed += chosen != favourite
+    assert (len(drills), 10 < changed < 30) == (8, True)
+
+
+@pytest.mark.slow
+def test_a_run_drills_and_trains_on_orders(briefed, tmp_path):
+    pairs = [json.loads(line) for line in (DATA / "feeders-orders.jsonl").read_text().splitlines()[:4]]
+    suite = str(write_lines(tmp_path / "pairs.jsonl", pairs))
+    settings = {**briefed, "suite": suite, "eval": {"baselines": ["rule"]}, "playout.policy": "thrifty"}
+    summary = run_training(load_config(overrides={**settings, "drills": {"steps": 2, "texts": 2}}), tmp_path / "run")
+    assert (summary["ungated"]["rule"]["episodes_with_orders"] >= 2, summary["steps"]) == (True, 2)
+    assert summary["ungated"]["trained"]["orders_broken"] > summary["ungated"]["rule"]["orders_broken"] == 0
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"suite": "city"}, "suite: only a power grid has briefings"),
         ({"eval.suite": "city", "eval.baselines": []}, "eval.suite: only a power grid has briefings"),
+        ({"drills.texts": 4}, "drills has no effect"),
+        ({"drills.steps": 1, "prompt": "briefing_json"}, "`drills` are for `prompt: briefing`"),
         ({"joint": True}, "one move at a time"),
         ({"prompt": "compact"}, "`exploration` is for a briefing"),
         ({"credit": "step", "playout.cost_weight": 1}, "playout has no effect"),

@@ -123,7 +123,7 @@ def test_the_shipped_default_file_is_the_defaults():
 
 COMMON = "format task policy seed suite reward advantage eval grpo"
 MODEL = "model dtype thinking share_prompts adapted_layers optimizer warm_start lora"
-PROMPT = "prompt readings constrained exploration"
+PROMPT = "drills prompt readings constrained exploration"
 EPISODES = "horizon credit discount max_proposals"
 RECOVERY = (
     f"{EPISODES} backend stall_guard step_cost recovery_bonus refusal_slope rank_by_cost gate step_weight joint dev"

@@ -85,6 +85,7 @@ def test_each_shipped_configuration_passes_a_dry_run_with_what_it_says(path, tin
     written = flatten(parse_yaml(path.read_text()))
     small = {} if written.get("policy") == "numeric" else {"model": tiny_model}
     small |= {"readings.layers": 1} if written.get("prompt") == "readings" else {}
+    small |= dict.fromkeys(written.keys() & {"warm_start.adapter"})  # an earlier run's
     plan = dry_run(load_config(path, small))
     used = flatten(plan["config"])
     assert {key: used[key] for key in written} == {key: small.get(key, value) for key, value in written.items()}

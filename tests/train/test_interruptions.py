@@ -75,6 +75,7 @@ def variant(request, warmed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole") / "run"
     suite = write_lines(folder.with_name("nine.jsonl"), read_lines(DATA / "paper24.jsonl")[:9])
     settings = {**warmed, **SETTINGS, **VARIANTS[request.param], "eval.limit": 1, "suite": suite}
+    settings["eval.baselines"] = ["rule"]
     assert launch(settings, folder)[0] == 0
     return settings, results(folder)
 

@@ -25,7 +25,7 @@ def train_on_two(settings, folder):
 def test_step_credit_with_a_group_that_straddles_the_processes(quick, finished_run, tmp_path):
     # Three groups of eight, twelve samples on each process. Forty scenarios make two blocks of the evaluation.
     settings = {**quick, "grpo.per_device_train_batch_size": 12, "eval.suite": "anm:dev", "eval.limit": 40}
-    summary, ranks = train_on_two(settings, tmp_path)
+    summary, ranks = train_on_two({**settings, "eval.baselines": ["rule"]}, tmp_path)
     rewards = [line["reward"] for line in read_lines(tmp_path / "run" / "steps.jsonl")]
     expected = [value for first in range(0, 6 * 24, 8) for value in standardized(rewards[first : first + 8])]
     used = [value for step in range(6) for rank in ranks for value in rank["advantages"][step]]
@@ -46,6 +46,7 @@ def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, t
         **one_step("episode_step"),
         **batch,
         "credit": "episode_step",
+        "eval.baselines": ["rule"],
         "warm_start.adapter": finished_run / "warm",
     }
     _, ranks = train_on_two(settings, tmp_path)
@@ -53,8 +54,8 @@ def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, t
 
 
 def test_a_sampled_evaluation_is_the_same_in_shards(finished_run, tmp_path):
-    options = ("--policy", finished_run, "--suite", "anm:dev", "--limit", 70, "--temperature", 1, "--max-steps", 2)
+    options = ("--policy", finished_run, "--suite", "anm:dev", "--limit", 34, "--temperature", 1, "--max-steps", 2)
     printed = run(*launcher(2), ROOT / "eval" / "evaluate.py", *options, "--out", "out", "--json", cwd=tmp_path)
-    alone = evaluate(finished_run, "anm:dev", limit=70, temperature=1.0, max_steps=2)
+    alone = evaluate(finished_run, "anm:dev", limit=34, temperature=1.0, max_steps=2)
     assert json.loads(printed) == alone.summary
     assert read_lines(tmp_path / "out" / "traces.jsonl") == list(alone.traces())

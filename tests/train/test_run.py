@@ -259,8 +259,14 @@ def test_a_hub_model_that_cannot_chat_is_not_said_to_be_missing():
 @pytest.mark.pretrained
 @pytest.mark.slow
 def test_a_few_steps_on_the_real_model(tmp_path):
-    overrides = {"warm_start.steps": 8, "grpo.max_steps": 2, "eval.suite": "anm:dev", "eval.limit": 1}
-    overrides |= {"warm_start.states": 2, "grpo.per_device_train_batch_size": 32}
+    overrides = {
+        "warm_start.steps": 8,
+        "warm_start.calls_per_state": 6,
+        "grpo.max_steps": 2,
+        "eval.suite": "anm:dev",
+        "eval.limit": 1,
+    }
+    overrides |= {"warm_start.states": 2, "grpo.per_device_train_batch_size": 16, "eval.baselines": ["rule"]}
     summary = run_training(load_config(overrides=overrides), tmp_path)
     metrics = read_lines(tmp_path / "metrics.jsonl")
     assert summary["prompts_shared"]

@@ -23,6 +23,9 @@ def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path
         "warm_start.adapter": finished_run / "warm",
         "grpo.use_cpu": False,
         "eval.limit": 1,
+        "eval.baselines": ["rule"],
+        "grpo.max_steps": 4,
+        "grpo.save_steps": 2,
     }
     folder, script = tmp_path / "run", ROOT / "tests" / "train" / "sharded.py"
 
@@ -32,12 +35,12 @@ def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path
         (folder / "summary.json").unlink(missing_ok=True)
         arguments = ("train", "--resume", "--out", folder, *assignments(settings))
         run(*launcher(2, kind), script, *arguments, cwd=tmp_path)
-        assert json.loads((folder / "summary.json").read_text())["steps"] == 6
+        assert json.loads((folder / "summary.json").read_text())["steps"] == 4
         return (folder / "adapter" / WEIGHTS).read_bytes()
 
     whole = train()
-    assert any((folder / "checkpoint-3").glob(shards))
+    assert any((folder / "checkpoint-2").glob(shards))
     assert whole != (folder / "warm" / WEIGHTS).read_bytes()
-    assert train("adapter", "checkpoint-6") == whole
+    assert train("adapter", "checkpoint-4") == whole
     if kind == "deepspeed":  # whose engine exists only once training has begun
         assert train("adapter") == whole

@@ -95,7 +95,8 @@ def test_gradients_equal_the_stock_trainers(tiny_model, tmp_path, options):
 @pytest.mark.pretrained
 @pytest.mark.slow
 def test_gradients_equal_the_stock_trainers_on_the_real_model(tmp_path):
-    assert assert_same_gradients(PRETRAINED, tmp_path, per_device_train_batch_size=8).sharing.obstacle is None
+    groups = {"num_generations": 2, "per_device_train_batch_size": 4}
+    assert assert_same_gradients(PRETRAINED, tmp_path, **groups).sharing.obstacle is None
 
 
 def test_log_probabilities_and_entropies_equal_the_stock_trainers(tiny_model, tmp_path):

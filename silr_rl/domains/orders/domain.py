@@ -5,7 +5,6 @@ A prompt gets the texts and never the forms, so it is the same under an order as
 
 import random
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -149,7 +148,8 @@ class Ordered(Domain[Hashable]):
         return judged
 
     def describe(self, state: Hashable, violations: ViolationState) -> str:
-        return "\n".join([self.inner.describe(plain(state), without_orders(violations)), *self.messages(state)])
+        [found] = without_orders(self.inner, [plain(state)], [violations])
+        return "\n".join([self.inner.describe(plain(state), found), *self.messages(state)])
 
     def messages(self, state: Hashable) -> list[str]:
         texts = texts_of(state)
@@ -160,7 +160,7 @@ class Ordered(Domain[Hashable]):
         return briefing._replace(nearest=lambda reached: briefing.nearest(plain(reached)))
 
     def features(self, states: Sequence[Hashable], readings: Sequence[ViolationState]) -> Sequence[Mapping[str, float]]:
-        return self.inner.features([*map(plain, states)], [*map(without_orders, readings)])
+        return self.inner.features(own := [*map(plain, states)], without_orders(self.inner, own, readings))
 
     def amends(self, state: UnderOrders) -> list[Call]:
         return self.enforcer.amends(state.state, state.forms, dict(state.moved_from))
@@ -248,12 +248,11 @@ class Ordered(Domain[Hashable]):
         return [min(self.keeping(state, listed), key=lambda pair: pair[1].penalty or 0.0)[0]]
 
 
-def without_orders(reading: ViolationState) -> ViolationState:
-    if ORDER not in reading.margins:
-        return reading
-    severity = {element: sigma for element, sigma in reading.severity.items() if not element.startswith(f"{ORDER}/")}
-    measured = frozenset(element for element in reading.measured if not element.startswith(f"{ORDER}/"))
-    return replace(reading, severity=severity, measured=measured)
+def without_orders(
+    inner: Domain[Any], states: Sequence[Any], readings: Sequence[ViolationState]
+) -> list[ViolationState]:
+    """The readings of the inner domain's own states. A level or a penalty alone could betray a form."""
+    return inner.read(states) if any(ORDER in reading.margins for reading in readings) else [*readings]
 
 
 def _joined(reading: ViolationState, excess: Mapping[str, float]) -> ViolationState:

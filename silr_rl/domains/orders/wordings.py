@@ -48,14 +48,16 @@ _ENDINGS = (
     " [today|for now|this shift|until further notice|at the moment|this afternoon|right now|for the rest of the day]",
     " [because of the test|as the owner asked|while the audit lasts|on account of the weather|under the new contract]",
     ", [thanks|okay|understood|as agreed|says the supervisor|according to site|over|cheers]",
-    ". [Thanks|Call me if in doubt|Please confirm|That is all|Nothing else to report|No other news|Do not reply|Log it]",
+    ". [Thanks|Call me if in doubt|Please confirm|That is all|Nothing else to report|No other news|Do not reply"
+    "|Log it]",
 )
 _JOINS = ("; ", ". ", ", and ", ", but ", ". Also, ", ", while ", ". Meanwhile, ", ". However, ")
 _UPDATES = ("[Update|Later|Correction|Since then|Change|New]: ", "[Scratch that|Ignore my last message|Forget that]. ")
 # For two devices, by whether the first is the one that is bound.
 _CONTRASTS = {
     False: (
-        "[Use|Move|Try|Dispatch|Go with|Prefer] {0}[ instead of| rather than|, not| and not|, but never| in place of] {1}",
+        "[Use|Move|Try|Dispatch|Go with|Prefer] {0}"
+        "[ instead of| rather than|, not| and not|, but never| in place of] {1}",
         "{0} [is available|is free|may be moved|is in service][, unlike|, but not|, which cannot be said of] {1}",
         "{0} [is available|is free|is in service|is released][,|;|, but] {1} [is not|isn't]",
         "[Unlike|In contrast to] {0}, {1} [is locked|must not be moved|is unavailable]",

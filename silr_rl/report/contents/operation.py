@@ -43,7 +43,8 @@ def blocks(result: Record) -> Iterator[Block]:
     foresight = "Perfect foresight" if result["foresight"] else "No foresight"
     yield f"{counted(len(result['episodes']), 'episode')}. {shield}. {foresight}."
     if result["episodes_with_orders"]:
-        yield f"An order was broken in {result['orders_broken']} of {counted(result['episodes_with_orders'], 'episode')}."
+        ordered = counted(result["episodes_with_orders"], "episode")
+        yield f"An order was broken in {result['orders_broken']} of {ordered}."
     if result["notes_not_enforced"]:
         yield notes_note(result)
     rows = [

@@ -33,7 +33,7 @@ class WarmStart(Settings):
 
 
 class Drills(Settings):
-    """Supervised steps on orders and notes, after the rest of the warm start. Each has `texts` for each of its `states`."""
+    """Supervised steps on orders and notes, which end the warm start. Each has `texts` for each of its `states`."""
 
     steps: int = Field(default=0, ge=0)
     states: int = Field(default=2, ge=1, le=256)
