@@ -31,4 +31,5 @@ if __name__ == "__main__":
     )
     config = load_config(overrides={"policy": "numeric", "suite": str(suite), "eval.baselines": ["rule", "opf"]})
     comparison = compare_rewards(config, ["geometric", "count", "scalar"], seeds=SEEDS, out=folder / "comparison")
+    del comparison["folder"]
     print(json.dumps(headlines(comparison), indent=1))

@@ -1,8 +1,7 @@
 """The tables of docs/orders.md.
 
-    python eval/orders.py FOLDER               # mines pairs on networks that the assistant never saw
-    python eval/orders.py FOLDER RUN           # a run of configs/assistant-orders.yaml, beside the baselines
-    python eval/orders.py FOLDER COMPARISON    # the arms of a comparison of such runs, on held-out wordings
+    python eval/orders.py FOLDER        # mines pairs on networks that the assistant never saw
+    python eval/orders.py FOLDER RUN    # a run of configs/assistant-orders.yaml, beside the baselines
 
 FOLDER keeps the suites and the evaluations, so a command goes on where it stopped.
 """
@@ -117,23 +116,11 @@ def policies_of(run):
     }
 
 
-def arms_of(comparison):
-    """Each arm's use of a device is set against that of the warm start, which they share."""
-    arms = json.loads((comparison / "comparison.json").read_text())["arms"]
-    runs = [comparison / run for found in arms.values() for run in found["runs"]]
-    unread = {"warm without text": (f"unread:{runs[0] / 'warm'}", {}, "warm without text")}
-    return unread | {run.name: (run / "adapter", {}, "warm without text") for run in runs}
-
-
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     if not 2 <= len(sys.argv) <= 3:
         sys.exit(__doc__)
-    folder, *sources = map(Path, sys.argv[1:])
+    folder, *runs = map(Path, sys.argv[1:])
     files = mined_pairs(folder)
-    for source in sources:
-        if (source / "comparison.json").is_file():
-            found = results(arms_of(source), {key: files[key] for key in files if key[0] == "held out"}, folder)
-        else:
-            found = results(policies_of(source), files, folder)
-        print(json.dumps(headlines(found), indent=1))
+    for run in runs:
+        print(json.dumps(headlines(results(policies_of(run), files, folder)), indent=1))

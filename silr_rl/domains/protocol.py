@@ -16,7 +16,7 @@ import numpy as np
 from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.diagrams import Change, Diagram
 from silr_rl.domains.set_points import coarse_count
-from silr_rl.errors import InputError
+from silr_rl.errors import InputError, brief
 from silr_rl.verifier import Call, ViolationState
 
 StateT = TypeVar("StateT", bound=Hashable)
@@ -150,7 +150,7 @@ class Domain(ABC, Generic[StateT]):
 
     def tick_at(self, time: str) -> int:
         """For an order that starts or ends at a date or a time of day."""
-        raise InputError("this domain has no time series with a clock, so give the number of a tick")
+        raise InputError(f"expected the number of a tick, since this domain has no clock, and found {brief(time)}")
 
     def curtailed_mwh(self, states: Sequence[StateT]) -> Sequence[float] | None:
         """The renewable energy that each state throws away in one step, if the domain has any."""

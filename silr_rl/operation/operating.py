@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from silr_rl.domains.fields import read_number
-from silr_rl.domains.orders.forms import listed_orders
+from silr_rl.domains.orders.domain import orders_of
+from silr_rl.domains.orders.forms import dump_order, listed_orders
 from silr_rl.domains.scenario_files import read_records
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, located, refuse_idle, require_positive
@@ -27,6 +28,7 @@ from silr_rl.timelines.ticks import TickRules
 from silr_rl.verifier import get_gate
 
 CALLS_PER_TICK, MAX_CALLS = 3, 100
+_REMARKS = ("comment", "comments", "remarks")  # for people, in a file of orders
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def operate(
             refuse_idle((name for name in given if name in shielded.policy.ignores), f"on {shielded.name}")
             if seed and not _draws_with_seed(split, shielded, [policy, fallback]):
                 refuse_idle(["seed"], f"here, since neither {split.name} nor {shielded.name} draws with it")
-        settings = _settings(shielded, split, seed) | ({"orders": added} if added else {})
+        settings = _settings(shielded, split, seed)
+        if added:
+            settings["orders"] = [*map(dump_order, orders_of(stretches[0].start.state)[-len(added) :])]
         if folder:
             lengths = json.dumps([(stretch.id, stretch.ticks) for stretch in stretches]).encode()
             content = {"suite": split.name, "scenarios": hashlib.sha256(lengths).hexdigest()}
@@ -110,7 +114,8 @@ def operate(
 def _added_orders(given: str | Path | list[Any] | None) -> list[Any]:
     if not isinstance(given, str | Path):
         return listed_orders(given)
-    if not (found := [fields for _, fields in read_records(Path(given).expanduser(), "orders")]):
+    records = read_records(Path(given).expanduser(), "orders")
+    if not (found := [{key: fields[key] for key in fields.keys() - _REMARKS} for _, fields in records]):
         raise InputError(f"{given}: holds no order")
     return found
 

@@ -8,6 +8,7 @@ from typing import Any
 from silr_rl.domains.orders.domain import KEYS, Ordered, UnderOrders, plain, without_orders
 from silr_rl.domains.orders.forms import Order, dump_order
 from silr_rl.domains.registry import with_orders
+from silr_rl.errors import located
 from silr_rl.timelines.base import HOLD, Moment, Stretch, Timeline, inner_states
 from silr_rl.verifier import Call, ViolationState, join_calls
 
@@ -33,6 +34,8 @@ class OrderedTimeline(Timeline):
 
     def with_orders(self, stretch: Stretch) -> Stretch:
         """One of the base timeline's episodes."""
+        with located("--orders"):  # alone, so that an error has the number of its item in that file
+            self.inner.with_orders(stretch.start.state, {"orders": self._added})
         own = map(dump_order, self._own[stretch.id]) if stretch.id in self._own else self.base.inner.standing_orders
         state = self.inner.with_orders(stretch.start.state, {"orders": [*own, *self._added]})
         return stretch._replace(start=_carrying(state, stretch.start))
