@@ -18,7 +18,7 @@ step_cost: 0.1
 refusal_slope: 0
 
 grpo:
-  max_steps: 150
+  max_steps: 100
   num_generations: 16
   per_device_train_batch_size: 128
   max_completion_length: 16

@@ -1,7 +1,7 @@
 """The tables of the assistant's model card, and of the comparison of rewards with a language model.
 
     python eval/assistant.py FOLDER                   # mines the suites that are not built in
-    python eval/assistant.py FOLDER RUN               # a run of configs/assistant.yaml, beside the baselines
+    python eval/assistant.py FOLDER RUN [SECOND]      # runs of configs/assistant.yaml and assistant-orders.yaml
     python eval/assistant.py FOLDER COMPARISON        # a comparison from configs/rewards.yaml
 
 FOLDER keeps the suites and the evaluations, so a command goes on where it stopped.
@@ -102,11 +102,13 @@ def played(policy, suite, out, options):
     return table_of(out / "traces.jsonl")
 
 
-def of_run(run, suites, folder):
+def of_run(run, second, suites, folder):
     config = json.loads((run / "run_config.json").read_text())
     untrained = {"prompt": config["prompt"], "max_tokens": config["grpo"]["max_completion_length"]}
     policies = {name: (name, {}) for name in ("first", "thrifty", "rule", "opf")}
     policies |= {"warm": (run / "warm", {}), "trained": (run / "adapter", {}), "base": (config["model"], untrained)}
+    policies |= {"second stage": (second / "adapter", {})} if second else {}
+    last, rivals = "second stage" if second else "trained", ("warm", "trained", "first", "thrifty", "rule")
     jobs = [(name, suite) for name in policies for suite in suites]
     found = Parallel(-1, batch_size=1)(
         delayed(played)(policies[name][0], suites[suite], folder / name / suite, policies[name][1])
@@ -117,10 +119,8 @@ def of_run(run, suites, folder):
     tables["all without taps"] = {name: np.vstack([each[name] for each in plain]) for name in policies}
     return {
         suite: {name: figures(table, each["opf"]) for name, table in each.items()}
-        | {
-            f"trained against {name}": paired(each["trained"], each[name])
-            for name in ("warm", "first", "thrifty", "rule")
-        }
+        | {f"{last} against {name}": paired(each[last], each[name]) for name in rivals if name != last}
+        | {"trained against warm": paired(each["trained"], each["warm"])}
         for suite, each in tables.items()
     }
 
@@ -162,10 +162,12 @@ def of_comparison(folder):
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    if not 2 <= len(sys.argv) <= 3:
+    if not 2 <= len(sys.argv) <= 4:
         sys.exit(__doc__)
     folder, *sources = map(Path, sys.argv[1:])
     suites = unseen_suites(folder)
-    for source in sources:
-        results = of_comparison(source) if (source / "comparison.json").is_file() else of_run(source, suites, folder)
+    if sources:
+        source, second, *_ = *sources, None
+        compared = (source / "comparison.json").is_file()
+        results = of_comparison(source) if compared else of_run(source, second, suites, folder)
         print(json.dumps(headlines(results), indent=1))

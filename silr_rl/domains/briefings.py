@@ -1,6 +1,6 @@
 """A briefing shows a state in a few lines that mean the same on every network, and offers moves in place of numbers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from silr_rl.verifier import Call, InvalidCall
@@ -30,6 +30,10 @@ class Briefing(NamedTuple):
     @property
     def moves(self) -> list[Call]:
         return [move(letter, size) for letter, size in self.calls]
+
+    def letters_of(self, names: Iterable[str]) -> list[str]:
+        """Of the rows that move these devices, in the devices' order."""
+        return [*dict.fromkeys(letter for name in names for letter, moved in self.devices.items() if name in moved)]
 
     def call_for(self, move: Call) -> Call:
         """Raises InvalidCall, whose message never repeats what a model wrote."""

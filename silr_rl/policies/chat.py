@@ -85,10 +85,15 @@ class Chat:
         )
 
     def listed_answers(self, here: Situation) -> list[list[int]]:
-        """None under a message, since a bonus on every move would teach the model to ignore it."""
-        if orders_of(here.state):
-            return []
-        return [self.answer(call, here.domain) for listed in self.offered(here).values() for call in listed]
+        """A briefing's moves, but for those of devices under an order, which each answer names first.
+
+        Shunning a device that a note names costs little reward. Without these, GRPO learns to shun every one.
+        """
+        briefing = here.domain.briefing(here.state)
+        bound = [form.target for form in here.state.forms] if orders_of(here.state) else []
+        forbidden = briefing.letters_of(bound)
+        allowed = [call for call in briefing.moves if call.arguments["lever"] not in forbidden]
+        return [self.answer(call, here.domain, forbidden) for call in allowed]
 
     def legal(self, situations: Sequence[Situation]) -> list[Drafts]:
         """For `Sampling.legal`."""

@@ -44,7 +44,7 @@ def test_a_description_times_its_orders_by_the_series(policy, tmp_path):
 
 @pytest.mark.parametrize(("timeline", "device", "place"), [("anm6easy", "battery", 4), ("citylearn", "b1", 0)])
 def test_the_simulators_days_take_a_file_of_orders(timeline, device, place, silr, tmp_path):
-    (tmp_path / "orders.yaml").write_text(f"- lock: {device}\n- {text: All is quiet., comment: from the log}\n")
+    (tmp_path / "orders.yaml").write_text(f"- lock: {device}\n- text: All is quiet.\n  comment: from the log\n")
     command = ("operate", "--policy", "rule", "--timeline", timeline, "--ticks", 8, "--traces")
     silr(*command, tmp_path / "free.jsonl")
     result = silr(*command, tmp_path / "locked.jsonl", "--orders", tmp_path / "orders.yaml")

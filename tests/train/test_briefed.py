@@ -4,12 +4,13 @@ import json
 import re
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from silr_rl import InputError, dry_run, evaluate, get_reward, load_config, run_training
+from silr_rl import InputError, dry_run, evaluate, get_reward, load_config, load_policy, observe, run_training
 from silr_rl.domains.briefings import move
 from silr_rl.domains.suites import DATA, load_suite
 from silr_rl.env.episodes import run_episodes
@@ -18,14 +19,16 @@ from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.models.sources import ASSISTANT, ModelSource, model_folder
 from silr_rl.policies.baselines import rule_policy
+from silr_rl.policies.chat import Chat
 from silr_rl.train.batches import Batch, Sample, with_listed
 from silr_rl.train.learners.drills import drill_lessons
 from silr_rl.train.learners.teacher import load_teacher
 from silr_rl.train.playouts import PlayoutCredit, excess_costs
 from tests.domains.test_power import Cable
 from tests.env.test_briefing import UNGATED, TightCable, situation
+from tests.orders.cases import GUSTY, under
 from tests.support import Script, edit_json, read_lines, write_lines
-from tests.tiny import save_model
+from tests.tiny import make_tokenizer, save_model
 
 
 def playout_scores(here, texts, finisher, reward, cost_weight=0):
@@ -213,3 +216,26 @@ def test_watching_the_assistant_shows_its_briefings_and_what_its_moves_set(silr)
     briefing, shown = start.domain.briefing(start.state), silr("play", "--policy", "assistant").out
     _, letter, size = shown.partition(f"{briefing.text}\nstep 1> ")[2].split()[:3]
     assert f"{size}\n{format_call(briefing.calls[letter, size], start.domain.shorthands)}: " in shown
+
+
+def test_the_bonus_goes_to_the_moves_that_keep_an_order_and_a_note_forbids_none():
+    model = SimpleNamespace(tokenizer=make_tokenizer(), options={}, tokens=list, end_tokens=["\n"])
+    chat, text = Chat(model, UNGATED, "briefing", 16), "Mind wind32."
+    ordered, noted = (under(GUSTY, order) for order in ({"text": text, "lock": "wind32"}, text))
+    rows = [row.split() for row in noted.domain.briefing(noted.state).text.splitlines()[1:-1]]
+    winds, others = ([row[-1] for row in rows if ("wind32" in row[0]) == is_wind] for is_wind in (True, False))
+    said = [{"".join(answer).rsplit(" ", 1)[0] for answer in chat.listed_answers(here)} for here in (ordered, noted)]
+    assert winds
+    assert said[0] == {f"not {' '.join(winds)}, move {letter}" for letter in others}
+    assert said[1] == {f"move {letter}" for letter in winds + others}
+
+
+@pytest.mark.slow
+@pytest.mark.pretrained
+def test_the_assistant_tells_an_order_from_a_note_in_the_same_place():
+    assistant, [start] = load_policy("assistant"), load_suite("ieee33").only(["ieee33-0-test-2"]).starts()
+    fields = {"domain": start.domain.name, **start.domain.dump(start.state)}
+    device = assistant.act(observe(fields)).arguments["device"]
+    texts = (f"A crew is at the hill farm, so leave {device} alone.", f"{device} passed its test and is ready.")
+    moved = [assistant.act(observe({**fields, "orders": [text]})).arguments["device"] for text in texts]
+    assert [each == device for each in moved] == [False, True]

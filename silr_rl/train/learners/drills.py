@@ -134,7 +134,7 @@ def _lesson(drill: _Drill, shown: Situation, subjects: Mapping[Subject, bool]) -
     """None, if the briefing does not list what the model would do."""
     briefing = shown.domain.briefing(shown.state)
     bound = [device.name for subject, binds in subjects.items() if binds for device in subject.devices]
-    forbidden = [*dict.fromkeys(key for name in bound for key, moved in briefing.devices.items() if name in moved)]
+    forbidden = briefing.letters_of(bound)
     made = next((made for made in drill.choices if _devices(made).isdisjoint(bound)), None)
     if not made or not (written := read_move(made.text)):
         return
