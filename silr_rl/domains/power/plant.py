@@ -129,7 +129,7 @@ class Plant(Domain[Any]):
             points[n] = state.operated_from[place]
         for n in self.restriction.locked:
             points[n] = state.set_points[n]
-        for n in (bound[0] for bound in (*self.restriction.bounds, *self.restriction.reserves)):
+        for n in [n for n, _, _ in self.restriction.bounds] + [n for n, _ in self.restriction.reserves]:
             points[n] = self.levers[n].nearest(self.reach_of(state._replace(set_points=tuple(points))).now[n].item())
         return state._replace(set_points=tuple(points))
 
