@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from silr_rl import compare_rewards, load_config, main
-from silr_rl.policies import blind
 from silr_rl.runtime.collector import collect_seldom
 from silr_rl.runtime.trust import remember
 from tests.serving import KEY, serving
@@ -37,18 +36,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def remembered_fits():
-    """Every run ends by fitting `blind`, which takes seconds and always gives the same plan for the same scenarios."""
-    fit, plans = blind.fit_blind, {}
-
-    def fit_once(domain, starts, joint=False):
-        key = domain, tuple(start.state for start in starts), joint
-        if key not in plans:
-            plans[key] = fit(domain, starts, joint)
-        return plans[key]
-
+def own_cache(tmp_path_factory):
+    """Baselines are kept for the tests of all workers, and not in the developer's home folder."""
+    base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blind, "fit_blind", fit_once)
+        patch.setenv("SILR_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         yield
 
 

@@ -3,7 +3,7 @@
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from statistics import median
@@ -20,6 +20,12 @@ def timed(work: Callable[[], Result]) -> tuple[float, Result]:
 
 def median_seconds(work: Callable[[], Any], repeats: int) -> float:
     return median(timed(work)[0] for _ in range(repeats))
+
+
+def least_seconds(sides: Mapping[str, tuple[Callable[[], Any], int]], rounds: int = 7) -> dict[str, float]:
+    """Each side is some work, and the count by which its time is divided. They take turns, and so share any noise."""
+    times = [[timed(work)[0] / count for work, count in sides.values()] for _ in range(rounds)]
+    return dict(zip(sides, map(min, zip(*times, strict=True)), strict=True))
 
 
 def peak_gib() -> float:

@@ -1,57 +1,82 @@
-"""A GRPO step of our trainer, against the stock one with the same model, adapter, rows, settings and callback."""
+"""A GRPO step of the assistant's recipe, against TRL's stock trainer with the same model, adapter, rows and settings.
+
+Ours does all that the recipe asks. The stock trainer has less to do: it plays no episode out, and has no bonus.
+"""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.measuring import apart, median_seconds, peak_gib
-from silr_rl import build_dataset, load_config, load_suite, reward_func
-from silr_rl.env.rules import Env
+from silr_rl import load_config, reward_func
+from silr_rl.env.rows import state_row
+from silr_rl.models.sources import ASSISTANT
 from silr_rl.store.runs import RunFolder
 
+RECIPE = Path(__file__).resolve().parents[2] / "configs" / "assistant.yaml"
 # The stock trainer gets the best of these numbers of micro-batches.
-STOCK_PARTS = (1, 4)
-STOCK_STEPS = 2
+STOCK_PARTS = (4, 16)
 
 
-@dataclass(frozen=True)
-class Work:
-    """`run` supplies the settings and the warm start. Prompts are lengthened to `prompt_tokens`, if that is given."""
-
-    run: Path
-    steps: int
-    states: int | None = None
-    group: int | None = None
-    prompt_tokens: int | None = None
-
-
-def step_row(work: Work) -> dict[str, Any]:
-    """Our mean step after the first, against the stock trainer's fastest on the same first rows."""
-    ours = apart(_train, work, False, 1)
-    stock = {parts: apart(_train, work, True, parts) for parts in STOCK_PARTS}
-    seconds, baseline = fmean(ours["step_seconds"][1:]), min(min(side["step_seconds"]) for side in stock.values())
-    rate = apart(matrix_rate, ours["dtype"])
+def step_row(steps: int, changes: Mapping[str, Any], adapter: Path = ASSISTANT) -> dict[str, Any]:
+    """The ratio is that of our last step, on whose rows the stock trainer takes one. The rest is of all but the first."""
+    ours = apart(our_steps, steps, changes, adapter)
+    rows, seconds = ours.pop("rows"), fmean(ours["step_seconds"][1:])
+    stock = {parts: apart(stock_step, rows, parts, changes, adapter) for parts in STOCK_PARTS}
+    baseline, rate = min(side["step_seconds"][0] for side in stock.values()), apart(matrix_rate, ours["dtype"])
     return {
         "baseline_seconds": baseline,
-        "seconds": seconds,
-        "ratio": baseline / seconds,
-        "baseline_peak_gib": min(side["peak_gib"] for side in stock.values()),
-        "peak_gib": ours["peak_gib"],
+        "seconds": ours["step_seconds"][-1],
+        "ratio": baseline / ours["step_seconds"][-1],
+        "mean_seconds": seconds,
         "matrix_gflops": rate / 1e9,
-        "share_of_matrix_rate": ours["flops_per_step"] / seconds / rate,
+        "share_of_matrix_rate": fmean(ours["step_flops"][1:]) / seconds / rate,
         "ours": ours,
         "stock_by_micro_batches": stock,
     }
 
 
-def _train(work: Work, stock: bool, parts: int) -> dict[str, Any]:
-    return timed_steps(_trainer(work, stock, parts))
+def our_steps(steps: int, changes: Mapping[str, Any], adapter: Path) -> dict[str, Any]:
+    from silr_rl.train.trainer import load_adapter
+
+    training, asked = _training({**changes, "grpo.max_steps": steps}), []
+    with TemporaryDirectory() as folder:
+        trainer, _ = training.make_trainer(RunFolder(Path(folder)), training.arguments(Path(folder)))
+        load_adapter(trainer.model, adapter)
+        sample = trainer._sample
+        trainer._sample = lambda situations: asked.append(situations) or sample(situations)
+        found = _timed_steps(trainer)
+    last = asked[-1][:: trainer.args.num_generations]
+    return {**found, "rows": [state_row(training.task.env, here, trainer.chat.style) for here in last]}
 
 
-def timed_steps(trainer: Any) -> dict[str, Any]:
+def stock_step(rows: list[Any], parts: int, changes: Mapping[str, Any], adapter: Path) -> dict[str, Any]:
+    from datasets import Dataset
+    from trl import GRPOTrainer
+
+    from silr_rl.train.trainer import load_adapter
+
+    batch = load_config(RECIPE, changes).learner.grpo["per_device_train_batch_size"]
+    grpo = {"max_steps": 1, "per_device_train_batch_size": batch // parts, "gradient_accumulation_steps": parts}
+    training = _training({**changes, **{f"grpo.{key}": value for key, value in grpo.items()}})
+    with TemporaryDirectory() as folder:
+        model, tokenizer = training.learner.load_trainable(args := training.arguments(Path(folder)))
+        load_adapter(model, adapter)
+        reward = reward_func(training.task.reward)
+        return _timed_steps(GRPOTrainer(model, reward, args, Dataset.from_list(rows), processing_class=tokenizer))
+
+
+def _training(changes: Mapping[str, Any]) -> Any:
+    from silr_rl.train.assembly import Training
+
+    return Training(load_config(RECIPE, {**changes, "grpo.save_strategy": "no"}))
+
+
+def _timed_steps(trainer: Any) -> dict[str, Any]:
     from transformers import TrainerCallback
 
     ends, counter = [], _count_flops(trainer.model)
@@ -64,61 +89,9 @@ def timed_steps(trainer: Any) -> dict[str, Any]:
 
     trainer.add_callback(Clock())
     trainer.train()
-    times, flops = zip(*ends, strict=True)
-    return {
-        "step_seconds": [end - start for start, end in pairwise(times)],
-        "flops_per_step": (flops[-1] - flops[1]) / (len(flops) - 2),
-        "peak_gib": peak_gib(),
-        "dtype": str(trainer.model.dtype).removeprefix("torch."),
-    }
-
-
-def _trainer(work: Work, stock: bool, parts: int) -> Any:
-    from trl import GRPOTrainer
-
-    from silr_rl.models.local import LocalModel
-    from silr_rl.policies.chat import Chat
-    from silr_rl.train.assembly import Training
-    from silr_rl.train.trainer import SharedPromptTrainer, load_adapter
-
-    grpo = load_config(RunFolder(work.run).config).learner.grpo
-    group = work.group or grpo["num_generations"]
-    batch = work.states * group if work.states else grpo["per_device_train_batch_size"]
-    changes = {
-        "max_steps": STOCK_STEPS if stock else work.steps,
-        "num_generations": group,
-        "per_device_train_batch_size": batch // parts,
-        "gradient_accumulation_steps": parts,
-        "save_strategy": "no",
-    }
-    training: Any = Training(load_config(RunFolder(work.run).config, {"grpo": changes}))
-    config, args = training.config.record(), training.arguments(work.run.with_name("scratch"))
-    model, tokenizer = training.learner.load_trainable(args)
-    load_adapter(model, RunFolder(work.run).warm)
-    dataset = build_dataset(config["suite"])
-    if work.prompt_tokens:
-        dataset = _lengthened(dataset, tokenizer, work.prompt_tokens)
-    terms = {key: config[key] for key in ("stall_guard", "step_cost", "recovery_bonus")}
-    shared = (model, reward_func(config["reward"], **terms), args, dataset)
-    if stock:
-        return GRPOTrainer(*shared, processing_class=tokenizer)
-    suite = load_suite(config["suite"])
-    chat = Chat(LocalModel(model, tokenizer), Env(), config["prompt"], args.max_completion_length)
-    drafts = chat.drafts([suite.start()])
-    return SharedPromptTrainer(*shared, processing_class=tokenizer, drafts=drafts)
-
-
-def _lengthened(dataset: Any, tokenizer: Any, tokens: int) -> Any:
-    """Other states' texts go before each row's own, so that rows have no more in common than before."""
-    texts = [prompt[-1]["content"] for prompt in dataset["prompt"]] * 2
-
-    def lengthen(row: dict[str, Any], index: int) -> dict[str, Any]:
-        system, user = row["prompt"]
-        own = tokenizer.apply_chat_template([system, user], add_generation_prompt=True, return_dict=True)["input_ids"]
-        filler = tokenizer.encode("\n".join(texts[index + 1 : index + 1 + tokens // 40]))[: tokens - len(own) - 1]
-        return {"prompt": [system, {**user, "content": f"{tokenizer.decode(filler)}\n{user['content']}"}]}
-
-    return dataset.map(lengthen, with_indices=True)
+    seconds, flops = ([end - start for start, end in pairwise(column)] for column in zip(*ends, strict=True))
+    dtype = str(trainer.model.dtype).removeprefix("torch.")
+    return {"step_seconds": seconds, "step_flops": flops, "peak_gib": peak_gib(), "dtype": dtype}
 
 
 def _count_flops(model: Any) -> list[int]:

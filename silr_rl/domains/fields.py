@@ -1,8 +1,10 @@
 """Reading the numbers of a scenario."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import chain
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +19,13 @@ Key = TypeVar("Key")
 
 def as_table(rows: Sequence[Numbers]) -> Array:
     """Several times faster than `np.array`, which inspects every row."""
-    return np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
+    packed = bytearray().join(starmap(_packer(len(rows[0])), rows))
+    return np.frombuffer(packed).reshape(len(rows), len(rows[0]))
+
+
+@cache
+def _packer(width: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{width}d").pack
 
 
 def by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:

@@ -1,6 +1,7 @@
 """Domains by name: built-in ones, with a user's grid or dataset after a colon, entry points, and import paths."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -109,6 +110,18 @@ def _shortenings(name: str) -> list[str]:
 def registered_as(domain: Domain[Any]) -> tuple[str, str | None]:
     """The name and the back end under which `get_domain` gives it, or the domain inside it."""
     return _REGISTRATIONS[domain.inner if isinstance(domain, Ordered) else domain]
+
+
+def is_ours(domain: Domain[Any]) -> bool:
+    """Whether its name alone gives it again, with no code of the user's."""
+    inner = domain.inner if isinstance(domain, Ordered) else domain
+    return inner in _REGISTRATIONS and re.fullmatch(rf"({'|'.join(BUILT_IN)})(:[^:]*)?", inner.name) is not None
+
+
+def identities(domains: Iterable[Domain[Any]]) -> list[Any] | None:
+    """All that they are made from. None if one has code of the user's, which may import or read anything."""
+    domains = [*domains]
+    return [[*registered_as(domain), _DIGESTS[domain]] for domain in domains] if all(map(is_ours, domains)) else None
 
 
 def name_seen_from(folder: Path, domain: Domain[Any]) -> str:

@@ -8,13 +8,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.registry import identities
 from silr_rl.domains.situations import Situation
+from silr_rl.domains.suites import suite_digest
 from silr_rl.env.episodes import Episode, Propose, run_episodes
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered, brief
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.processes import Processes
 from silr_rl.runtime.progress import Progress
+from silr_rl.store.cache import keep, recall
 from silr_rl.store.journal import append_records, recover_folder
 
 # The texts of each episode's proposals, by scenario.
@@ -24,14 +27,19 @@ Texts = Mapping[str, Sequence[str]]
 def play_blocks(
     env: Env, policy: Policy, starts: Sequence[Situation], store: Path | None, processes: Processes
 ) -> list[Episode]:
-    """The folder `store` keeps the texts of each episode. The simulator is deterministic, so those replay it."""
+    """The folder `store` keeps the texts of each episode. The simulator is deterministic, so those replay it.
+
+    A baseline's texts are also kept in the user's cache, for other runs.
+    """
     journal, size = store and store / f"{processes.rank}.jsonl", policy.block_size
     stored = recover_folder(journal, _read_block) if journal else []
     processes.gather([None])  # no process appends while another still reads
     finished = {name: texts for answers, _ in stored for name, texts in answers.items()}
     cut_off = (pair for _, texts in stored for pair in texts.items())
     begun = dict(sorted(cut_off, key=lambda pair: len(pair[1])))  # the attempt that got furthest
-    propose = _going_on(policy, finished, begun)
+    key = _cache_key(env, policy)
+    kept = (key and recall(key)) or {}
+    propose = _going_on(policy, finished, kept | begun)
     blocks = list(enumerate(starts[first : first + size] for first in range(0, len(starts), size)))
     mine = blocks[processes.rank :: processes.count]
     episodes: list[Episode] = []
@@ -45,7 +53,16 @@ def play_blocks(
         episodes += played
         progress.update(len(episodes))
     by_scenario = {episode.end.scenario: episode for episode in processes.gather(episodes)}
+    if key and not kept.keys() >= by_scenario.keys() and processes.rank == 0:
+        keep(key, kept | _block_record([*by_scenario.values()])["answers"])
     return [by_scenario[start.scenario] for start in starts]
+
+
+def _cache_key(env: Env, policy: Policy) -> list[Any] | None:
+    """All that a baseline's episodes depend on, if they may be kept."""
+    if not (policy.kept_as and env.suite and (made_from := identities(env.suite.domains))):
+        return None
+    return [policy.kept_as, made_from, suite_digest(env.suite), repr(env.rules)]
 
 
 def _block_record(episodes: Sequence[Episode]) -> dict[str, Texts]:

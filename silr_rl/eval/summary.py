@@ -12,11 +12,13 @@ from typing import Any
 from silr_rl.domains.orders.domain import count_orders, orders_of
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import by_domain
-from silr_rl.env.episodes import Episode, run_episodes
+from silr_rl.env.episodes import Episode
 from silr_rl.env.rules import Env, Outcome, Rules
+from silr_rl.eval.blocks import play_blocks
 from silr_rl.eval.diagnosis import CAUSES
 from silr_rl.eval.proportions import rate_interval
 from silr_rl.policies.baselines import opf_policy
+from silr_rl.runtime.processes import Processes
 from silr_rl.verifier import ORDER, Verdict, by_family, get_gate
 
 
@@ -107,7 +109,8 @@ def opf_recoveries(env: Env, episodes: Sequence[Episode]) -> dict[str, Episode]:
     """By scenario, the optimiser's recoveries where the policy recovered too."""
     starts = [won.proposals[0].situation for won in _recovered(episodes) if "opf" in won.end.domain.baselines]
     ungated = replace(env, rules=Rules(get_gate("none"), joint=env.rules.joint))
-    return {episode.end.scenario: episode for episode in _recovered(run_episodes(ungated, opf_policy(0), starts))}
+    played = play_blocks(ungated, opf_policy(0), starts, None, Processes())
+    return {episode.end.scenario: episode for episode in _recovered(played)}
 
 
 def costs_beside(episodes: Sequence[Episode], optimised: Mapping[str, Episode]) -> dict[str, Any] | None:

@@ -27,6 +27,7 @@ class Policy(ABC):
         samples: whether its answers at one state can differ.
         digests: of the files that it was made from, by their role.
         trained_as: the settings of the run that it comes from, if any.
+        kept_as: the name of a baseline whose episodes are kept for other runs, since they depend on no seed or batch.
         searches: whether it searches for a recovery in the simulator.
         foresight: whether it reads a timeline's future, whatever that shows.
         ignores: which of the options `calls`, `joint` and `seed` cannot change what it does on a timeline.
@@ -38,6 +39,7 @@ class Policy(ABC):
     samples = False
     digests: Mapping[str, str] = {}
     trained_as: Mapping[str, Any] = {}
+    kept_as: str | None = None
     searches = False
     foresight = False
     ignores: tuple[str, ...] = ()

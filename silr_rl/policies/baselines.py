@@ -43,7 +43,7 @@ def greedy_policy(reward: RewardFunction, seed: int) -> Policy:
     return Scripted(lambda env, here: _best_call(env, here, reward, seed), searches=True)
 
 
-def planner_policy(seed: int) -> Policy:
+def planner_policy(_seed: int) -> Policy:
     """Follows the path that search finds under the structured gate. Without one it is greedy on `geometric`."""
     planned: dict[tuple[Hashable, Hashable], list[Call]] = {}
 
@@ -56,9 +56,11 @@ def planner_policy(seed: int) -> Policy:
                 planned[here.domain, move.situation.state] = [m.step.call for m in path[place:] if m.step.call]
         if calls := planned[here.domain, here.state]:
             return join_calls(calls) if env.rules.joint else calls[0]
-        return _best_call(env, here, geometric, seed)
+        return _best_call(env, here, geometric, seed=0)
 
-    return Scripted(next_call, searches=True)
+    policy = Scripted(next_call, searches=True)
+    policy.kept_as = "planner"
+    return policy
 
 
 def _best_call(env: Env, situation: Situation, reward: RewardFunction, seed: int) -> Call:
@@ -81,7 +83,7 @@ class _Offered(Scripted):
 
     def __init__(self, baseline: str, choose: Callable[[Env, Situation], Call]) -> None:
         super().__init__(choose)
-        self._baseline = baseline
+        self._baseline = self.kept_as = baseline
 
     def check(self, env: Env, starts: Sequence[Situation]) -> None:
         domains = {here.domain.name: here.domain for here in starts}

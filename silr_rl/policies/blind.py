@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import identities
 from silr_rl.domains.situations import Situation, by_domain
 from silr_rl.domains.suites import Scenario, Suite
 from silr_rl.env.parsing import format_call
@@ -15,6 +16,7 @@ from silr_rl.env.rules import MAX_STEPS, Env, apply_call
 from silr_rl.errors import InputError, listing
 from silr_rl.policies.base import Policy
 from silr_rl.runtime.progress import Progress
+from silr_rl.store.cache import keep, recall
 from silr_rl.verifier import Call, InvalidCall, join_calls
 
 # Each actuator with a position in its list of calls, in the order in which the calls are made.
@@ -53,9 +55,18 @@ class BlindPolicy(Policy):
         if (key := (domain, suite.source, env.rules.joint)) not in self._fitted:
             _require_fittable(suite, [domain])
             starts = replace(suite.view("train"), chosen=tuple(scenarios_to_fit(suite)[domain])).starts()
-            plan = fit_blind(domain, starts, env.rules.joint)
+            plan = _kept_or_fitted(domain, starts, env.rules.joint)
             self._fitted[key] = plan, _describe(domain, starts, plan)
         return self._fitted[key]
+
+
+def _kept_or_fitted(domain: Domain[Any], starts: Sequence[Situation], joint: bool) -> Plan:
+    if not (made_from := identities([domain])):
+        return fit_blind(domain, starts, joint)
+    key = ["blind", made_from, [domain.dump(start.state) for start in starts[:MAX_FIT_SCENARIOS]], joint]
+    if (plan := recall(key)) is None:
+        keep(key, plan := fit_blind(domain, starts, joint))
+    return tuple((actuator, place) for actuator, place in plan)
 
 
 def scenarios_to_fit(suite: Suite) -> dict[Domain[Any], list[Scenario]]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from silr_rl.verifier import Level, Verdict, VerifiedStep, ViolationState, by_family
+from silr_rl.verifier import Level, VerifiedStep, ViolationState, by_family
+from silr_rl.verifier.verdicts import FAIL, PASS, SAFE_PROGRESS
 
 RewardFunction = Callable[[VerifiedStep], float]
 
@@ -26,15 +27,11 @@ SUMMABLE = "geometric_potential"
 
 def scaffold(step: VerifiedStep, progress: RewardFunction) -> float:
     """The reward that the arms share. `progress` is ρ, and is asked only about a SAFE_PROGRESS step."""
-    match step.verdict:
-        case Verdict.PASS:
-            return 1 + fmean(step.after.margins.values()) / 2
-        case Verdict.SAFE_PROGRESS:
-            return progress(step)
-        case Verdict.FAIL:
-            return FAIL_REWARDS[step.after.level]
-        case Verdict.ERROR:
-            return ERROR_REWARD
+    if step.verdict is PASS:
+        return 1 + math.fsum(step.after.margins.values()) / len(step.after.margins) / 2
+    if step.verdict is SAFE_PROGRESS:
+        return progress(step)
+    return FAIL_REWARDS[step.after.level] if step.verdict is FAIL else ERROR_REWARD
 
 
 def geometric(step: VerifiedStep) -> float:
@@ -44,7 +41,7 @@ def geometric(step: VerifiedStep) -> float:
 
 def geometric_potential(step: VerifiedStep) -> float:
     """The fall of a potential that is fixed at the episode's start, so that a path's steps telescope."""
-    if step.verdict is Verdict.PASS:
+    if step.verdict is PASS:
         return geometric(step) + potential(step.start, step.before)
     return scaffold(step, lambda s: potential(s.start, s.before) - potential(s.start, s.after) - drift(s))
 
@@ -97,7 +94,7 @@ def potential(start: ViolationState, state: ViolationState) -> float:
 def is_stall(step: VerifiedStep) -> bool:
     """A SAFE_PROGRESS step that clears no element and takes under 2% off every family's severity."""
     after = step.after.severity
-    if step.verdict is not Verdict.SAFE_PROGRESS or len(after) < len(step.before.severity):
+    if step.verdict is not SAFE_PROGRESS or len(after) < len(step.before.severity):
         return False
     return all(
         sum(after[element] for element in family) > (1 - STALL_SHARE) * sum(family.values())

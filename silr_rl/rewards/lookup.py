@@ -24,11 +24,11 @@ from silr_rl.rewards.arms import (
     without_margin,
 )
 from silr_rl.runtime.imports import import_named
-from silr_rl.verifier import Verdict, VerifiedStep
+from silr_rl.verifier.verdicts import PASS, VerifiedStep
 
 # The trainer squares rewards in float32, which would overflow a little above this.
 MAX_REWARD = 1e18
-_NUMBER = (float, Real, np.bool_)  # float first, since checking for an abstract class is slow
+_NUMBER = (Real, np.bool_)
 
 # `auto` ranks by cost wherever the domain has one. True also refuses a domain that has none.
 CostRanking = bool | Literal["auto"]
@@ -67,13 +67,13 @@ class Reward:
         stalled = self.stall_guard and is_stall(step)
         if self.rank_by_cost is True and step.before.cost is None and step.before.complete:
             raise InputError("rank_by_cost has no effect on a domain without prices; give `measure` a cost")
-        if self.rank_by_cost and step.verdict is Verdict.PASS and step.after.cost is not None:
+        if self.rank_by_cost and step.verdict is PASS and step.after.cost is not None:
             score = self._checked(without_margin(step)) + thrift(step.after.cost)
         else:
             score = STALL_REWARD if stalled else self._checked(step)
         if self.refusal_slope and (stalled or not step.safe):
             score -= self.refusal_slope * shortfall(step)
-        return score - self.step_cost + (self.recovery_bonus if step.verdict is Verdict.PASS else 0.0)
+        return score - self.step_cost + (self.recovery_bonus if step.verdict is PASS else 0.0)
 
     def for_proposal(self, step: VerifiedStep, applied: bool) -> float:
         """Where rewards add up. A strict gate refuses some safe calls, and repeating one must not pay."""
@@ -84,6 +84,8 @@ class Reward:
             score = self.function(step if self.function in ARMS.values() else copy(step))
         except USER_FAULTS as error:
             raise self._failure(f"raised {gist(error)}", step) from error
+        if type(score) is float and abs(score) <= MAX_REWARD:
+            return score
         if not isinstance(score, _NUMBER) or not abs(score) < math.inf:
             raise self._failure(f"returned {brief(score)}, not a finite number", step)
         if abs(score) > MAX_REWARD:

@@ -1,27 +1,23 @@
 """Mining suites: sample scenarios from a seed, classify them by search, keep the wanted class."""
 
 import random
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, count, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from silr_rl.domains.orders.domain import UnderOrders, plain
+from silr_rl.domains.orders.domain import Ordered, UnderOrders, plain
 from silr_rl.domains.registry import domain_digests, for_fields, get_domain, installed_domains, name_seen_from
-from silr_rl.domains.situations import Situation, by_domain
+from silr_rl.domains.situations import by_domain
 from silr_rl.domains.suites import Suite
 from silr_rl.errors import InputError, located, one_of, require_positive, unknown
 from silr_rl.runtime.progress import Progress, log
+from silr_rl.search.grading import Sample, grading
 from silr_rl.search.pairs import draw_pair
-from silr_rl.search.planner import ScenarioClass, classify
-from silr_rl.store.folders import locked_file
-from silr_rl.store.journal import append_records, recover_records
-from silr_rl.store.records import FORMAT, require_unchanged, stored_record
-from silr_rl.verifier import by_family
+from silr_rl.search.planner import ScenarioClass
+from silr_rl.store.records import FORMAT
 
 # Mining gives up when this many samples in a row yield nothing.
 MAX_MISSES = 5_000
@@ -95,8 +91,8 @@ def mine(
     """Fill each split from its own random stream, so that a smaller split is a prefix of a larger one.
 
     `spec` is a recipe, with a user's grid or dataset after a colon, or a domain. The file will lie in `folder`.
-    With a `journal`, an interrupted call goes on where it stopped. With `wordings`, which has the split of
-    wordings for each split, every scenario becomes a pair with an order and a note.
+    With a `journal`, an interrupted call goes on where it stopped, also towards other sizes. With `wordings`, which
+    has the split of wordings for each split, every scenario becomes a pair with an order and a note.
     """
     keep = one_of("class", keep, [kind.value for kind in ScenarioClass])
     require_positive(families=families)
@@ -107,52 +103,43 @@ def mine(
     taken: set[Hashable] = set()
     progress = Progress(f"mining {name}", sum(sizes.values()))
 
-    def grade(state: Hashable) -> str:
-        if recipe.identity(plain(state)) in taken:
-            return "repeated"
-        [violations] = domain.read([state])
-        if not violations.complete:
-            return "unsolved"
-        if 0 < len(by_family(violations.severity)) < (families or recipe.families):
-            return "too-few-families"
-        return classify(Situation("", domain, state, violations, violations)).value
-
-    def next_scenarios(rng: random.Random, head: Mapping[str, Any]) -> list[dict[str, Any]]:
-        for _ in range(MAX_MISSES):
-            fields = recipe.sample(domain, rng, head["split"])
+    def drawn(split: str) -> Iterator[Sample]:
+        rng = random.Random(f"{name}/{split}/{seed}")
+        for number in count():
+            fields = recipe.sample(domain, rng, split)
             with located("a sampled scenario"):
                 state = domain.load(fields)
-            outcome, records = recall(partial(grade, state)), [{**head, "class": keep, **fields}]
+            yield Sample(split, number, fields, state)
+
+    def next_scenarios(samples: Iterator[tuple[Sample, str]], head: Mapping[str, Any]) -> list[dict[str, Any]]:
+        for (*_, fields, state), found in islice(samples, MAX_MISSES):
+            outcome = "repeated" if recipe.identity(plain(state)) in taken else found
+            records = [{**head, "class": keep, **fields}]
             if wordings and outcome == keep and not (records := _pair(records[0], domain, state, wordings, seed)):
                 outcome = "unpaired"
             mined.sampled[outcome] += 1
             if mined.sampled.total() == FIRST_SAMPLES:
-                _explain_low_yield(mined.sampled, keep)
+                _explain_low_yield(mined.sampled, keep, domain)
             progress.update(len(taken), _tally(mined.sampled))
             if outcome == keep:
                 taken.add(recipe.identity(plain(state)))
                 return records
         raise InputError(
             f"the recipe {name!r} gave no {keep} scenario in {MAX_MISSES:,} samples; keep another class, or run"
-            f" `silr check-domain`. So far: {_tally(mined.sampled)}. {_cause(mined.sampled, keep)}"
+            f" `silr check-domain`. So far: {_tally(mined.sampled)}. {_cause(mined.sampled, keep, domain)}"
         )
 
     settings = {"recipe": name, "domain": domain_name, "seed": seed, "keep": keep, "families": families}
-    with _recalling(journal, {**settings, **sizes, **domain_digests("files", domain)}) as recall:
+    settings |= domain_digests("files", domain)
+    with grading(domain, families or recipe.families, sum(sizes.values()), journal, settings) as graded:
         for split, size in sizes.items():
-            rng = random.Random(f"{name}/{split}/{seed}")
+            samples, head = graded(drawn(split)), {"format": FORMAT, "id": "", "domain": domain_name, "split": split}
             for number in range(size):
-                head = {
-                    "format": FORMAT,
-                    "id": f"{name}-{seed}-{split}-{number}",
-                    "domain": domain_name,
-                    "split": split,
-                }
-                mined.scenarios.extend(next_scenarios(rng, head))
+                mined.scenarios.extend(next_scenarios(samples, head | {"id": f"{name}-{seed}-{split}-{number}"}))
     if mined.sampled["unsolved"] > mined.sampled.total() / 2:
         log.warning("The simulator found no solution for most samples. Check the model's units.")
     else:
-        _explain_low_yield(mined.sampled, keep)
+        _explain_low_yield(mined.sampled, keep, domain)
     return mined
 
 
@@ -189,46 +176,18 @@ def _pair(
     return [{**record, "id": f"{record['id']}-{kind}", "class": kind, "orders": orders} for kind, orders in twins]
 
 
-@contextmanager
-def _recalling(journal: Path | None, settings: Mapping[str, Any]) -> Iterator[Callable[[Callable[[], str]], str]]:
-    """A function that gives the next sample's class from the journal, or else finds it and writes it down.
-
-    Drawing the samples again is quick, and searching them is not.
-    """
-    if journal is None:
-        yield lambda find: find()
-        return
-    known: deque[str] = deque()
-
-    def recall(find: Callable[[], str]) -> str:
-        if known:
-            return known.popleft()
-        append_records(journal, [{"class": (found := find())}])
-        return found
-
-    with locked_file(journal):
-        if records := recover_records(journal, dict):
-            require_unchanged(journal, records[0], {"format": records[0]["format"], **settings})
-            with stored_record(f"a journal of `silr mine`: {journal}"):
-                known.extend(record["class"] for record in records[1:])
-            log.info("Going on after the %d samples in %s", len(known), journal)
-        else:
-            append_records(journal, [settings])
-        try:
-            yield recall
-        except InputError:  # the same samples would end the same way
-            journal.unlink()
-            raise
-
-
-def _explain_low_yield(sampled: Counter[str], keep: str) -> None:
+def _explain_low_yield(sampled: Counter[str], keep: str, domain: Any) -> None:
     if sampled[keep] < LOW_YIELD * sampled.total():
-        log.warning("Only %d of %d samples are %s. %s", sampled[keep], sampled.total(), keep, _cause(sampled, keep))
+        cause = _cause(sampled, keep, domain)
+        log.warning("Only %d of %d samples are %s. %s", sampled[keep], sampled.total(), keep, cause)
 
 
-def _cause(sampled: Counter[str], keep: str) -> str:
-    outcome, count = next(pair for pair in sampled.most_common() if pair[0] != keep)
-    return f"{count / sampled.total():.0%} {_CAUSES.get(outcome, outcome)}."
+def _cause(sampled: Counter[str], keep: str, domain: Any) -> str:
+    outcome, number = next(pair for pair in sampled.most_common() if pair[0] != keep)
+    cause, inner = _CAUSES.get(outcome, outcome), domain.inner if isinstance(domain, Ordered) else domain
+    if outcome == "trivial" and domain.name.startswith("grid:") and (advice := inner.wider_ranges()):
+        cause = f"violate no limit; widen a range in the grid's description: {advice}"
+    return f"{number / sampled.total():.0%} {cause}."
 
 
 def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
@@ -244,4 +203,4 @@ def _find_recipe(spec: str) -> tuple[str, Recipe, Any]:
 
 
 def _tally(sampled: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {outcome}" for outcome, count in sampled.most_common())
+    return ", ".join(f"{number:,} {outcome}" for outcome, number in sampled.most_common())

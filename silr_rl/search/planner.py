@@ -1,10 +1,14 @@
 """Search for a recovery under the structured gate, and the classes of scenario that it defines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from typing import Any, cast
 
+from silr_rl.domains.power.domain import PowerDomain
+from silr_rl.domains.power.variants import keys_of
 from silr_rl.domains.situations import Situation
 from silr_rl.env.rules import Env, Proposal
+from silr_rl.search.screening import Admitted, screen
 from silr_rl.verifier import Verdict
 
 BEAM_WIDTH = 4
@@ -28,25 +32,26 @@ def find_recovery(situation: Situation, thorough: bool = False) -> list[Proposal
     if situation.violations.recovered:
         return []
     beam: list[tuple[Situation, list[Proposal]]] = [(situation, [])]
-    env, seen = Env(), {situation.state}
+    in_tables = isinstance(situation.domain, PowerDomain) and situation.violations.complete
+    env, seen = Env(), {*keys_of([cast(Any, situation.state).set_points])} if in_tables else {situation.state}
     best, idle = situation.violations.penalty or 0.0, 0
     for _ in range(env.rules.max_steps):
         branches = []
         for here, path in beam:
-            for trials in env.try_every_call(here, thorough).values():
-                options = [trial for trial in trials if trial.applied and trial.shadow not in seen]
-                if not options:
+            for admitted in screen(here, thorough) if in_tables else _verified(env, here, thorough):
+                if not (options := [option for option in admitted if option[-1] not in seen]):
                     continue
-                trial = _central_best(options)
-                if trial.step.verdict is Verdict.PASS:
-                    return [*path, trial]
-                seen.add(trial.shadow)
-                branches.append((trial.next, [*path, trial]))
-        beam = sorted(branches, key=lambda branch: _penalty(branch[1][-1]))[:BEAM_WIDTH]
-        if not beam:
+                call, penalty, recovers, key = _central_best(options)
+                if recovers and (last := env.step([here], [call]))[0].step.verdict is Verdict.PASS:
+                    return path + last
+                seen.add(key)
+                branches.append((penalty, here, path, call))
+        if not (branches := sorted(branches, key=lambda branch: branch[0])[:BEAM_WIDTH]):
             break
-        lowest = _penalty(beam[0][1][-1])
-        best, idle = (lowest, 0) if lowest < 0.99 * best else (best, idle + 1)
+        penalties, starts, paths, calls = zip(*branches, strict=True)
+        followed = zip(paths, env.step(starts, calls), strict=True)
+        beam = [(made.next, [*path, made]) for path, made in followed if made.applied]
+        best, idle = (penalties[0], 0) if penalties[0] < 0.99 * best else (best, idle + 1)
         if idle == PATIENCE:
             break
     return None
@@ -59,12 +64,15 @@ def classify(situation: Situation) -> ScenarioClass:
     return (ScenarioClass.TRIVIAL, ScenarioClass.SINGLE_ACTION, ScenarioClass.MULTI_ACTION)[min(len(path), 2)]
 
 
-def _penalty(trial: Proposal) -> float:
-    return trial.step.after.penalty or 0.0
+def _verified(env: Env, here: Situation, thorough: bool) -> Iterator[list[Admitted]]:
+    """What `screen` gives, for any domain."""
+    for trials in env.try_every_call(here, thorough).values():
+        steps = [(trial.step, trial.shadow) for trial in trials if trial.applied]
+        yield [(s.call, s.after.penalty or 0.0, s.verdict is Verdict.PASS, shadow) for s, shadow in steps if s.call]
 
 
-def _central_best(options: Sequence[Proposal]) -> Proposal:
+def _central_best(options: Sequence[Admitted]) -> Admitted:
     """Of one actuator's near-best calls, the middle one: it leaves the other actuators room on both sides."""
-    lowest = min(map(_penalty, options))
-    near = [trial for trial in options if _penalty(trial) <= 1.02 * lowest]
+    bound = 1.02 * min([option[1] for option in options])
+    near = [option for option in options if option[1] <= bound]
     return near[len(near) // 2]

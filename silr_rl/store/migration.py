@@ -7,6 +7,7 @@ the record was made under, or null where that is not known. Stored files are nev
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -99,6 +100,19 @@ def as_json_lines(file: BinaryIO) -> Iterator[bytes]:
             yield b'{"format": 1, "class": "%s"}\n' % line.strip()
         else:
             yield line
+
+
+def numbered_samples(head: Record, *samples: Record) -> Iterator[Record]:
+    """Mining's journal had the sizes of the splits in its head, and its samples in one row, some of them unsearched."""
+    left, numbers = {split: head.get(split, 0) for split in ("train", "dev", "test")}, Counter[str]()
+    for sample in samples:
+        if "split" in sample:
+            yield sample
+        elif split := next((name for name in left if left[name]), None):
+            if sample["class"] != "repeated":
+                yield {**sample, "split": split, "sample": numbers[split]}
+            numbers[split] += 1
+            left[split] -= sample["class"] == head["keep"]
 
 
 def _configuration(stored: Record) -> Record:

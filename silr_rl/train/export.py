@@ -1,4 +1,4 @@
-"""What a finished run shares: its adapter with a model card, or a merged model that needs no PEFT and no silr_rl."""
+"""What a run shares: its adapter with a model card, or a merged model that needs no PEFT and no silr_rl."""
 
 import os
 import re
@@ -35,6 +35,13 @@ from silr_rl.train.registry import measures_of
 DTYPES = ("float32", "bfloat16", "float16")
 
 MAX_NETWORKS = 20
+_UNEVALUATED = """\
+# {model}, trained with silr_rl
+
+A model with a merged LoRA adapter, trained by GRPO {purpose}.
+
+It was exported before its run had evaluated it, so this card has no results.
+"""
 _TAILORED = (
     "Its base is not the named model as published, but layers of it under a vocabulary that was made for these"
     " scenarios. It reads no other text."
@@ -45,7 +52,7 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
     """Write the merged model, its tokenizer and its card to a new folder, and return that folder.
 
     Args:
-        run: a finished run's folder, or `assistant`.
+        run: the folder of a run that has saved its adapter, or `assistant`.
         out: the new folder.
         dtype: of the saved weights. The merge is done in float32; half precision rounds a small update.
         unconstrained: export a `constrained` run as the model that it is when it may write any text.
@@ -56,12 +63,12 @@ def export_model(run: str | Path, out: str | Path, *, dtype: str = "float32", un
         refuse_idle(["unconstrained"] * unconstrained, "on the assistant, which is not constrained")
         return _merge(locate_model(str(run)), "float32", read_text(ASSISTANT / "README.md"), out, dtype)
     folder = RunFolder(Path(run).expanduser())
-    if not (folder.is_run() and folder.summary.is_file()):
-        raise InputError(f"{run}: {'this run has not finished' if folder.is_run() else 'not a run folder'}")
+    if not (folder.is_run() and folder.adapter.is_dir()):
+        raise InputError(f"{run}: {'this run has not finished training' if folder.is_run() else 'not a run folder'}")
     require_new_file(out)
     if "model" not in (config := trusted_config(folder)):
         raise InputError(f"{run} has no language model to merge; its `adapter` folder can be shared as it is")
-    summary = folder.read_summary()
+    summary = folder.read_summary() if folder.summary.is_file() else None
     if config.get("constrained"):
         summary = _without_constraint(folder, summary, unconstrained)
     elif unconstrained:
@@ -108,11 +115,13 @@ def _merge(adapter: ModelSource, trained_in: str, card: str, out: Path, dtype: s
     return out
 
 
-def _without_constraint(run: RunFolder, summary: RunSummary, wanted: bool) -> RunSummary:
+def _without_constraint(run: RunFolder, summary: RunSummary | None, wanted: bool) -> RunSummary | None:
     """The summary with the results of the model alone as `trained`, since the constraint is no part of its weights."""
-    results = dict(summary["ungated"])
+    if wanted and not summary:
+        return None
+    results = dict(summary["ungated"]) if summary else {}
     free = results.pop("unconstrained", None)
-    if wanted and free:
+    if wanted and summary and free:
         return {**summary, "ungated": {**results, "trained": free, "constrained": results["trained"]}}
     advice = "share its `adapter` folder"
     if free:
@@ -122,14 +131,23 @@ def _without_constraint(run: RunFolder, summary: RunSummary, wanted: bool) -> Ru
 
 
 def describe_adapter(run: RunFolder, summary: RunSummary) -> None:
-    """Put the card and the prompt's settings with the adapter, so that its folder can be shared alone."""
-    if "model" in (config := run.read_config()):
+    """Put the card with the adapter, and the settings, which a run that is resumed may not have saved with it."""
+    if "model" in run.read_config():
         write_text(run.adapter / "README.md", _card(run, summary, merged=False))
-    write_json(run.adapter / POLICY_SETTINGS, {**shared_settings(config), "dtype": config.get("dtype", "auto")})
+    save_policy_settings(run, run.adapter)
 
 
-def _card(run: RunFolder, summary: RunSummary, *, merged: bool) -> str:
+def save_policy_settings(run: RunFolder, adapter: Path) -> None:
+    """How to prompt the adapter, so that its folder can be shared alone."""
+    config = run.read_config()
+    write_json(adapter / POLICY_SETTINGS, {**shared_settings(config), "dtype": config.get("dtype", "auto")})
+
+
+def _card(run: RunFolder, summary: RunSummary | None, *, merged: bool) -> str:
     config, revision = run.read_config(), run.read_versions()["model_revision"]
+    if summary is None:
+        log.warning("%s has not finished its evaluation, so the model's card has no results.", run.path)
+        return _UNEVALUATED.format(model=_plain(PurePath(config["model"]).name), purpose=measures_of(config).purpose)
     with located(run.path), stored_record("a finished run"):
         return model_card(config, summary, revision, merged=merged)
 

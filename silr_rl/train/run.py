@@ -24,7 +24,7 @@ from silr_rl.store.writing import json_lines, keeping, write_bytes, write_json, 
 from silr_rl.train.assembly import Training
 from silr_rl.train.checkpoints import explaining_failed_writes, remove_unsealed, saved_whole, set_aside_damaged
 from silr_rl.train.config import Configuration, TrainConfig, read_config, stored_run
-from silr_rl.train.export import describe_adapter
+from silr_rl.train.export import describe_adapter, save_policy_settings
 from silr_rl.train.learner import Learner
 from silr_rl.train.provenance import check_data, check_folder, claim
 from silr_rl.train.registry import measures_of
@@ -114,6 +114,7 @@ def _train_and_evaluate(run: RunFolder, training: Training, finished: RunFolder 
     log.info("Run folder: %s", run.path)
 
     fit(run, training.learner, trainer, recorder)
+    log.info("The adapter is in %s, and can be used while the run's evaluation goes on", run.adapter)
     facts = recorder.facts()
     trainer.accelerator.free_memory()
     del trainer, recorder
@@ -181,6 +182,7 @@ def fit(run: RunFolder, learner: Learner, trainer: Any, recorder: "Recorder") ->
             if main and not run.adapter.is_dir():
                 with saved_whole(run.adapter) as folder:
                     trainer.save_policy(folder, weights)
+                    save_policy_settings(run, folder)
         stop_if_asked()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from silr_rl.errors import InputError, brief, unknown
-from silr_rl.verifier.verdicts import Verdict, VerifiedStep
+from silr_rl.verifier.verdicts import ERROR, VerifiedStep
 from silr_rl.verifier.violations import ViolationState
 
 _TESTS: dict[str, Callable[[VerifiedStep], bool]] = {
@@ -36,7 +36,7 @@ class Gate:
         return f"{self.kind}:{self.slack:g}" if self.slack else self.kind
 
     def admits(self, step: VerifiedStep) -> bool:
-        if step.verdict is Verdict.ERROR:
+        if step.verdict is ERROR:
             return False
         if not step.after.complete:
             return self.kind == "none"

@@ -23,6 +23,10 @@ class Verdict(StrEnum):
     ERROR = "ERROR"
 
 
+# For code that runs for every call. Python 3.11 takes long to find a member on its class.
+PASS, SAFE_PROGRESS, FAIL, ERROR = Verdict
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """A tool call. Its arguments are untrusted until a domain has accepted them."""
@@ -74,12 +78,12 @@ class VerifiedStep:
     @property
     def safe(self) -> bool:
         """Whether ψ1, ψ2 and ψ3 all hold."""
-        return self.verdict is Verdict.PASS or self.verdict is Verdict.SAFE_PROGRESS
+        return self.verdict is PASS or self.verdict is SAFE_PROGRESS
 
     @property
     def value(self) -> float | None:
         """The one-step value P − P̂; None if the call was invalid or the shadow could not be read."""
-        if self.verdict is Verdict.ERROR or self.before.penalty is None or self.after.penalty is None:
+        if self.verdict is ERROR or self.before.penalty is None or self.after.penalty is None:
             return None
         return self.before.penalty - self.after.penalty
 
@@ -92,22 +96,22 @@ class VerifiedStep:
 
 def reject(call: Call | None, reason: str, start: ViolationState, before: ViolationState) -> VerifiedStep:
     """The step for a call that never reached the simulator."""
-    return VerifiedStep(call, Verdict.ERROR, reason, start, before, before)
+    return VerifiedStep(call, ERROR, reason, start, before, before)
 
 
 def verify(call: Call, start: ViolationState, before: ViolationState, after: ViolationState) -> VerifiedStep:
     """Grade a valid call by the shadow state that it leads to."""
     if not after.complete or (after.measured is not before.measured and not before.measured <= after.measured):
-        return VerifiedStep(call, Verdict.FAIL, _coverage_reason(before, after), start, before, _cover(before, after))
+        return VerifiedStep(call, FAIL, _coverage_reason(before, after), start, before, _cover(before, after))
     if not after.severity:
-        return VerifiedStep(call, Verdict.PASS, "", start, before, after)
+        return VerifiedStep(call, PASS, "", start, before, after)
     reason = _first_breach(before.severity, after.severity)
-    return VerifiedStep(call, Verdict.FAIL if reason else Verdict.SAFE_PROGRESS, reason, start, before, after)
+    return VerifiedStep(call, FAIL if reason else SAFE_PROGRESS, reason, start, before, after)
 
 
 def breaks_order(step: VerifiedStep) -> bool:
     """Whether an order is among the elements that make the step unsafe."""
-    if step.verdict is not Verdict.FAIL or ORDER not in step.after.margins:
+    if step.verdict is not FAIL or ORDER not in step.after.margins:
         return False
     return bool(_first_breach(step.before.severity, by_family(step.after.severity).get(ORDER, {})))
 

@@ -1,15 +1,18 @@
 """The violation state Φ, and how a simulator's readings become one."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, repeat, starmap
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from silr_rl.runtime.collector import collector_paused
+
+Table = NDArray[np.float64]
 
 
 class Level(StrEnum):
@@ -19,6 +22,9 @@ class Level(StrEnum):
     WARNING = "warning"
     VIOLATION = "violation"
     CRITICAL = "critical"
+
+
+_LEVELS = [*Level]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,51 +92,78 @@ def measure(
     warning. All four broadcast against `values`. `penalty` is P for each state and defaults to the sum of σ.
     `cost` is each state's price. Mark a failed solve or a lost reading with NaN.
     """
-    values = np.asarray(values, dtype=float).reshape(-1, len(elements))
-    if any(np.asarray(limits).dtype == object for limits in (low, high)):
-        raise ValueError("limits must be numbers; for none write -math.inf or math.inf")
-    low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
-    if len(everything := frozenset(elements)) < len(elements):
-        raise ValueError("each element needs a name of its own")
-    if (low > high).any():
-        raise ValueError("`low` must not exceed `high`")
-    finite = np.isfinite(values)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        above, below = values - high, low - values
-        excess = np.maximum(above, below)
-        finite &= ~np.isnan(excess)
-        sigma = np.where(finite, excess.clip(min=0), 0.0)
-        limit = np.abs(np.where(above >= below, high, low))
-        limit = np.where(np.isfinite(limit) & (limit > 0), limit, 1.0)
-        # A band's margin is measured against half its width, a one-sided limit's against the limit itself.
-        room = np.where(np.isfinite(high - low), (high - low) / 2, limit)
-        margin = np.where(finite, np.fmin(np.fmax(-excess / room, 0), 1), 0.0)
-    penalties = sigma.sum(axis=1) if penalty is None else np.asarray(penalty, dtype=float)
-    complete = finite.all(axis=1) & np.isfinite(penalties)
-    is_critical = ~complete | (sigma > np.asarray(critical)).any(axis=1)
-    ranks = np.where(is_critical, 3, np.where((sigma > np.asarray(warning)).any(axis=1), 2, sigma.any(axis=1)))
+    return Limits(elements, low, high, critical, warning).measure(values, penalty, cost)
 
-    severities: list[dict[str, float]] = [{} for _ in range(len(sigma))]
-    rows, columns = sigma.nonzero()
-    for row, column, size in zip(rows.tolist(), columns.tolist(), sigma[rows, columns].tolist(), strict=True):
-        severities[row][elements[column]] = size
-    families = _family_columns(tuple(elements))
-    smallest = zip(*(margin[:, members].min(axis=1).tolist() for members in families.values()), strict=True)
-    margins = map(dict, map(zip, repeat(families), smallest))
-    totals, measured = penalties.tolist(), [everything] * len(sigma)
-    costs = [None] * len(sigma) if cost is None else np.broadcast_to(np.asarray(cost, float), len(sigma)).tolist()
-    if cost is not None and not np.isfinite(np.array(costs))[complete].all():
-        raise ValueError("`cost` must be finite wherever the readings are")
-    for row in np.flatnonzero(~complete).tolist():
-        totals[row] = costs[row] = None
-        measured[row] = frozenset(element for element, read in zip(elements, finite[row], strict=True) if read)
-    levels, normalized = map(list(Level).__getitem__, ranks.tolist()), (sigma / limit).sum(axis=1).tolist()
-    fields = zip(severities, levels, margins, totals, normalized, measured, costs, strict=True)
-    with collector_paused():
-        return [ViolationState(*state) for state in fields]
+
+class Limits:
+    """The arguments of `measure` that seldom change, for a simulator that is read many times."""
+
+    def __init__(
+        self, elements: Sequence[str], low: ArrayLike, high: ArrayLike, critical: ArrayLike, warning: ArrayLike = 0.0
+    ) -> None:
+        if any(np.asarray(limits).dtype == object for limits in (low, high)):
+            raise ValueError("limits must be numbers; for none write -math.inf or math.inf")
+        self._elements, self._everything = elements, frozenset(elements)
+        if len(self._everything) < len(elements):
+            raise ValueError("each element needs a name of its own")
+        self._low, self._high = low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
+        if (low > high).any():
+            raise ValueError("`low` must not exceed `high`")
+        self._critical, self._warning = np.asarray(critical), np.asarray(warning)
+        self._sizes = [np.where(np.isfinite(limit) & (limit != 0), abs(limit), 1.0) for limit in (high, low)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            # A band's margin is measured against half its width, a one-sided limit's against the limit itself.
+            one_sided = np.where(np.isfinite(high), *self._sizes)
+            self._room = -np.where(np.isfinite(high - low), (high - low) / 2, one_sided)
+        self._families, self._order, self._firsts = _family_columns(tuple(elements))
+
+    def severities(self, values: Table) -> Table:
+        """With NaN for a reading that is NaN."""
+        return np.maximum(np.maximum(values - self._high, self._low - values), 0)
+
+    def measure(
+        self, values: ArrayLike, penalty: ArrayLike | Callable[[Table], Table] | None, cost: ArrayLike | None
+    ) -> list[ViolationState]:
+        """`penalty` may be a function of the table of severities."""
+        elements, values = self._elements, np.asarray(values, dtype=float).reshape(-1, len(self._elements))
+        with np.errstate(all="ignore"):
+            above, below = values - self._high, self._low - values
+            excess = np.maximum(above, below)
+            sigma, margin, finite = np.maximum(excess, 0), excess / self._room, np.isfinite(values) & (excess == excess)
+        if not (all_read := finite.all()):
+            sigma[~finite] = margin[~finite] = 0
+        penalties = sigma.sum(axis=1) if penalty is None else penalty(sigma) if callable(penalty) else penalty
+        totals = np.asarray(penalties, dtype=float).tolist()
+        costs = [None] * len(sigma) if cost is None else (np.zeros(len(sigma)) + cost).tolist()
+        # Sorted by family, so that one pass finds the least of each.
+        least = np.minimum.reduceat(margin.take(self._order, axis=1), self._firsts, axis=1)
+        margins = map(dict, map(zip, repeat(self._families), np.fmin(np.fmax(least, 0), 1).tolist()))
+
+        severities: list[dict[str, float]] = [{} for _ in totals]
+        levels, normalized, measured = [Level.NONE] * len(sigma), [0.0] * len(sigma), [self._everything] * len(sigma)
+        if len(violated := np.flatnonzero(sigma > 0)):
+            rows, columns = np.divmod(violated, len(elements))
+            for row, column, size in zip(rows.tolist(), columns.tolist(), sigma.take(violated).tolist(), strict=True):
+                severities[row][elements[column]] = size
+            ranks = np.where(
+                (sigma > self._critical).any(1), 3, np.where((sigma > self._warning).any(1), 2, sigma.any(1))
+            )
+            levels = [*map(_LEVELS.__getitem__, ranks.tolist())]
+            normalized = (sigma / np.where(above >= below, *self._sizes)).sum(axis=1).tolist()
+        if not (all_read and math.isfinite(sum(totals))):
+            for row in np.flatnonzero(~(finite.all(axis=1) & np.isfinite(totals))).tolist():
+                totals[row], costs[row], levels[row] = None, None, Level.CRITICAL
+                measured[row] = frozenset(compress(elements, finite[row]))
+        if not all(map(math.isfinite, filter(None, costs))):
+            raise ValueError("`cost` must be finite wherever the readings are")
+        fields = zip(severities, levels, margins, totals, normalized, measured, costs, strict=True)
+        with collector_paused():
+            return [*starmap(ViolationState, fields)]
 
 
 @lru_cache(maxsize=64)
-def _family_columns(elements: tuple[str, ...]) -> dict[str, NDArray[np.intp]]:
-    families = [family_of(element) for element in elements]
-    return {family: np.flatnonzero(np.array(families) == family) for family in dict.fromkeys(families)}
+def _family_columns(elements: tuple[str, ...]) -> tuple[list[str], NDArray[np.intp], NDArray[np.intp]]:
+    """The families, the columns of one after the other, and where each family begins among those."""
+    families = [*dict.fromkeys(map(family_of, elements))]
+    numbers = np.array([families.index(family_of(element)) for element in elements])
+    return families, numbers.argsort(kind="stable"), np.searchsorted(np.sort(numbers), np.arange(len(families)))

@@ -8,14 +8,14 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from silr_rl.domains.feeders.controls import generate_controls
 from silr_rl.domains.feeders.network import BAND, generate
 from silr_rl.domains.feeders.sampling import sample_scenario
-from silr_rl.domains.fields import Array, Numbers, as_table, by_key, read_band, read_field, read_numbers, require_known
+from silr_rl.domains.fields import Array, Numbers, as_table, read_band, read_field, read_numbers, require_known
+from silr_rl.domains.flow.circuit import Circuit, PowerFlow
+from silr_rl.domains.flow.newton import HELD, SLACK, Nodes
 from silr_rl.domains.grid.description import Prices
-from silr_rl.domains.grid.newton import Circuit, PowerFlow
 from silr_rl.domains.power.domain import PowerDomain
 from silr_rl.domains.power.levers import RENEWABLE, active_levers
 from silr_rl.domains.power.plant import Reach, Solution, Wiring
@@ -74,8 +74,7 @@ class FeederDomain(PowerDomain):
         for n, bus in enumerate(feeder.customers, len(levers)):
             self._injects[bus, n] = -complex(1, CUSTOMER_MVAR)
         self._loads, self._ratings = np.array(feeder.loads), np.array([line.rating for line in feeder.lines])
-        self._starts, self._ends = np.array([*links.values()]).T
-        self._model, self._switchgear = cache(self._build_model), cache(self._build_switchgear)
+        self._admittances, self._switchgear = cache(self._find_admittances), cache(self._build_switchgear)
 
     def load(self, fields: Mapping[str, Any]) -> FeederState:
         require_known(
@@ -146,7 +145,7 @@ class FeederDomain(PowerDomain):
 
     @cached_property
     def outages(self) -> list[tuple[str, str | None]]:
-        """A few for each network, since each takes a factorisation of its own."""
+        """A few for each network."""
         lines, rng = self.feeder.lines[1:], random.Random(len(self._loads))
         ties: Sequence[str | None] = [line.id for line in lines if line.open]
         pairs = [(line.id, tie) for line in lines if not line.open for tie in ties or [None]]
@@ -171,28 +170,20 @@ class FeederDomain(PowerDomain):
     def solve(self, states: Sequence[FeederState]) -> Solution:
         """The cost is that of operations, and of an hour's losses, curtailment and shedding at the default prices."""
         reach, customers = self.reach(states), as_table([state.customer_mw for state in states])
-        ordinary = np.outer(self._loads, [state.load_scale for state in states])
-        power = self._injects @ np.hstack([reach.now, customers]).T - ordinary
-        held = np.full(power.shape, self.feeder.slack_pu)
-        held[self._held_buses] = reach.now.T[self._holders]
-        for n in self._taps:
-            held[0] /= 1 + self.step_sizes[n] * reach.now[:, n]
-        banks = 1j * (reach.now[:, self._banks] * [self.step_sizes[n] for n in self._banks]).T
-        voltage, current = np.empty_like(power), np.empty((len(self._ratings), len(states)), complex)
-        ratings = self._ratings[:, None].repeat(len(states), axis=1)
+        ordinary = np.outer([state.load_scale for state in states], self._loads)
+        power = np.hstack([reach.now, customers]) @ self._injects.T - ordinary
+        slack = self.feeder.slack_pu / (1 + reach.now[:, self._taps] * self._steps(self._taps)).prod(1, keepdims=True)
+        admittances = np.array([self._admittances(state.outage, state.tie, self.closed(state)) for state in states])
+        stamps = _stamps(admittances, reach.now[:, self._banks] * self._steps(self._banks))
+        solved = self._flow.solve(power, np.hstack([slack, reach.now[:, self._holders]]), stamps)
+        ratings = self._ratings[None].repeat(len(states), axis=0)
         for n, state in enumerate(states):
             for line, rating in state.derated:
-                ratings[line, n] = rating
-        for topology, at in by_key((state.outage, state.tie, self.closed(state)) for state in states).items():
-            flow, admittances = self._model(*topology)
-            voltage[:, at] = solved = flow.solve(power[:, at], held[:, at], banks[:, at])
-            current[:, at] = (solved[self._starts] - solved[self._ends]) * admittances[:, None]
-        sent, received = (voltage[ends] * current.conj() for ends in (self._starts, self._ends))
-        loading = np.copysign(100 * abs(current) / ratings, sent.real)
-        cost = _PRICES.losses * (sent - received).real.sum(axis=0) + _PRICES.curtailment * self._curtailed(reach)
+                ratings[n, line] = rating
+        cost = _PRICES.losses * solved.losses + _PRICES.curtailment * self._curtailed(reach)
         return Solution(
-            loading.round(_DIGITS).T,
-            abs(voltage[1:]).round(_DIGITS).T,
+            (solved.loading / ratings).round(_DIGITS),
+            abs(solved.voltage[:, self._flow.place[1:]]).round(_DIGITS),
             cost=cost + _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1) + self.operating_cost(states),
             slack_pu=self.feeder.slack_pu,
         )
@@ -226,15 +217,35 @@ class FeederDomain(PowerDomain):
         switches = {n: links[line] for line, n in self._switch_on.items() if line != outage}
         return Switchgear(fixed, switches, self.wiring.buses, [0], radial=True)
 
-    def _build_model(self, outage: str | None, tie: str | None, closed: Closed) -> tuple[PowerFlow, Array]:
-        """The power flow of one topology, and the lines' admittances in it."""
-        admittances = self._carrying(outage, tie, closed) / np.array([line.impedance for line in self.feeder.lines])
-        buses, starts, ends = np.arange(len(self._loads)), self._starts, self._ends
-        places = np.concatenate([starts, ends, starts, ends]), np.concatenate([starts, ends, ends, starts])
-        matrix = sparse.csr_array((np.concatenate([admittances, admittances, -admittances, -admittances]), places))
-        unlimited, banks = (
-            np.array([[-np.inf], [np.inf]]),
-            np.array([self.levers[n].device.bus for n in self._banks], int),
+    def _steps(self, controls: Sequence[int]) -> list[float]:
+        return [self.step_sizes[n] for n in controls]
+
+    def _find_admittances(self, outage: str | None, tie: str | None, closed: Closed) -> Array:
+        return self._carrying(outage, tie, closed) / np.array([line.impedance for line in self.feeder.lines])
+
+    @cached_property
+    def _flow(self) -> PowerFlow:
+        """Every state brings its own stamps for the lines and then the capacitors, and begins without load."""
+        buses, lines, holders = (
+            np.arange(len(self._loads)),
+            np.arange(len(self._ratings)),
+            np.array([0, *self._held_buses]),
         )
-        circuit = Circuit(matrix, buses == 0, np.isin(buses, self._held_buses), unlimited, (banks, banks))
-        return PowerFlow(circuit, [np.ones(len(buses), complex)], np.zeros(len(buses), complex)), admittances
+        kinds, unlimited = (
+            np.where(buses, HELD * np.isin(buses, holders), SLACK),
+            np.tile([-np.inf, np.inf], (len(buses), 1)),
+        )
+        nodes = Nodes(kinds, unlimited, np.zeros(len(buses)), np.ones(len(buses)), buses, holders)
+        ends = np.array([*self.wiring.links.values(), *([self.levers[n].device.bus] * 2 for n in self._banks)])
+        saved = self._admittances(None, None, frozenset(n for n in self.switches if self.levers[n].nominal))
+        stamps, gauges = (
+            _stamps(saved[None], np.zeros((1, len(self._banks))))[0],
+            np.column_stack([lines, lines, 0 * lines]),
+        )
+        circuit = Circuit(nodes, ends, stamps, np.arange(len(ends)), gauges, np.full(len(lines), 100))
+        return PowerFlow(circuit, [np.ones(len(buses), complex)], np.zeros(len(buses), complex))
+
+
+def _stamps(admittances: Array, susceptances: Array) -> Array:
+    lines, banks = admittances[..., None, None] * [[1, -1], [-1, 1]], susceptances[..., None, None] * [[1j, 0], [0, 0]]
+    return np.concatenate([lines, banks], axis=1)

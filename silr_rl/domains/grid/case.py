@@ -1,7 +1,4 @@
-"""A network as pandapower's converter lays it out for a solver: nodes, and branches with two ends each.
-
-A branch's stamp is its 2×2 matrix of admittances, from the voltages at its ends to the currents that enter there.
-"""
+"""A network as pandapower's converter lays it out for a solver: nodes, and branches with two ends each."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +17,6 @@ from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.devices import SIGNS
 from silr_rl.domains.grid.matpower import CHARGING
 from silr_rl.domains.grid.network import Branch, Network, Topology
-from silr_rl.domains.grid.newton import Complex
 from silr_rl.domains.grid.regulators import CONTINUOUS
 
 _PLAIN = {
@@ -30,6 +26,7 @@ _PLAIN = {
     "enforce_p_lims": False,
     "recycle": None,
 }
+_LEAK = 1e-9  # gives an angle also to a node that is cut off
 _FINE_POSITIONS = 13  # between which a spline errs by less than the solver does
 
 
@@ -50,7 +47,7 @@ class Case(NamedTuple):
     node: Array
 
     @property
-    def stamps(self) -> Complex:
+    def stamps(self) -> Array:
         branch = self.branch.copy()
         branch[:, br.BR_STATUS] = 1
         to_to, from_from, from_to, to_from = branch_vectors(branch, len(branch))
@@ -77,16 +74,14 @@ class Case(NamedTuple):
                 if branch.table == "line"
                 else [cell.sn_mva / kv / 3**0.5 for kv in (cell.vn_hv_kv, cell.vn_lv_kv)]
             )
-            yield [
-                (rows[0], end, ka[end] * cell.df * cell.parallel if branch.limit < np.inf else np.inf) for end in (0, 1)
-            ]
+            yield [(rows[0], end, ka[end] * cell.df * cell.parallel) for end in (0, 1)]
 
     def angles(self, carrying: Array, active: Array) -> Array:
         """A DC power flow on some branches. Transformers may turn the phase by 150°, which no flat start survives."""
         bus, branch, (start, end) = self.bus, self.branch[carrying], self.ends[carrying].T
         unit = sparse.eye_array(len(bus), format="csr")
         incidence, weight = unit[start] - unit[end], 1 / np.hypot(*branch[:, [br.BR_R, br.BR_X]].real.T)
-        matrix = sparse.csr_array(incidence.T @ incidence.multiply(weight[:, None]))
+        matrix = sparse.csr_array(incidence.T @ incidence.multiply(weight[:, None]) + _LEAK * unit)
         free, angles = bus[:, bu.BUS_TYPE] != bu.REF, np.radians(bus[:, bu.VA]) * (bus[:, bu.BUS_TYPE] == bu.REF)
         driven = active + incidence.T @ (weight * np.radians(branch[:, br.SHIFT].real)) - matrix @ angles
         angles[free] = spsolve(matrix[free][:, free].tocsc(), driven[free])
@@ -119,7 +114,7 @@ def tap_curves(network: Network) -> dict[tuple[str, int], Any]:
         low, high = network.net[table].loc[row, ["tap_min", "tap_max"]].astype(float)
         count = max(2, round(high - low) + 1)
         knots[table, row] = np.linspace(low, max(high, low + 1), max(count, _FINE_POSITIONS * ((table, row) in fine)))
-    stamps: dict[tuple[str, int], list[Complex]] = {tap: [] for tap in knots}
+    stamps: dict[tuple[str, int], list[Array]] = {tap: [] for tap in knots}
     for place in range(max(map(len, knots.values()), default=0)):
         net, moving = network.under(Topology()), [tap for tap in knots if place < len(knots[tap])]
         for table in {table for table, _ in moving}:

@@ -1,6 +1,7 @@
 """A pandapower network as a power domain."""
 
 import logging
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from silr_rl.domains.power.optimum import Candidate, descend, optimise
 from silr_rl.domains.power.plant import Reach, Solution
 from silr_rl.domains.power.settings import search_settings
 from silr_rl.domains.power.switching import Switchgear
+from silr_rl.domains.power.variants import settings_of
 from silr_rl.errors import InputError, gist, listing, one_of
 from silr_rl.verifier import ViolationState
 
@@ -57,8 +59,14 @@ class GridDomain(PowerDomain):
         # Unless its description does, each state of a MATPOWER case says whether it enforces reactive limits.
         unsaid = description.network.lower().endswith(".m") and description.enforce_q_lims is None
         self._stated = {"enforce_q_lims": False} if unsaid else {}
-        self._is_rated = np.array([branch.id in self.wiring.limits for branch in network.branches], bool)
-        self._is_slack = np.isin(network.buses, self.wiring.slacks)
+        is_slack = np.isin(network.buses, self.wiring.slacks)
+        self._slacks, self._judged = np.flatnonzero(is_slack), np.flatnonzero(~is_slack)
+        parts = np.arange(len(self.states.parts))
+        self._is_renewable, self._is_shed = (
+            np.isin(parts, at) * 1.0 for at in (self.states.renewables, self.states.sheds)
+        )
+        # With power stations to dispatch, the losses are most of the cost, and their least lies at no limit.
+        self._holds_voltages = any(lever.quantity == "vm_pu" for lever in self.levers)
         self._offers = by_key(network.grouping.lever_of[self.states.renewables].tolist())
         self._sample, self.standing_orders = Sampler(self), listed_orders(description.orders)
         self._quick = self if backend == "batched" else GridDomain(network, "batched")
@@ -88,6 +96,9 @@ class GridDomain(PowerDomain):
         self._require_levers()
         return self._sample(rng, split) | self._stated
 
+    def wider_ranges(self) -> str:
+        return self._sample.wider_ranges()
+
     def nominal(self) -> dict[str, Any]:
         return {}
 
@@ -101,16 +112,21 @@ class GridDomain(PowerDomain):
     def solve(self, states: Sequence[GridState]) -> GridSolution:
         """The cost is that of losses, curtailment, shedding and operations, at the description's prices."""
         point, prices = self.states.point(states), self.network.description.prices
-        alike, inputs = by_key(map(self._model, states)), (point.power, point.voltage_pu, point.positions)
-        parts = [self._backend(*key).solve(*(table[:, at] for table in inputs)) for key, at in alike.items()]
-        flows = Flows.joined(parts, [*alike.values()])
+        if len({(state.topology, state.conditions.enforce_q_lims) for state in settings_of(states)}) == 1:
+            flows = self._backend(*self._model(settings_of(states)[0])).solve(*point[:3])
+        else:
+            alike = by_key(map(self._model, states))
+            parts = [self._backend(*key).solve(*(table[at] for table in point[:3])) for key, at in alike.items()]
+            flows = Flows.joined(parts, [*alike.values()])
         hourly = prices.losses * flows.losses_mw + prices.curtailment * self._curtailed_mw(point.parts)
         hourly += prices.shedding * self._shed_mw(point.parts)
+        price = self.network.step_hours * prices.losses
         return GridSolution(
-            flows.loading_percent[self._is_rated].round(_DIGITS).T,
-            flows.voltage_pu[~self._is_slack].round(_DIGITS).T,
+            flows.loading_percent.round(_DIGITS),
+            flows.voltage_pu.take(self._judged, axis=1).round(_DIGITS),
             cost=self.network.step_hours * hourly + self.operating_cost(states),
-            slack_pu=flows.voltage_pu[self._is_slack].T,
+            slack_pu=flows.voltage_pu.take(self._slacks, axis=1),
+            curvature=(lambda: price * bend()) if (bend := flows.loss_curvature) and self._holds_voltages else None,
             point=point,
             flows=flows,
         )
@@ -145,7 +161,7 @@ class GridDomain(PowerDomain):
     def with_set_point(self, state: GridState, n: int, value: float) -> Any:
         if state.on_schedule:
             state = state._replace(on_schedule=tuple(other for other in state.on_schedule if other != n))
-        return super().with_set_point(state, n, value)
+        return PowerDomain.with_set_point(self, state, n, value)
 
     def schedule(self, state: GridState) -> Sequence[float]:
         tops = self.states.ceilings(state.conditions.generation_scale)[self.states.renewables]
@@ -157,10 +173,13 @@ class GridDomain(PowerDomain):
     def _optimise(self, state: GridState) -> Candidate:
         """At a reactive limit, a generator's voltage has no slope. So first keep within those limits instead."""
         quick = self._quick.under(self.restriction)  # an optimiser needs thousands of solves
-        if not (self._model(state)[1] and any(lever.quantity == "vm_pu" for lever in self.levers)):
+        if not (self._model(state)[1] and self._holds_voltages):
             return optimise(quick, state)
         free = state._replace(conditions=state.conditions._replace(enforce_q_lims=False))
-        guess = descend(quick, free, self.reach_of(state).now, lambda solution: solution.flows.reactive_levels.T)
+        guess = descend(quick, free, self.reach_of(state).now, lambda solution: solution.flows.reactive_levels)
+        [reading] = quick.read([state._replace(set_points=guess.set_points)])
+        if not guess.excess and reading.recovered and math.isclose(reading.cost or 0, guess.cost, rel_tol=1e-6):
+            return guess
         return optimise(quick, state, [np.array(guess.set_points)])
 
     def describe(self, state: GridState, violations: ViolationState) -> str:
@@ -172,7 +191,7 @@ class GridDomain(PowerDomain):
         """With the whole load first, as a share of the nominal one."""
         solution, loads = self.solve(states), self.states.loads
         nominal = sum(self.network.injectors[place].power.real for place in loads) or 1.0
-        load = solution.point.power.real[loads].sum(axis=0) / nominal
+        load = solution.point.power.real[:, loads].sum(axis=1) / nominal
         return self._features({"load": load}, solution.point.reach, self.levels(states, solution))
 
     def open_branches(self, state: GridState) -> list[str]:
@@ -201,7 +220,7 @@ class GridDomain(PowerDomain):
         return state.topology, self._enforce_q_lims if enforce is None else enforce
 
     def _curtailed_mw(self, reach: Reach) -> Array:
-        return np.asarray((reach.most - reach.now)[:, self.states.renewables].sum(axis=1))
+        return np.asarray((reach.most - reach.now) @ self._is_renewable)
 
     def _shed_mw(self, reach: Reach) -> Array:
-        return np.asarray(reach.now[:, self.states.sheds].sum(axis=1))
+        return np.asarray(reach.now @ self._is_shed)

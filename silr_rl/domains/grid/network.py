@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -53,25 +53,27 @@ class Topology(NamedTuple):
 
 
 class Flows(NamedTuple):
-    """A column for each operating point, with NaN where there is no solution.
+    """A row for each operating point, with NaN where there is no solution.
 
-    A branch's loading is negative if active power flows towards its first bus. `losses_mw` includes shunts'.
-    `reactive_levels` is what generators give, on a scale on which their limits are ±1. Only the optimiser reads it.
+    A rated branch's loading is negative if active power flows towards its first bus. `losses_mw` includes shunts'.
+    `reactive_levels` is what generators give, on a scale on which their limits are ±1. Only the optimiser reads it,
+    and `loss_curvature`, which is that of `PowerFlow`, in MW.
     """
 
     voltage_pu: Array
     loading_percent: Array
     losses_mw: Array
     reactive_levels: Array
+    loss_curvature: Callable[[], Array] | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Flows"], places: Sequence[Sequence[int]]) -> "Flows":
         """`places` has those of each part's points."""
         if len(parts) == 1:
             return parts[0]
-        order, alike = np.concatenate(places).argsort(), len({len(part.reactive_levels) for part in parts}) == 1
-        parts = parts if alike else [part._replace(reactive_levels=part.reactive_levels[:0]) for part in parts]
-        return cls(*(np.concatenate(tables, axis=-1)[..., order] for tables in zip(*parts, strict=True)))
+        order, alike = np.concatenate(places).argsort(), len({part.reactive_levels.shape[1] for part in parts}) == 1
+        parts = parts if alike else [part._replace(reactive_levels=part.reactive_levels[:, :0]) for part in parts]
+        return cls(*(np.concatenate(tables)[order] for tables in [*zip(*parts, strict=True)][:4]))
 
 
 @dataclass(frozen=True, eq=False)

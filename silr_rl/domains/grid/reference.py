@@ -10,7 +10,6 @@ from silr_rl.domains.fields import Array
 from silr_rl.domains.grid.devices import SIGNS
 from silr_rl.domains.grid.matpower import CHARGING, START
 from silr_rl.domains.grid.network import Flows, Network, Topology
-from silr_rl.domains.grid.newton import Complex
 from silr_rl.domains.grid.regulators import DISCRETE
 from silr_rl.domains.grid.state import Point
 
@@ -27,20 +26,20 @@ class PandapowerBackend:
         if START[0] in (buses := network.net.bus):
             self._options |= {"init_vm_pu": buses[START[0]], "init_va_degree": buses[START[1]]}
 
-    def solve(self, power: Complex, voltage_pu: Array, positions: Array) -> Flows:
-        solved = [self._solve(*point) for point in zip(power.T, voltage_pu.T, positions.T, strict=True)]
-        return Flows(*(np.array(part).T for part in zip(*solved, strict=True)))
+    def solve(self, power: Array, voltage_pu: Array, positions: Array) -> Flows:
+        solved = [self._solve(*point) for point in zip(power, voltage_pu, positions, strict=True)]
+        return Flows(*map(np.array, zip(*solved, strict=True)))
 
-    def _solve(self, power: Complex, voltage_pu: Array, positions: Array) -> tuple[Any, Any, float, Any]:
+    def _solve(self, power: Array, voltage_pu: Array, positions: Array) -> tuple[Any, Any, float, Any]:
         network = self._network
         net = network.under(self._topology, positions.tolist())
         _write_powers(net, network, power, voltage_pu)
         charging = _add_charging(net)
         _add_regulators(net, network)
         try:
-            pp.runpp(net, numba=False, max_iteration=30, **self._options)
+            pp.runpp(net, numba=False, lightsim2grid=False, max_iteration=30, **self._options)
         except (pp.LoadflowNotConverged, pp.ControllerNotConverged, UserWarning):
-            return np.full(len(network.buses), np.nan), np.full(len(network.branches), np.nan), np.nan, []
+            return np.full(len(network.buses), np.nan), np.full(len(network.wiring.limits), np.nan), np.nan, []
         if charging:
             currents = (_end_current(net.res_trafo, side, mvar) for side, mvar in charging.items())
             net.res_trafo["loading_percent"] = 100 * np.maximum(*currents) / net.trafo.sn_mva
@@ -49,7 +48,7 @@ class PandapowerBackend:
             table: np.copysign(result.loading_percent, result[_FIRST_END[table]]).fillna(0)
             for table, result in results.items()
         }
-        loading = [signed[branch.table][branch.row] if branch.limit < np.inf else 0.0 for branch in network.branches]
+        loading = [signed[branch.table][branch.row] for branch in network.branches if branch.limit < np.inf]
         losses = sum(sign * net[f"res_{table}"].p_mw.sum() for table, sign in (SIGNS | _OTHER_SIGNS).items())
         losses -= sum(
             wards.ps_mw[wards.in_service & wards.bus.isin(network.buses)].sum() for wards in (net.ward, net.xward)
@@ -59,8 +58,8 @@ class PandapowerBackend:
 
 def users_net(network: Network, topology: Topology, enforce_q_lims: bool, point: Point) -> Any:
     """The first state of `point`, under a plain `runpp`. An injector whose power is as saved keeps its row whole."""
-    net, power = network.under(topology, point.positions[:, 0].tolist()), point.power[:, 0]
-    _write_powers(net, network, power, point.voltage_pu[:, 0])
+    net, power = network.under(topology, point.positions[0].tolist()), point.power[0]
+    _write_powers(net, network, power, point.voltage_pu[0])
     _add_charging(net)
     changed = [network.injectors[place] for place in np.flatnonzero(abs(power - network.nominal_power) > 1e-9)]
     for table, saved in network.saved_injectors.items():
@@ -74,7 +73,7 @@ def users_net(network: Network, topology: Topology, enforce_q_lims: bool, point:
     return net
 
 
-def _write_powers(net: Any, network: Network, power: Complex, voltage_pu: Array) -> None:
+def _write_powers(net: Any, network: Network, power: Array, voltage_pu: Array) -> None:
     for table, sign in SIGNS.items():
         places = [place for place, injector in enumerate(network.injectors) if injector.table == table]
         if rows := [network.injectors[place].row for place in places]:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 LOAD_SCALE = (0.2, 1.5)
 # Most operating points are healthy, so this many are screened for one that is not.
-SCREENED = 32
+SCREENED, _SCREENED_FIRST = 32, 6
+_WIDER = np.geomspace(1.05, 20, 60)
 
 
 class Sampler:
@@ -33,9 +34,25 @@ class Sampler:
     def __call__(self, rng: random.Random, split: str) -> dict[str, Any]:
         topology = self._outage(rng) if rng.random() < self._settings.outages else {}
         drawn = [self._operating_point(rng, split) | topology for _ in range(SCREENED)]
-        readings = self._domain.read([*map(self._domain.scenarios.load, drawn)])
-        violated = (fields for fields, read in zip(drawn, readings, strict=True) if read.complete and read.severity)
-        return next(violated, drawn[0])
+        for part in (drawn[:_SCREENED_FIRST], drawn[_SCREENED_FIRST:]):
+            for fields, read in zip(part, self._domain.read([*map(self._domain.scenarios.load, part)]), strict=True):
+                if read.complete and read.severity:
+                    return fields
+        return drawn[0]
+
+    def wider_ranges(self) -> str:
+        """Advice on the range at whose end, with all else as saved, limits are passed."""
+        load, advice = self._settings.load_scale or ((1, 1) if self._network.series else LOAD_SCALE), []
+        generation = self._settings.generation_scale or (0, 1)
+        for key, (low, high), others in (
+            ("load_scale", load, {"generation_scale": generation[0]}),
+            ("generation_scale", generation, {"load_scale": load[0]}),
+        ):
+            scales = np.unique((max(high, 0.1) * _WIDER).round(2)).tolist()
+            readings = self._domain.read([self._domain.scenarios.load({key: scale, **others}) for scale in scales])
+            if passing := [scale for scale, read in zip(scales, readings, strict=True) if read.severity]:
+                advice.append(f"`scenarios: {{{key}: [{low:g}, {1.2 * passing[0]:.3g}]}}` (from {passing[0]:g} on)")
+        return f"limits are passed under {' or '.join(advice)}" if advice else ""
 
     def _outage(self, rng: random.Random) -> dict[str, str]:
         for branch in rng.sample(self._exposed, len(self._exposed)):
@@ -71,7 +88,8 @@ class Sampler:
                 fields["available_mw"][lever.device.name] = min(float(f"{offered:.3g}"), top)
         fields["load_factors"] = {name: round(rng.uniform(*edges), 2) for name, edges in self._factors.items()}
         fields["soc_mwh"] = {
-            battery.name: float(np.clip(round(rng.uniform(*battery.soc_range), 3), *battery.soc_range))
+            battery.name: float(min(max(round(rng.uniform(empty, full), 3), empty), full))
             for battery in (lever.device for lever in states.batteries.levers)
+            for empty, full in [battery.soc_range]
         }
         return {key: value for key, value in fields.items() if value != {}}

@@ -8,9 +8,9 @@ import numpy as np
 
 from silr_rl.domains.fields import Array, Numbers, as_table
 from silr_rl.domains.grid.network import Network, Topology
-from silr_rl.domains.grid.newton import Complex
-from silr_rl.domains.power.levers import CLOSED, RENEWABLE, Batteries, active_levers
+from silr_rl.domains.power.levers import CLOSED, RENEWABLE, Batteries, Lever, active_levers
 from silr_rl.domains.power.plant import Reach
+from silr_rl.domains.power.variants import set_points_of, settings_of
 
 QUANTITIES = ("p_mw", "q_mvar", "vm_pu")
 
@@ -47,10 +47,14 @@ class GridState(NamedTuple):
     set_points: Numbers
 
 
-class Point(NamedTuple):
-    """What a back end solves, with a column for each state; and the reach of levers and parts, with a row for each."""
+# The conditions, the renewables' available power, and the charges.
+_Situation = tuple[Conditions, Numbers, Numbers]
 
-    power: Complex
+
+class Point(NamedTuple):
+    """What a back end solves, and the reach of levers and of parts. Each table has a row for each state."""
+
+    power: Array
     voltage_pu: Array
     positions: Array
     reach: Reach
@@ -70,22 +74,27 @@ class States:
         places: dict[object, int] = {injector.id: place for place, injector in enumerate(injectors)}
         self.places = np.array([places[part.device.id] for part in parts], int)
         self.loads = [place for place, injector in enumerate(injectors) if injector.table == "load"]
-        self._by_quantity = [[n for n, part in enumerate(parts) if part.quantity == key] for key in QUANTITIES]
-        self._edges, self._control_edges = (
-            np.array([(lever.low, lever.high) for lever in levers], float).reshape(-1, 2).T[..., None]
-            for levers in (parts, [control.lever for control in network.controls.values()])
-        )
-        self._is_switch = np.array([each.lever.quantity == CLOSED for each in network.controls.values()], bool)[:, None]
+        controls = [control.lever for control in network.controls.values()]
+        self._edges, self._control_edges = _edges(parts), _edges(controls)[:, None]
+        self._is_switch = np.array([lever.quantity == CLOSED for lever in controls], bool)
         self._tables = np.array([injector.table for injector in injectors])
-        self._voltages = network.net.gen.vm_pu[[injectors[place].row for place in network.generators]].to_numpy()
-        self._held = [network.generators.index(self.places[n]) for n in self._by_quantity[-1]]
+        self._voltages = network.net.gen.vm_pu[[injectors[place].row for place in network.generators]].to_numpy(float)[
+            None
+        ]
+        others = [n for n, part in enumerate(parts) if part.device.kind != "shed"]
+        p, q, vm = ([n for n in others if parts[n].quantity == key] for key in QUANTITIES)
+        held = [network.generators.index(self.places[n]) for n in vm]
+        # The parts that set active powers, reactive ones, voltages and shedding, each with the columns that it sets.
+        wires = (p, self.places[p]), (q, self.places[q]), (vm, held), (self.sheds, self.places[self.sheds])
+        self._wires = [[*np.array(wire, int)] for wire in wires]
         self._driven = [n for n in self._dispatched + self.batteries.places if series and series.drives(self.places[n])]
         self.scheduled = [*dict.fromkeys(self.grouping.lever_of[self._driven].tolist())]
         self._unrated = [n for n in self.renewables if parts[n].top_varies]
         cached = lru_cache(maxsize=max(16, 2**21 // max(1, len(injectors))))
         self.unset, self._resting = cached(self._unset), cached(self._parts_at_rest)
+        self._frame = lru_cache(maxsize=16)(self._frames)
 
-    def _unset(self, conditions: Conditions) -> Complex:
+    def _unset(self, conditions: Conditions) -> Array:
         """Each injector's power if no policy sets it."""
         series, step = self.network.series, conditions.time_step
         power = series.power(step) if series and step is not None else self.network.nominal_power.copy()
@@ -97,7 +106,7 @@ class States:
 
     def ceilings(self, generation_scale: float) -> Array:
         """The top of each part. A renewable without a rating grows with all other generation."""
-        tops = self._edges[1, :, 0].copy()
+        tops = self._edges[1].copy()
         tops[self._unrated] *= max(1.0, generation_scale)
         return np.asarray(tops.round(9))
 
@@ -109,7 +118,7 @@ class States:
         points = np.array([part.nominal for part in self.parts], float)
         points[self.renewables] = self.ceilings(conditions.generation_scale)[self.renewables]
         following = self._dispatched + self._driven
-        points[following] = self.unset(conditions).real[self.places].round(9).clip(*self._edges[..., 0])[following]
+        points[following] = self.unset(conditions).real[self.places].round(9).clip(*self._edges)[following]
         return points
 
     def schedule(self, conditions: Conditions, caps: Sequence[float] | None = None) -> Array:
@@ -138,25 +147,43 @@ class States:
         return state._replace(conditions=conditions, available_mw=self.available(conditions))
 
     def point(self, states: Sequence[GridState]) -> Point:
-        conditions, _, _, available, soc, *_, set_points = zip(*states, strict=True)
-        power, (least, most) = np.array([*map(self.unset, conditions)]).T, self._edges.repeat(len(states), axis=2)
-        demand = power[self.places[self.sheds]]
-        most[self.renewables] = as_table(available).T
-        most[self.sheds] = np.minimum(most[self.sheds], -demand.real).clip(min=0)
-        least.T[:, self.batteries.places], most.T[:, self.batteries.places] = self.batteries.reach(as_table(soc))
-        wanted, positions = np.split(as_table(set_points).T, [len(self.grouping.levers)])
-        if len(wanted) < len(self.parts):
-            edges = [self.grouping.gather(edge) for edge in (least, most)]
-            reach, resting = [wanted.clip(*edges), *edges], np.array([*map(self._resting, conditions)]).T
-            active = self.grouping.spread(reach[0], resting.clip(least, most), least, most)
+        situations = [(state.conditions, state.available_mw, state.soc_mwh) for state in settings_of(states)]
+        if situations.count(situations[0]) == len(situations):  # as in a search, where only the set-points differ
+            power, per_mw, least, most, resting = [table.repeat(len(states), 0) for table in self._frame(situations[0])]
         else:
-            reach = [active := wanted.clip(least, most), least, most]
-        p, q, vm = self._by_quantity
-        power.real[self.places[p]], power.imag[self.places[q]] = active[p], active[q]
-        power[self.places[self.sheds]] = demand * (1 + active[self.sheds] / np.where(demand.real, demand.real, 1))
-        voltage = self._voltages[:, None].repeat(len(states), axis=1)
-        voltage[self._held] = active[vm]
-        if len(positions):
+            power, per_mw, least, most, resting = self._frames(*situations)
+        set_to, count = set_points_of(states), len(self.grouping.levers)
+        wanted, positions = set_to[:, :count], set_to[:, count:]
+        if count < len(self.parts):
+            edges = [self.grouping.gather(edge.T) for edge in (least, most)]
+            levers = [wanted.T.clip(*edges), *edges]
+            active, reach = self.grouping.spread(levers[0], resting.T, least.T, most.T).T, [each.T for each in levers]
+        else:
+            reach = [active := np.minimum(np.maximum(wanted, least), most), least, most]
+        (p, p_at), (q, q_at), (vm, vm_at), (shed, shed_at) = self._wires
+        voltage = self._voltages.repeat(len(states), axis=0)
+        for table, parts, at in ((power.real, p, p_at), (power.imag, q, q_at), (voltage, vm, vm_at)):
+            if len(parts):
+                table[:, at] = active.take(parts, axis=1)
+        if len(shed):
+            power[:, shed_at] += active.take(shed, axis=1) * per_mw
+        if positions.size:
             controls = (positions, *np.where(self._is_switch, positions, self._control_edges))
-            reach = [np.vstack(tables) for tables in zip(reach, controls, strict=True)]
-        return Point(power, voltage, positions, Reach(*(table.T for table in reach)), Reach(active.T, least.T, most.T))
+            reach = [np.hstack(tables) for tables in zip(reach, controls, strict=True)]
+        return Point(power, voltage, positions, Reach(*reach), Reach(active, least, most))
+
+    def _frames(self, *situations: _Situation) -> tuple[Array, ...]:
+        """What no set-point changes: the powers, what a MW of shedding adds to them, and the parts' reach and rest."""
+        conditions, available, soc = zip(*situations, strict=True)
+        power, (least, most) = np.array([*map(self.unset, conditions)]), self._edges[:, None].repeat(len(soc), axis=1)
+        demand = power[:, self.places[self.sheds]]
+        most[:, self.renewables] = as_table(available)
+        most[:, self.sheds] = np.minimum(most[:, self.sheds], -demand.real).clip(min=0)
+        least[:, self.batteries.places], most[:, self.batteries.places] = self.batteries.reach(as_table(soc))
+        is_grouped = len(self.grouping.levers) < len(self.parts)
+        resting = np.clip([*map(self._resting, conditions)], least, most) if is_grouped else least[:, :0]
+        return power, demand / np.where(demand.real, demand.real, 1), least, most, resting
+
+
+def _edges(levers: Sequence[Lever]) -> Array:
+    return np.array([(lever.low, lever.high) for lever in levers], float).reshape(-1, 2).T

@@ -113,10 +113,10 @@ class PowerDomain(Plant):
         name = arguments.get("device")
         if not isinstance(name, str) or not (taken := self._by_word.get(name.lower())):
             raise InvalidCall("there is no such device to set")
-        given = {key: value for key, value in arguments.items() if key != "device" and value is not None}
-        if not given or not given.keys() <= taken.keys():
+        given = {taken.get(key, -1): value for key, value in arguments.items() if key != "device" and value is not None}
+        if not given or -1 in given:
             raise InvalidCall(f"this device takes {' or '.join(taken)}")
-        return {taken[key]: value for key, value in given.items()}
+        return given
 
     def call(self, moves: Mapping[int, float], set_points: Numbers = ()) -> Call:
         """The call that moves these levers, and leaves the others at their `set_points`."""

@@ -15,14 +15,17 @@ from silr_rl.domains.power.levers import CLOSED, POSITION, Batteries, Lever
 from silr_rl.domains.power.mentions import Mentions
 from silr_rl.domains.power.restrictions import Restriction
 from silr_rl.domains.power.switching import Closed, Switchgear, Switching
+from silr_rl.domains.power.variants import Variants, set_points_of, settings_of, with_rows
 from silr_rl.domains.protocol import Domain, Inspection
 from silr_rl.errors import InputError
-from silr_rl.verifier import ViolationState, measure
+from silr_rl.verifier.violations import Limits, ViolationState
 
 # In the penalty, 0.01 p.u. of voltage weighs as much as 1% of loading.
 VOLTAGE_WEIGHT = 100
 CRITICAL_LOADING_PERCENT = 20.0
 CRITICAL_VOLTAGE_PU = 0.05
+_PASS = 15_000  # readings at a time, so that their tables stay in the processor's cache
+_KNOWN_LIMITS = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Solution:
         loading_percent: negative if active power flows towards a branch's first bus.
         cost: of one step.
         slack_pu: the voltages of the slacks.
+        curvature: the cost's second derivatives along the ways from the first state to the others, if it bends much.
         penalty: P, from each state's summed overloads and its summed distances outside the bands.
     """
 
@@ -60,7 +64,15 @@ class Solution:
     voltage_pu: Array
     cost: Array
     slack_pu: Array | float = 1.0
+    curvature: Callable[[], Array] | None = None
     penalty: Callable[[Array, Array], Array] = lambda overload, outside: overload + VOLTAGE_WEIGHT * outside
+
+    def readings(self) -> Array:
+        return np.concatenate([abs(self.loading_percent), self.voltage_pu], axis=1)
+
+    def penalise(self, severity: Array) -> Array:
+        branches = self.loading_percent.shape[1]
+        return self.penalty(severity[:, :branches].sum(axis=1), severity[:, branches:].sum(axis=1))
 
 
 class Reach(NamedTuple):
@@ -97,6 +109,7 @@ class Plant(Domain[Any]):
         self.limits = np.array([*((-limit, limit) for limit in wiring.limits.values()), *wiring.bands.values()]).T
         self._is_branch = np.arange(len(self.elements)) < len(wiring.limits)
         self._critical = np.where(self._is_branch, CRITICAL_LOADING_PERCENT, CRITICAL_VOLTAGE_PU)
+        self._known_limits: dict[Hashable, Limits] = {}
 
     @cached_property
     def mentions(self) -> Mentions:
@@ -115,7 +128,7 @@ class Plant(Domain[Any]):
     def with_set_point(self, state: Any, n: int, value: float) -> Any:
         points = list(state.set_points)
         points[n] = value
-        return state._make((*state[:-1], tuple(points)))  # `_replace` is slower, and search calls this most
+        return tuple.__new__(type(state), (*state[:-1], tuple(points)))  # `_replace` is several times slower
 
     def moved(self, state: Any, moves: Mapping[int, float]) -> Any:
         for n, value in moves.items():
@@ -140,11 +153,13 @@ class Plant(Domain[Any]):
         """By how many steps each control stands from where it began."""
         if not self.controls:
             return np.empty((len(states), 0))
-        positions = as_table([state.set_points for state in states])[:, self.controls]
-        return np.asarray(positions - as_table([state.operated_from for state in states]))
+        began = as_table([state.operated_from for state in settings_of(states)])
+        return np.asarray(set_points_of(states)[:, self.controls] - began)
 
     def operating_cost(self, states: Sequence[Any]) -> Array:
         """A part of the cost that `solve` gives."""
+        if not self.controls:
+            return np.zeros(len(states))
         return np.asarray(abs(self.operated(states)) @ [self.levers[n].price for n in self.controls])
 
     def switchgear(self, state: Any) -> Switchgear:
@@ -180,27 +195,39 @@ class Plant(Domain[Any]):
         return "the power flow has no solution in this state"
 
     def limits_of(self, states: Sequence[Any]) -> Array:
-        """The elements' lower and upper limits, as two tables. Each has one row if no state has a band of its own."""
-        limits = self.limits[:, None]
+        """The elements' lower and upper limits, as two tables. Each may have one row for all states."""
+        limits, states = self.limits[:, None], settings_of(states)
         if banded := [row for row, state in enumerate(states) if state.voltage_band]:
             limits, bands = limits.repeat(len(states), 1), [states[row].voltage_band for row in banded]
             limits[:, banded, len(self.wiring.limits) :] = as_table(bands).T[..., None]
         return self.restriction.tightened(limits) if self.restriction.limits else limits
 
     def read(self, states: Sequence[Any]) -> list[ViolationState]:
-        solution, (low, high), branches = self.solve(states), self.limits_of(states), len(self.wiring.limits)
-        values = np.concatenate([abs(solution.loading_percent), solution.voltage_pu], axis=1)
-        low = np.where(self._is_branch, -np.inf, low)
-        excess = np.maximum(values - high, low - values).clip(min=0)
-        return measure(
-            self.elements,
-            values,
-            low=low,
-            high=high,
-            critical=self._critical,
-            penalty=solution.penalty(excess[:, :branches].sum(axis=1), excess[:, branches:].sum(axis=1)),
-            cost=solution.cost if self.cost_digits is None else solution.cost.round(self.cost_digits),
-        )
+        size = max(1, _PASS // len(self.elements))
+        return [found for first in range(0, len(states), size) for found in self._read(states[first : first + size])]
+
+    def _read(self, states: Sequence[Any]) -> list[ViolationState]:
+        solution = self.solve(states)
+        cost = solution.cost if self.cost_digits is None else solution.cost.round(self.cost_digits)
+        return self._limits(states).measure(solution.readings(), solution.penalise, cost)
+
+    def severities(self, states: Sequence[Any]) -> tuple[Array, Array]:
+        """What `read` gives of them, as a table, and the penalties. Where there is no solution, both have NaN."""
+        solution = self.solve(states)
+        severity = self._limits(states).severities(solution.readings())
+        return severity, solution.penalise(severity)
+
+    def _limits(self, states: Sequence[Any]) -> Limits:
+        if len(bands := {state.voltage_band for state in settings_of(states)}) > 1:
+            return self._limits_for(states)
+        if (limits := self._known_limits.get(key := (*bands, self.restriction.limits))) is None:
+            limits = self._limits_for(settings_of(states)[:1])
+            self._known_limits = dict([*self._known_limits.items(), (key, limits)][-_KNOWN_LIMITS:])
+        return limits
+
+    def _limits_for(self, states: Sequence[Any]) -> Limits:
+        low, high = self.limits_of(states)
+        return Limits(self.elements, np.where(self._is_branch, -np.inf, low), high, self._critical)
 
     def levels(self, states: Sequence[Any], solution: Solution) -> Array:
         """Each element on a scale on which its limits are ±1, with a row for each state."""
@@ -216,7 +243,7 @@ class Plant(Domain[Any]):
             now = now.clip(least, most)
         return Reach(now[0], least[0], most[0])
 
-    def probed(self, state: Any, reach: Reach, share: float) -> tuple[list[Any], list[int], Array]:
+    def probed(self, state: Any, reach: Reach, share: float) -> tuple[Variants, list[int], Array]:
         """`with_rows` for `reach.now`, and then for each lever in turn moved a little; and the sizes of those moves.
 
         A lever moves by a whole step or by a share of its range, and inwards, since devices clip.
@@ -263,10 +290,3 @@ class Plant(Domain[Any]):
             "loading_percent": loadings | {name: loadings.get(name) or None for name in unrated},
         }
         return Inspection(tables, unrated)
-
-
-def with_rows(state: Any, set_points: Array) -> tuple[list[Any], list[int]]:
-    """A state for each row of set-points that is unlike the others, and each row's place among those states."""
-    places: dict[tuple[float, ...], int] = {}
-    rows = [places.setdefault(row, len(places)) for row in map(tuple, set_points.tolist())]
-    return [state._make((*state[:-1], row)) for row in places], rows

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from silr_rl.domains.fields import Numbers
+from silr_rl.domains.fields import Numbers, as_table
 from silr_rl.domains.power.optimum import Candidate, descend, excess
 from silr_rl.domains.power.plant import Plant
+from silr_rl.domains.power.variants import Variants
 
 MAX_SETTINGS, MAX_TOPOLOGIES = 20_000, 500  # for trying them all
 # So many topologies in a row that are no better end the search. A large network gets the fewest.
@@ -37,7 +38,7 @@ def search_settings(plant: Plant, state: Any, optimise: Callable[[Any], Candidat
 
 def _judged(plant: Plant, state: Any, settings: Sequence[Numbers]) -> Iterator[Candidate]:
     for first in range(0, len(settings), _BATCH):
-        states = [state._replace(set_points=points) for points in settings[first : first + _BATCH]]
+        states = Variants(state, as_table(settings[first : first + _BATCH]))
         levels = plant.levels(states, solution := plant.solve(states))
         figures = np.nan_to_num([excess(levels), solution.cost], nan=np.inf, posinf=np.inf).tolist()
         yield from map(Candidate, *figures, settings[first : first + _BATCH])

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.power.plant import Plant, Reach, with_rows
+from silr_rl.domains.power.plant import Plant, Reach
 from silr_rl.domains.power.switching import Switching
+from silr_rl.domains.power.variants import with_rows
 
 _PROBE = 0.01  # of a lever's range
 

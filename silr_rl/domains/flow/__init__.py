@@ -1,0 +1,1 @@
+"""The AC power flow of any circuit, for many operating points at once."""
