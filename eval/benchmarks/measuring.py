@@ -29,8 +29,13 @@ def least_seconds(sides: Mapping[str, tuple[Callable[[], Any], int]], rounds: in
 
 
 def peak_gib() -> float:
-    """This process's peak resident memory. Linux counts it in KiB, and macOS in bytes."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+    """This process's peak resident memory."""
+    return gib(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def gib(resident: int) -> float:
+    """Linux counts it in KiB, and macOS in bytes."""
+    return resident / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
 def apart(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.measuring import apart, median_seconds, peak_gib
 from silr_rl import load_config, reward_func
-from silr_rl.env.rows import state_row
+from silr_rl.env.rows import dataset_row
 from silr_rl.models.sources import ASSISTANT
 from silr_rl.store.runs import RunFolder
 
@@ -23,7 +23,7 @@ STOCK_PARTS = (4, 16)
 
 
 def step_row(steps: int, changes: Mapping[str, Any], adapter: Path = ASSISTANT) -> dict[str, Any]:
-    """The ratio is that of our last step, on whose rows the stock trainer takes one. The rest is of all but the first."""
+    """The ratio is of our last step, on whose rows the stock trainer takes one. Means leave our first step out."""
     ours = apart(our_steps, steps, changes, adapter)
     rows, seconds = ours.pop("rows"), fmean(ours["step_seconds"][1:])
     stock = {parts: apart(stock_step, rows, parts, changes, adapter) for parts in STOCK_PARTS}
@@ -51,7 +51,7 @@ def our_steps(steps: int, changes: Mapping[str, Any], adapter: Path) -> dict[str
         trainer._sample = lambda situations: asked.append(situations) or sample(situations)
         found = _timed_steps(trainer)
     last = asked[-1][:: trainer.args.num_generations]
-    return {**found, "rows": [state_row(training.task.env, here, trainer.chat.style) for here in last]}
+    return {**found, "rows": [dataset_row(training.task.env, here, trainer.chat.style) for here in last]}
 
 
 def stock_step(rows: list[Any], parts: int, changes: Mapping[str, Any], adapter: Path) -> dict[str, Any]:

@@ -53,8 +53,9 @@ def play_blocks(
         episodes += played
         progress.update(len(episodes))
     by_scenario = {episode.end.scenario: episode for episode in processes.gather(episodes)}
-    if key and not kept.keys() >= by_scenario.keys() and processes.rank == 0:
-        keep(key, kept | _block_record([*by_scenario.values()])["answers"])
+    recalled = {*kept, *finished, *begun}  # the texts of interrupted work may be another release's
+    if key and processes.rank == 0 and (fresh := [by_scenario[name] for name in by_scenario.keys() - recalled]):
+        keep(key, {**kept, **_block_record(fresh)["answers"]})
     return [by_scenario[start.scenario] for start in starts]
 
 

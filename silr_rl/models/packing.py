@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 Prompt = tuple[int, ...]
 
 # Attention costs the square of a row's length, which at about this length outweighs sharing more between prompts.
-ROW_TOKENS = 768
+ROW_TOKENS = 384
 # A long prompt pays that square anyway, so a row has room for at least this many times the longest.
 ROW_PROMPTS = 3
 _ROW_COUNTS_TRIED = 4

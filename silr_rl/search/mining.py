@@ -184,7 +184,8 @@ def _explain_low_yield(sampled: Counter[str], keep: str, domain: Any) -> None:
 
 def _cause(sampled: Counter[str], keep: str, domain: Any) -> str:
     outcome, number = next(pair for pair in sampled.most_common() if pair[0] != keep)
-    cause, inner = _CAUSES.get(outcome, outcome), domain.inner if isinstance(domain, Ordered) else domain
+    cause = _CAUSES.get(outcome, outcome)
+    inner: Any = domain.inner if isinstance(domain, Ordered) else domain
     if outcome == "trivial" and domain.name.startswith("grid:") and (advice := inner.wider_ranges()):
         cause = f"violate no limit; widen a range in the grid's description: {advice}"
     return f"{number / sampled.total():.0%} {cause}."

@@ -15,6 +15,8 @@ from silr_rl.domains.situations import Situation
 from silr_rl.verifier import Call
 from silr_rl.verifier.verdicts import ALPHA, EPSILON
 
+_PASS = 50_000  # readings at a time, which bounds the memory on a large network
+
 # An admitted call, the penalty after it, whether it recovers, and a key for the state that it leads to.
 Admitted = tuple[Call, float, bool, Hashable]
 
@@ -30,12 +32,15 @@ def screen(here: Situation, thorough: bool) -> Iterator[list[Admitted]]:
             table[first:end, levers[name]] = domain.levers[levers[name]].listed[: len(calls)]
         else:  # a switching
             table[first] = domain.apply(state, calls[0]).set_points
-    if not len(table):
-        return
-    severity, penalty = domain.severities(Variants(state, table))
     before = np.array([found.severity.get(element, 0.0) for element in domain.elements])
     allowed = np.where(before > 0, np.maximum(ALPHA * before, before + EPSILON), 0)
-    admitted = ((severity <= allowed).all(axis=1) & np.isfinite(penalty)).tolist()
-    columns = penalty.tolist(), (~severity.any(axis=1)).tolist(), keys_of(table)
+    size, judged = max(1, _PASS // len(before)), list[tuple[float, bool, Hashable]]()
+    admitted: list[bool] = []
+    for part in (table[first : first + size] for first in range(0, len(table), size)):
+        severity, penalty = domain.severities(Variants(state, part))
+        admitted += ((severity <= allowed).all(axis=1) & np.isfinite(penalty)).tolist()
+        judged += zip(penalty.tolist(), (severity.sum(axis=1) == 0).tolist(), keys_of(part), strict=True)
     for calls, first, end in zip(listed.values(), ends, ends[1:], strict=False):
-        yield [*compress(zip(calls, *(column[first:end] for column in columns), strict=True), admitted[first:end])]
+        yield [
+            (call, *rest) for call, rest in compress(zip(calls, judged[first:end], strict=True), admitted[first:end])
+        ]

@@ -119,7 +119,7 @@ class Limits:
 
     def severities(self, values: Table) -> Table:
         """With NaN for a reading that is NaN."""
-        return np.maximum(np.maximum(values - self._high, self._low - values), 0)
+        return np.asarray(np.maximum(values - self._high, self._low - values).clip(min=0))
 
     def measure(
         self, values: ArrayLike, penalty: ArrayLike | Callable[[Table], Table] | None, cost: ArrayLike | None
@@ -134,7 +134,7 @@ class Limits:
             sigma[~finite] = margin[~finite] = 0
         penalties = sigma.sum(axis=1) if penalty is None else penalty(sigma) if callable(penalty) else penalty
         totals = np.asarray(penalties, dtype=float).tolist()
-        costs = [None] * len(sigma) if cost is None else (np.zeros(len(sigma)) + cost).tolist()
+        costs = [None] * len(sigma) if cost is None else np.full(len(sigma), cost, float).tolist()
         # Sorted by family, so that one pass finds the least of each.
         least = np.minimum.reduceat(margin.take(self._order, axis=1), self._firsts, axis=1)
         margins = map(dict, map(zip, repeat(self._families), np.fmin(np.fmax(least, 0), 1).tolist()))

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from silr_rl import evaluate, export_model, load_config, observe, run_training
 from silr_rl.models.sources import locate_model
+from silr_rl.train import run as training
 from tests.support import read_lines
 from tests.tiny import TEMPLATE, make_tokenizer, save_model
 
@@ -45,6 +46,20 @@ def test_a_quantised_run_is_evaluated_and_exported_on_the_weights_that_it_traine
     for folder in (run, shutil.copytree(run / "adapter", tmp_path / "alone"), export_model(run, tmp_path / "out")):
         found = locate_model(str(folder)).load().network(input_ids=TOKENS).logits
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+
+
+def test_an_adapter_is_exported_and_played_before_its_run_has_evaluated_it(tiny_model, tmp_path, monkeypatch):
+    def meanwhile(run, *arguments):
+        alone = shutil.copytree(run.adapter, tmp_path / "alone")
+        for source in (run.path, alone, export_model(run.path, tmp_path / "out")):
+            played.append(list(evaluate(source, "paper24", limit=1).traces()))
+        return evaluate_run(run, *arguments)
+
+    played, evaluate_run = [], training._evaluate
+    monkeypatch.setattr(training, "_evaluate", meanwhile)
+    run = train(tiny_model, tmp_path / "run", {"prompt": "briefing"})
+    assert played == [read_lines(run / "traces" / "trained.jsonl")] * 3
+    assert "has no results" in (tmp_path / "out" / "README.md").read_text()
 
 
 def test_a_constrained_run_is_exported_only_as_what_it_is_without_the_constraint(tiny_model, tmp_path, silr):

@@ -221,7 +221,9 @@ class FeederDomain(PowerDomain):
         return [self.step_sizes[n] for n in controls]
 
     def _find_admittances(self, outage: str | None, tie: str | None, closed: Closed) -> Array:
-        return self._carrying(outage, tie, closed) / np.array([line.impedance for line in self.feeder.lines])
+        return np.asarray(
+            np.divide(self._carrying(outage, tie, closed), [line.impedance for line in self.feeder.lines])
+        )
 
     @cached_property
     def _flow(self) -> PowerFlow:

@@ -71,8 +71,10 @@ class PowerFlow:
             np.empty(shape, complex), np.empty((count, self._meters)), np.empty(shape, complex), np.empty(count)
         )
         starts = self._typical if starts is None else starts[:, self._order]
-        points = map(np.ascontiguousarray, (power, set_points, stamps, starts))  # or each layout is compiled anew
-        solve_points(self._pattern, self._nodes, self._branches, self._admittances, self._factors, *points, results)
+        # Numba would compile anew for each layout of an array.
+        power, set_points, stamps, starts = map(np.ascontiguousarray, (power, set_points, stamps, starts))
+        network = self._pattern, self._nodes, self._branches, self._admittances, self._factors
+        solve_points(*network, power, set_points, stamps, starts, results)
         return results
 
     def loss_curvature(self, voltage: Array) -> Array:

@@ -50,7 +50,7 @@ class BatchedBackend:
             if (positions[0, self._others] == self._saved[self._others]).all():
                 raise
             counts = (len(self._network.buses),), (len(self._network.wiring.limits),), (), (0,)
-            return Flows(*(np.full((len(power), *count), np.nan) for count in counts))
+            return Flows._make([*(np.full((len(power), *count), np.nan) for count in counts), None])
         return layout.solve(power, voltage_pu, positions)
 
     def _lay_out(self, others: bytes) -> "_Layout":

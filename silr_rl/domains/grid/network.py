@@ -73,7 +73,7 @@ class Flows(NamedTuple):
             return parts[0]
         order, alike = np.concatenate(places).argsort(), len({part.reactive_levels.shape[1] for part in parts}) == 1
         parts = parts if alike else [part._replace(reactive_levels=part.reactive_levels[:, :0]) for part in parts]
-        return cls(*(np.concatenate(tables)[order] for tables in [*zip(*parts, strict=True)][:4]))
+        return cls._make([*(np.concatenate(tables)[order] for tables in [*zip(*parts, strict=True)][:-1]), None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ class PandapowerBackend:
 
     def solve(self, power: Array, voltage_pu: Array, positions: Array) -> Flows:
         solved = [self._solve(*point) for point in zip(power, voltage_pu, positions, strict=True)]
-        return Flows(*map(np.array, zip(*solved, strict=True)))
+        return Flows._make([*map(np.array, zip(*solved, strict=True)), None])
 
     def _solve(self, power: Array, voltage_pu: Array, positions: Array) -> tuple[Any, Any, float, Any]:
         network = self._network

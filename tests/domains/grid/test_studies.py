@@ -2,15 +2,17 @@
 
 import json
 import random
+import re
 from collections import defaultdict
 
 import pytest
+import yaml
 
 from silr_rl import InputError, check_domain, evaluate, load_config, load_suite, run_training
 from silr_rl.domains.registry import get_domain
-from silr_rl.search import mining
+from silr_rl.search import grading, mining
 from tests import feeders
-from tests.networks import describe, with_series
+from tests.networks import BATTERY, describe, with_series
 from tests.support import ROOT, read_lines, write_lines
 
 SMALL = ("--train", 4, "--dev", 1, "--test", 1)
@@ -30,7 +32,7 @@ def test_ieee33_is_what_mining_gives_and_keeps_the_domains_rules(silr, tmp_path)
 
 
 def test_mining_goes_on_after_an_interruption(silr, tmp_path, monkeypatch):
-    command, searched, classify = ("mine", "anm", *SMALL, "--out"), [], mining.classify
+    command, searched, classify = ("mine", "anm", *SMALL, "--out"), [], grading.classify
 
     def counted(*arguments):
         searched.append(1)
@@ -38,7 +40,7 @@ def test_mining_goes_on_after_an_interruption(silr, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return classify(*arguments)
 
-    monkeypatch.setattr(mining, "classify", counted)
+    monkeypatch.setattr(grading, "classify", counted)
     assert silr(*command, tmp_path / "cut.jsonl").code
     assert "another configuration" in silr(*command, tmp_path / "cut.jsonl", "--seed", 1).err
     assert silr(*command, tmp_path / "cut.jsonl").code == 0
@@ -49,10 +51,39 @@ def test_mining_goes_on_after_an_interruption(silr, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.jsonl", "whole.jsonl"]
 
 
+@pytest.mark.parametrize("train", [1, 6])
+def test_mining_goes_on_towards_another_count_and_searches_no_sample_twice(train, tmp_path, monkeypatch):
+    searched, classify = [], grading.classify
+    monkeypatch.setattr(grading, "classify", lambda here: searched.append(here.state) or classify(here))
+    mining.mine("anm", {"train": 3, "test": 2}, journal=(journal := tmp_path / "suite.jsonl.partial"))
+    resumed = mining.mine("anm", sizes := {"train": train, "test": 3}, journal=journal)
+    assert len(searched) == len({*searched})
+    assert resumed == mining.mine("anm", sizes)
+
+
+@pytest.mark.slow
+def test_several_processes_mine_what_one_does(tmp_path, monkeypatch):
+    alone = mining.mine("anm", sizes := {"train": 5, "dev": 2})
+    monkeypatch.setattr(grading, "WORTH_PROCESSES", 1)
+    monkeypatch.setattr(grading, "cpu_count", lambda: 2)
+    monkeypatch.setattr(grading, "classify", None)  # this process must search nothing
+    assert mining.mine("anm", sizes, journal=tmp_path / "suite.jsonl.partial") == alone
+
+
+def test_mining_names_a_range_under_which_limits_are_passed(silr, tmp_path, monkeypatch):
+    monkeypatch.setattr(mining, "MAX_MISSES", 20)
+    command = ("--train", 2, "--dev", 0, "--test", 0, "--keep", "single-action", "--out", tmp_path / "s.jsonl")
+    said = silr("mine", describe(tmp_path, devices=[BATTERY], scenarios={"load_scale": [0.1, 0.2]}), *command).err
+    advised = yaml.safe_load(re.search(r"`(scenarios: \{load_scale.*?)`", " ".join(said.split()))[1])
+    (wider := tmp_path / "wider").mkdir()
+    domain = get_domain(describe(wider, devices=[BATTERY], **advised))
+    assert domain.read([domain.load(domain.sample(random.Random(0), "train"))])[0].severity
+
+
 def test_mining_says_why_it_finds_little(silr, tmp_path, monkeypatch):
     monkeypatch.setattr(mining, "MAX_MISSES", 10)
     roomy = describe(tmp_path, voltage_band=[0.5, 1.5])
-    assert "100% violate no limit; draw higher loads" in silr("mine", roomy, "--out", tmp_path / "s.jsonl").err
+    assert "100% violate no limit" in silr("mine", roomy, "--out", tmp_path / "s.jsonl").err
     assert "flags nothing as controllable" in silr("mine", "grid:case33bw", "--out", tmp_path / "s.jsonl").err
 
 
