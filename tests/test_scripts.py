@@ -33,10 +33,10 @@ def test_the_custom_reward_script(silr):
 
 @pytest.mark.slow
 def test_the_training_script_through_accelerate_launch(quick, tmp_path):
-    brief = {**quick, "grpo.max_steps": 2, "eval.limit": 1, "warm_start.steps": 3}
+    brief = {**quick, "grpo.max_steps": 2, "eval.limit": 1, "warm_start.steps": 3, "grpo.use_cpu": True}
     script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments(brief))
-    assert json.loads(run(*launcher(1), *script, cwd=tmp_path))["steps"] == 2
-    assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 2 * 24
+    assert json.loads(run(*launcher(2), *script, cwd=tmp_path))["steps"] == 2
+    assert len(read_lines(tmp_path / "run" / "steps.jsonl")) == 2 * 2 * 24
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def _time(side: Callable[..., Callable[[], Texts]], *arguments: Any) -> tuple[fl
     return *timed(side(*arguments)), peak_gib()
 
 
-def batched(model: Path | str, scenarios: int, **options: Any) -> Callable[[], Texts]:
+def batched(model: Path | str, scenarios: int, /, **options: Any) -> Callable[[], Texts]:
     policy, suite = load_policy(model, **options), load_suite(SUITE)
 
     def play() -> Texts:

@@ -29,7 +29,7 @@ devices:
 
 
 def mining_row(scenarios: int) -> dict[str, Any]:
-    """Whole commands, with their start-up. The peak is that of the largest process."""
+    """Whole commands, with their start-up. A peak is that of the largest process, and at least this one's own."""
     with TemporaryDirectory() as name:
         (release := (folder := Path(name)) / "release").mkdir()
         archive = subprocess.run(["git", "archive", RELEASE, "silr_rl"], cwd=ROOT, check=True, stdout=subprocess.PIPE)

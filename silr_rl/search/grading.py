@@ -59,7 +59,8 @@ def grading(
         if sample[:2] in known:
             return lambda: known[sample[:2]]
         if pool:
-            return pool.submit(_grade_by_name, domain.name, sample.fields, families).result  # type: ignore[no-any-return]
+            recent.append(future := pool.submit(_grade_by_name, domain.name, sample.fields, families))
+            return lambda: str(future.result())
         return partial(grade, domain, sample.state, families)
 
     def graded(samples: Iterator[Sample]) -> Iterator[tuple[Sample, str]]:
@@ -76,12 +77,14 @@ def grading(
     # A user's own simulator may not bear being run twice at once.
     is_worth = is_ours(domain) and wanted >= WORTH_PROCESSES and cpu_count() > 1
     processes = min(cpu_count(), MAX_PROCESSES) if is_worth else 0
+    recent = deque[Any](maxlen=len(SPLITS) * (_AHEAD * processes + 1))  # all that may have been begun in vain
     with ExitStack() as stack:
         known, pool = stack.enter_context(_journal(journal, settings)) if journal else {}, None
         if processes:
             options = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
             pool = ProcessPoolExecutor(processes, timeout=_IDLE_SECONDS, env={"OMP_NUM_THREADS": "1"}, **options)
-            stack.callback(pool.shutdown, kill_workers=True)
+            stack.callback(pool.shutdown)  # killing its workers would now and then print a traceback
+            stack.callback(lambda: [future.cancel() for future in recent])
         yield graded
 
 

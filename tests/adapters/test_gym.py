@@ -7,7 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from silr_rl import InputError, Verdict, evaluate, get_reward, load_suite
-from tests.launching import run
+from tests.launching import run_forked
 from tests.support import ROOT, WINDY, write_lines
 
 SERVICES = {
@@ -94,7 +94,7 @@ def test_misuse_is_named():
 @pytest.mark.slow
 def test_a_stock_learner_improves(tmp_path):
     before, after = map(
-        float, re.findall(r": ([\d.]+)", run(ROOT / "train" / "sb3_ppo.py", 8_000, "paper24", cwd=tmp_path))
+        float, re.findall(r": ([\d.]+)", run_forked(ROOT / "train" / "sb3_ppo.py", 8_000, "paper24", cwd=tmp_path))
     )
     assert after > before + 0.2
 

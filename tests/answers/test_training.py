@@ -8,7 +8,7 @@ import pytest
 
 from silr_rl import InputError, compare_rewards, dry_run, export_model, load_config, run_training, write_report
 from silr_rl.store.runs import weights_digest
-from tests.launching import assignments, launcher, run
+from tests.launching import assignments, run_forked
 from tests.support import ROOT, read_lines, write_lines
 from tests.tiny import save_nli
 
@@ -87,7 +87,7 @@ def test_the_default_reward_needs_no_nli_model(settings, tmp_path):
 def test_certificate_ranks_in_two_processes(settings, tmp_path):
     straddling = {"advantage": "lexicographic", "grpo.per_device_train_batch_size": 2, "grpo.max_steps": 2}
     script = (ROOT / "train" / "train.py", "--out", "run", "--json", *assignments({**settings, **straddling}))
-    assert json.loads(run(*launcher(2), *script, cwd=tmp_path))["ungated"]["trained"]["questions"] == 3
+    assert json.loads(run_forked(*script, cwd=tmp_path, processes=2))["ungated"]["trained"]["questions"] == 3
     assert [line["reward"] for line in read_lines(tmp_path / "run" / "metrics.jsonl")][:2] == pytest.approx([0.5, 0.5])
     assert len(read_lines(tmp_path / "run" / "samples.jsonl")) == 2 * 4
 
@@ -95,7 +95,7 @@ def test_certificate_ranks_in_two_processes(settings, tmp_path):
 @pytest.mark.slow
 def test_the_plain_trainer_script(settings, tmp_path):
     arguments = (settings["suite"], settings["model"], 1, settings["answers.nli"])
-    assert "channels/calibration" in run(ROOT / "rewards" / "plain_answers.py", *arguments, cwd=tmp_path)
+    assert "channels/calibration" in run_forked(ROOT / "rewards" / "plain_answers.py", *arguments, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["ra_msd.yaml", "ra_msd_cpu.yaml"])

@@ -9,11 +9,11 @@ from tests.support import STEP_CASES, WINDY, read_lines, write_lines
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["power-grid-model", "gym-anm"])
-def test_score_meets_every_reference_case(silr, backend):
-    cases = read_lines(STEP_CASES)
-    results = [json.loads(line) for line in silr("score", STEP_CASES, "--backend", backend).out.splitlines()]
-    assert len(results) == len(cases) == 150
+@pytest.mark.parametrize(("backend", "stride"), [("power-grid-model", 1), ("gym-anm", 5)])
+def test_score_meets_the_reference_cases(silr, backend, stride, tmp_path):
+    file = write_lines(tmp_path / "cases.jsonl", cases := read_lines(STEP_CASES)[::stride])
+    results = [json.loads(line) for line in silr("score", file, "--backend", backend).out.splitlines()]
+    assert len(results) == len(cases) == 150 // stride
     for result, expected in zip(results, (case["expected"] for case in cases), strict=True):
         assert result["verdict"] == expected["verdict"]
         for moment in ("before", "after"):

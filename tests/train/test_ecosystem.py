@@ -47,12 +47,12 @@ def test_a_shared_folder_keeps_its_prompt_and_its_card_names_no_path(finished_ru
 
 
 @pytest.mark.slow
-def test_tensorboard_and_wandb_get_the_metrics_only_when_asked(quick, finished_run, tmp_path, monkeypatch):
+def test_tensorboard_and_wandb_get_the_metrics_only_when_asked(warmed, finished_run, tmp_path, monkeypatch):
     assert json.loads((finished_run / "resolved_config.json").read_text())["grpo"]["report_to"] == []
     key = "0123456789abcdef" * 2 + "01234567"
     for name, value in {"MODE": "offline", "API_KEY": key, "ERROR_REPORTING": "false"}.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
-    settings = {**quick, "grpo.report_to": "[tensorboard, wandb]", "grpo.max_steps": 2}
+    settings = {**warmed, "grpo.report_to": "[tensorboard, wandb]", "grpo.max_steps": 2, "eval.limit": 1}
     json.loads(run("-m", "silr_rl", "train", "--out", "run", "--json", *assignments(settings), cwd=tmp_path))
     [events] = (tmp_path / "run").rglob("events.out.tfevents.*")
     logged = [event.value for event in EventAccumulator(str(events)).Reload().Scalars("train/verdicts/fail")]

@@ -1,7 +1,6 @@
 """Runs that are killed, signalled or out of room, in forked processes that need no imports of their own."""
 
 import json
-import multiprocessing
 import os
 import resource
 import shutil
@@ -14,11 +13,8 @@ from silr_rl import InputError, load_config, load_suite, main, run_training
 from silr_rl.domains.suites import DATA
 from silr_rl.policies.local import LocalPolicy
 from silr_rl.store.folders import locked_folder
-from tests.launching import assignments
+from tests.launching import assignments, forks
 from tests.support import WINDY, no_warm_start, read_lines, write_lines
-
-forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["silr_rl.train.run", "silr_rl.train.trainer", "silr_rl.train.learners.lora", __name__])
 
 # Ten steps on nine scenarios take several epochs, and checkpoints fall between the lines of the log.
 SETTINGS = {"grpo.max_steps": 10, "grpo.save_steps": 4, "grpo.save_total_limit": 1, "grpo.logging_steps": 3}

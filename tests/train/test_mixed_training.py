@@ -63,8 +63,8 @@ def test_it_resumes_to_the_uninterrupted_result(run, tmp_path):
 @pytest.mark.slow
 def test_two_processes_evaluate_as_one_does(tmp_path):
     suite = write_lines(tmp_path / "s.jsonl", [*windy(20), *crowded(20)])  # a block for each process
-    command = ("-m", "silr_rl", "eval", "--policy", "random", "--suite", suite, "--no-beside-opf", "--out", "out")
-    launching.run(*launching.launcher(2), *command, cwd=tmp_path)
+    command = ("--policy", "random", "--suite", suite, "--no-beside-opf", "--out", "out")
+    launching.run_forked(launching.ROOT / "eval" / "evaluate.py", *command, cwd=tmp_path, processes=2)
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary == evaluate("random", suite, beside_opf=False).summary
 

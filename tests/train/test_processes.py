@@ -1,11 +1,11 @@
-"""Two real processes on the CPU, started by accelerate."""
+"""Two real processes on the CPU. Those that accelerate itself starts are in test_sharded.py and test_scripts.py."""
 
 import json
 
 import pytest
 
 from silr_rl import evaluate
-from tests.launching import assignments, launcher, run
+from tests.launching import assignments, run_forked
 from tests.support import ROOT, no_warm_start, read_lines
 from tests.train.by_hand import check_step, one_step, standardized
 from tests.train.spy import by_prompt
@@ -13,7 +13,7 @@ from tests.train.spy import by_prompt
 
 def train_on_two(settings, folder):
     arguments = ("train", "--out", "run", "--json", *assignments({**settings, "grpo.use_cpu": True}))
-    summary = json.loads(run(*launcher(2), ROOT / "tests" / "train" / "spy.py", folder, *arguments, cwd=folder))
+    summary = json.loads(run_forked(ROOT / "tests" / "train" / "spy.py", folder, *arguments, cwd=folder, processes=2))
     ranks = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in (0, 1)]
     assert [rank["world_size"] for rank in ranks] == [2, 2]
     assert ranks[0]["weights"] == ranks[1]["weights"]
@@ -53,9 +53,10 @@ def test_episode_credit_gives_the_gradient_of_one_process(quick, finished_run, t
     check_step(tmp_path / "run", quick["model"], "episode_step", by_prompt(*ranks))
 
 
+@pytest.mark.slow
 def test_a_sampled_evaluation_is_the_same_in_shards(finished_run, tmp_path):
     options = ("--policy", finished_run, "--suite", "anm:dev", "--limit", 34, "--temperature", 1, "--max-steps", 2)
-    printed = run(*launcher(2), ROOT / "eval" / "evaluate.py", *options, "--out", "out", "--json", cwd=tmp_path)
+    printed = run_forked(ROOT / "eval" / "evaluate.py", *options, "--out", "out", "--json", cwd=tmp_path, processes=2)
     alone = evaluate(finished_run, "anm:dev", limit=34, temperature=1.0, max_steps=2)
     assert json.loads(printed) == alone.summary
     assert read_lines(tmp_path / "out" / "traces.jsonl") == list(alone.traces())
