@@ -41,11 +41,12 @@ class Ticks(VecEnv):
         examples = self._layout.encode(task.env, task.suite.starts())
         self._mean, self._scale = examples.mean(axis=0), examples.std(axis=0).clip(min=0.2)
         self._grid, size = hasattr(self.timeline, "rewards"), len(self.timeline.action(self._starts[0].state))
-        self._range = self.timeline.environment.action_space if self._grid else Box(-1, 1, (size,))
+        ranges = getattr(self.timeline, "action_range", np.outer([-1, 1], np.ones(size)))
+        self._range = self.timeline.environment.action_space if self._grid else Box(*ranges, dtype=np.float64)
         super().__init__(ENVIRONMENTS, Box(-np.inf, np.inf, self._mean.shape), Box(-1, 1, (size,)))
 
     def observe(self, moments: Sequence[Moment]) -> np.ndarray:
-        situations = situate(self.timeline, [""] * len(moments), moments)
+        situations = situate([self.timeline] * len(moments), [""] * len(moments), moments)
         return np.asarray((self._layout.encode(self.task.env, situations) - self._mean) / self._scale)
 
     def call(self, action: np.ndarray) -> Call:

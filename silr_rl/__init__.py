@@ -7,6 +7,7 @@ import gymnasium
 import lazy_loader
 
 gymnasium.register("silr_rl/Recovery-v0", "silr_rl.adapters.gym:RecoveryEnv")
+gymnasium.register("silr_rl/Operation-v0", "silr_rl.adapters.days:OperationEnv")
 
 # Imported on first use, so that `silr --help` answers at once.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -32,6 +32,10 @@ words, and last the lever's letter:
 the harm of the rest weighs against the relief: mild, risky or harmful.
 Messages may follow, which you must heed. After one come the letters of the levers that it mentions.
 Make exactly one move in each turn."""
+OVER_DAYS = """
+Time moves in ticks, and set-points stay in force. Rows also come for a limit that is nearly reached, with their price \
+beside doing nothing. A row with lift, restore, recharge, discharge or reset gives back what was taken: its words are \
+the share of the cost that it saves, and how much of it is safe. The last row, `hold`, ends the tick."""
 
 
 def read_move(text: str) -> Call | None:

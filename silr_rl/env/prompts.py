@@ -9,7 +9,7 @@ from typing import Any, Literal
 from silr_rl.domains.briefings import Briefing, move
 from silr_rl.domains.protocol import Domain
 from silr_rl.domains.situations import Situation, Turn, features_of
-from silr_rl.env.moves import INSTRUCTIONS, MOVE_TOOL, TASK, write_move
+from silr_rl.env.moves import INSTRUCTIONS, MOVE_TOOL, OVER_DAYS, TASK, write_move
 from silr_rl.env.parsing import format_call
 from silr_rl.env.readings import show_readings
 from silr_rl.errors import InputError
@@ -89,7 +89,8 @@ def call_message(call: Call, native: bool, number: int = 0) -> dict[str, Any]:
 def _briefing(here: Situation, style: Style) -> Messages:
     briefing = here.domain.briefing(here.state)
     refusals = [_feedback(here.domain, step, briefing) for step in here.refusals]
-    system = INSTRUCTIONS if style in SHORT_STYLES else TASK + _json_tools([MOVE_TOOL], False) * (style not in NATIVE)
+    task = TASK + OVER_DAYS * (not all(briefing.devices.values()))  # only `hold` moves no device
+    system = INSTRUCTIONS if style in SHORT_STYLES else task + _json_tools([MOVE_TOOL], False) * (style not in NATIVE)
     return [{"role": "system", "content": system}, {"role": "user", "content": "\n".join([briefing.text, *refusals])}]
 
 

@@ -1,49 +1,102 @@
-"""A live environment as the shield reads it: its present moment, and its actions as calls.
+"""A live environment as the shield reads it: its present moment, its actions as calls, and its rows.
 
 A user may change the equipment at any step. The timeline is then built again.
 """
 
-from copy import deepcopy
+from collections.abc import Callable
+from copy import copy, deepcopy
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from silr_rl.adapters.days import OperationEnv
 from silr_rl.domains.citylearn.domain import CityDomain
-from silr_rl.domains.fields import read_number
+from silr_rl.domains.fields import Array, read_number
+from silr_rl.domains.situations import Situation
 from silr_rl.errors import InputError, located
-from silr_rl.timelines.anm_tracks import charges_of, conditions_of, equipment_of, one_step_ahead
-from silr_rl.timelines.base import Moment
+from silr_rl.timelines.anm_tracks import as_row, charges_of, conditions_of, equipment_of, steps_ahead
+from silr_rl.timelines.base import Moment, Profiled
 from silr_rl.timelines.city import CityTimeline
+from silr_rl.timelines.forecasts import Profile, profile_of
 from silr_rl.verifier import Call
 
 _STORAGE = "electrical_storage"
 _NAMEPLATE = attrgetter("capacity", "nominal_power", "depth_of_discharge", "loss_coefficient")
 
 
-def live_environment(environment: Any, foresight: bool, limits: dict[str, float]) -> "LiveAnm | LiveCity":
+def live_environment(environment: Any, foresight: bool, limits: dict[str, float]) -> "LiveAnm | LiveCity | LiveGrid":
+    if isinstance(environment, OperationEnv) and not limits:
+        return LiveGrid(environment, foresight)
     if hasattr(environment, "buildings"):
         return LiveCity(environment, foresight, limits)
-    if not hasattr(environment, "next_vars"):
-        raise InputError(f"a shield needs a gym-anm environment or a CityLearnEnv, not {type(environment).__name__}")
+    if not hasattr(environment, "next_vars") and not isinstance(environment, OperationEnv):
+        kinds = "a gym-anm environment, a CityLearnEnv or silr_rl/Operation-v0"
+        raise InputError(f"a shield needs {kinds}, not {type(environment).__name__}")
     if limits:
-        raise InputError("a feeder's limits have no effect on a gym-anm environment, which has its own")
+        raise InputError("a feeder's limits have no effect on a grid, which has its own")
     return LiveAnm(environment, foresight)
+
+
+class _Measured:
+    """The rows that were seen since the episode began, as far back as a forecast reads them."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, Array] = {}
+
+    def note(self, timeline: Profiled, moment: Moment, row: Array) -> Moment:
+        tick = moment.tick - (not timeline.foresight)
+        if tick - 1 not in self._rows or tick in self._rows:  # a new episode
+            self._rows.clear()
+        self._rows[tick] = row
+        self._rows.pop(tick - 2 * timeline.ticks_per_day - 100, None)
+        return moment
+
+    def profile(self, timeline: Profiled, coming: Callable[[int], Array]) -> Profile:
+        rows = self._rows
+        return Profile(lambda tick: rows[tick] if tick in rows else coming(tick), min(rows), timeline.ticks_per_day)
+
+
+class LiveGrid:
+    def __init__(self, environment: OperationEnv, foresight: bool) -> None:
+        self._environment, self.timeline, self.call = environment, copy(environment.timeline), environment.decode
+        self.timeline.foresight = foresight
+
+    def moment(self, last: Any) -> Moment:
+        return self.timeline.seen(self._environment.moment)
+
+    def profile(self, here: Situation) -> Profile:
+        return profile_of(self.timeline, here.state.track)
+
+    def action(self, state: Any, asked: Any) -> Any:
+        return np.array(self.timeline.action(state))
 
 
 class LiveAnm:
     def __init__(self, environment: Any, foresight: bool) -> None:
-        self._environment, self._foresight = environment, foresight
+        self._environment, self._foresight, self._measured = environment, foresight, _Measured()
         self._build(environment.simulator)
 
     def moment(self, last: Any) -> Moment:
         environment = self._environment
-        judged = one_step_ahead(environment) if self._foresight else environment
+        judged = next(steps_ahead(environment)) if self._foresight else environment
         if equipment_of(judged.simulator) != self._equipment:
             self._build(judged.simulator)
         state = self.timeline.idle(charges_of(environment))
         state = state._replace(set_points=last.set_points) if last else state
-        return self.timeline.measuring(Moment(0, environment.timestep, state), conditions_of(judged))
+        moment = self.timeline.measuring(Moment(0, environment.timestep, state), conditions := conditions_of(judged))
+        return self._measured.note(self.timeline, moment, as_row(conditions))
+
+    def profile(self, here: Situation) -> Profile:
+        steps, rows = steps_ahead(self._environment), list[Array]()
+
+        def coming(tick: int) -> Array:
+            while len(rows) <= tick - here.state.tick:
+                rows.append(as_row(conditions_of(next(steps))))
+            return rows[tick - here.state.tick]  # type: ignore[no-any-return]
+
+        return self._measured.profile(self.timeline, coming)
 
     def call(self, action: Any) -> Call:
         return self.timeline.call(action)
@@ -66,7 +119,7 @@ class LiveCity:
             raise InputError(f"a shield needs CityLearn's flat interface, not {environment.interface!r}")
         with located("a feeder's limit"):
             self._limits: dict[str, Any] = {key: read_number(kw, 0.001) for key, kw in limits.items()}
-        self._environment, self._foresight = environment, foresight
+        self._environment, self._foresight, self._measured = environment, foresight, _Measured()
         self._build()
 
     def moment(self, last: Any) -> Moment | None:
@@ -84,12 +137,17 @@ class LiveCity:
         )
         moment = Moment(0, environment.episode_tracker.episode_start_time_step + step, state)
         if timeline.foresight or not step:
-            return timeline.seen(moment)
-        drawn = [
-            home.net_electricity_consumption[step - 1] - home.electrical_storage.energy_balance[step - 1]
-            for home in environment.buildings
-        ]
-        return timeline.measuring(moment, [float(kwh) / timeline.district.step_hours for kwh in drawn])
+            row = timeline.row(0, moment.tick - (not timeline.foresight))
+        else:
+            drawn = [
+                home.net_electricity_consumption[step - 1] - home.electrical_storage.energy_balance[step - 1]
+                for home in environment.buildings
+            ]
+            row = np.array(drawn, float) / timeline.district.step_hours
+        return self._measured.note(timeline, timeline.under_row(moment, row), row)
+
+    def profile(self, here: Situation) -> Profile:
+        return self._measured.profile(self.timeline, partial(self.timeline.row, 0))
 
     def call(self, action: Any) -> Call:
         return self.timeline.call(np.hstack(action)[self._places])

@@ -12,18 +12,22 @@ from silr_rl.domains.orders.domain import orders_of
 from silr_rl.domains.orders.forms import dump_order, listed_orders
 from silr_rl.domains.scenario_files import read_records
 from silr_rl.env.rules import Env
-from silr_rl.errors import InputError, located, refuse_idle, require_positive
+from silr_rl.errors import InputError, located, one_of, refuse_idle, require_positive
 from silr_rl.models.sources import ModelSource, Serving, is_endpoint
 from silr_rl.operation.summary import summarize
 from silr_rl.operation.ticks import Tick, play_ticks
 from silr_rl.policies.base import Policy
 from silr_rl.policies.loading import PolicySpec, make_policy
+from silr_rl.policies.lookahead import FORECAST, HOURS, MARGIN, MAX_HOURS, MAX_MARGIN, Lookahead
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.policies.shielded import Shielded
 from silr_rl.store.evaluations import evaluation_folder
-from silr_rl.store.records import FORMAT
-from silr_rl.timelines.base import Timeline
+from silr_rl.store.records import FORMAT, read_record
+from silr_rl.store.schemas import EvaluationSettings
+from silr_rl.timelines.base import Profiled, Timeline
+from silr_rl.timelines.forecasts import COLUMN, FORECASTS, TRUTH
 from silr_rl.timelines.loading import TimelineSplit, load_timeline
+from silr_rl.timelines.ordered import base_of
 from silr_rl.timelines.ticks import TickRules
 from silr_rl.verifier import get_gate
 
@@ -49,6 +53,9 @@ def operate(
     *,
     gate: str = "none",
     fallback: PolicySpec | None = None,
+    lookahead: float | None = None,
+    forecast: str | None = None,
+    margin: float | None = None,
     reserve: float = 0.0,
     orders: str | Path | list[Any] | None = None,
     foresight: bool = False,
@@ -69,6 +76,9 @@ def operate(
             with an optional `:split`.
         gate: the shield, such as `structured`. A call that it refuses is not applied.
         fallback: the policy that acts when the proposals run out; by default `rule`, or without one `planner`.
+        lookahead: the hours that the shield looks ahead; by default 12 if the fallback is `rule`. 0 judges one tick.
+        forecast: what it expects of them: `yesterday`, the default, `persistence`, `column`, or the `truth`.
+        margin: the multiple of the forecast's recent error that it allows for; by default 1.
         reserve: while the batteries hold less than this share of their charge, the fallback operates alone.
         orders: a file of orders for every episode, each with an optional `start` and `end`; in Python also a list.
         foresight: show the policy and the shadow each tick's true loads and generation, and not the last measured.
@@ -91,7 +101,11 @@ def operate(
             raise InputError(
                 f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
             )
-        shielded = make_shielded(policy, split.timeline, chosen, gate, fallback, reserve, calls, joint)
+        ahead = {"lookahead": lookahead, "forecast": forecast, "margin": margin}
+        if folder and folder.has_begun():  # it keeps its own settings, whatever the defaults have become
+            saved = read_record(folder.settings, EvaluationSettings)
+            ahead = {key: saved.get(key) if value is None else value for key, value in ahead.items()}
+        shielded = make_shielded(policy, split.timeline, chosen, gate, fallback, reserve, calls, joint, **ahead)
         if not (folder and folder.has_begun()):  # what has begun goes on with the options that it had
             given = [name for name, value in {"calls": calls, "joint": joint}.items() if value is not None]
             refuse_idle((name for name in given if name in shielded.policy.ignores), f"on {shielded.name}")
@@ -129,6 +143,7 @@ def make_shielded(
     reserve: float = 0.0,
     calls: int | None = None,
     joint: bool | None = None,
+    **ahead: Any,
 ) -> Shielded:
     """The operator of a timeline, from the arguments of `operate`. Without a gate it has no fallback."""
     serving = options.serving.check([policy, fallback])
@@ -145,11 +160,45 @@ def make_shielded(
     elif fallback is not None or reserve:
         idle = "reserve" if reserve else "fallback"
         raise InputError(f"a {idle} has no effect without a gate; add --gate structured")
+    lookahead = _lookahead(timeline, fallback, **ahead)
     spare = load(fallback, PolicyOptions(seed=options.seed)) if fallback else None
     operator = load(policy, options)
     calls = calls or operator.calls_per_tick or CALLS_PER_TICK
     rules = TickRules(chosen, calls, joint=operator.joint if joint is None else joint)
-    return Shielded(operator, Env(rules), spare, reserve)
+    return Shielded(operator, Env(rules), spare, reserve, lookahead)
+
+
+def _lookahead(
+    timeline: Timeline,
+    fallback: PolicySpec | None,
+    lookahead: float | None = None,
+    forecast: str | None = None,
+    margin: float | None = None,
+) -> Lookahead | None:
+    """Another fallback than `rule` may be slow or keep a memory, so it plays imagined hours only if that is asked."""
+    base, given = base_of(timeline), {"lookahead": lookahead, "forecast": forecast, "margin": margin}
+    named = [key for key, value in given.items() if value is not None]
+    if not fallback:
+        refuse_idle(named, "without a gate; add --gate structured")
+        return None
+    if lookahead is None:
+        is_rule = isinstance(fallback, str) and fallback.strip().lower() == "rule"
+        lookahead = HOURS if isinstance(base, Profiled) and (is_rule or named) else 0
+    with located("lookahead, in hours"):
+        lookahead = read_number(lookahead, 0, MAX_HOURS)
+    if not lookahead:
+        refuse_idle((key for key in named if key != "lookahead"), "on a shield that does not look ahead")
+        return None
+    if not isinstance(base, Profiled):
+        raise InputError("lookahead: a shield cannot forecast your own simulator, only a grid or a district")
+    forecast = one_of("forecast", forecast or FORECAST, FORECASTS)
+    if forecast == COLUMN and base.foretold is None:
+        raise InputError("forecast: this timeline's series has no column of forecasts, such as `solar forecast`")
+    if timeline.foresight or forecast == TRUTH:
+        refuse_idle(["margin"] * bool(margin), "where this tick's loads are known")
+        margin = 0
+    with located("margin"):
+        return Lookahead(lookahead, forecast, read_number(MARGIN if margin is None else margin, 0, MAX_MARGIN))
 
 
 def _draws_with_seed(split: TimelineSplit, shielded: Shielded, specs: Sequence[PolicySpec | None]) -> bool:
@@ -159,7 +208,7 @@ def _draws_with_seed(split: TimelineSplit, shielded: Shielded, specs: Sequence[P
 
 
 def _settings(shielded: Shielded, split: TimelineSplit, seed: int) -> dict[str, Any]:
-    rules = shielded.env.rules
+    rules, ahead = shielded.env.rules, shielded.lookahead
     return {
         "format": FORMAT,
         "policy": shielded.name,
@@ -168,7 +217,10 @@ def _settings(shielded: Shielded, split: TimelineSplit, seed: int) -> dict[str, 
         "gate": rules.gate.name,
         "fallback": shielded.fallback and shielded.fallback.name,
         "reserve": shielded.reserve,
-        "foresight": split.timeline.foresight or shielded.foresight,
+        "lookahead": ahead.hours if ahead else 0.0 if shielded.fallback else None,
+        "forecast": ahead and ahead.forecast,
+        "margin": ahead and ahead.margin,
+        "foresight": split.timeline.foresight or shielded.foresight or bool(ahead and ahead.forecast == TRUTH),
         "calls_per_tick": rules.max_steps,
         "joint": rules.joint,
         "seed": seed,

@@ -1,6 +1,7 @@
-"""The shield as a Gymnasium wrapper, for any agent of a gym-anm environment or a `CityLearnEnv`."""
+"""The shield as a Gymnasium wrapper, for any agent of a grid or a district."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ from silr_rl.operation.operating import make_shielded
 from silr_rl.policies.loading import PolicySpec
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.policies.shielded import Decision
+from silr_rl.timelines.forecasts import TRUTH
 from silr_rl.timelines.ticks import situate
 
 
@@ -30,9 +32,10 @@ class Shield(_Transparent):
     """Each action is verified as one call. `info["shield"]` says what became of it.
 
     Args:
-        env: a gym-anm environment or a `CityLearnEnv`. An action is judged as its `ActionWrapper`s pass it on.
-        gate: an action that it refuses is not applied: the last set-points stay, and the fallback acts on them.
-        fallback, reserve: as for `operate`.
+        env: a gym-anm environment, a `CityLearnEnv` or `silr_rl/Operation-v0`. An action is judged as its
+            `ActionWrapper`s pass it on.
+        gate: an action that it refuses is not applied.
+        fallback, lookahead, forecast, margin, reserve: as for `operate`.
         foresight: verify on the step's true loads and generation, and not on the last measured.
         import_limit_kw, export_limit_kw: of a district's feeder; by default those of its timeline.
     """
@@ -43,6 +46,9 @@ class Shield(_Transparent):
         gate: str = "structured",
         fallback: PolicySpec | None = None,
         *,
+        lookahead: float | None = None,
+        forecast: str | None = None,
+        margin: float | None = None,
         reserve: float = 0.0,
         foresight: bool = False,
         import_limit_kw: float | None = None,
@@ -53,7 +59,12 @@ class Shield(_Transparent):
         limits = {key: kw for key, kw in given.items() if kw is not None}
         self._live = live_environment(env.unwrapped, foresight, limits)
         # The agent's action takes the place of a policy's proposals, so the policy is never asked.
-        self._shielded = make_shielded("hold", self._live.timeline, PolicyOptions(), gate, fallback, reserve)
+        ahead: dict[str, Any] = {"lookahead": lookahead, "forecast": forecast, "margin": margin}
+        self._shielded = make_shielded("hold", self._live.timeline, PolicyOptions(), gate, fallback, reserve, **ahead)
+        self._foresight = foresight
+        if looking := self._shielded.lookahead:
+            self._shielded.lookahead = replace(looking, profile=self._live.profile)
+            self._foresight |= looking.forecast == TRUTH
         self._last = None
         if self._shielded.foresight:
             raise InputError("a shield cannot see far enough ahead for the fallback mpc-perfect; use mpc")
@@ -79,15 +90,16 @@ class Shield(_Transparent):
         live, shielded = self._live, self._shielded
         applied, verdict, reason = action, None, "There is nothing to control."
         if not getattr(env.unwrapped, "terminated", False) and (moment := live.moment(self._last)):
-            [here] = situate(live.timeline, ["shielded"], [moment])
+            [here] = situate([live.timeline], ["shielded"], [moment])
             [made] = shielded.env.step([here], [live.call(action)])
             proposed = Decision(here) if shielded.takes_over(here) else Decision(made.next, [made])
-            [decision] = shielded.back_up([proposed])
-            self._last, verdict, reason = decision.end.state.state, made.step.verdict.value, made.step.reason
+            [decision] = shielded.back_up([here], [proposed])
+            [made], self._last = decision.proposals or [made], decision.end.state.state
+            verdict, reason = made.step.verdict.value, decision.foreseen or made.step.reason
             if decision.intervened or not made.applied:
                 applied = live.action(self._last, action)
         *outcome, info = env.step(applied)
-        found = {"verdict": verdict, "reason": reason, "foresight": live.timeline.foresight}
+        found = {"verdict": verdict, "reason": reason, "foresight": self._foresight}
         return (*outcome, {**info, "shield": {**found, "intervention": applied is not action, "action": applied}})
 
 

@@ -53,11 +53,14 @@ def _totals(ticks: Sequence[Tick], due: int) -> dict[str, Any]:
         known = [tick[key] is not None for tick in ticks if tick["next"] is not None or tick[key] is not None]
         return float(total(key)) if known and all(known) else None
 
+    kinds = sorted({kind for tick in ticks for kind in tick["operations"]})
     return {
         "ticks": len(ticks),
         "violation_ticks": total("violated"),
         **{key: amount(key) for key in ("curtailed_mwh", "shed_mwh", "cost")},
+        "operations": {kind: sum(tick["operations"].get(kind, 0) for tick in ticks) for kind in kinds},
         "interventions": total("intervention"),
+        "nearest_calls": sum(bool(tick["nearest_call"]) for tick in ticks),
         "refused_calls": total("refused_calls"),
         "invalid_calls": total("invalid_calls"),
         "out_of_context": total("out_of_context"),

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from silr_rl.domains.situations import per_domain
+from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Proposal
 from silr_rl.policies.shielded import Decision, Shielded
 from silr_rl.runtime.progress import Progress, log
@@ -44,26 +46,30 @@ def _rounds(
     """A tick of each episode at a time, so that work is batched, from where those `played` leave off."""
     ends = {stretch.id: stretch.start.tick + stretch.ticks for stretch in block}
     reached: dict[str, Moment | None] = {stretch.id: stretch.start for stretch in block}  # None after a collapse
+    timelines = {stretch.id: stretch.own or timeline for stretch in block}
     last = {name: played[name][-1]["next"] for name in reached if played[name]}
-    reached |= {name: fields and timeline.load(fields) for name, fields in last.items()}
+    reached |= {name: fields and timelines[name].load(fields) for name, fields in last.items()}
     while moments := {name: moment for name, moment in reached.items() if moment and moment.tick < ends[name]}:
         shielded.begin_block(next(iter(moments.values())).tick)
         began = time.perf_counter()
-        decisions = shielded.decide(situate(timeline, [*moments], [*moments.values()]))
+        decisions = shielded.decide(situate([timelines[name] for name in moments], [*moments], [*moments.values()]))
         if not any(played.values()) and all(decision.cut_short and not decision.proposals for decision in decisions):
             raise ConnectionError(f"{shielded.name} cannot take even the first prompt: {decisions[0].cut_short}")
         seconds = (time.perf_counter() - began) / len(decisions)
         passed = pass_ticks([decision.end for decision in decisions])
-        happened = [tick.happened for tick in passed]
-        energies = {"curtailed_mwh": timeline.curtailed_mwh(happened), "shed_mwh": timeline.shed_mwh(happened)}
+        energies = per_domain([timelines[name] for name in moments], [tick.happened for tick in passed], _energies)
         ticks = []
-        for place, (name, decision, tick) in enumerate(zip(moments, decisions, passed, strict=True)):
+        for name, decision, tick, mwh in zip(moments, decisions, passed, energies, strict=True):
             reached[name] = tick.following if tick.reading.complete else None
-            record = _record(timeline, name, decision, tick)
-            record |= {key: None if mwh is None else mwh[place] for key, mwh in energies.items()}
-            record |= {"seconds": seconds, "next": reached[name] and timeline.dump(tick.following)}
+            record = _record(timelines[name], name, decision, tick) | mwh
+            record |= {"seconds": seconds, "next": reached[name] and timelines[name].dump(tick.following)}
             ticks.append(_finite(record))
         yield ticks
+
+
+def _energies(timeline: Any, happened: list[Moment]) -> list[dict[str, float | None]]:
+    energies = {"curtailed_mwh": timeline.curtailed_mwh(happened), "shed_mwh": timeline.shed_mwh(happened)}
+    return [{key: None if mwh is None else mwh[n] for key, mwh in energies.items()} for n in range(len(happened))]
 
 
 def _record(timeline: Timeline, name: str, decision: Decision, tick: PassedTick) -> Tick:
@@ -73,6 +79,8 @@ def _record(timeline: Timeline, name: str, decision: Decision, tick: PassedTick)
         "tick": tick.happened.tick,
         "calls": [*map(_call, decision.proposals)],
         "fallback_calls": [*map(_call, decision.fallback)],
+        "foreseen": decision.foreseen,
+        "nearest_call": decision.nearest and format_call(decision.nearest, timeline.shorthands),
         "refused_calls": decision.refused,
         "invalid_calls": sum(made.step.verdict is Verdict.ERROR for made in decision.proposals),
         "out_of_context": decision.cut_short is not None,
@@ -80,6 +88,7 @@ def _record(timeline: Timeline, name: str, decision: Decision, tick: PassedTick)
         "violated": not tick.reading.recovered,
         "severity": dict(tick.reading.severity),
         "cost": tick.reading.cost,
+        "operations": timeline.operations(tick.happened),
         **timeline.record(tick.happened),
     }
 

@@ -11,6 +11,7 @@ from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered
 from silr_rl.policies.base import Policy
+from silr_rl.timelines.ordered import OrderedTimeline
 from silr_rl.verifier import ORDER, InvalidCall, by_family
 
 Told = Callable[[Ordered, UnderOrders], Sequence[Form]]
@@ -53,6 +54,7 @@ class Informed(Policy):
 
     def _amend(self, here: Situation) -> str:
         """A device that starts outside an order is first brought within it."""
+        here = _frozen(here) if isinstance(here.domain, OrderedTimeline) else here
         domain: Any = here.domain
         if here.broke_order or ORDER not in by_family(here.violations.severity):
             return ""
@@ -61,6 +63,10 @@ class Informed(Policy):
 
     def _shown(self, here: Situation) -> Situation:
         domain, state = here.domain, here.state
+        if isinstance(domain, OrderedTimeline):
+            seen = self._shown(_frozen(here))
+            moment = state._replace(state=seen.state)
+            return replace(seen, domain=domain.over(seen.domain), state=moment) if seen.state != state.state else here
         if not (isinstance(domain, Ordered) and isinstance(state, UnderOrders)):
             return here
         forms = self._told(domain, state)
@@ -71,6 +77,11 @@ class Informed(Policy):
         history = tuple(turn._replace(state=turn.state.state) for turn in here.history)  # type: ignore[attr-defined]
         [found] = without_orders(obeying, [state.state], [here.violations])
         return replace(here, domain=obeying, state=state.state, violations=found, history=history)
+
+
+def _frozen(here: Situation) -> Situation:
+    timeline: Any = here.domain
+    return replace(here, domain=timeline.inner, state=here.state.state, history=())
 
 
 def _as_call(text: str | Unanswered, env: Env, seen: Situation) -> str | Unanswered:

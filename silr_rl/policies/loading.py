@@ -74,10 +74,8 @@ def make_policy(spec: PolicySpec | ModelSource, options: PolicyOptions, timeline
     word, _, rest = spec.partition(":") if isinstance(spec, str) else ("", "", "")
     if told := TOLD.get(word.strip().lower()):
         policy: Policy = Informed(make_policy(rest.strip() or "rule", options), told)
-        if timeline and not policy.recovers_only:
-            raise InputError(
-                f"`{word.strip().lower()}:` has no effect on a timeline, unless before a model that recovers"
-            )
+        if timeline and not policy.trained_as:
+            raise InputError(f"`{word.strip().lower()}:` has no effect on a timeline, unless before a trained model")
     else:
         policy = _make(str(spec) if isinstance(spec, Path) else spec, options)
     policy.name = (

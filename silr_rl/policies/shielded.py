@@ -1,18 +1,20 @@
 """The shield: a policy behind a gate, and a fallback that acts where that policy does not get through."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from silr_rl.domains.situations import Situation
-from silr_rl.env.episodes import run_episodes
+from silr_rl.env.episodes import Episode, run_episodes
 from silr_rl.env.parsing import format_call
 from silr_rl.env.rules import MAX_STEPS, Env, Proposal
 from silr_rl.errors import Unanswered
 from silr_rl.policies.base import Policy
+from silr_rl.policies.lookahead import Lookahead
 from silr_rl.timelines.base import HOLD, Timeline
-from silr_rl.verifier import Verdict, join_calls
+from silr_rl.verifier import Call, Verdict, join_calls
 
 
 class Decision(NamedTuple):
@@ -23,12 +25,16 @@ class Decision(NamedTuple):
         proposals: the policy's.
         fallback: the fallback's proposals, if it was called on.
         cut_short: why the calls ended, if a prompt was too long for an endpoint's model.
+        foreseen: why the look ahead did not let the policy's set-points stand.
+        nearest: the call that took their place, unless the fallback did.
     """
 
     end: Situation
     proposals: Sequence[Proposal] = ()
     fallback: Sequence[Proposal] = ()
     cut_short: str | None = None
+    foreseen: str = ""
+    nearest: Call | None = None
 
     @property
     def refused(self) -> int:
@@ -38,7 +44,7 @@ class Decision(NamedTuple):
     @property
     def intervened(self) -> bool:
         """Whether the plant gets other set-points than the policy alone would have given it."""
-        if self.fallback and not self.proposals:
+        if self.nearest or (self.fallback and not self.proposals):
             return True
         return bool(self.refused) or any(made.applied and made.step.call != HOLD for made in self.fallback)
 
@@ -53,8 +59,15 @@ class Shielded(Policy):
 
     joint = True
 
-    def __init__(self, policy: Policy, env: Env, fallback: Policy | None = None, reserve: float = 0.0) -> None:
-        self.policy, self.env, self.fallback, self.reserve = policy, env, fallback, reserve
+    def __init__(
+        self,
+        policy: Policy,
+        env: Env,
+        fallback: Policy | None = None,
+        reserve: float = 0.0,
+        lookahead: Lookahead | None = None,
+    ) -> None:
+        self.policy, self.env, self.fallback, self.reserve, self.lookahead = policy, env, fallback, reserve, lookahead
         self.members = [policy, fallback] if fallback else [policy]
         self.name, self.block_size = policy.name, policy.block_size
         self.samples = any(member.samples for member in self.members)
@@ -64,7 +77,7 @@ class Shielded(Policy):
 
     def __call__(self, env: Env, situations: Sequence[Situation]) -> list[str]:
         texts = []
-        for end, proposals, fallback, _ in self.decide([self.env.rules.afresh(here) for here in situations]):
+        for end, proposals, fallback, *_ in self.decide([self.env.rules.afresh(here) for here in situations]):
             applied = [made.step.call for made in (*proposals, *fallback) if made.applied and made.step.call]
             calls = [part for call in applied for part in call.parts] or [end.domain.hold(end.state)]
             texts.append(format_call(join_calls(calls), end.domain.shorthands))
@@ -78,18 +91,21 @@ class Shielded(Policy):
     def decide(self, situations: Sequence[Situation]) -> list[Decision]:
         free = {place: here for place, here in enumerate(situations) if not self.takes_over(here)}
         played = dict(zip(free, _play(self.policy, self.env, [*free.values()]), strict=True))
-        return self.back_up([played.get(place, Decision(here)) for place, here in enumerate(situations)])
+        return self.back_up(situations, [played.get(place, Decision(here)) for place, here in enumerate(situations)])
 
     def takes_over(self, here: Situation) -> bool:
         timeline: Any = here.domain
         return bool(self.reserve) and fmean(timeline.charge(here.state.state).values()) < self.reserve
 
-    def back_up(self, decisions: Sequence[Decision]) -> list[Decision]:
-        """The fallback acts, unless the policy's last proposal was applied and left no violation."""
+    def back_up(self, starts: Sequence[Situation], decisions: Sequence[Decision]) -> list[Decision]:
+        """Without a look ahead the fallback acts, unless the last proposal was applied and left no violation."""
         backed = list(decisions)
         if self.fallback is None:
             return backed
         rules = replace(self.env.rules, max_steps=self.fallback.calls_per_tick or MAX_STEPS, joint=self.fallback.joint)
+        if self.lookahead:
+            play = partial(_play_one, self.fallback, replace(self.env, rules=rules))
+            return [*map(partial(_reviewed, self.lookahead, play), starts, decisions)]
         due = {
             place: rules.afresh(end)
             for place, (end, proposals, *_) in enumerate(decisions)
@@ -102,7 +118,33 @@ class Shielded(Policy):
         return backed
 
 
+def _reviewed(lookahead: Lookahead, play: Callable[[Situation], Episode], start: Situation, made: Decision) -> Decision:
+    """The calls of a tick stand or fall together, since only their sum reaches the plant."""
+    proposed, why = made.end.state if made.proposals else None, ""
+    if made.refused and not any(each.applied for each in made.proposals):  # then what comes nearest the last is sought
+        last = next(each for each in reversed(made.proposals) if each.step.verdict is not Verdict.ERROR)
+        proposed, why = last.shadow, last.step.reason or "the gate refuses it"
+    if not (refusal := lookahead.review(start, proposed, play, why)):
+        return made
+    refused = [
+        each._replace(applied=False, step=replace(each.step, verdict=Verdict.FAIL, reason=refusal.reason))
+        if each.applied
+        else each
+        for each in made.proposals
+    ]
+    end = replace(start, state=refusal.end)
+    return Decision(end, refused, refusal.fallback, made.cut_short, refusal.reason, refusal.nearest)
+
+
 def _play(policy: Policy, env: Env, starts: Sequence[Situation]) -> list[Decision]:
+    return [Decision(each.end, each.proposals, cut_short=each.failure) for each in _episodes(policy, env, starts)]
+
+
+def _play_one(policy: Policy, env: Env, start: Situation) -> Episode:
+    return _episodes(policy, env, [start])[0]
+
+
+def _episodes(policy: Policy, env: Env, starts: Sequence[Situation]) -> list[Episode]:
     def propose(env: Env, situations: Sequence[Situation]) -> Sequence[str | Unanswered]:
         answers = _at_violations(policy, env, situations) if policy.recovers_only else policy(env, situations)
         for answer in answers:
@@ -110,8 +152,7 @@ def _play(policy: Policy, env: Env, starts: Sequence[Situation]) -> list[Decisio
                 raise ConnectionError(f"{policy.name} gave no answer: {answer.reason}")
         return answers
 
-    episodes = run_episodes(env, propose, starts)
-    return [Decision(episode.end, episode.proposals, cut_short=episode.failure) for episode in episodes]
+    return run_episodes(env, propose, starts)
 
 
 def _at_violations(policy: Policy, env: Env, situations: Sequence[Situation]) -> list[str | Unanswered]:

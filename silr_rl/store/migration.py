@@ -22,6 +22,7 @@ Record = dict[str, Any]
 
 _UNKNOWN_COSTS = dict.fromkeys(("cost", "curtailed_mwh", "shed_mwh"))
 _NO_ORDERS = dict.fromkeys(("orders_broken", "episodes_with_orders", "notes_not_enforced"), 0)
+_NOTHING_FORESEEN = {"foreseen": "", "nearest_call": None}
 _RECOVERY_BY_A_MODEL = {"task": "recovery", "policy": "language_model"}
 _NO_DEV = {"every": 0, "limit": None, "patience": None}
 # By task, the values that a run trained under if its configuration does not have these keys.
@@ -31,7 +32,10 @@ _TRAINED_UNDER: Mapping[str, Record] = {
         "eval": {"baselines": None},
         "playout": {"policy": "rule", "cost_weight": 3.0},  # no credit of the time read it
     },
-    "operation": {"calls_per_tick": 1, "cost_weight": 1.0, "safety_first": False, "foresight": False},
+    "operation": {
+        **{"calls_per_tick": 1, "cost_weight": 1.0, "safety_first": False, "foresight": False, "rehearse": None},
+        "playout": {"policy": "rule", "cost_weight": 3.0},
+    },
     "answers": {"reward": "ra_msd", "answers": {"hold_out_every": 0, "normalisation": "default", "tolerance": 0.0}},
 }
 _PROMPTING = {
@@ -64,7 +68,7 @@ def migrate(record: Record, kind: str, folder: Path) -> Record:
         case "versions":
             return {"files": {}, **record}
         case "eval_config":
-            return {"files": {}, **_evaluated_under(record)}
+            return {"files": {}, **_looked_ahead(record), **_evaluated_under(record)}
         case "silr_state":
             return record if "sha256" in record else {**record, "sha256": _checkpoint_digests(folder)}
         case "silr_policy":
@@ -206,11 +210,13 @@ def _result(record: Record) -> Record:
         case {"recovery": _, "outcomes": _}:
             return _evaluation(record)
         case {"violation_ticks": _, "day": day}:  # an operation's summary
-            unknown = _UNKNOWN_COSTS | _NO_ORDERS | dict.fromkeys(("out_of_context", "lost_ticks"))
+            unknown = _UNKNOWN_COSTS | _NO_ORDERS | dict.fromkeys(("out_of_context", "lost_ticks", "operations"))
+            unknown |= {"nearest_calls": 0}
             episodes = {name: unknown | totals for name, totals in record["episodes"].items()}
+            record = _looked_ahead(record) | record
             return unknown | record | {"episodes": episodes, "day": {"shed_mwh": [None] * len(day["tick"]), **day}}
         case {"episode": _, "tick": _}:
-            return {**_UNKNOWN_COSTS, "out_of_context": False, **record}
+            return {**_UNKNOWN_COSTS, **_NOTHING_FORESEEN, "out_of_context": False, "operations": {}, **record}
         case {"outcome": _, "proposals": _}:  # an episode's trace
             return _trace({"network": None, "failure": None, "diagram": None, "open": [], **record})
         case {"domain": _, "state": _, "start": _}:
@@ -247,6 +253,12 @@ def _situation(stored: Record) -> Record:
 
 def _pairs(pairs: list[Record]) -> list[Record]:
     return [{"equivalent": False, "networks": {}, **pair} for pair in pairs]
+
+
+def _looked_ahead(settings: Record) -> Record:
+    """An operation's shield judged one tick."""
+    hours = 0.0 if settings.get("fallback") else None
+    return {"lookahead": hours, "forecast": None, "margin": None} if "fallback" in settings else {}
 
 
 def _evaluated_under(settings: Record) -> Record:

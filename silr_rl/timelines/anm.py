@@ -11,7 +11,7 @@ from silr_rl.domains.anm.domain import AnmDomain, anm_domain
 from silr_rl.domains.anm.networks import grid_of
 from silr_rl.domains.anm.state import AnmState
 from silr_rl.domains.fields import Array
-from silr_rl.timelines.anm_tracks import Conditions, Track
+from silr_rl.timelines.anm_tracks import Conditions, Track, as_row
 from silr_rl.timelines.base import Moment, Stretch, dial
 from silr_rl.timelines.power import PowerTimeline
 from silr_rl.verifier import Call, join_calls
@@ -34,6 +34,7 @@ class AnmTimeline(PowerTimeline):
         super().__init__(anm_domain(self.grid, capped=True), foresight, self.grid.step_hours)
         self.known_names = [f"aux{n}" for n in range(environment.K)]
         self._tracks: dict[int, Track] = {}
+        self._row_edges = np.array([each.p_range for each in (*self.grid.loads, *self.grid.generators)]).T
         # The levers in the order of an action: the generators' active and reactive powers, and then the batteries'.
         levers, space = self.inner.levers, environment.action_space
         self._order = np.argsort([lever.device.kind == "battery" for lever in levers], kind="stable")
@@ -63,10 +64,25 @@ class AnmTimeline(PowerTimeline):
     def under(self, moment: Moment, tick: int) -> Moment:
         return self.measuring(moment, self.profile(moment.track, tick))
 
+    def row(self, track: int, tick: int) -> Array:
+        return as_row(self.profile(track, tick))
+
+    def under_row(self, moment: Moment, row: Array) -> Moment:
+        """The ratings and the auxiliary variables stay as they were last seen."""
+        powers, loads = row.clip(*self._row_edges).tolist(), len(self.grid.loads)
+        return self.measuring(
+            moment, Conditions(tuple(powers[:loads]), tuple(powers[loads:]), moment.known, moment.state.rating_mva)
+        )
+
     def measuring(self, moment: Moment, conditions: Conditions) -> Moment:
         load, potential, aux, rating = conditions
         state = AnmState._make((load, potential, moment.state.soc_mwh, rating, *moment.state[4:]))
         return Moment(moment.track, moment.tick, state, aux, moment.calls)
+
+    def hour(self, moment: Moment) -> float | None:
+        """Only ANM6Easy is known to have a clock."""
+        is_known = isinstance(self.environment, ANM6Easy)
+        return (moment.known[0] + (not self.foresight)) * self.grid.step_hours if is_known else None
 
     def known_features(self, moment: Moment) -> dict[str, float]:
         """An auxiliary variable with bounds is most often a time of day."""
@@ -98,6 +114,7 @@ class AnmTimeline(PowerTimeline):
         return np.asarray(np.where(np.isnan(paid), -most_penalty / (1 - self.environment.gamma), paid))
 
     def record(self, happened: Moment) -> dict[str, Any]:
+        """With every element, since the networks are small."""
         state, elements = happened.state, self.inner.elements
         [features] = self.inner.features([state], self.inner.read([state]))
         return {

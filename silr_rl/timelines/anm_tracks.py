@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from silr_rl.domains.fields import Numbers
+from silr_rl.domains.fields import Array, Numbers
 from silr_rl.errors import USER_FAULTS, InputError, gist
 
 _LOAD, _BATTERY = -1, 3
@@ -28,6 +28,10 @@ class Conditions(NamedTuple):
     potential_mw: Numbers
     aux: Numbers
     rating_mva: Numbers
+
+
+def as_row(conditions: Conditions) -> Array:
+    return np.array([*conditions.load_mw, *conditions.potential_mw])
 
 
 def conditions_of(environment: Any) -> Conditions:
@@ -54,13 +58,14 @@ def equipment_of(simulator: Any) -> tuple[Any, ...]:
     )
 
 
-def one_step_ahead(environment: Any) -> Any:
-    """A copy that has taken the next step. The environment and the global random streams stay as they are."""
-    with _Streams(np.random.get_state(), random.getstate()).running():
-        twin = _without_power_flow(_copy(environment))
-        twin.step(twin.action_space.low)
-    del twin.simulator.transition  # its network may be solved again
-    return twin
+def steps_ahead(environment: Any) -> Iterator[Any]:
+    """A copy, after each of the next steps. The environment and the global random streams stay as they are."""
+    streams, twin = _Streams(np.random.get_state(), random.getstate()), _copy(environment)
+    while True:
+        with streams.running():
+            _without_power_flow(twin).step(twin.action_space.low)
+        del twin.simulator.transition  # its network may be solved again
+        yield twin
 
 
 class Track:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from silr_rl.domains.briefings import Briefing
-from silr_rl.domains.fields import Numbers
+from silr_rl.domains.fields import Array, Numbers
 from silr_rl.domains.protocol import Domain, Shorthand
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
@@ -41,12 +41,16 @@ class Moment(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """An episode. `ticks` is its length, and `most` the longest that its data allows."""
+    """An episode. `ticks` is its length, and `most` the longest that its data allows.
+
+    Where a timeline's episodes lie on different networks, each has its `own`.
+    """
 
     id: str
     start: Moment
     ticks: int
     most: float = math.inf
+    own: "Timeline | None" = None
 
 
 class Timeline(Domain[Moment]):
@@ -86,6 +90,10 @@ class Timeline(Domain[Moment]):
 
     def record(self, happened: Moment) -> dict[str, Any]:
         """For a tick's trace: elements' `levels`, with limits at ±1, batteries' `charge`, and the `action`."""
+        return {}
+
+    def operations(self, happened: Moment) -> dict[str, int]:
+        """By the kinds of control that the system has, how many steps they were moved in this tick."""
         return {}
 
     def charge(self, state: Any) -> dict[str, float]:
@@ -157,11 +165,28 @@ class Timeline(Domain[Moment]):
 
 
 class Profiled(Timeline):
-    """Loads and generation follow a profile, whatever the controller does."""
+    """Loads and generation follow a profile, whatever the controller does. A row has those of one tick, as numbers.
+
+    Attributes:
+        first_row, last_row: the earliest tick that was measured, and the last that the data has.
+        foretold: the user's own forecast of each row, if there is one.
+        injects: for each place in a row, 1 if a higher number adds power to the system, and -1 if it takes some.
+    """
+
+    first_row, last_row = -1, math.inf
+    foretold: Array | None = None
+    injects: Array | int = 1
 
     @abstractmethod
+    def row(self, track: int, tick: int) -> Array:
+        """The tick before an episode's first is what it starts from."""
+
+    @abstractmethod
+    def under_row(self, moment: Moment, row: Array) -> Moment:
+        """With these loads and generation, which may be a forecast's."""
+
     def under(self, moment: Moment, tick: int) -> Moment:
-        """With the loads and generation of that tick. The one before an episode's first is what it starts from."""
+        return self.under_row(moment, self.row(moment.track, tick))
 
     @abstractmethod
     def charged(self, states: Sequence[Any]) -> list[Any]:
@@ -170,6 +195,40 @@ class Profiled(Timeline):
     @abstractmethod
     def with_charge(self, state: Any, rng: random.Random) -> Any:
         """With the batteries at any charge."""
+
+    @abstractmethod
+    def spent(self, state: Any) -> dict[str, str]:
+        """The batteries that are `empty` or `full`, with that word."""
+
+    @abstractmethod
+    def set_points(self, moment: Moment) -> Numbers: ...
+
+    @abstractmethod
+    def effective(self, moment: Moment) -> tuple[Array, Array]:
+        """What each set-point really gives, and the width of its range. That is 0 for one that cannot move a little."""
+
+    def legal(self, points: Array) -> Numbers:
+        """The set-points nearest to these that a call may name."""
+        return tuple(points.tolist())
+
+    @abstractmethod
+    def call_to(self, moment: Moment, points: Numbers) -> Call:
+        """The one that leads to these set-points."""
+
+    def breach(self, moment: Moment, element: str, severity: float) -> tuple[str, str]:
+        """What an operator calls a violated element, and how it stands."""
+        return element.replace("/", " "), f"past its limit by {severity:.3g}"
+
+    def hour(self, moment: Moment) -> float | None:
+        """Of the day, at the tick that the calls are for."""
+        return self._known(moment).get("hour")
+
+    def clock(self, moment: Moment, ticks: int) -> str:
+        """The time that many ticks later, in words."""
+        minutes = round(ticks * 24 * 60 / self.ticks_per_day)
+        if (hour := self.hour(moment)) is None:
+            return f"in {minutes // 60} h {minutes % 60} min" if ticks else "in this tick"
+        return "at {:02}:{:02}".format(*divmod((round(60 * hour) + minutes) % (24 * 60), 60))
 
     def features(self, states: Sequence[Moment], readings: Sequence[ViolationState]) -> list[dict[str, float]]:
         rows = zip(super().features(states, readings), states, strict=True)
@@ -182,8 +241,12 @@ class Profiled(Timeline):
         return self.under(moment, moment.tick)
 
     def follow(self, happened: Sequence[Moment]) -> list[Moment]:
+        return [*map(self.seen, self.aged(happened))]
+
+    def aged(self, happened: Sequence[Moment]) -> list[Moment]:
+        """The next tick, still under this one's loads and generation."""
         charged = zip(happened, self.charged(inner_states(happened)), strict=True)
-        return [self.seen(Moment(moment.track, moment.tick + 1, state)) for moment, state in charged]
+        return [Moment(moment.track, moment.tick + 1, state, moment.known) for moment, state in charged]
 
     def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
         track, first, state, *_ = stretch.start

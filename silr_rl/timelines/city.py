@@ -10,7 +10,7 @@ import numpy as np
 from silr_rl.domains.citylearn.domain import CityDomain
 from silr_rl.domains.citylearn.state import LEAST_PEAK, CityState
 from silr_rl.domains.days import split_of
-from silr_rl.domains.fields import Array
+from silr_rl.domains.fields import Array, Numbers
 from silr_rl.domains.protocol import Shorthand, tool_schema
 from silr_rl.domains.set_points import legal_number, spaced_set_points
 from silr_rl.domains.suites import SPLITS
@@ -32,10 +32,12 @@ class CityTimeline(Profiled):
 
     inner: CityDomain
     has_batteries = True
+    injects = -1
 
     def __init__(self, inner: CityDomain, foresight: bool) -> None:
         super().__init__(inner, foresight)
         self.district = district = inner.district
+        self.first_row, self.last_row = district.time_steps[0], district.time_steps[-1]
         self.ticks_per_day, count = district.steps_per_day, len(district.environment.buildings)
         self.known_names = ["hour", "tariff", *(f"load.b{n}" for n in range(1, count + 1))]
         self.tools = [*self.tools, tool_schema(ALL, _ALL_MEANS, {"share": {"type": "number"}}, ["share"])]
@@ -76,13 +78,14 @@ class CityTimeline(Profiled):
         zeros = (0.0,) * len(self._tops)
         return CityState(None, 0.0, import_kw, export_kw, (0.0, 1.0), district.initial_kwh, zeros, zeros)
 
-    def under(self, moment: Moment, tick: int) -> Moment:
+    def row(self, track: int, tick: int) -> Array:
         steps = self.district.time_steps
         if tick < steps.start:
-            return self.measuring(moment, [0.0] * len(self.known_names[2:]))
-        return self.measuring(moment, self.district.building_loads_kw(min(tick, steps[-1])))
+            return np.zeros(len(self.known_names[2:]))
+        return np.asarray(self.district.building_loads_kw(min(tick, steps[-1])))
 
-    def measuring(self, moment: Moment, loads: Sequence[float]) -> Moment:
+    def under_row(self, moment: Moment, row: Array) -> Moment:
+        loads = row.tolist()
         state = CityState._make((None, round(sum(loads), 4), *moment.state[2:]))
         known = (self.district.hour(moment.tick), float(self.district.tariffs(moment.tick)[0]), *loads)
         return Moment(moment.track, moment.tick, state, known, moment.calls)
@@ -98,6 +101,28 @@ class CityTimeline(Profiled):
             f"b{battery.building}": soc / battery.capacity_kwh
             for battery, soc in zip(self.district.batteries, state.soc_kwh, strict=True)
         }
+
+    def spent(self, state: CityState) -> dict[str, str]:
+        """Within a hundredth, since CityLearn's batteries only creep towards their ends."""
+        return {
+            f"b{battery.building}": "empty" if soc < battery.capacity_kwh / 2 else "full"
+            for battery, soc, worn in zip(self.district.batteries, state.soc_kwh, state.worn_kwh, strict=True)
+            if min(soc - battery.floor_kwh, battery.capacity_kwh - worn - soc) < 0.01 * battery.capacity_kwh
+        }
+
+    def set_points(self, moment: Moment) -> Numbers:
+        return moment.state.power_kw  # type: ignore[no-any-return]
+
+    def effective(self, moment: Moment) -> tuple[Array, Array]:
+        return self.inner.run_batteries([moment.state])[0, :, 1], 2 * self._tops
+
+    def call_to(self, moment: Moment, points: Numbers) -> Call:
+        return self.call(np.array(points) / self._tops)
+
+    def breach(self, moment: Moment, element: str, severity: float) -> tuple[str, str]:
+        if element.startswith("soc/"):
+            return super().breach(moment, element, severity)
+        return "the feeder", f"at {abs(self.record(moment)['levels']['feeder']):.1%}"
 
     def with_charge(self, state: CityState, rng: random.Random) -> CityState:
         share, batteries = rng.random(), self.district.batteries

@@ -17,12 +17,15 @@ from silr_rl.runtime.progress import with_progress
 from silr_rl.timelines.advancing import AdvancingTimeline
 from silr_rl.timelines.base import Moment, Stretch, Timeline
 from silr_rl.timelines.city import CityTimeline
+from silr_rl.timelines.feeder import FeederDays, FeederTimeline
 from silr_rl.timelines.ordered import OrderedTimeline, base_of
 
-ANM6EASY = "anm6easy"
+ANM6EASY, FEEDER_DAYS = "anm6easy", "feeder-days"
 TRAINING_STARTS = 1_000
 MAX_TICKS, MAX_EPISODES = 2_000_000, 10_000
-_KINDS = "anm6easy, anm:FILE.py:Environment, citylearn:DATASET, grid:NETWORK, or a file of scenarios"
+_KINDS = (
+    "anm6easy, anm:FILE.py:Environment, citylearn:DATASET, grid:NETWORK, feeder:N, feeder-days, or a file of scenarios"
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ class TimelineSplit:
 class Moments(Suite):
     """Where training on a timeline begins. Unlike a scenario, a healthy moment has something to teach."""
 
+    @classmethod
+    def of(cls, name: str, moments: Sequence[tuple[Any, Moment]]) -> "Moments":
+        return cls(name, None, tuple(Scenario(str(n), *pair, None, name) for n, pair in enumerate(moments)))
+
     def starts(self, limit: int | None = None) -> list[Situation]:
         return begin(self.scenarios[:limit])
 
@@ -86,6 +93,12 @@ def load_timeline(spec: str | Path, foresight: bool = False, orders: Sequence[An
         if not module:
             raise InputError("a gym-anm network has no profile; name an environment, as in anm:envs.py:MyEnv")
         timeline, files = _environment(module, attribute, foresight), {"timeline": files_digest(code_files(module))}
+    elif head == FEEDER_DAYS and not rest:
+        if orders:
+            raise InputError(f"orders name one network's devices, so they do not go with {FEEDER_DAYS}; take feeder:N")
+        timeline, files, name = FeederDays(foresight), {}, FEEDER_DAYS
+    elif head == "feeder" and rest:
+        timeline, files = FeederTimeline(rest.strip(), foresight), {}
     elif head in ("citylearn", "grid"):
         timeline, files = _profiled(domain := get_domain(name), foresight), domain_digests("timeline", domain)
     elif name.lower() in BUILT_IN or Path(name).expanduser().is_file():
@@ -103,7 +116,7 @@ def load_timeline(spec: str | Path, foresight: bool = False, orders: Sequence[An
                 domain.advance(suite.scenarios[0].state)
             timeline = AdvancingTimeline(suite, foresight)
     else:
-        raise InputError(f"{unknown('timeline', name, [ANM6EASY])} ({_KINDS})")
+        raise InputError(f"{unknown('timeline', name, [ANM6EASY, FEEDER_DAYS])} ({_KINDS})")
     timeline.name = name
     if own or orders or timeline.inner.standing_orders:
         timeline = OrderedTimeline(timeline, own, orders)
@@ -114,11 +127,10 @@ def training_moments(source: TimelineSplit) -> Moments:
     rng, stretches, timeline = random.Random(0), source.stretches(), source.timeline
     draws = with_progress("drawing moments to train from", range(TRAINING_STARTS))
     moments = [timeline.anywhere(rng.choice(stretches), rng) for _ in draws]
-    solved = [moment for moment, reading in zip(moments, timeline.read(moments), strict=True) if reading.complete]
-    if not solved:
+    readings = zip(moments, timeline.read(moments), strict=True)
+    if not (solved := [(timeline, moment) for moment, reading in readings if reading.complete]):
         raise InputError(f"{source.name}: the simulator finds no solution at any moment while nothing is set")
-    scenarios = (Scenario(str(number), timeline, moment, None, source.name) for number, moment in enumerate(solved))
-    return Moments(source.name, None, tuple(scenarios))
+    return Moments.of(source.name, solved)
 
 
 def _require_within_limit(ticks: int) -> None:

@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
-from silr_rl.domains.orders.domain import KEYS, Ordered, UnderOrders, plain, without_orders
+from silr_rl.domains.briefings import Briefing
+from silr_rl.domains.fields import Array
+from silr_rl.domains.orders.domain import KEYS, Ordered, UnderOrders, plain, texts_of, without_orders
 from silr_rl.domains.orders.forms import Order, dump_order
+from silr_rl.domains.protocol import Domain
 from silr_rl.domains.registry import with_orders
 from silr_rl.errors import located
 from silr_rl.timelines.base import HOLD, Moment, Stretch, Timeline, inner_states
+from silr_rl.timelines.power import PowerTimeline
 from silr_rl.verifier import Call, ViolationState, join_calls
 
 
@@ -46,11 +50,25 @@ class OrderedTimeline(Timeline):
     def follow(self, happened: Sequence[Moment]) -> list[Moment]:
         return [*map(_carrying, inner_states(happened), self.base.follow([*map(bare, happened)]))]
 
+    def under_row(self, moment: Moment, row: Array) -> Moment:
+        return _carrying(moment.state, base_of(self).under_row(bare(moment), row))
+
+    def aged(self, happened: Sequence[Moment]) -> list[Moment]:
+        return [*map(_carrying, inner_states(happened), base_of(self).aged([*map(bare, happened)]))]
+
     def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
         return _carrying(stretch.start.state, self.base.anywhere(stretch._replace(start=bare(stretch.start)), rng))
 
     def record(self, happened: Moment) -> dict[str, Any]:
         return self.base.record(bare(happened))
+
+    def operations(self, happened: Moment) -> dict[str, int]:
+        return self.base.operations(bare(happened))
+
+    def briefing(self, state: Moment) -> Briefing:
+        if not isinstance(self.base, PowerTimeline):
+            return super().briefing(state)
+        return self.base.briefing(bare(state), texts_of(state.state))
 
     def charge(self, state: Any) -> dict[str, float]:
         return self.base.charge(plain(state))
@@ -63,13 +81,17 @@ class OrderedTimeline(Timeline):
         if not isinstance(state, UnderOrders) or not state.forms:
             return self.base.rule(bare(moment))
         if (obeying := self.inner.enforcer.obeying(state.forms)) and not self.inner.amends(state):
-            restricted = copy(self.base)
-            restricted.inner = obeying
-            if (call := restricted.rule(bare(moment))) == HOLD:
+            if (call := self.over(obeying).rule(bare(moment))) == HOLD:
                 return HOLD
             if kept := self.inner.keeping(state, call.parts):
                 return join_calls([part for part, _ in kept])
         return super().rule(moment)
+
+    def over(self, domain: Domain[Any]) -> Timeline:
+        """The base timeline, on a domain whose baselines keep within some orders."""
+        restricted = copy(self.base)
+        restricted.inner = domain
+        return restricted
 
     def load(self, fields: Mapping[str, Any]) -> Moment:
         moment = self.base.load({key: value for key, value in fields.items() if key not in KEYS})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from silr_rl.domains.situations import Situation, per_domain
+from silr_rl.domains.situations import Situation, per_domain, read_states
 from silr_rl.env.rules import Outcome, Rules
 from silr_rl.timelines.base import HOLD, Moment, Timeline
 from silr_rl.verifier import ViolationState
@@ -54,7 +54,7 @@ def pass_ticks(ends: Sequence[Situation]) -> list[PassedTick]:
     return per_domain([end.domain for end in ends], [end.state for end in ends], passing)
 
 
-def situate(timeline: Timeline, names: Sequence[str], moments: Sequence[Moment]) -> list[Situation]:
+def situate(timelines: Sequence[Timeline], names: Sequence[str], moments: Sequence[Moment]) -> list[Situation]:
     """The situations before the first call of each moment's tick."""
-    readings = zip(names, moments, timeline.read(moments), strict=True)
-    return [Situation(f"{name} tick {moment.tick}", timeline, moment, found, found) for name, moment, found in readings]
+    readings = zip(timelines, names, moments, read_states(timelines, moments), strict=True)
+    return [Situation(f"{name} tick {moment.tick}", on, moment, found, found) for on, name, moment, found in readings]

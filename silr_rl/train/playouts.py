@@ -38,12 +38,16 @@ class PlayoutCredit(StepCredit):
         # Different texts often make one call, and its episode is played out once.
         keys = [(id(episode.proposals[0].situation), repr(episode.proposals[0].step.call)) for episode in episodes]
         valid = {key: episode for key, episode in zip(keys, episodes, strict=True) if _is_valid(episode)}
-        rests = run_episodes(self.env, self.finisher, [episode.end for episode in valid.values()])
-        ends = {
-            key: (self._earned([*episode.proposals, *rest.proposals]), _recovery_cost(rest))
-            for (key, episode), rest in zip(valid.items(), rests, strict=True)
-        }
+        ends = dict(zip(valid, self.played_out([*valid.values()]), strict=True))
         return [Played(episode, *ends.get(key, (0.0, None))) for key, episode in zip(keys, episodes, strict=True)]
+
+    def played_out(self, episodes: Sequence[Episode]) -> list[tuple[float, float | None]]:
+        """What each earns with its rest, and what it costs."""
+        rests = run_episodes(self.env, self.finisher, [episode.end for episode in episodes])
+        return [
+            (self._earned([*episode.proposals, *rest.proposals]), _recovery_cost(rest))
+            for episode, rest in zip(episodes, rests, strict=True)
+        ]
 
     def compared(self, group: Sequence[Played]) -> list[Trajectory]:
         excesses = excess_costs([played.cost for played in group])

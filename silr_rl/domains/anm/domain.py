@@ -68,6 +68,8 @@ Injecting active or reactive power raises nearby voltages."""
         consistent = not (grid.simulator.Y_bus != grid.simulator._build_admittance_matrix()).nnz
         backend = one_of("backend", backend or ("power-grid-model" if consistent else "gym-anm"), BACKENDS)
         self._backend, self._injections = BACKENDS[backend](grid), Injections(grid)
+        # `rule` reads the meters of the state that was just verified.
+        self._flows_of = lru_cache(maxsize=4)(lambda state: self._backend.solve(as_dispatch([state])))
         self._ranges = np.array([*(d.p_range for d in grid.controlled), *(d.useful_q_range for d in grid.controlled)]).T
         self._renewable = np.array([generator.kind == "renewable" for generator in grid.generators], float)
         self._wasted = np.array([1 - device.efficiency for device in grid.controlled])
@@ -102,7 +104,7 @@ Injecting active or reactive power raises nearby voltages."""
         }
 
     def flows(self, states: Sequence[AnmState]) -> Flows:
-        return self._backend.solve(as_dispatch(states))
+        return self._flows_of(states[0]) if len(states) == 1 else self._backend.solve(as_dispatch(states))
 
     def solve(self, states: Sequence[AnmState]) -> Solution:
         """The cost is the energy that is curtailed, or lost in lines and batteries. The penalty is gym-anm's own."""

@@ -49,7 +49,7 @@ class FeederState(NamedTuple):
 class FeederDomain(PowerDomain):
     cost_digits = _DIGITS
 
-    def __init__(self, number: str) -> None:
+    def __init__(self, number: str, step_hours: float = 1.0) -> None:
         if not (number.isascii() and number.isdigit() and len(number) <= 9):
             raise InputError(f"a generated network has a number of up to 9 digits, as in feeder:7, not {brief(number)}")
         self.feeder = feeder = generate(int(number))
@@ -57,7 +57,8 @@ class FeederDomain(PowerDomain):
         buses, levers = range(len(feeder.loads)), (*feeder.levers, *(control.lever for control in controls.values()))
         links = {line.id: (line.start, line.end) for line in feeder.lines}
         wiring = Wiring(buses, [0], links, dict.fromkeys(links, 100.0), dict.fromkeys(buses[1:], BAND))
-        super().__init__(wiring, levers, step_hours=1.0)
+        super().__init__(wiring, levers, step_hours)
+        self.step_hours = step_hours
         self._renewables, self._sheds = active_levers(levers, RENEWABLE), active_levers(levers, ["shed"])
         self._shed_customers = [[*feeder.customers].index(levers[n].device.bus) for n in self._sheds]
         self._holders = [n for n, lever in enumerate(levers) if lever.quantity == "vm_pu"]
@@ -168,7 +169,7 @@ class FeederDomain(PowerDomain):
         return Reach(points.clip(least, most), least, most)
 
     def solve(self, states: Sequence[FeederState]) -> Solution:
-        """The cost is that of operations, and of an hour's losses, curtailment and shedding at the default prices."""
+        """The cost is that of operations, and of a step's losses, curtailment and shedding at the default prices."""
         reach, customers = self.reach(states), as_table([state.customer_mw for state in states])
         ordinary = np.outer([state.load_scale for state in states], self._loads)
         power = np.hstack([reach.now, customers]) @ self._injects.T - ordinary
@@ -180,19 +181,20 @@ class FeederDomain(PowerDomain):
         for n, state in enumerate(states):
             for line, rating in state.derated:
                 ratings[n, line] = rating
-        cost = _PRICES.losses * solved.losses + _PRICES.curtailment * self._curtailed(reach)
+        hourly = _PRICES.losses * solved.losses + _PRICES.curtailment * self._curtailed(reach)
+        hourly += _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1)
         return Solution(
             (solved.loading / ratings).round(_DIGITS),
             abs(solved.voltage[:, self._flow.place[1:]]).round(_DIGITS),
-            cost=cost + _PRICES.shedding * reach.now[:, self._sheds].sum(axis=1) + self.operating_cost(states),
+            cost=self.step_hours * hourly + self.operating_cost(states),
             slack_pu=self.feeder.slack_pu,
         )
 
     def curtailed_mwh(self, states: Sequence[FeederState]) -> Sequence[float]:
-        return self._curtailed(self.reach(states)).tolist()  # type: ignore[no-any-return]
+        return (self.step_hours * self._curtailed(self.reach(states))).tolist()  # type: ignore[no-any-return]
 
     def shed_mwh(self, states: Sequence[FeederState]) -> Sequence[float]:
-        return self.given(states)[:, self._sheds].sum(axis=1).tolist()  # type: ignore[no-any-return]
+        return (self.step_hours * self.given(states)[:, self._sheds].sum(axis=1)).tolist()  # type: ignore[no-any-return]
 
     def open_branches(self, state: FeederState) -> list[str]:
         carrying = self._carrying(state.outage, state.tie, self.closed(state))

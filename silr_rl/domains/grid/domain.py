@@ -147,6 +147,14 @@ class GridDomain(PowerDomain):
     def battery_mw(self, states: Sequence[GridState]) -> Array:
         return self.states.point(states).parts.now[:, self.batteries.places]
 
+    def stored(self, state: GridState) -> dict[int, tuple[float, float]]:
+        """A group has the sums of its parts."""
+        parts, lever_of = super().stored(state), self.network.grouping.lever_of
+        return {
+            n: tuple(np.sum([held for part, held in parts.items() if lever_of[part] == n], axis=0).tolist())
+            for n in {*lever_of[[*parts]].tolist()} - {*(state.on_schedule or ())}
+        }
+
     def switchgear(self, state: GridState) -> Switchgear:
         return self._switchgear(state.topology)
 

@@ -15,7 +15,7 @@ from silr_rl.errors import InputError, brief, listing, located
 MAX_SCALE = 100
 SETTINGS = (*QUANTITIES, POSITION, CLOSED)
 _TABLES = ("available_mw", "soc_mwh", "operated_from", *SETTINGS)
-_KEYS = (*Conditions._fields, *Topology._fields, "voltage_band", "on_schedule", *_TABLES)
+_KEYS = (*Conditions._fields[:-1], *Topology._fields, "voltage_band", "on_schedule", *_TABLES)
 _TRUTHS = {"true": 1.0, "closed": 1.0, "false": 0.0, "open": 0.0}
 
 
@@ -71,7 +71,7 @@ class Scenarios:
         kinds = {**dict.fromkeys(QUANTITIES, float), POSITION: int, CLOSED: bool}
         began = zip(self._network.controls, state.operated_from, strict=True)
         fields = {
-            **state.conditions._replace(load_factors=factors)._asdict(),  # type: ignore[arg-type]
+            **state.conditions._replace(load_factors=factors, forecast=None)._asdict(),  # type: ignore[arg-type]
             **state.topology._asdict(),
             "voltage_band": state.voltage_band and list(state.voltage_band),
             "available_mw": table("available_mw", state.available_mw),

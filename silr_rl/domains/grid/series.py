@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from silr_rl.runtime.progress import log
 MAX_FACTOR = 20
 _CONSTANT = -1  # the last column of `Series.values`, which holds ones
 _UNIT = re.compile(r"(.*?)\s*[(\[](mw|kw|w|%|factor|p\.?u\.?)[)\]]")
+_FORECAST = re.compile(r"(?:^|[ _.-]+)\(?forecast\)?(?:[ _.-]+|$)")
 _MEGAWATTS = {"mw": 1.0, "kw": 1e-3, "w": 1e-6}
 _PROFILES = {
     "load": ("load",),
@@ -36,19 +37,29 @@ _PROFILES = {
 
 @dataclass(frozen=True)
 class Series:
-    """Each injector's power is its `unit` times one column of `values` for MW, and another for MVAr."""
+    """Each injector's power is its `unit` times one column of `values` for MW, and another for MVAr.
+
+    `foretold` has the user's forecasts of the values, with NaN in a column that has none.
+    """
 
     values: Array
     columns: NDArray[np.intp]
     unit: NDArray[np.complex128]
     clock: Clock
+    foretold: Array | None = None
 
     def drives(self, place: int) -> bool:
         return bool(self.columns[0, place] != _CONSTANT)
 
-    def power(self, time_step: int) -> NDArray[np.complex128]:
-        p, q = self.values[time_step, self.columns]
+    def power(self, row: Array) -> NDArray[np.complex128]:
+        """Under a row of `values`, or a forecast of one."""
+        p, q = row[self.columns]
         return np.asarray(self.unit.real * p + 1j * self.unit.imag * q)
+
+    def injects(self) -> Array:
+        """For each column, 1 if it stands for power that goes into the network, and -1 if for power that leaves it."""
+        units, count = np.append(self.unit.real, self.unit.imag), self.values.shape[1]
+        return np.asarray(np.sign(np.bincount(self.columns.ravel() % count, units, count)))
 
     def megawatts(self, place: int) -> Array:
         return np.asarray(self.unit[place].real * self.values[:, self.columns[0, place]])
@@ -115,13 +126,18 @@ def _read_series(
 ) -> tuple[Series, set[int]]:
     """With the places of the elements that it gives in MW."""
     sheet = read_sheet(path)
+    forecasts = _forecast_columns(sheet)
     with located(path):
-        followed = _followed(sheet, injectors, _weather(injectors, chosen))
+        measured = {name: cells for name, cells in sheet.columns.items() if name not in forecasts.values()}
+        followed = _followed(replace(sheet, columns=measured), injectors, _weather(injectors, chosen))
     names = [*dict.fromkeys(column.name for column in followed.values())]
-    marks = sheet.marks(names)
+    marks = sheet.marks([*names, *forecasts.values()])
     factors = {column.name for column in followed.values() if not column.in_mw and column.scale == 1}
     cells = [sheet.numbers(name, marks, percent=name in factors) for name in names]
     values = np.column_stack([*cells, np.ones(len(sheet.places))])
+    foretold = np.full_like(values, np.nan)
+    for name in forecasts.keys() & names:
+        foretold[:, names.index(name)] = sheet.numbers(forecasts[name], marks, percent=name in factors)
     columns, unit = np.full(len(injectors), _CONSTANT), np.array([injector.power for injector in injectors], complex)
     with located(path):
         for place, column in followed.items():
@@ -129,14 +145,23 @@ def _read_series(
             columns[place] = names.index(column.name)
             unit[place] = column.scale * (_megawatt(injector) if column.in_mw else _nominal(injector, entry))
             _check_units(column, injector, entry, unit[place].real * values[:, columns[place]])
+            if column.name in forecasts:
+                told = unit[place].real * foretold[:, columns[place]]
+                _check_units(column._replace(name=forecasts[column.name]), injector, entry, told)
         for name in (name for number, name in enumerate(names) if not unit[columns == number].any()):
             raise InputError(
                 f"the factors under {brief(name)} have no effect, since all that follows them has a p_mw or a"
                 " `scaling` of 0; mark it as solar or wind under `devices`, with its size as p_mw"
             )
-        series = Series(values, np.array([columns] * 2), unit, _clock(sheet, minutes))
+        series = Series(values, np.array([columns] * 2), unit, _clock(sheet, minutes), foretold if forecasts else None)
         _check_weather(series, injectors, chosen, "add a column `{}` of factors, or one of MW under each name")
     return series, {place for place, column in followed.items() if column.in_mw}
+
+
+def _forecast_columns(sheet: Sheet) -> dict[str, str]:
+    """By a column's name, the one that adds the word `forecast` to it."""
+    plain = {_FORECAST.sub(" ", name).strip(): name for name in sheet.columns if _FORECAST.search(name)}
+    return {name: told for name, told in plain.items() if name in sheet.columns and not sheet.is_aside(name)}
 
 
 def _weather(injectors: Sequence[Injector], chosen: Mapping[int, DeviceEntry]) -> list[str]:

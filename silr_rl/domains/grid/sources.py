@@ -56,7 +56,10 @@ def _named(name: str) -> Any:
         codes = {known.lower(): known for known in simbench.collect_all_simbench_codes()}
         if code[1].lower() not in codes:
             raise unknown("SimBench code", code[1], codes.values())
-        return simbench.get_simbench_net(codes[code[1].lower()])
+        net = simbench.get_simbench_net(codes[code[1].lower()])
+        # SimBench gives its taps no type, so pandapower would ignore them. At neutral, having one changes no flow.
+        net.trafo.loc[net.trafo.tap_pos == net.trafo.tap_neutral, "tap_changer_type"] = "Ratio"
+        return net
     makers = _makers()
     if (key := name.lower().replace("-", "_")) not in makers:
         raise unknown("network", name, makers)

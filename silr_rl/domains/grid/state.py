@@ -21,6 +21,7 @@ class Conditions(NamedTuple):
     Attributes:
         load_factors: on single loads, by their place.
         enforce_q_lims: overrides the network's setting.
+        forecast: stands in for the time step's row of the series. No scenario has one.
     """
 
     time_step: int | None = None
@@ -28,6 +29,7 @@ class Conditions(NamedTuple):
     generation_scale: float = 1.0
     load_factors: tuple[tuple[int, float], ...] = ()
     enforce_q_lims: bool | None = None
+    forecast: Numbers = ()
 
 
 class GridState(NamedTuple):
@@ -97,7 +99,9 @@ class States:
     def _unset(self, conditions: Conditions) -> Array:
         """Each injector's power if no policy sets it."""
         series, step = self.network.series, conditions.time_step
-        power = series.power(step) if series and step is not None else self.network.nominal_power.copy()
+        power = self.network.nominal_power.copy()
+        if series and step is not None:
+            power = series.power(np.asarray(conditions.forecast or series.values[step]))
         power[self._tables == "load"] *= conditions.load_scale
         power[np.isin(self._tables, ("sgen", "gen"))] *= conditions.generation_scale
         for place, factor in conditions.load_factors:
@@ -134,9 +138,9 @@ class States:
         is_grouped = len(self.parts) > len(self.grouping.levers)
         return (self.grouping.gather(parts).round(9) if is_grouped else parts).tolist()  # type: ignore[no-any-return]
 
-    def at(self, state: GridState, time_step: int) -> GridState:
+    def at(self, state: GridState, time_step: int, forecast: Numbers = ()) -> GridState:
         """Under another row of the series."""
-        conditions = state.conditions._replace(time_step=time_step)
+        conditions = state.conditions._replace(time_step=time_step, forecast=forecast)
         if self.scheduled:
             points, on_schedule = np.array(state.set_points), state.on_schedule
             if on_schedule is None:

@@ -39,26 +39,43 @@ class Offer(NamedTuple):
     words: tuple[str, ...]
 
 
-def write_briefing(
-    plant: Plant, call: Callable[[Mapping[int, float], Numbers], Call], state: Any, texts: Sequence[str]
-) -> Briefing:
+Setter = Callable[[Mapping[int, float], Numbers], Call]
+
+
+def write_briefing(plant: Plant, call: Setter, state: Any, texts: Sequence[str]) -> Briefing:
     """`call` is the domain's, which sets a lever. `texts` are those of the orders and notes."""
-    mentions = [plant.mentions(text) for text in texts]
-    mentioned = {name for of_text in mentions for names in of_text for name in names}
     slopes = measure_slopes(plant, state)
-    rows, settings = [_heading(plant, slopes.level)], dict[tuple[str, str], Mapping[int, float]]()
-    listed = dict(zip(LETTERS, offers(slopes, plant.levers, mentioned), strict=False))
+    rows = [*offers(slopes, plant.levers, mentioned_in(plant, texts))][: len(LETTERS)]
+    return assemble(plant, call, state, texts, heading(plant, slopes.level), rows, thrifty(dict(enumerate(rows))))
+
+
+def mentioned_in(plant: Plant, texts: Sequence[str]) -> set[str]:
+    return {name for text in texts for names in plant.mentions(text) for name in names}
+
+
+def assemble(
+    plant: Plant,
+    call: Setter,
+    state: Any,
+    texts: Sequence[str],
+    head: str,
+    rows: Sequence[Offer],
+    choice: tuple[int, str],
+) -> Briefing:
+    """`choice` is `thrifty`'s: the place of a row, and a size."""
+    lines, settings = [head], dict[tuple[str, str], Mapping[int, float]]()
+    listed = dict(zip(LETTERS, rows, strict=False))
     devices = {key: frozenset(plant.levers[n].device.name for n in row.moves[0]) for key, row in listed.items()}
     for letter, (moves, words) in listed.items():
         # The letter comes last, since a model can tie it only to the words that it has already read.
         name = "/".join(plant.levers[n].name for n in moves[0])
-        rows.append(" ".join([name[:_LONGEST_NAME], *words, letter]))
+        lines.append(" ".join([name[:_LONGEST_NAME], *words, letter]).lstrip())
         settings |= {(letter, size): values for size, values in zip(SIZES, moves, strict=True)}
-    rows += (message(text) + _links(of_text, devices) for text, of_text in zip(texts, mentions, strict=True))
-    now, least, most = slopes.reach
+    lines += (message(text) + _links(plant.mentions(text), devices) for text in texts)
 
     def nearest(reached: Any) -> Call | None:
         """Among those that take one of its levers the same way, by shares of each lever's range."""
+        now, least, most = plant.reach_of(state)
         change, span, gains = plant.reach_of(reached).now - now, np.where(most > least, most - least, 1), {}
         for key, values in settings.items():
             made, offered = (change / span)[[*values]], ([*values.values()] - now[[*values]]) / span[[*values]]
@@ -67,8 +84,7 @@ def write_briefing(
         return move(*max(gains, key=gains.__getitem__)) if gains else None
 
     calls = {key: call(values, state.set_points) for key, values in settings.items()}
-    thrifty = _thrifty({letter: words for letter, (_, words) in listed.items()})
-    return Briefing("\n".join(rows), calls, nearest, thrifty, devices)
+    return Briefing("\n".join(lines), calls, nearest, (LETTERS[choice[0]], choice[1]), devices)
 
 
 def _links(mentions: Sequence[frozenset[str]], devices: Mapping[str, frozenset[str]]) -> str:
@@ -77,29 +93,35 @@ def _links(mentions: Sequence[frozenset[str]], devices: Mapping[str, frozenset[s
     return f" ({', '.join(each or 'none' for each in letters)})" if any(letters) else ""
 
 
-def _thrifty(rows: Mapping[str, Sequence[str]]) -> tuple[str, str]:
+def thrifty(rows: Mapping[int, Offer]) -> tuple[int, str]:
     """A grade of reach is worth a grade of price, and risk is taken off. It stops short where that loses little."""
 
-    def worth(letter: str) -> float:
-        reach, price, *risk = rows[letter]
+    def worth(place: int) -> float:
+        reach, price, *risk = rows[place].words
         return _REACH[0].index(reach) - _PRICE[0].index(price) - math.prod(_RISKS[word] for word in risk)
 
-    _, _, *risk = rows[letter := max(rows, key=worth)]
-    return letter, "safe" if risk[0] == "wide" and risk[1] != "mild" else "full"
+    _, _, *risk = rows[place := max(rows, key=worth)].words
+    return place, "safe" if risk[0] == "wide" and risk[1] != "mild" else "full"
 
 
-def _heading(plant: Plant, level: Array) -> str:
-    if not (count := np.count_nonzero(abs(level) > 1)):
+def heading(plant: Plant, level: Array, bound: float = 1) -> str:
+    """The worst of the elements above a share of their limits."""
+    if not (count := np.count_nonzero(abs(level) > bound)):
         return "No violation"
     family, _, name = plant.elements[worst := int(abs(level).argmax())].partition("/")
-    fault = f"{name} overloaded" if family == "loading" else f"bus {name} {'high' if level[worst] > 0 else 'low'}"
-    return fault + f", {count - 1} more" * bool(count > 1)
+    fault = "overloaded" if family == "loading" else "high" if level[worst] > 0 else "low"
+    nearness = [] if bound == 1 else ["very nearly" if abs(level[worst]) > (1 + bound) / 2 else "nearly"]
+    words = ["bus"] * (family != "loading") + [name, *nearness, fault]
+    return " ".join(words) + f", {count - 1} more" * bool(count > 1)
 
 
-def offers(slopes: Slopes, levers: Sequence[Lever], mentioned: Set[str]) -> Iterator[Offer]:
-    """The strongest first. There is always one of a device that is not `mentioned`, even if it relieves nothing."""
+def offers(slopes: Slopes, levers: Sequence[Lever], mentioned: Set[str], optional: bool = False) -> Iterator[Offer]:
+    """The strongest first. There is always one of a device that is not `mentioned`, even if it relieves nothing.
+
+    A price is beside the cheapest lever's or, if a move is `optional`, beside that of making none.
+    """
     size = abs(slopes.level)
-    full, harmless = _clearing_moves(slopes), _harmless_moves(slopes)
+    full, harmless = _clearing_moves(slopes), harmless_moves(slopes)
     # A control or a switching moves in whole steps, which are long enough to change its words.
     stepped = [lever.quantity == POSITION for lever in levers] * 2 + [True] * len(slopes.switchings)
     full = np.where(stepped, np.ceil(full.round(6)), full)
@@ -118,10 +140,11 @@ def offers(slopes: Slopes, levers: Sequence[Lever], mentioned: Set[str]) -> Iter
     reach = reach.clip(min=1e-6)
     # What the state would cost if all of the violation could be cleared at this lever's rate.
     costs = max(slopes.cost, 1e-9) + (slopes.price * full / reach).clip(min=0)
+    cheapest = max(slopes.cost, 1e-9) if optional else costs[listed].min()
     for row in listed.tolist():
-        words = [_word(_REACH, reach[row]), _word(_PRICE, costs[row] / costs[listed].min())]
-        far = _setting(slopes, levers, row, full[row], overshoot=True)
-        near, n = _setting(slopes, levers, row, safe[row], overshoot=False), next(iter(far))
+        words = [share_word(reach[row]), _word(_PRICE, costs[row] / cheapest)]
+        far = setting(slopes, levers, row, full[row], overshoot=True)
+        near, n = setting(slopes, levers, row, safe[row], overshoot=False), next(iter(far))
         near_way, far_way = (abs(setting[n] - slopes.reach.now[n]) for setting in (near, far))
         if far_way <= harmless[row] * (1 + 1e-4):
             yield Offer((far, far), (*words, "safe"))
@@ -130,7 +153,7 @@ def offers(slopes: Slopes, levers: Sequence[Lever], mentioned: Set[str]) -> Iter
         yield Offer((far, near), (*words, _word(_ROOM, room), _word(_HARM, harm[row] / reach[row])))
 
 
-def _setting(slopes: Slopes, levers: Sequence[Lever], row: int, way: float, *, overshoot: bool) -> Mapping[int, float]:
+def setting(slopes: Slopes, levers: Sequence[Lever], row: int, way: float, *, overshoot: bool) -> Mapping[int, float]:
     """Where a move of this length takes the levers of one row of the slopes."""
     if row >= 2 * len(levers):
         switching = slopes.switchings[row - 2 * len(levers)]
@@ -151,7 +174,7 @@ def _clearing_moves(slopes: Slopes) -> Array:
     return np.asarray(np.maximum(main, np.where(reached <= 1, moves, 0).max(axis=1)))
 
 
-def _harmless_moves(slopes: Slopes) -> Array:
+def harmless_moves(slopes: Slopes) -> Array:
     """How far each can go before it violates a limit that is met, or worsens one that is not."""
     size = abs(slopes.level)
     allowed = np.where(size > 1, 1 + (size - 1) * _WORSENING, np.maximum(size + 1e-4, _AIM))
@@ -169,6 +192,10 @@ def _set_point(lever: Lever, now: float, change: float, least: float, most: floa
         )
     digits = 5 - int(np.ceil(np.log10(max(most - least, 1e-9))))
     return min(max(round(float(now + change), digits), least), most) + 0.0
+
+
+def share_word(share: float) -> str:
+    return _word(_REACH, share)
 
 
 def _word(scale: tuple[tuple[str, ...], tuple[float, ...]], value: float) -> str:

@@ -236,14 +236,19 @@ class PowerDomain(Plant):
         return search_settings(self, state, partial(optimise, self))
 
     def _calls_to(self, state: Any, set_points: Numbers) -> list[Call]:
-        """One for each device that would give something else at these set-points. Switchings come first, in order."""
+        """One for each device that would give something else at these set-points."""
         now, least, most = (table[0] for table in self.reach([state]))
+        differs = abs(np.clip(set_points, least, most) - now) > 1e-5 * (most - least)
+        return self.calls_setting(state, set_points, np.flatnonzero(differs).tolist())
+
+    def calls_setting(self, state: Any, set_points: Numbers, places: Sequence[int]) -> list[Call]:
+        """One for each device with a lever at these places. All switchings that are needed come first, in order."""
         moves: dict[str, dict[int, float]] = {}
-        for n in np.flatnonzero(abs(np.clip(set_points, least, most) - now) > 1e-5 * (most - least)).tolist():
+        for n in (n for n in places if n not in self.switches):
             moves.setdefault(self.levers[n].device.name, {})[n] = set_points[n]
         goal = self.closed(state._replace(set_points=set_points))
         route = self.switchgear(state).route(self.closed(state), goal) if self.switches else []
-        return [*map(self.call, (*route, *moves.values()))]
+        return [self.call(move, set_points) for move in (*route, *moves.values())]
 
     def _tools(self) -> list[dict[str, Any]]:
         return [*tools.schemas(self.levers)]

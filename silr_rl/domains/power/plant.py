@@ -180,6 +180,12 @@ class Plant(Domain[Any]):
     def battery_mw(self, states: Sequence[Any]) -> Array:
         return self.given(states)[:, self.batteries.places]
 
+    def stored(self, state: Any) -> dict[int, tuple[float, float]]:
+        """By the lever of each battery that follows no series: the MWh that it can give, and those of its range."""
+        cells = self.batteries
+        held = zip(cells.places, state.soc_mwh - cells.empty, cells.full - cells.empty, strict=True)
+        return {n: (float(mwh), float(whole)) for n, mwh, whole in held}
+
     def given(self, states: Sequence[Any]) -> Array:
         """What each lever really gives, which takes no power flow."""
         return self.reach(states).now

@@ -44,6 +44,10 @@ class Slopes(NamedTuple):
         x = moves[:, None]
         return np.asarray(np.sqrt(np.maximum(self.level**2 + (self.linear + self.square * x) * x, 0)))
 
+    def against(self, share: float) -> "Slopes":
+        """As if every limit were that share of what it is."""
+        return self._replace(level=self.level / share, linear=self.linear / share**2, square=self.square / share**2)
+
     def within(self, bound: Array | float) -> tuple[Array, Array]:
         """From which move to which each element is within a bound. If it never is, both are where it comes closest."""
         closest = -self.linear / (2 * self.square)

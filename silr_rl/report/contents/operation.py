@@ -19,7 +19,8 @@ _MEASURES = {
     "violation_ticks": ("ticks with a violation", ".0f"),
     **COST_COLUMNS,
     "interventions": ("interventions", ".0f"),
-    "refused_calls": ("calls refused by the gate", ".0f"),
+    "refused_calls": ("calls refused by the shield", ".0f"),
+    "nearest_calls": ("ticks given the nearest admissible call", ".0f"),
     "invalid_calls": ("invalid calls", ".0f"),
     "out_of_context": ("ticks cut short by the context limit", ".0f"),
     "collapsed": ("episodes ended by a collapse", ".0f"),
@@ -37,6 +38,7 @@ def blocks(result: Record) -> Iterator[Block]:
     shield = (
         f"Shielded by the gate {result['gate']}, with the fallback {result['fallback']}"
         + f" and a reserve of {result['reserve']:.0%}" * bool(result["reserve"])
+        + _looking_ahead(result)
         if result["fallback"]
         else "No shield"
     )
@@ -50,6 +52,7 @@ def blocks(result: Record) -> Iterator[Block]:
     rows = [
         (name, Number(result[key], pattern, NOT_KNOWN)) for key, (name, pattern) in _MEASURES.items() if key in result
     ]
+    rows += [(f"{kind} operations", Number(count, ".0f")) for kind, count in (result["operations"] or {}).items()]
     yield Table("operation", "Over all episodes", [Column("measure"), Column("value", "g")], rows, cost_note("ticks"))
     if indicators := result.get("indicators"):
         note = "Means over the episodes. 1 is what the district does with idle batteries."
@@ -57,6 +60,13 @@ def blocks(result: Record) -> Iterator[Block]:
         yield Table("indicators", "CityLearn's indicators", columns, [*indicators.items()], note)
     note = "The day with the most violations and interventions. Ticks with a violation are shaded."
     yield Figure("day", f"One day: {result['day']['name']}", _day(result["day"]), note)
+
+
+def _looking_ahead(result: Record) -> str:
+    if not result["lookahead"]:
+        return ""
+    margin = f" and a margin of {result['margin']:g}" * bool(result["margin"])
+    return f". It looks {result['lookahead']:g} hours ahead, with the forecast {result['forecast']}{margin}"
 
 
 def _day(day: Record) -> Drawing:

@@ -69,8 +69,8 @@ class Agent(LanguageModel):
         self.has_warm_start, self._tailored = True, settings.prompt == "readings"
         if self._tailored:
             task.layout_for("`prompt: readings`")
-        if task.keeps_time and (settings.prompt in BRIEFINGS or settings.warm_start.teacher):
-            raise InputError("a briefing and a teacher are for `task: recovery`; remove them, or that task")
+        if task.keeps_time and (settings.drills.steps or settings.warm_start.teacher):
+            raise InputError("drills and a teacher are for `task: recovery`; remove them, or that task")
         if settings.prompt in BRIEFINGS:
             for key, start in (("suite", task.suite.starts), ("eval.suite", task.evaluation_starts)):
                 with located(key):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import Field, field_validator
 
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import suite_digest
+from silr_rl.domains.suites import Suite, suite_digest
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
@@ -21,20 +21,28 @@ from silr_rl.operation.operating import make_shielded
 from silr_rl.operation.summary import summarize
 from silr_rl.operation.ticks import play_ticks
 from silr_rl.policies.baselines import random_call
+from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards import upkeep
 from silr_rl.rewards.lookup import get_reward
 from silr_rl.runtime.imports import function_digests
 from silr_rl.runtime.processes import Processes, launched
-from silr_rl.timelines.loading import ANM6EASY, load_timeline, training_moments
+from silr_rl.timelines.loading import ANM6EASY, TRAINING_STARTS, TimelineSplit, load_timeline, training_moments
+from silr_rl.timelines.power import PowerTimeline
 from silr_rl.timelines.ticks import TickRules, situate
 from silr_rl.train.settings import ANY_CASE, IdleKeys
 from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated
+from silr_rl.train.tasks.choices import moments_of_choice
+from silr_rl.train.tasks.recovery import Playout, RecoverySettings, RecoveryTask, Suites
 from silr_rl.verifier import get_gate
 
 if TYPE_CHECKING:  # these import torch, which waits for the quick checks
     from silr_rl.train.recorder import Recorder
     from silr_rl.train.rollouts import Rollouts
+
+_UNREAD_UNDER = {"value": ("playout", "rehearse"), "playout": ("discount", "cost_weight", "safety_first")}
+# Frozen scenarios are rehearsed as configs/assistant.yaml trains on them.
+_REHEARSED_UNDER = {"credit": "playout", "gate": "none", "horizon": 8, "step_cost": 0.1, "refusal_slope": 0}
 
 
 class OperationSettings(EpisodeSettings):
@@ -42,7 +50,7 @@ class OperationSettings(EpisodeSettings):
 
     suite: str = Field(default=ANM6EASY, min_length=1)
     reward: str | Callable[..., float] = upkeep.NAME
-    credit: Annotated[Literal["value"], ANY_CASE] = "value"
+    credit: Annotated[Literal["value", "playout"], ANY_CASE] = "value"
     horizon: int = Field(default=96, ge=1, le=100_000)
     discount: float = Field(default=0.98, ge=0)
     calls_per_tick: int = Field(default=1, ge=1, le=100)
@@ -50,6 +58,8 @@ class OperationSettings(EpisodeSettings):
     cost_weight: float = Field(default=1.0, gt=0, le=1e6)
     safety_first: bool = True
     foresight: bool = False
+    playout: Playout = Playout()
+    rehearse: Suites | None = None
 
     @field_validator("discount")
     @classmethod
@@ -67,8 +77,11 @@ class OperationSettings(EpisodeSettings):
         return TickRules(get_gate("none"), self.calls_per_tick, self.max_proposals)
 
     def idle_keys(self) -> IdleKeys:
-        keys = () if self.reward == upkeep.NAME else ("cost_weight", "safety_first")
-        return [(key, "on another reward than upkeep") for key in keys]
+        for key in _UNREAD_UNDER[self.credit]:
+            yield key, f"with `credit: {self.credit}`"
+        if self.reward != upkeep.NAME:
+            yield from [("reward", "with `credit: playout`")] * (self.credit == "playout")
+            yield from ((key, "on another reward than upkeep") for key in ("cost_weight", "safety_first"))
 
 
 class OperationTask(EpisodeTask):
@@ -81,27 +94,34 @@ class OperationTask(EpisodeTask):
     default_rewards = (upkeep.NAME, "geometric")
     unevaluated = ("base", "unconstrained")
     settings: OperationSettings
+    _rehearsal: RecoveryTask | None = None
 
     def __init__(self, settings: OperationSettings, seed: int) -> None:
         super().__init__(settings, seed)
         if launched().count > 1:
             raise InputError("training on a timeline runs in one process")
+        self.env = Env(settings.rules)
         with located("suite"):
             source = load_timeline(settings.suite, settings.foresight)
-            self.suite = training_moments(source := replace(source, split=source.split or "train"))
+            source = replace(source, split=source.split or "train")
+            if settings.credit == "value" and any(stretch.own for stretch in source.stretches(1)):
+                raise InputError(f"the critic of `credit: value` takes one network, and {source.name} has many")
+            self.suite = training_moments(source) if settings.credit == "value" else self._for_playouts(source)
+        if settings.rehearse:
+            self._rehearse(settings.rehearse)
         stretches = source.stretches()
         self.ends = frozenset({s.start.tick + s.most for s in stretches} - {s.start.tick for s in stretches})
         with located("eval.suite"):
             named = settings.eval.suite
             self._test = test = load_timeline(named, settings.foresight) if named else source.view("test")
             self._stretches = test.stretches(settings.eval.limit)
-        content = [(stretch.id, stretch.ticks, test.timeline.dump(stretch.start)) for stretch in self._stretches]
+        content = [(s.id, s.ticks, (s.own or test.timeline).dump(s.start)) for s in self._stretches]
         self.training = Data(source.name, suite_digest(self.suite), len(starts := self.suite.starts()))
         self.evaluation = Data(test.name, hashlib.sha256(json.dumps(content).encode()).hexdigest(), len(content))
         alike = test.timeline.name == source.timeline.name
         self.held_out = not alike or (source.timeline.held_out and test.split not in (None, source.split))
         self.baselines = ("hold", "rule") if "rule" in test.timeline.baselines else ("hold",)
-        self.env, rng = Env(settings.rules), random.Random(0)
+        rng, starts = random.Random(0), starts[:TRAINING_STARTS]
         seen = [made.step.after for made in self.env.step(starts, [random_call(start, rng) for start in starts])]
         self.reward = (
             get_reward(upkeep.upkeep_for(seen, settings.cost_weight, settings.safety_first))
@@ -109,13 +129,42 @@ class OperationTask(EpisodeTask):
             else get_reward(settings.reward, rank_by_cost=starts[0].violations.cost is not None)
         )
         self.files = source.files | {f"evaluation {role}": digest for role, digest in test.files.items()}
-        self.files |= function_digests("reward", settings.reward)
+        self.files |= function_digests("reward", settings.reward) | {
+            **(self._rehearsal.files if self._rehearsal else {})
+        }
+
+    def _for_playouts(self, source: TimelineSplit) -> Suite:
+        if not isinstance(source.timeline, PowerTimeline):
+            raise InputError("`credit: playout` takes the timeline of a power grid, without orders")
+        with located("playout.policy"):
+            self._finisher = make_policy(self.settings.playout.policy, PolicyOptions(seed=self.seed), source.timeline)
+        return moments_of_choice(source, self.env, self._finisher)
+
+    def _rehearse(self, suites: Suites) -> None:
+        """Frozen scenarios become a third of the starts, so that a model keeps what it learned on them."""
+        with located("rehearse"):
+            given = {**_REHEARSED_UNDER, "suite": suites, "playout": self.settings.playout}
+            self._rehearsal = RecoveryTask(RecoverySettings.model_validate(given), self.seed)
+        moments, scenarios = self.suite.everything, self._rehearsal.suite.scenarios
+        drawn = random.Random(0).sample(scenarios, min(len(scenarios), len(moments) // 2 or 1))
+        self.suite = replace(self.suite, everything=(*moments, *(replace(s, id=f"rehearsed {s.id}") for s in drawn)))
 
     def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
         from silr_rl.train.critic import ValueCredit
+        from silr_rl.train.day_playouts import DayCredit
         from silr_rl.train.rollouts import Rollouts
 
         settings, starts, size = self.settings, self.suite.starts(), args.num_generations
+        if settings.credit == "playout":
+            playouts = DayCredit(
+                self.reward,
+                env=self.env,
+                finisher=self._finisher,
+                cost_weight=settings.playout.cost_weight,
+                ticks=settings.horizon,
+                rehearsal=self._rehearsal and self._rehearsal.playouts(),
+            )
+            return Rollouts(self.env, starts, style, playouts, recorder, args, log_every=0)
         safety_first = settings.safety_first and settings.reward == upkeep.NAME
         credit = ValueCredit(
             self.reward, starts, size, settings.discount, settings.horizon, self.ends, safety_first, self.seed
@@ -124,6 +173,8 @@ class OperationTask(EpisodeTask):
         return Rollouts(self.env, starts, style, credit, recorder, args, log_every=0)
 
     def status(self, metrics: Mapping[str, Any]) -> str:
+        if self.settings.credit == "playout":
+            return f"reward {metrics['reward']:+.2f}; regret {metrics['regret']:.2f}; entropy {metrics['entropy'] or 0:.2f}"
         return (
             f"reward {metrics['score']:+.2f}; violation ticks {metrics['violation_ticks']:.1%},"
             f" holds {metrics['holds']:.0%},"
@@ -131,7 +182,8 @@ class OperationTask(EpisodeTask):
         )
 
     def evaluation_starts(self) -> Sequence[Situation]:
-        return situate(self._test.timeline, [s.id for s in self._stretches], [s.start for s in self._stretches])
+        timelines = [stretch.own or self._test.timeline for stretch in self._stretches]
+        return situate(timelines, [s.id for s in self._stretches], [s.start for s in self._stretches])
 
     def evaluate(self, policy: str | ModelSource, store: Path, processes: Processes) -> Evaluated:
         timeline = self._test.timeline

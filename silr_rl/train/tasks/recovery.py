@@ -31,6 +31,7 @@ from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated, Fi
 from silr_rl.verifier import get_gate
 
 if TYPE_CHECKING:  # these import torch, which waits for the quick checks
+    from silr_rl.train.playouts import PlayoutCredit
     from silr_rl.train.recorder import Recorder
     from silr_rl.train.rollouts import Rollouts
 
@@ -173,7 +174,6 @@ class RecoveryTask(EpisodeTask):
 
     def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
         from silr_rl.train.credit import Credit, EpisodeCredit, StepCredit
-        from silr_rl.train.playouts import PlayoutCredit
         from silr_rl.train.rollouts import Rollouts
 
         settings = self.settings
@@ -181,11 +181,16 @@ class RecoveryTask(EpisodeTask):
         if settings.credit == "step":
             credit = StepCredit(self.reward, settings.advantage == "lexicographic", score_once)
         elif settings.credit == "playout":
-            weight = settings.playout.cost_weight
-            credit = PlayoutCredit(self.reward, env=self.env, finisher=self._finisher, cost_weight=weight)
+            credit = self.playouts()
         else:
             credit = EpisodeCredit(self.reward, settings.credit, settings.discount, settings.step_weight, score_once)
         return Rollouts(self.env, self.suite.starts(), style, credit, recorder, args, log_every)
+
+    def playouts(self) -> "PlayoutCredit":
+        from silr_rl.train.playouts import PlayoutCredit
+
+        weight = self.settings.playout.cost_weight
+        return PlayoutCredit(self.reward, env=self.env, finisher=self._finisher, cost_weight=weight)
 
     def status(self, metrics: Mapping[str, Any]) -> str:
         shares = ", ".join(f"{v} {metrics[f'verdicts/{v}']:.0%}" for v in ("pass", "safe_progress", "fail", "error"))

@@ -1,0 +1,100 @@
+"""What a tick's set-points lead to under a forecast: in that tick, and in the hours that the fallback then plays."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from silr_rl.domains.fields import Array
+from silr_rl.domains.orders.domain import plain
+from silr_rl.timelines.base import Moment
+from silr_rl.timelines.ordered import base_of
+from silr_rl.verifier import ViolationState
+
+# The hours ahead are cut into about so many spans, in each of which the fallback acts once.
+_SAMPLES = 8
+# A violation may be this much worse than another, and count as no worse. The verifier allows as much.
+_SLACK = 1.05
+
+
+class Sample(NamedTuple):
+    """A moment under the forecast, which stands for this many `ticks`."""
+
+    moment: Moment
+    reading: ViolationState
+    ticks: int = 1
+
+
+class Harm(NamedTuple):
+    """Some samples' ticks with a violation, their summed penalty, and the first of them."""
+
+    ticks: int = 0
+    penalty: float = 0.0
+    first: Sample | None = None
+
+    def plus(self, sample: Sample) -> "Harm":
+        if sample.reading.recovered:
+            return self
+        penalty = math.inf if sample.reading.penalty is None else sample.reading.penalty
+        return Harm(self.ticks + sample.ticks, self.penalty + sample.ticks * penalty, self.first or sample)
+
+    def exceeds(self, other: "Harm") -> bool:
+        return self.ticks > other.ticks or self.penalty > _SLACK * other.penalty
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """
+    Attributes:
+        rows: the forecast, from this tick on.
+        guesses: rows for this tick: the forecast's, and those at its margins.
+        fallback: from a moment to the one that the fallback's calls leave.
+    """
+
+    timeline: Any
+    rows: Array
+    guesses: Sequence[Array]
+    fallback: Callable[[Moment], Moment]
+
+    def now(self, moments: Sequence[Moment]) -> list[Harm]:
+        """Each under every guess, in one batch."""
+        guessed = [self.timeline.under_row(moment, row) for row in self.guesses for moment in moments]
+        harms = [Harm()] * len(moments)
+        for place, sample in enumerate(map(Sample, guessed, self.timeline.read(guessed))):
+            harms[place % len(moments)] = harms[place % len(moments)].plus(sample)
+        return harms
+
+    def later(self, moment: Moment, allowed: Harm | None = None) -> Harm:
+        """The fallback plays on from the next tick, until the hours are over or more than `allowed` has happened."""
+        harm = Harm()
+        held = [sample for sample, _ in self._samples(moment, lambda moment: moment)]
+        if not held or all(reading.recovered for reading in self.timeline.read(held)):
+            return harm  # no further call is needed at all, which takes only one batch to find
+        for sample, ticks in self._samples(moment, self.fallback):
+            harm = harm.plus(Sample(sample, self.timeline.read([sample])[0], ticks))
+            if harm.penalty == math.inf or (allowed is not None and harm.exceeds(allowed)):
+                break
+        return harm
+
+    def _samples(self, moment: Moment, act: Callable[[Moment], Moment]) -> Iterator[tuple[Moment, int]]:
+        """Each stands for a span of ticks, under the forecast of its middle. Spans keep their places as time moves."""
+        timeline, first, stride = self.timeline, moment.tick, math.ceil((len(self.rows) - 1) / _SAMPLES)
+        [moment] = timeline.aged([timeline.under_row(moment, self.rows[0])])
+        while (left := first + len(self.rows) - moment.tick) > 0:
+            span = min(stride - moment.tick % stride, left)
+            sample = act(timeline.under_row(moment, self.rows[moment.tick - first + span // 2]))
+            moment = self._through(sample, span)
+            yield sample, moment.tick - sample.tick
+
+    def _through(self, moment: Moment, span: int) -> Moment:
+        """A span ends early where a battery runs empty or full, since the fallback has to answer that."""
+        base, end = base_of(self.timeline), moment.tick + span
+        spent, [reached] = base.spent(plain(moment.state)).items(), self.timeline.aged([moment])
+        if base.charge(plain(reached.state)) == base.charge(plain(moment.state)):
+            return reached._replace(tick=end)  # type: ignore[no-any-return]
+        while reached.tick < end:
+            [following] = self.timeline.aged([reached])
+            if base.spent(plain(following.state)).items() - spent:
+                break
+            reached = following
+        return reached  # type: ignore[no-any-return]
