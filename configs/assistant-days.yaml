@@ -15,7 +15,7 @@ playout: {policy: thrifty, cost_weight: 3.5}
 rehearse: [feeders-orders, feeders-controls]
 
 grpo:
-  max_steps: 240
+  max_steps: 160
   num_generations: 16
   per_device_train_batch_size: 128
   max_completion_length: 16

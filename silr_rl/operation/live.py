@@ -54,8 +54,8 @@ class _Measured:
         return moment
 
     def profile(self, timeline: Profiled, coming: Callable[[int], Array]) -> Profile:
-        rows = self._rows
-        return Profile(lambda tick: rows[tick] if tick in rows else coming(tick), min(rows), timeline.ticks_per_day)
+        rows, first = self._rows, max(min(self._rows), timeline.first_row)
+        return Profile(lambda tick: rows[tick] if tick in rows else coming(tick), first, timeline.ticks_per_day)
 
 
 class LiveGrid:

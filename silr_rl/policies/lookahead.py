@@ -119,8 +119,8 @@ def _nearest(
     if not moments:
         return None
     going = [n for n, harm in enumerate(outlook.now(moments)) if not harm.exceeds(allowed[0])]
-    aged = timeline.aged([timeline.under_row(each, outlook.rows[0]) for each in (anchor, proposed, *moments)])
-    charges = np.array([[*timeline.charge(each.state).values()] for each in aged])
+    aged = base.aged([base.under_row(bare(each), outlook.rows[0]) for each in (anchor, proposed, *moments)])
+    charges = np.array([[*base.charge(each.state).values()] for each in aged])
     failed, *gaps = abs(charges[1:] - charges[0]).sum(axis=1)
     bound = failed if failed_later else np.inf
     for _ in range(_TRIES):

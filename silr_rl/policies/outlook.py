@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from silr_rl.domains.fields import Array
-from silr_rl.domains.orders.domain import plain
 from silr_rl.timelines.base import Moment
-from silr_rl.timelines.ordered import base_of
-from silr_rl.verifier import ViolationState
+from silr_rl.verifier import ORDER, ViolationState, by_family
 
 # The hours ahead are cut into about so many spans, in each of which the fallback acts once.
 _SAMPLES = 8
@@ -26,20 +24,23 @@ class Sample(NamedTuple):
 
 
 class Harm(NamedTuple):
-    """Some samples' ticks with a violation, their summed penalty, and the first of them."""
+    """Some samples' ticks with a violation, their summed penalty, how far they break orders, and the first."""
 
     ticks: int = 0
     penalty: float = 0.0
+    disobedience: float = 0.0
     first: Sample | None = None
 
     def plus(self, sample: Sample) -> "Harm":
         if sample.reading.recovered:
             return self
         penalty = math.inf if sample.reading.penalty is None else sample.reading.penalty
-        return Harm(self.ticks + sample.ticks, self.penalty + sample.ticks * penalty, self.first or sample)
+        disobedience = self.disobedience + sum(by_family(sample.reading.severity).get(ORDER, {}).values())
+        return Harm(self.ticks + sample.ticks, self.penalty + sample.ticks * penalty, disobedience, self.first or sample)
 
     def exceeds(self, other: "Harm") -> bool:
-        return self.ticks > other.ticks or self.penalty > _SLACK * other.penalty
+        """No relief makes up for a broken order."""
+        return self.ticks > other.ticks or self.penalty > _SLACK * other.penalty or self.disobedience > other.disobedience
 
 
 @dataclass(frozen=True)
@@ -77,24 +78,14 @@ class Outlook:
         return harm
 
     def _samples(self, moment: Moment, act: Callable[[Moment], Moment]) -> Iterator[tuple[Moment, int]]:
-        """Each stands for a span of ticks, under the forecast of its middle. Spans keep their places as time moves."""
+        """Each stands for a span of ticks, under the forecast of its middle. Spans keep their places as time moves.
+
+        One ends early where a battery runs empty or full, since the fallback has to answer that.
+        """
         timeline, first, stride = self.timeline, moment.tick, math.ceil((len(self.rows) - 1) / _SAMPLES)
-        [moment] = timeline.aged([timeline.under_row(moment, self.rows[0])])
+        moment = timeline.held(timeline.under_row(moment, self.rows[0]), 1)
         while (left := first + len(self.rows) - moment.tick) > 0:
             span = min(stride - moment.tick % stride, left)
             sample = act(timeline.under_row(moment, self.rows[moment.tick - first + span // 2]))
-            moment = self._through(sample, span)
+            moment = timeline.held(sample, span)
             yield sample, moment.tick - sample.tick
-
-    def _through(self, moment: Moment, span: int) -> Moment:
-        """A span ends early where a battery runs empty or full, since the fallback has to answer that."""
-        base, end = base_of(self.timeline), moment.tick + span
-        spent, [reached] = base.spent(plain(moment.state)).items(), self.timeline.aged([moment])
-        if base.charge(plain(reached.state)) == base.charge(plain(moment.state)):
-            return reached._replace(tick=end)  # type: ignore[no-any-return]
-        while reached.tick < end:
-            [following] = self.timeline.aged([reached])
-            if base.spent(plain(following.state)).items() - spent:
-                break
-            reached = following
-        return reached  # type: ignore[no-any-return]

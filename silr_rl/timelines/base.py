@@ -248,6 +248,16 @@ class Profiled(Timeline):
         charged = zip(happened, self.charged(inner_states(happened)), strict=True)
         return [Moment(moment.track, moment.tick + 1, state, moment.known) for moment, state in charged]
 
+    def held(self, moment: Moment, ticks: int) -> Moment:
+        """After that many like ticks, or at a later one of them in which a battery would run empty or full."""
+        spent, [reached] = self.spent(moment.state).items(), self.aged([moment])
+        while reached.tick < moment.tick + ticks:
+            [following] = self.aged([reached])
+            if self.spent(following.state).items() - spent:
+                break
+            reached = following
+        return reached
+
     def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
         track, first, state, *_ = stretch.start
         return self.seen(Moment(track, first + rng.randrange(stretch.ticks), self.with_charge(state, rng)))

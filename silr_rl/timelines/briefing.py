@@ -18,11 +18,11 @@ from silr_rl.domains.power.slopes import Slopes, measure_slopes
 from silr_rl.timelines.base import HOLD
 from silr_rl.verifier import Call
 
-# Shares of an element's limit: above which it is relieved, and up to which a safe move gives back.
-GUARD, HEADROOM = 0.88, 0.85
+# Shares of an element's limit: above which it is relieved, and up to which a move gives back.
+GUARD, HEADROOM = 0.87, 0.85
 # A battery rests at this share of its range, give or take the slack, and returns there within about these hours.
 RESTING_CHARGE, _SLACK, _HOURS = 0.5, 0.1, 2.0
-_LEAST_MOVE = 0.03  # of a lever's range
+_LEAST_MOVE = 0.05  # of a lever's range
 _NOT_YET = ("little", "extreme")  # `thrifty` takes such a row only against a violation
 _HOLDING = Offer(({}, {}), ("hold",))
 
@@ -52,22 +52,20 @@ def still_taken(domain: PowerDomain, state: Any) -> tuple[int, float]:
 
 
 def _giving_back(domain: PowerDomain, state: Any, slopes: Slopes) -> Iterator[tuple[float, Offer]]:
-    """For each lever that is not where it would rest, and has room to go there: the share of the cost that it saves."""
+    """For each lever that is not where it would rest, and has room to go there: what that saves, and its row."""
     now, least, most = slopes.reach
     harmless = briefing.harmless_moves(slopes.against(HEADROOM))
     for n, (verb, resting) in _resting_places(domain, state).items():
         lever, change = domain.levers[n], float(np.clip(resting, least[n], most[n]) - now[n])
-        row, least_move = n if change > 0 else n + len(now), _LEAST_MOVE * (lever.high - lever.low)
+        row = n if change > 0 else n + len(now)
         way = min(abs(change), harmless[row])
-        saving = -slopes.price[row] * way / max(slopes.cost, 1e-9)
-        if way == abs(change):
-            if verb not in ("recharge", "discharge") or way > 2 * least_move:
-                yield saving, Offer(({n: resting},) * 2, (verb, briefing.share_word(saving), "safe"))
-        elif way > least_move:
-            near = briefing.setting(slopes, domain.levers, row, way, overshoot=False)
-            if abs(near[n] - now[n]) > least_move:
-                words = verb, briefing.share_word(saving), "wide" if way > abs(change) / 2 else "tight"
-                yield saving, Offer(({n: resting}, near), words)
+        moves, share = {n: resting}, 1.0
+        if way < abs(change):
+            moves, share = {**briefing.setting(slopes, domain.levers, row, way, overshoot=False)}, way / abs(change)
+        # A set-point goes home however short the way, even if it has no effect at present, as a cap at night.
+        is_home = share == 1 and verb not in ("recharge", "discharge")
+        if is_home or abs(np.clip(moves[n], least[n], most[n]) - now[n]) > _LEAST_MOVE * (lever.high - lever.low):
+            yield -slopes.price[row] * way, Offer((moves, moves), (verb, briefing.share_word(share), "safe"))
 
 
 def _resting_places(domain: PowerDomain, state: Any) -> dict[int, tuple[str, float]]:

@@ -53,8 +53,8 @@ class OrderedTimeline(Timeline):
     def under_row(self, moment: Moment, row: Array) -> Moment:
         return _carrying(moment.state, base_of(self).under_row(bare(moment), row))
 
-    def aged(self, happened: Sequence[Moment]) -> list[Moment]:
-        return [*map(_carrying, inner_states(happened), base_of(self).aged([*map(bare, happened)]))]
+    def held(self, moment: Moment, ticks: int) -> Moment:
+        return _carrying(moment.state, base_of(self).held(bare(moment), ticks))
 
     def anywhere(self, stretch: Stretch, rng: random.Random) -> Moment:
         return _carrying(stretch.start.state, self.base.anywhere(stretch._replace(start=bare(stretch.start)), rng))
@@ -68,7 +68,7 @@ class OrderedTimeline(Timeline):
     def briefing(self, state: Moment) -> Briefing:
         if not isinstance(self.base, PowerTimeline):
             return super().briefing(state)
-        return self.base.briefing(bare(state), texts_of(state.state))
+        return self.base.briefing(bare(state), tuple(texts_of(state.state)))
 
     def charge(self, state: Any) -> dict[str, float]:
         return self.base.charge(plain(state))

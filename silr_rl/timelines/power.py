@@ -45,6 +45,15 @@ class PowerTimeline(Profiled):
             states = [state._replace(operated_from=tuple(state.set_points[n] for n in controls)) for state in states]
         return [state._replace(soc_mwh=soc) for state, soc in zip(states, charges, strict=True)]
 
+    def held(self, moment: Moment, ticks: int) -> Moment:
+        """At one power, the charge changes alike in every tick."""
+        [reached], cells = self.aged([moment]), self._batteries
+        change = (soc := np.array(reached.state.soc_mwh)) - moment.state.soc_mwh
+        room = np.where(change > 0, cells.full - soc, cells.empty - soc)[change != 0] / change[change != 0]
+        more = int(room.min(initial=ticks - 1))
+        state = reached.state._replace(soc_mwh=tuple((soc + more * change).clip(cells.empty, cells.full).tolist()))
+        return reached._replace(tick=reached.tick + more, state=state)
+
     def operations(self, happened: Moment) -> dict[str, int]:
         domain, steps = self.inner, dict[str, int]()
         for n, moved in zip(domain.controls, domain.operated([happened.state])[0], strict=True):

@@ -16,12 +16,13 @@ from silr_rl.rewards.advantages import is_tied
 from silr_rl.timelines.base import Moment, Timeline
 from silr_rl.timelines.briefing import GUARD, still_taken
 from silr_rl.timelines.ticks import pass_ticks, situate
-from silr_rl.train.credit import Credited, Group
+from silr_rl.train.credit import Credited, Group, Trajectory
 from silr_rl.train.playouts import Played, PlayoutCredit
 
 # What a tick is charged: at a limit, for passing it, for a collapse, for each lever that is not back at rest, and for
 # each full range of charge by which the batteries miss theirs.
 AT_LIMIT, VIOLATION, COLLAPSE, TAKEN, CHARGE = 3.0, 4.0, 20.0, 0.15, 2.5
+_LEAST_SPREAD = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,15 @@ class DayCredit(PlayoutCredit):
         frozen = [episode for episode, has in zip(episodes, timed, strict=True) if not has]
         rehearsed = iter(self.rehearsal.rewarded(frozen) if self.rehearsal else ())
         return [next(days if has else rehearsed) for has in timed]
+
+    def compared(self, group: Sequence[Played]) -> list[Trajectory]:
+        """On a timeline a group is scaled to its spread, or the few violations would drown all that is given back."""
+        trajectories = super().compared(group)
+        if not isinstance(group[0].episode.end.domain, Timeline):
+            return trajectories
+        scores = np.array([rewards[0] for _, rewards in trajectories])
+        scores = (scores - scores.max()) / (scores.std() + _LEAST_SPREAD)
+        return [Trajectory(played.episode, [score]) for played, score in zip(group, scores.tolist(), strict=True)]
 
     def assign(self, groups: Sequence[Group], args: Any, step: int) -> Credited:
         """Its `regret` is how far the mean sample falls short of the best in its group."""

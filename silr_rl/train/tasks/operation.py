@@ -173,12 +173,13 @@ class OperationTask(EpisodeTask):
         return Rollouts(self.env, starts, style, credit, recorder, args, log_every=0)
 
     def status(self, metrics: Mapping[str, Any]) -> str:
+        entropy = f"entropy {metrics['entropy'] or 0:.2f}"
         if self.settings.credit == "playout":
-            return f"reward {metrics['reward']:+.2f}; regret {metrics['regret']:.2f}; entropy {metrics['entropy'] or 0:.2f}"
+            return f"reward {metrics['reward']:+.2f}; regret {metrics['regret']:.2f}; {entropy}"
         return (
             f"reward {metrics['score']:+.2f}; violation ticks {metrics['violation_ticks']:.1%},"
             f" holds {metrics['holds']:.0%},"
-            f" error {metrics['verdicts/error']:.0%}; entropy {metrics['entropy'] or 0:.2f}"
+            f" error {metrics['verdicts/error']:.0%}; {entropy}"
         )
 
     def evaluation_starts(self) -> Sequence[Situation]:
