@@ -34,8 +34,8 @@ Messages may follow, which you must heed. After one come the letters of the leve
 Make exactly one move in each turn."""
 OVER_DAYS = """
 Time moves in ticks, and set-points stay in force. Rows also come for a limit that is nearly reached, with their price \
-beside doing nothing. A row with lift, restore, recharge, discharge or reset gives back what was taken: it says how much of \
-the way is safe, and either size goes that far. The last row, `hold`, ends the tick."""
+beside doing nothing. A row with lift, restore, recharge, discharge or reset gives back what was taken: it says how \
+much of the way is safe, and either size goes that far. The last row, `hold`, ends the tick."""
 
 
 def read_move(text: str) -> Call | None:

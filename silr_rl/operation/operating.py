@@ -101,9 +101,9 @@ def operate(
             raise InputError(
                 f"episodes: this timeline has {len(stretches)}, not {episodes}; a split such as :test may have more"
             )
-        ahead = {"lookahead": lookahead, "forecast": forecast, "margin": margin}
+        ahead: dict[str, Any] = {"lookahead": lookahead, "forecast": forecast, "margin": margin}
         if folder and folder.has_begun():  # it keeps its own settings, whatever the defaults have become
-            saved = read_record(folder.settings, EvaluationSettings)
+            saved = {**read_record(folder.settings, EvaluationSettings), **({"margin": None} if foresight else {})}
             ahead = {key: saved.get(key) if value is None else value for key, value in ahead.items()}
         shielded = make_shielded(policy, split.timeline, chosen, gate, fallback, reserve, calls, joint, **ahead)
         if not (folder and folder.has_begun()):  # what has begun goes on with the options that it had
@@ -181,8 +181,8 @@ def _lookahead(
     if not fallback:
         refuse_idle(named, "without a gate; add --gate structured")
         return None
+    is_rule = isinstance(fallback, str) and fallback.strip().lower() == "rule"
     if lookahead is None:
-        is_rule = isinstance(fallback, str) and fallback.strip().lower() == "rule"
         lookahead = HOURS if isinstance(base, Profiled) and (is_rule or named) else 0
     with located("lookahead, in hours"):
         lookahead = read_number(lookahead, 0, MAX_HOURS)
@@ -198,7 +198,7 @@ def _lookahead(
         refuse_idle(["margin"] * bool(margin), "where this tick's loads are known")
         margin = 0
     with located("margin"):
-        return Lookahead(lookahead, forecast, read_number(MARGIN if margin is None else margin, 0, MAX_MARGIN))
+        return Lookahead(lookahead, forecast, read_number(MARGIN if margin is None else margin, 0, MAX_MARGIN), is_rule)
 
 
 def _draws_with_seed(split: TimelineSplit, shielded: Shielded, specs: Sequence[PolicySpec | None]) -> bool:

@@ -3,7 +3,7 @@ do no worse than without them. Otherwise the nearest set-points that would stand
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from silr_rl.domains.fields import Array
 from silr_rl.domains.situations import Situation
 from silr_rl.env.episodes import Episode
-from silr_rl.env.rules import Proposal, apply_call
+from silr_rl.env.rules import MAX_STEPS, Proposal, apply_call
 from silr_rl.policies.outlook import Harm, Outlook, Sample
 from silr_rl.timelines.base import Moment, Profiled
 from silr_rl.timelines.forecasts import FORECASTS, Profile, profile_of, recent_error
@@ -42,11 +42,16 @@ def _own_profile(here: Situation) -> Profile:
 
 @dataclass(frozen=True)
 class Lookahead:
-    """`margin` is a multiple of the forecast's recent error, by which this tick may differ from it either way."""
+    """
+    Attributes:
+        margin: a multiple of the forecast's recent error, by which this tick may differ from it either way.
+        by_rule: whether the fallback is `rule`, which a timeline can play faster than through the gate.
+    """
 
     hours: float = HOURS
     forecast: str = FORECAST
     margin: float = MARGIN
+    by_rule: bool = False
     profile: Callable[[Situation], Profile] = _own_profile
 
     def review(
@@ -61,17 +66,19 @@ class Lookahead:
         timeline: Any = start.domain
 
         def fallback(moment: Moment, made: list[Proposal] | None = None) -> Moment:
+            if self.by_rule and made is None:
+                return timeline.after_rule(moment._replace(calls=0), MAX_STEPS)  # type: ignore[no-any-return]
             played = play(*situate([timeline], [start.scenario], [moment._replace(calls=0)]))
             if made is not None:
                 made += played.proposals
-            return played.end.state  # type: ignore[return-value]
+            return played.end.state  # type: ignore[no-any-return]
 
         outlook, allowed = Outlook(timeline, *self._rows(start), fallback), Harm()
         now, later = outlook.now([proposed])[0] if proposed else None, None
-        if proposed and not refusal and now == allowed and (later := outlook.later(proposed, allowed)) == allowed:
+        if proposed and not refusal and now == allowed and (later := outlook.later(proposed)) == allowed:
             return None
 
-        made: list[Proposal] = []
+        outlook, made = replace(outlook, may_hold=later is None), list[Proposal]()
         anchor = fallback(timeline.under_row(start.state, outlook.guesses[0]), made)
         for row in outlook.guesses[1:]:
             if not timeline.read([guessed := timeline.under_row(anchor, row)])[0].recovered:
@@ -81,8 +88,7 @@ class Lookahead:
 
         [allowed_now], allowed = outlook.now([anchor]), outlook.later(anchor)
         if not now.exceeds(allowed_now) and not refusal:
-            if not (later and later.exceeds(allowed)):
-                later = outlook.later(proposed, allowed)
+            later = later or outlook.later(proposed)
             if not later.exceeds(allowed):
                 return None
         worse = now if now.exceeds(allowed_now) or not later else later
@@ -127,7 +133,7 @@ def _nearest(
         # Only the charge lasts. After a failure in a later tick, it has to come at least half the way.
         if (n := next((n for n in going if gaps[n] < 0.51 * bound), None)) is None:
             break
-        if not outlook.later(moments[n], allowed[1]).exceeds(allowed[1]):
+        if not outlook.later(moments[n]).exceeds(allowed[1]):
             return moments[n], calls[n]
         bound = gaps[n]
     return None

@@ -36,11 +36,15 @@ class Harm(NamedTuple):
             return self
         penalty = math.inf if sample.reading.penalty is None else sample.reading.penalty
         disobedience = self.disobedience + sum(by_family(sample.reading.severity).get(ORDER, {}).values())
-        return Harm(self.ticks + sample.ticks, self.penalty + sample.ticks * penalty, disobedience, self.first or sample)
+        return Harm(
+            self.ticks + sample.ticks, self.penalty + sample.ticks * penalty, disobedience, self.first or sample
+        )
 
     def exceeds(self, other: "Harm") -> bool:
         """No relief makes up for a broken order."""
-        return self.ticks > other.ticks or self.penalty > _SLACK * other.penalty or self.disobedience > other.disobedience
+        return (
+            self.ticks > other.ticks or self.penalty > _SLACK * other.penalty or self.disobedience > other.disobedience
+        )
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,14 @@ class Outlook:
         rows: the forecast, from this tick on.
         guesses: rows for this tick: the forecast's, and those at its margins.
         fallback: from a moment to the one that the fallback's calls leave.
+        may_hold: whether to try first if the set-points can simply stay, which is quick where they can.
     """
 
     timeline: Any
     rows: Array
     guesses: Sequence[Array]
     fallback: Callable[[Moment], Moment]
+    may_hold: bool = True
 
     def now(self, moments: Sequence[Moment]) -> list[Harm]:
         """Each under every guess, in one batch."""
@@ -65,15 +71,13 @@ class Outlook:
             harms[place % len(moments)] = harms[place % len(moments)].plus(sample)
         return harms
 
-    def later(self, moment: Moment, allowed: Harm | None = None) -> Harm:
-        """The fallback plays on from the next tick, until the hours are over or more than `allowed` has happened."""
-        harm = Harm()
-        held = [sample for sample, _ in self._samples(moment, lambda moment: moment)]
-        if not held or all(reading.recovered for reading in self.timeline.read(held)):
-            return harm  # no further call is needed at all, which takes only one batch to find
-        for sample, ticks in self._samples(moment, self.fallback):
-            harm = harm.plus(Sample(sample, self.timeline.read([sample])[0], ticks))
-            if harm.penalty == math.inf or (allowed is not None and harm.exceeds(allowed)):
+    def later(self, moment: Moment) -> Harm:
+        """The fallback plays on from the next tick, unless no further call is needed at all."""
+        for act in (lambda moment: moment, self.fallback) if self.may_hold else (self.fallback,):
+            harm, played = Harm(), dict(self._samples(moment, act))
+            for sample in map(Sample, played, self.timeline.read([*played]) if played else (), played.values()):
+                harm = harm.plus(sample)
+            if not harm.ticks:
                 break
         return harm
 

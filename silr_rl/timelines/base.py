@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.fields import Array, Numbers
 from silr_rl.domains.protocol import Domain, Shorthand
+from silr_rl.env.rules import apply_call
 from silr_rl.verifier import Call, InvalidCall, ViolationState
 
 HOLD = Call("hold", {})
@@ -107,6 +108,14 @@ class Timeline(Domain[Moment]):
     def rule(self, state: Moment) -> Call:
         """The inner domain's, while there is a violation."""
         return self.inner.rule(state.state) if self.inner.read([state.state])[0].severity else HOLD
+
+    def after_rule(self, moment: Moment, calls: int) -> Moment:
+        """Where so many of the rule's calls lead, without a gate. It is for imagined ticks, and may be approximate."""
+        for _ in range(calls):
+            if (call := self.rule(moment)) == HOLD:
+                break
+            moment = apply_call(self, moment, call)  # type: ignore[assignment]
+        return moment
 
     def opf(self, state: Moment) -> Sequence[Call]:
         return self.inner.opf(state.state)

@@ -32,6 +32,7 @@ def write_day_briefing(domain: PowerDomain, state: Any, texts: Sequence[str]) ->
     pressed, violated = (bool(abs(slopes.level).max() > bound) for bound in (GUARD, 1))
     mentioned = briefing.mentioned_in(domain, texts)
     relief = [*briefing.offers(slopes.against(GUARD), domain.levers, mentioned, not violated)] if pressed else []
+    relief = [row for row in relief if domain.restriction.locked.isdisjoint(row.moves[0])]
     back = [] if violated else sorted(_giving_back(domain, state, slopes), key=lambda pair: -pair[0])
     rows = [*relief, *(offer for _, offer in back[: 1 if pressed else ROWS])][: len(LETTERS) - 1]
 

@@ -1,8 +1,9 @@
 """What the timelines of all power grids share: their batteries, their rule and their briefing."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ class PowerTimeline(Profiled):
     def operations(self, happened: Moment) -> dict[str, int]:
         domain, steps = self.inner, dict[str, int]()
         for n, moved in zip(domain.controls, domain.operated([happened.state])[0], strict=True):
-            steps[kind] = steps.get(kind := domain.levers[n].device.kind, 0) + round(abs(moved))
+            kind = domain.levers[n].device.kind
+            steps[kind] = steps.get(kind, 0) + round(abs(moved))
         return steps
 
     def charge(self, state: Any) -> dict[str, float]:
@@ -122,11 +124,25 @@ class PowerTimeline(Profiled):
 
     def rule(self, moment: Moment) -> Call:
         """It relieves the worst limit. Where there is room, it goes back to the schedule and charges the batteries."""
-        domain, state = self.inner, moment.state
-        if not domain.levers:
-            return HOLD
+        move = next(self._moves(moment.state), None)
+        return self.inner.call(move, moment.state.set_points) if move else HOLD
+
+    def after_rule(self, moment: Moment, calls: int) -> Moment:
+        state = moment.state
+        for move in islice(self._moves(state), calls):
+            state = self.inner.moved(state, move)
+        return moment._replace(state=state)
+
+    def _moves(self, state: Any) -> Iterator[dict[int, float]]:
+        """The rule's, one after another. It reads the meters once, and then follows their slopes."""
+        if not (domain := self.inner).levers:
+            return
         meters, preferred = domain.meters(state), np.array(domain.scheduled(state).set_points)
         preferred[active_levers(domain.levers, ["battery"])] = -np.inf
         preferred[domain.controls] = meters.now[domain.controls]
-        move = tend(meters, preferred[: len(meters.now)], domain.digits)
-        return domain.call(move, state.set_points) if move else HOLD
+        while move := tend(meters, preferred[: len(meters.now)], domain.digits):
+            yield move
+            state, now = domain.moved(state, move), meters.now.copy()
+            now[[*move]] = np.clip([*move.values()], meters.least[[*move]], meters.most[[*move]])
+            level = meters.level + np.nan_to_num(meters.slope) @ (now - meters.now)
+            meters = domain.meters(state) if min(move) in domain.switches else meters._replace(level=level, now=now)

@@ -11,13 +11,17 @@ from typing import Any
 import numpy as np
 
 from silr_rl.domains.situations import per_domain
-from silr_rl.env.episodes import Episode, run_episodes
+from silr_rl.env.episodes import Episode, Propose, run_episodes
+from silr_rl.env.rules import Env, Rules
 from silr_rl.rewards.advantages import is_tied
+from silr_rl.rewards.arms import SUMMABLE
+from silr_rl.rewards.lookup import training_reward
 from silr_rl.timelines.base import Moment, Timeline
 from silr_rl.timelines.briefing import GUARD, still_taken
 from silr_rl.timelines.ticks import pass_ticks, situate
 from silr_rl.train.credit import Credited, Group, Trajectory
 from silr_rl.train.playouts import Played, PlayoutCredit
+from silr_rl.verifier import get_gate
 
 # What a tick is charged: at a limit, for passing it, for a collapse, for each lever that is not back at rest, and for
 # each full range of charge by which the batteries miss theirs.
@@ -30,13 +34,13 @@ class DayCredit(PlayoutCredit):
     """`ticks` counts the call's own. A frozen scenario in the same batch gets the credit `rehearsal`."""
 
     ticks: int
-    rehearsal: PlayoutCredit | None = None
+    rehearsal: PlayoutCredit
 
     def rewarded(self, episodes: Sequence[Episode]) -> list[Played]:  # type: ignore[override]
         timed = [isinstance(episode.end.domain, Timeline) for episode in episodes]
         days = iter(super().rewarded([episode for episode, has in zip(episodes, timed, strict=True) if has]))
         frozen = [episode for episode, has in zip(episodes, timed, strict=True) if not has]
-        rehearsed = iter(self.rehearsal.rewarded(frozen) if self.rehearsal else ())
+        rehearsed = iter(self.rehearsal.rewarded(frozen))
         return [next(days if has else rehearsed) for has in timed]
 
     def compared(self, group: Sequence[Played]) -> list[Trajectory]:
@@ -73,6 +77,12 @@ class DayCredit(PlayoutCredit):
                 break
             going = dict(zip(following, situate(*zip(*following.values(), strict=True)), strict=True))
         return [(-charge, None if np.isnan(cost) else cost) for charge, cost in np.c_[charges, costs].tolist()]
+
+
+def rehearsal(finisher: Propose, cost_weight: float) -> PlayoutCredit:
+    """Frozen scenarios are scored as configs/assistant.yaml has it."""
+    reward, env = training_reward(SUMMABLE, step_cost=0.1, refusal_slope=0), Env(Rules(get_gate("none"), max_steps=8))
+    return PlayoutCredit(reward, env=env, finisher=finisher, cost_weight=cost_weight)
 
 
 def _charges(timeline: Any, happened: list[Moment]) -> Iterator[float]:

@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, field_serializer, field_validator, model_validator
+from pydantic import Field, PlainValidator, field_serializer, field_validator, model_validator
 
 from silr_rl.domains.situations import Situation
 from silr_rl.domains.suites import Suite
 from silr_rl.env.numbers import Layout, layout_of, require_fit
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
-from silr_rl.errors import InputError, located
+from silr_rl.errors import InputError, brief, located
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
+from silr_rl.policies.informed import Informed
+from silr_rl.policies.loading import make_policy
+from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.advantages import Advantage
 from silr_rl.rewards.lookup import Reward, get_reward
 from silr_rl.runtime.processes import Processes
@@ -27,6 +30,29 @@ if TYPE_CHECKING:  # these import torch, which waits for the quick checks
 
 # A policy's results, and its traces.
 Evaluated = tuple[Mapping[str, Any], Iterable[Mapping[str, Any]]]
+
+
+def _suite_names(given: Any) -> str | list[str]:
+    names = given if isinstance(given, list | tuple) else [given]
+    if not names or not all(isinstance(name, str | Path) and str(name).strip() for name in names):
+        raise ValueError(f"expected a suite's name or file, or a list of them, not {brief(given)}")
+    first, *others = (str(name).strip() for name in names)
+    return [first, *others] if others else first
+
+
+Suites = Annotated[str | list[str], PlainValidator(_suite_names)]
+
+
+class Playout(Settings):
+    """For `credit: playout`: the baseline that plays the rest of an episode, and what a dear recovery is charged."""
+
+    policy: Annotated[Literal["rule", "first", "thrifty", "opf", "random"], ANY_CASE] = "rule"
+    cost_weight: float = Field(default=3.0, ge=0)
+
+    def finisher(self, seed: int) -> Policy:
+        """For frozen scenarios. It keeps within their orders."""
+        policy = make_policy(self.policy, PolicyOptions(seed=seed))
+        return policy if self.policy in ("rule", "opf") else Informed(policy)
 
 
 class FinalEvaluation(Settings):

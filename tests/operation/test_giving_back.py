@@ -52,7 +52,8 @@ def test_the_briefing_warns_early_and_offers_back(sunny, step, cap, rows):
 def assert_gives_back(policy, sunny, folder):
     ticks = list(operate(policy, sunny).traces())
     caps = [tick["action"]["p_mw"]["roof"] for tick in ticks]
-    assert 2.6 < min(caps) < 3 and caps[-1] == 5
+    assert 2.6 < min(caps) < 3
+    assert caps[-1] == 5
     assert sum(tick["violated"] for tick in ticks) <= 1
     assert not any(tick["curtailed_mwh"] for tick in ticks if 5 * sun(tick["tick"]) < 2.5)
     line = write_evening(folder, 1, [BATTERY], town=lambda _: 1)
@@ -114,17 +115,23 @@ def test_generated_days_lie_on_networks_of_their_split_and_count_operations():
     assert sum(operation.summary["operations"].values()) == steps > 0
 
 
-@pytest.mark.parametrize(("step", "cap", "best"), [(24, 1, "A safe"), (47, 1, "A"), (24, 5, "A")])
-def test_playouts_pay_for_relief_and_for_giving_back(sunny, step, cap, best):
-    from silr_rl.train.day_playouts import DayCredit
+@pytest.mark.parametrize(
+    (
+        "step",
+        "cap",
+    ),
+    [(24, 1), (47, 1), (24, 5)],
+)
+def test_playouts_pay_for_relief_and_for_giving_back(sunny, step, cap):
+    from silr_rl.train.day_playouts import DayCredit, rehearsal
 
     timeline, moment = moment_of(sunny, time_step=step, p_mw={"roof": cap})
-    env, texts = Env(TickRules(get_gate("none"), 3)), ["move A safe", "move A full", "move B safe", "noise"]
-    credit = DayCredit(get_reward("count"), env=env, finisher=thrifty_policy(0), cost_weight=3.5, ticks=2)
-    episodes = run_episodes(env, lambda *_: texts, situate([timeline], ["here"], [moment]) * 4, rounds=1)
+    env, texts = Env(TickRules(get_gate("none"), 3)), ["move A full", "move B safe", "noise"]
+    playing = {"finisher": thrifty_policy(0), "cost_weight": 3.5}
+    credit = DayCredit(get_reward("count"), env=env, ticks=2, rehearsal=rehearsal(**playing), **playing)
+    episodes = run_episodes(env, lambda *_: texts, situate([timeline], ["here"], [moment]) * 3, rounds=1)
     scores = dict(zip(texts, (played.rewards[0] for played in credit.compared(credit.rewarded(episodes))), strict=True))
-    assert best in max(scores, key=scores.get) and min(scores, key=scores.get) == "noise"
-    assert max(scores.values()) > scores["move B safe"]
+    assert scores["move A full"] > scores["move B safe"] > scores["noise"]  # B is `hold`
 
 
 @pytest.mark.slow

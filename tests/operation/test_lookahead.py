@@ -62,7 +62,9 @@ def test_a_refusal_says_what_would_happen_and_when(evening):
 def test_the_nearest_call_keeps_what_was_harmless_and_goes_no_further_than_it_must(tmp_path):
     grid = write_evening(tmp_path, 1, [BATTERY, SOLAR], solar=lambda hour: 0.04)
     [tick] = shielded(lambda _: "store(-1.2); roof(0.1)", grid, joint=True, ticks=1, lookahead=1).traces()
-    assert tick["nearest_call"] and not tick["fallback_calls"] and not tick["violated"]
+    assert tick["nearest_call"]
+    assert not tick["fallback_calls"]
+    assert not tick["violated"]
     # The line has room for 1.1 MW, and `rule` would take 0.6 MW and leave the roof alone.
     assert tick["action"]["p_mw"]["roof"] == 0.1
     assert -1.1 <= tick["action"]["p_mw"]["store"] < -0.9
@@ -185,6 +187,7 @@ def test_bad_input_names_the_cause(evening, options, message):
 
 
 def test_a_users_simulator_has_no_forecast(tmp_path):
-    assert shielded("random", tank := write_tank(tmp_path), ticks=1).summary["lookahead"] == 0
+    tank = write_tank(tmp_path)
+    assert shielded("random", tank, ticks=1).summary["lookahead"] == 0
     with pytest.raises(InputError, match="cannot forecast your own simulator"):
         shielded("random", tank, lookahead=2)

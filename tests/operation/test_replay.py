@@ -151,5 +151,5 @@ def test_the_wrapper_keeps_a_districts_feeder_within_its_limit(district):
         <= 10
         < peak(city_env(district, 0, 24))
     )
-    with pytest.raises(InputError, match="needs a gym-anm environment or a CityLearnEnv"):
+    with pytest.raises(InputError, match="needs a gym-anm environment, a CityLearnEnv or"):
         Shield(gymnasium.make("CartPole-v1"))

@@ -129,7 +129,7 @@ RECOVERY = (
     f"{EPISODES} backend stall_guard step_cost recovery_bonus refusal_slope rank_by_cost gate step_weight joint dev"
     " playout"
 )
-OPERATION = f"{EPISODES} calls_per_tick cost_weight safety_first foresight"
+OPERATION = f"{EPISODES} calls_per_tick cost_weight safety_first foresight playout rehearse"
 KEYS = {
     ("recovery", "language_model"): f"{RECOVERY} {MODEL} {PROMPT}",
     ("recovery", "numeric"): f"{RECOVERY} numeric",

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
+from silr_rl.domains.protocol import Domain
+from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.situations import Situation
-from silr_rl.domains.suites import Suite, suite_digest
+from silr_rl.domains.suites import Suite, load_suite, suite_digest
 from silr_rl.env.prompts import Style
 from silr_rl.env.rules import Env, Rules
 from silr_rl.errors import InputError, located
@@ -30,10 +32,9 @@ from silr_rl.runtime.processes import Processes, launched
 from silr_rl.timelines.loading import ANM6EASY, TRAINING_STARTS, TimelineSplit, load_timeline, training_moments
 from silr_rl.timelines.power import PowerTimeline
 from silr_rl.timelines.ticks import TickRules, situate
+from silr_rl.train.choices import moments_of_choice
 from silr_rl.train.settings import ANY_CASE, IdleKeys
-from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated
-from silr_rl.train.tasks.choices import moments_of_choice
-from silr_rl.train.tasks.recovery import Playout, RecoverySettings, RecoveryTask, Suites
+from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated, Playout, Suites
 from silr_rl.verifier import get_gate
 
 if TYPE_CHECKING:  # these import torch, which waits for the quick checks
@@ -41,8 +42,6 @@ if TYPE_CHECKING:  # these import torch, which waits for the quick checks
     from silr_rl.train.rollouts import Rollouts
 
 _UNREAD_UNDER = {"value": ("playout", "rehearse"), "playout": ("discount", "cost_weight", "safety_first")}
-# Frozen scenarios are rehearsed as configs/assistant.yaml trains on them.
-_REHEARSED_UNDER = {"credit": "playout", "gate": "none", "horizon": 8, "step_cost": 0.1, "refusal_slope": 0}
 
 
 class OperationSettings(EpisodeSettings):
@@ -94,7 +93,6 @@ class OperationTask(EpisodeTask):
     default_rewards = (upkeep.NAME, "geometric")
     unevaluated = ("base", "unconstrained")
     settings: OperationSettings
-    _rehearsal: RecoveryTask | None = None
 
     def __init__(self, settings: OperationSettings, seed: int) -> None:
         super().__init__(settings, seed)
@@ -107,8 +105,7 @@ class OperationTask(EpisodeTask):
             if settings.credit == "value" and any(stretch.own for stretch in source.stretches(1)):
                 raise InputError(f"the critic of `credit: value` takes one network, and {source.name} has many")
             self.suite = training_moments(source) if settings.credit == "value" else self._for_playouts(source)
-        if settings.rehearse:
-            self._rehearse(settings.rehearse)
+        rehearsed = self._rehearse(settings.rehearse) if settings.rehearse else []
         stretches = source.stretches()
         self.ends = frozenset({s.start.tick + s.most for s in stretches} - {s.start.tick for s in stretches})
         with located("eval.suite"):
@@ -129,9 +126,7 @@ class OperationTask(EpisodeTask):
             else get_reward(settings.reward, rank_by_cost=starts[0].violations.cost is not None)
         )
         self.files = source.files | {f"evaluation {role}": digest for role, digest in test.files.items()}
-        self.files |= function_digests("reward", settings.reward) | {
-            **(self._rehearsal.files if self._rehearsal else {})
-        }
+        self.files |= function_digests("reward", settings.reward) | domain_digests("rehearsed domain", *rehearsed)
 
     def _for_playouts(self, source: TimelineSplit) -> Suite:
         if not isinstance(source.timeline, PowerTimeline):
@@ -140,18 +135,19 @@ class OperationTask(EpisodeTask):
             self._finisher = make_policy(self.settings.playout.policy, PolicyOptions(seed=self.seed), source.timeline)
         return moments_of_choice(source, self.env, self._finisher)
 
-    def _rehearse(self, suites: Suites) -> None:
+    def _rehearse(self, suites: Suites) -> Sequence[Domain[Any]]:
         """Frozen scenarios become a third of the starts, so that a model keeps what it learned on them."""
         with located("rehearse"):
-            given = {**_REHEARSED_UNDER, "suite": suites, "playout": self.settings.playout}
-            self._rehearsal = RecoveryTask(RecoverySettings.model_validate(given), self.seed)
-        moments, scenarios = self.suite.everything, self._rehearsal.suite.scenarios
+            frozen = load_suite(suites, default_split="train")
+            self.settings.playout.finisher(self.seed).check(self.env, frozen.starts())
+        moments, scenarios = self.suite.everything, frozen.scenarios
         drawn = random.Random(0).sample(scenarios, min(len(scenarios), len(moments) // 2 or 1))
         self.suite = replace(self.suite, everything=(*moments, *(replace(s, id=f"rehearsed {s.id}") for s in drawn)))
+        return frozen.domains
 
     def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
         from silr_rl.train.critic import ValueCredit
-        from silr_rl.train.day_playouts import DayCredit
+        from silr_rl.train.day_playouts import DayCredit, rehearsal
         from silr_rl.train.rollouts import Rollouts
 
         settings, starts, size = self.settings, self.suite.starts(), args.num_generations
@@ -162,7 +158,7 @@ class OperationTask(EpisodeTask):
                 finisher=self._finisher,
                 cost_weight=settings.playout.cost_weight,
                 ticks=settings.horizon,
-                rehearsal=self._rehearsal and self._rehearsal.playouts(),
+                rehearsal=rehearsal(settings.playout.finisher(self.seed), settings.playout.cost_weight),
             )
             return Rollouts(self.env, starts, style, playouts, recorder, args, log_every=0)
         safety_first = settings.safety_first and settings.reward == upkeep.NAME

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from silr_rl.domains.registry import domain_digests
 from silr_rl.domains.situations import Situation
@@ -17,7 +17,6 @@ from silr_rl.eval.evaluation import evaluate_loaded
 from silr_rl.models.sources import ModelSource
 from silr_rl.policies.base import Policy
 from silr_rl.policies.baselines import baselines_of
-from silr_rl.policies.informed import Informed
 from silr_rl.policies.loading import make_policy
 from silr_rl.policies.options import PolicyOptions
 from silr_rl.rewards.arms import RECOVERY_BONUS, REFUSAL_SLOPE, STEP_COST, SUMMABLE, is_stall
@@ -27,11 +26,10 @@ from silr_rl.runtime.processes import Processes
 from silr_rl.runtime.progress import log
 from silr_rl.store.runs import GROUPS, STEPS
 from silr_rl.train.settings import ANY_CASE, IdleKeys, Settings
-from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated, FinalEvaluation
+from silr_rl.train.task import Data, EpisodeSettings, EpisodeTask, Evaluated, FinalEvaluation, Playout, Suites
 from silr_rl.verifier import get_gate
 
 if TYPE_CHECKING:  # these import torch, which waits for the quick checks
-    from silr_rl.train.playouts import PlayoutCredit
     from silr_rl.train.recorder import Recorder
     from silr_rl.train.rollouts import Rollouts
 
@@ -42,17 +40,6 @@ _READ_UNDER = {
     "step_weight": ("episode_step",),
     "playout": ("playout",),
 }
-
-
-def _suite_names(given: Any) -> str | list[str]:
-    names = given if isinstance(given, list | tuple) else [given]
-    if not names or not all(isinstance(name, str | Path) and str(name).strip() for name in names):
-        raise ValueError(f"expected a suite's name or file, or a list of them, not {brief(given)}")
-    first, *others = (str(name).strip() for name in names)
-    return [first, *others] if others else first
-
-
-Suites = Annotated[str | list[str], PlainValidator(_suite_names)]
 
 
 class EvaluationOnSuites(FinalEvaluation):
@@ -72,13 +59,6 @@ class Dev(Settings):
         if not self.every and (self.limit or self.patience):
             raise ValueError("limit and patience have no effect without dev.every")
         return self
-
-
-class Playout(Settings):
-    """For `credit: playout`: the baseline that plays the rest of an episode, and what a dear recovery is charged."""
-
-    policy: Annotated[Literal["rule", "first", "thrifty", "opf", "random"], ANY_CASE] = "rule"
-    cost_weight: float = Field(default=3.0, ge=0)
 
 
 class RecoverySettings(EpisodeSettings):
@@ -155,8 +135,7 @@ class RecoveryTask(EpisodeTask):
         self.env, self._ungated = Env(settings.rules), Rules(get_gate("none"), joint=settings.joint)
         self.reward = get_reward(settings.reward, **settings.model_dump(include=set(TRAINING_TERMS)))
         self._try_reward(starts[0])
-        finisher = make_policy(settings.playout.policy, PolicyOptions(seed=seed))
-        self._finisher = finisher if settings.playout.policy in ("rule", "opf") else Informed(finisher)
+        self._finisher = settings.playout.finisher(seed)
         if settings.credit == "playout":
             with located("playout.policy"):
                 self._finisher.check(self.env, starts)
@@ -174,6 +153,7 @@ class RecoveryTask(EpisodeTask):
 
     def rollouts(self, recorder: "Recorder", args: Any, style: Style, log_every: int, score_once: bool) -> "Rollouts":
         from silr_rl.train.credit import Credit, EpisodeCredit, StepCredit
+        from silr_rl.train.playouts import PlayoutCredit
         from silr_rl.train.rollouts import Rollouts
 
         settings = self.settings
@@ -181,16 +161,11 @@ class RecoveryTask(EpisodeTask):
         if settings.credit == "step":
             credit = StepCredit(self.reward, settings.advantage == "lexicographic", score_once)
         elif settings.credit == "playout":
-            credit = self.playouts()
+            weight = settings.playout.cost_weight
+            credit = PlayoutCredit(self.reward, env=self.env, finisher=self._finisher, cost_weight=weight)
         else:
             credit = EpisodeCredit(self.reward, settings.credit, settings.discount, settings.step_weight, score_once)
         return Rollouts(self.env, self.suite.starts(), style, credit, recorder, args, log_every)
-
-    def playouts(self) -> "PlayoutCredit":
-        from silr_rl.train.playouts import PlayoutCredit
-
-        weight = self.settings.playout.cost_weight
-        return PlayoutCredit(self.reward, env=self.env, finisher=self._finisher, cost_weight=weight)
 
     def status(self, metrics: Mapping[str, Any]) -> str:
         shares = ", ".join(f"{v} {metrics[f'verdicts/{v}']:.0%}" for v in ("pass", "safe_progress", "fail", "error"))
