@@ -1,4 +1,4 @@
-# The third stage of the policy `assistant`, in which it learns to operate over days. docs/assistant.md explains it.
+# Trains the policy `assistant` further, on synthetic days. docs/results.md has what that changes.
 task: operation
 suite: feeder-days
 prompt: briefing
@@ -6,7 +6,7 @@ optimizer: muon
 exploration: 0.3
 
 warm_start:
-  adapter: runs/assistant-orders/adapter # from configs/assistant-orders.yaml
+  adapter: assistant
 
 calls_per_tick: 3
 credit: playout

@@ -1,7 +1,7 @@
 """The tables of the assistant's model card, and of the comparison of rewards with a language model.
 
     python eval/assistant.py FOLDER                   # mines the suites that are not built in
-    python eval/assistant.py FOLDER RUN [LAST]        # a run of configs/assistant.yaml, and the model of the last stage
+    python eval/assistant.py FOLDER RUN [SECOND]      # runs of configs/assistant.yaml and assistant-orders.yaml
     python eval/assistant.py FOLDER COMPARISON        # a comparison from configs/rewards.yaml
 
 FOLDER keeps the suites and the evaluations, so a command goes on where it stopped.
@@ -102,13 +102,13 @@ def played(policy, suite, out, options):
     return table_of(out / "traces.jsonl")
 
 
-def of_run(run, final, suites, folder):
+def of_run(run, second, suites, folder):
     config = json.loads((run / "run_config.json").read_text())
     untrained = {"prompt": config["prompt"], "max_tokens": config["grpo"]["max_completion_length"]}
     policies = {name: (name, {}) for name in ("first", "thrifty", "rule", "opf")}
     policies |= {"warm": (run / "warm", {}), "trained": (run / "adapter", {}), "base": (config["model"], untrained)}
-    policies |= {"last stage": (final, {})} if final else {}
-    last, rivals = "last stage" if final else "trained", ("warm", "trained", "first", "thrifty", "rule")
+    policies |= {"second stage": (second / "adapter", {})} if second else {}
+    last, rivals = "second stage" if second else "trained", ("warm", "trained", "first", "thrifty", "rule")
     jobs = [(name, suite) for name in policies for suite in suites]
     found = Parallel(-1, batch_size=1)(
         delayed(played)(policies[name][0], suites[suite], folder / name / suite, policies[name][1])
@@ -167,7 +167,7 @@ if __name__ == "__main__":
     folder, *sources = map(Path, sys.argv[1:])
     suites = unseen_suites(folder)
     if sources:
-        source, final, *_ = *sources, None
+        source, second, *_ = *sources, None
         compared = (source / "comparison.json").is_file()
-        results = of_comparison(source) if compared else of_run(source, final, suites, folder)
+        results = of_comparison(source) if compared else of_run(source, second, suites, folder)
         print(json.dumps(headlines(results), indent=1))

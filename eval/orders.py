@@ -1,7 +1,7 @@
 """The tables of docs/orders.md.
 
-    python eval/orders.py FOLDER             # mines pairs on networks that the assistant never saw
-    python eval/orders.py FOLDER RUN LAST    # a run of configs/assistant-orders.yaml, and the model of the last stage
+    python eval/orders.py FOLDER        # mines pairs on networks that the assistant never saw
+    python eval/orders.py FOLDER RUN    # a run of configs/assistant-orders.yaml, beside the baselines
 
 FOLDER keeps the suites and the evaluations, so a command goes on where it stopped.
 """
@@ -101,7 +101,7 @@ def results(policies, files, folder):
     }
 
 
-def policies_of(run, final):
+def policies_of(run):
     config = json.loads((run / "run_config.json").read_text())
     untrained = {"prompt": config["prompt"], "max_tokens": config["grpo"]["max_completion_length"]}
     return {
@@ -110,8 +110,6 @@ def policies_of(run, final):
         "warm without text": (f"unread:{run / 'warm'}", {}, "warm without text"),
         "trained": (run / "adapter", {}, "without text"),
         "without text": (f"unread:{run / 'adapter'}", {}, "without text"),
-        "last stage": (final, {}, "last stage without text"),
-        "last stage without text": (f"unread:{final}", {}, "last stage without text"),
         "keyword": ("keyword:rule", {}, "rule without forms"),
         "rule without forms": ("unread:rule", {}, "rule without forms"),
         "rule": ("rule", {}, "rule without forms"),
@@ -120,9 +118,9 @@ def policies_of(run, final):
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    if len(sys.argv) not in (2, 4):
+    if not 2 <= len(sys.argv) <= 3:
         sys.exit(__doc__)
     folder, *runs = map(Path, sys.argv[1:])
     files = mined_pairs(folder)
-    if runs:
-        print(json.dumps(headlines(results(policies_of(*runs), files, folder)), indent=1))
+    for run in runs:
+        print(json.dumps(headlines(results(policies_of(run), files, folder)), indent=1))

@@ -7,6 +7,7 @@ from typing import Any
 from silr_rl.domains.situations import Situation
 from silr_rl.env.observations import Observation
 from silr_rl.env.parsing import format_call
+from silr_rl.env.prompts import BRIEFINGS
 from silr_rl.env.rules import Env
 from silr_rl.errors import InputError, Unanswered, brief
 from silr_rl.runtime.progress import with_progress
@@ -46,8 +47,12 @@ class Policy(ABC):
 
     @property
     def recovers_only(self) -> bool:
-        """Whether it knows frozen scenarios only. On a timeline it is then asked only while there is a violation."""
-        return self.searches or self.trained_as.get("task") == "recovery"
+        """Whether it knows frozen scenarios only. On a timeline it is then asked only while there is a violation.
+
+        A model that reads briefings is not such a one, since the briefing over days is in the same words.
+        """
+        trained = self.trained_as
+        return self.searches or (trained.get("task") == "recovery" and trained.get("prompt") not in BRIEFINGS)
 
     @property
     def calls_per_tick(self) -> int | None:

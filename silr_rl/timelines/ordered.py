@@ -87,6 +87,10 @@ class OrderedTimeline(Timeline):
                 return join_calls([part for part, _ in kept])
         return super().rule(moment)
 
+    def opf(self, state: Moment) -> Sequence[Call]:
+        has_forms = isinstance(state.state, UnderOrders) and state.state.forms
+        return super().opf(state) if has_forms else self.base.opf(bare(state))
+
     def over(self, domain: Domain[Any]) -> Timeline:
         """The base timeline, on a domain whose baselines keep within some orders."""
         restricted = copy(self.base)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from silr_rl.domains.briefings import Briefing
 from silr_rl.domains.fields import Array, Numbers, as_table
 from silr_rl.domains.power.domain import PowerDomain
-from silr_rl.domains.power.levers import CLOSED, active_levers
+from silr_rl.domains.power.levers import CLOSED, RENEWABLE, active_levers
 from silr_rl.domains.power.relief import tend
 from silr_rl.timelines.base import HOLD, Moment, Profiled
 from silr_rl.timelines.briefing import write_day_briefing
@@ -121,6 +121,16 @@ class PowerTimeline(Profiled):
     def briefing(self, moment: Moment, texts: tuple[str, ...] = ()) -> Briefing:
         self.inner.hold(moment.state)  # which refuses a network without levers
         return _briefing(self.inner, moment.state, texts)
+
+    def opf(self, moment: Moment) -> Sequence[Call]:
+        """A renewable that may give all that it is offered gets no cap, which would curtail its next rise."""
+        domain, state = self.inner, moment.state
+        best: Any = reduce(domain.apply, calls := domain.opf(state), state)
+        (now, least, most), uncapped = domain.reach_of(best), domain.scheduled(best).set_points
+        free = [n for n in active_levers(domain.levers, RENEWABLE) if most[n] - now[n] <= 1e-4 * (most[n] - least[n])]
+        if not (lifted := {n: uncapped[n] for n in free if best.set_points[n] < uncapped[n]}):
+            return calls
+        return self.call_to(moment, domain.moved(best, lifted).set_points).parts
 
     def rule(self, moment: Moment) -> Call:
         """It relieves the worst limit. Where there is room, it goes back to the schedule and charges the batteries."""

@@ -72,6 +72,12 @@ def test_so_does_the_assistant(sunny, tmp_path):
     assert_gives_back("assistant", sunny, tmp_path)
 
 
+def test_opf_caps_a_renewable_only_while_it_has_to(sunny):
+    ticks = list(operate("opf", sunny).traces())
+    assert {tick["action"]["p_mw"]["roof"] for tick in ticks if 5 * sun(tick["tick"] - 1) < 2.9} == {5}
+    assert ticks[24]["action"]["p_mw"]["roof"] == pytest.approx(3, abs=0.02)  # the line's 2 MW and the town's 1
+
+
 def test_an_informed_reader_keeps_off_a_locked_device(sunny):
     from silr_rl.policies.informed import Informed
 

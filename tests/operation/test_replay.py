@@ -68,7 +68,7 @@ def assert_replays(operation, env, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"gate": "structured", "foresight": True}])
+@pytest.mark.parametrize("options", [{}, {"gate": "structured", "foresight": True, "lookahead": 1}])
 def test_anm6easy(options):
     assert_replays(operate("random", ticks=60, seed=3, **options), gymnasium.make("gym_anm:ANM6Easy-v0"), 3)
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.launching import assignments, launcher, run
+from tests.launching import assignments, launcher, run, run_forked
 from tests.support import ROOT, no_warm_start
 
 WEIGHTS = "adapter_model.safetensors"
@@ -17,7 +17,7 @@ NO_DEEPSPEED = pytest.mark.skipif(not find_spec("deepspeed"), reason="needs the 
     ("kind", "shards"), [("fsdp", "*fsdp*"), pytest.param("deepspeed", "global_step*", marks=NO_DEEPSPEED)]
 )
 @pytest.mark.slow
-def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path, kind, shards):
+def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path, kind, shards, monkeypatch):
     settings = {
         **no_warm_start(quick),
         "warm_start.adapter": finished_run / "warm",
@@ -34,7 +34,12 @@ def test_a_sharded_run_resumes_to_the_same_weights(quick, finished_run, tmp_path
             shutil.rmtree(folder / name)
         (folder / "summary.json").unlink(missing_ok=True)
         arguments = ("train", "--resume", "--out", folder, *assignments(settings))
-        run(*launcher(2, kind), script, *arguments, cwd=tmp_path)
+        if lost and kind == "fsdp":
+            for key, value in json.loads((tmp_path / "launched.json").read_text()).items():
+                monkeypatch.setenv(key, value)
+            run_forked(script, *arguments, cwd=tmp_path, processes=2)
+        else:
+            run(*launcher(2, kind), script, *arguments, cwd=tmp_path)
         assert json.loads((folder / "summary.json").read_text())["steps"] == 4
         return (folder / "adapter" / WEIGHTS).read_bytes()
 
