@@ -81,7 +81,8 @@ RECOVERY_CONFIGS = sorted(path for path in (ROOT / "configs").glob("*.yaml") if 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", RECOVERY_CONFIGS, ids=lambda path: path.name)
-def test_each_shipped_configuration_passes_a_dry_run_with_what_it_says(path, tiny_model):
+def test_each_shipped_configuration_passes_a_dry_run_with_what_it_says(path, tiny_model, monkeypatch):
+    monkeypatch.setattr("silr_rl.train.choices.MOST_EPISODES", 4)  # all of them take most of a minute to play
     written = flatten(parse_yaml(path.read_text()))
     small = {} if written.get("policy") == "numeric" else {"model": tiny_model}
     small |= {"readings.layers": 1} if written.get("prompt") == "readings" else {}

@@ -39,7 +39,7 @@ def train(env, starts, credit, answer, steps, style="compact"):
 def train_on_ticks(tank, texts, style="compact", calls=1, max_proposals=3, horizon=96):
     """The situations that a group meets as it writes these texts in turn."""
     split, env = load_timeline(tank), Env(TickRules(get_gate("none"), calls, max_proposals))
-    starts = situate(split.timeline, ["start"], [split.stretches()[0].start])
+    starts = situate([split.timeline], ["start"], [split.stretches()[0].start])
     credit = ValueCredit(get_reward("geometric"), starts, 2, 0.9, horizon, set(), safety_first=False, seed=0)
     script = iter(text for text in texts for _ in "ab")
     seen, _ = train(env, starts, credit, lambda *_: next(script), len(texts), style)
