@@ -120,8 +120,7 @@ def _consulted(questions: list[Question], roles: Mapping[str, str], out: Path, s
     require_new_file(out)
     models = {spec: NamedModel(spec, serving) for spec in dict.fromkeys(roles.values())}
     with journal_for(out) as journal:
-        for role, spec in roles.items():
-            questions = consult(questions, role, models[spec], journal)
+        questions = consult(questions, {role: models[spec] for role, spec in roles.items()}, journal)
         write_pool(out, questions)
     log.info("The pool with the models' results is in %s", out)
     if journal.outages:
@@ -208,12 +207,14 @@ def _calls(ballots: Sequence[Ballot], role: str) -> dict[str, Any]:
     calls = [stored_call(ballot.question, role) for ballot in stored]
     seconds = [call["seconds"] for call in calls if type(call.get("seconds")) in (int, float)]
     seconds = [value for value in seconds if 0 <= value < 1e9]
+    changed = [call["changed"] for call in calls if isinstance(call.get("changed"), bool)]
     return {
         "models": sorted({str(call["model"]) for call in calls if "model" in call}),
         "stored": len(stored),
         "skipped": sum(KEYS[role] not in ballot.question.stored and not NEEDS[role](ballot) for ballot in ballots),
         "unusable": sum((ballot.judged if role == "judge" else ballot.repair) is None for ballot in stored),
         "failed": sum("failed" in call for call in calls),
+        "changed_with_order": fmean(changed) if changed else None,
         "seconds_per_call": fmean(seconds) if seconds else None,
         "seconds_per_question": sum(seconds) / len(ballots) if seconds else None,
     }

@@ -1,7 +1,7 @@
 """Making a frozen pool: each policy's samples for each question."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ from silr_rl.answers.extraction import extract
 from silr_rl.answers.idle import refuse_changed
 from silr_rl.answers.pools import MAX_CANDIDATES, Question, read_pool, write_pool
 from silr_rl.answers.prompts import direct_prompt, worked_prompt
+from silr_rl.answers.solving import solve
 from silr_rl.errors import InputError, require_positive, require_temperature
-from silr_rl.models.journal import NamedModel, journal_for
+from silr_rl.models.journal import Journal, NamedModel, journal_for
+from silr_rl.models.judging import in_blocks
 from silr_rl.models.requests import Field, Request, read_object
 from silr_rl.models.sources import Serving
 from silr_rl.store.records import FORMAT
@@ -72,9 +74,8 @@ def build_pool(
         drawn: list[list[str]] = [[] for _ in questions]
         while models:  # taken off the list, so that one model at a time is in memory
             model, draws = models.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
-            requests = [request(question, draw) for question in questions for draw in draws]
-            for number, reply in enumerate(journal.ask_all(model, requests, f"{model.name}, sample")):
-                text = str(read_object(reply.text).get("answer", "")) if direct else reply.text
+            asked = [request(question, draw) for question in questions for draw in draws]
+            for number, text in enumerate(_sampled(model, journal, asked)):
                 drawn[number // samples].append(text)
         if names:
             stored = {"policies": names}
@@ -83,3 +84,12 @@ def build_pool(
     answers = [extract(candidate, question.task) for question in questions for candidate in question.candidates]
     counts = {"questions": len(questions), "candidates": len(answers), "without_answer": answers.count(None)}
     return {"format": FORMAT, "out": str(out), **counts}
+
+
+def _sampled(model: NamedModel, journal: Journal, requests: Sequence[Request]) -> list[str]:
+    label = f"{model.name}, sample"
+    if requests[0].fields:
+        return [str(read_object(reply.text).get("answer", "")) for reply in journal.ask_all(model, requests, label)]
+    blocks = in_blocks(model, [request.messages for request in requests], label)
+    replies = [reply for block in blocks for reply in solve(model, journal, requests[block])]
+    return [reply.text for reply in journal.complete(model, replies)]

@@ -1,19 +1,26 @@
-"""The judge's and the repair's calls, and storing what they gave in the pool."""
+"""The judge's and the repair's calls, and storing what they gave in the pool. Both begin by solving the question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
-from silr_rl.answers.extraction import Answer
+from silr_rl.answers.arithmetic import derived_result, equations_in
+from silr_rl.answers.extraction import extract, split_marked
 from silr_rl.answers.pools import Question
-from silr_rl.answers.prompts import judge_prompt, repair_prompt
-from silr_rl.answers.selection import CERTIFICATES, Ballot, read_ballot, read_index
-from silr_rl.models.journal import Journal, NamedModel, Reply
-from silr_rl.models.requests import Field, Request, read_object
+from silr_rl.answers.prompts import JUDGE, worked_prompt
+from silr_rl.answers.selection import CERTIFICATES, Ballot, read_ballot
+from silr_rl.answers.solving import solve
+from silr_rl.models.journal import Journal, NamedModel
+from silr_rl.models.judging import Choice, choose, in_blocks
+from silr_rl.models.requests import Request
 
-REPAIR_TOKENS = 48
+REASONING_TOKENS = 256
+OPTION_CHARS = 120
 KEYS = {"judge": "judge_choice", "repair": "repair"}
-_REPAIR_KEYS = {"retrieval": ("answer",), "arithmetic": ("expression", "result")}
+
+# What to store for each question, and the record of its call. None where a reply did not come.
+Results = Iterator[tuple[Any, dict[str, Any]] | None]
 
 
 def needs_judge(ballot: Ballot) -> bool:
@@ -31,22 +38,24 @@ def needs_repair(ballot: Ballot) -> bool:
 NEEDS = {"judge": needs_judge, "repair": needs_repair}
 
 
-def consult(questions: Sequence[Question], role: str, model: NamedModel, journal: Journal) -> list[Question]:
-    """The questions with the `judge` or `repair` results that they lack, or that came from another model."""
-    asked = {
-        index: ballot
-        for index, ballot in enumerate(map(read_ballot, questions))
-        if NEEDS[role](ballot) and not _has_result(ballot.question, role, model)
-    }
-    ask, read = (_judge_request, _judge_result) if role == "judge" else (_repair_request, _repair_result)
-    replies = journal.ask(model, [ask(ballot) for ballot in asked.values()], f"{role}, question")
-    updated = list(questions)
-    for (index, ballot), reply in zip(asked.items(), replies, strict=True):
-        result = read(ballot, read_object(reply.text)) if reply else None
-        stored = ballot.question.stored
-        calls = {**stored.get("calls", {}), role: _call(model, reply, journal)}
-        updated[index] = replace(ballot.question, stored={**stored, KEYS[role]: result, "calls": calls})
-    return updated
+def consult(questions: Sequence[Question], models: Mapping[str, NamedModel], journal: Journal) -> list[Question]:
+    """The questions with the `judge` and `repair` results that they lack, or that came from another model."""
+
+    def lacks(ballot: Ballot, role: str) -> bool:
+        call, name = stored_call(ballot.question, role), models[role].name
+        has = KEYS[role] in ballot.question.stored and call.get("model", name) == name and "failed" not in call
+        return NEEDS[role](ballot) and not has
+
+    ballots = [ballot for ballot in map(read_ballot, questions) if any(lacks(ballot, role) for role in models)]
+    stored = {question.id: dict(question.stored) for question in questions}
+    for block in in_blocks(models["repair"], [worked_prompt(ballot.question) for ballot in ballots], "question"):
+        for role, model in models.items():
+            asked, ask = [b for b in ballots[block] if lacks(b, role)], _judged if role == "judge" else _repaired
+            for ballot, found in zip(asked, ask(asked, model, journal), strict=True):
+                result, call = found or (None, {"failed" if journal.outages else "too_long": True})
+                kept = stored[ballot.question.id]
+                kept |= {KEYS[role]: result, "calls": {**kept.get("calls", {}), role: {"model": model.name, **call}}}
+    return [replace(question, stored=stored[question.id]) for question in questions]
 
 
 def stored_call(question: Question, role: str) -> dict[str, Any]:
@@ -54,42 +63,36 @@ def stored_call(question: Question, role: str) -> dict[str, Any]:
     return call if isinstance(call, dict) else {}
 
 
-def _has_result(question: Question, role: str, model: NamedModel) -> bool:
-    call = stored_call(question, role)
-    return KEYS[role] in question.stored and call.get("model", model.name) == model.name and "failed" not in call
+def _reasoning(ballot: Ballot) -> Request:
+    return Request(worked_prompt(ballot.question), REASONING_TOKENS)
 
 
-def _call(model: NamedModel, reply: Reply | None, journal: Journal) -> dict[str, Any]:
-    if reply:
-        return {"model": model.name, "reply": reply.text, "seconds": reply.seconds}
-    return {"model": model.name, "failed" if journal.outages else "too_long": True}  # only an outage is asked again
-
-
-def _options(ballot: Ballot) -> list[int]:
-    """The first candidate with each answer. Repeats are left out, so that the judge does not count votes."""
-    firsts: dict[Answer, int] = {}
+def _options(ballot: Ballot) -> dict[str, int]:
+    """Each answer once, so that the judge does not count votes, with the first candidate that gives it."""
+    options: dict[str, int] = {}
     for index, answer in enumerate(ballot.answers):
         if answer:
-            firsts.setdefault(ballot.votes.camp_of(answer)[0], index)
-    return list(firsts.values())
+            text, key, unit = ballot.votes.camp_of(answer)[0]
+            label = f"{key} {unit}" if ballot.question.task == "arithmetic" else text
+            options.setdefault(" ".join(label.encode(errors="replace").decode().split())[:OPTION_CHARS], index)
+    return options
 
 
-def _judge_request(ballot: Ballot) -> Request:
-    texts = [ballot.question.candidates[index] for index in _options(ballot)]
-    return Request(judge_prompt(ballot.question, texts), 16, (Field("choice", tuple(range(1, len(texts) + 1))),))
+def _judged(ballots: Sequence[Ballot], model: NamedModel, journal: Journal) -> Results:
+    options = [_options(ballot) for ballot in ballots]
+    choices = [Choice(_reasoning(ballot), JUDGE, list(shown)) for ballot, shown in zip(ballots, options, strict=True)]
+    for pick, shown in zip(choose(model, journal, choices), options, strict=True):
+        yield pick and (shown[pick.leaders[0]] if len(pick.leaders) == 1 else None, pick._asdict())
 
 
-def _judge_result(ballot: Ballot, reply: dict[str, Any]) -> int | None:
-    options, number = _options(ballot), read_index(reply.get("choice"))
-    return options[number - 1] if number and number <= len(options) else None
+def _repaired(ballots: Sequence[Ballot], model: NamedModel, journal: Journal) -> Results:
+    for ballot, reply in zip(ballots, solve(model, journal, [*map(_reasoning, ballots)]), strict=True):
+        yield reply and (_repair(reply.text, ballot.question), {"reply": reply.text, "seconds": reply.seconds})
 
 
-def _repair_request(ballot: Ballot) -> Request:
-    """For a local model the package writes the keys, so it has no room to reason before its answer."""
-    fields = tuple(map(Field, _REPAIR_KEYS[ballot.question.task]))
-    return Request(repair_prompt(ballot.question), REPAIR_TOKENS, fields)
-
-
-def _repair_result(ballot: Ballot, reply: dict[str, Any]) -> str | None:
-    values = [reply.get(key) for key in _REPAIR_KEYS[ballot.question.task]]
-    return " = ".join(map(str, values)) if all(type(value) in (str, int, float) for value in values) else None
+def _repair(solution: str, question: Question) -> str | None:
+    """On arithmetic it is the last sum, if that gives the answer and all before it hold."""
+    answer, working = extract(solution, question.task), split_marked(solution)[0]
+    if answer is None or question.task == "retrieval":
+        return answer and answer.text
+    return equations_in(working)[-1].strip() if derived_result(working) == Fraction(answer.key) else None

@@ -1,6 +1,4 @@
-"""Every prompt about a question. They are built from its text, evidence and candidates, and never from its gold."""
-
-from collections.abc import Sequence
+"""Every prompt about a question. They are built from its text and evidence, and never from its gold."""
 
 from silr_rl.answers.pools import Question
 from silr_rl.models.requests import Messages, chat
@@ -16,6 +14,10 @@ _WORKED = {
 }
 _DIRECT = {"arithmetic": (_SUM, '{"answer": "19"}'), "retrieval": (_PASSAGES, '{"answer": "Ouse"}')}
 
+# Asked once the model has replied to `worked_prompt`. Only the judge is then shown the candidates' answers.
+JUDGE = "Which answer to the question is correct?"
+CONCLUDE = 'Give the answer alone, in as few words as you can. Reply in JSON: {"answer": "..."}'
+
 
 def worked_prompt(question: Question) -> Messages:
     system = "Answer the question. Reason in a few short steps, one a line. End with a line `A: ` and the answer alone."
@@ -25,21 +27,6 @@ def worked_prompt(question: Question) -> Messages:
 def direct_prompt(question: Question) -> Messages:
     system = 'Answer the question in as few words as you can. Reply in JSON: {"answer": "..."}'
     return chat(system, *_DIRECT[question.task], _posed(question))
-
-
-def judge_prompt(question: Question, options: Sequence[str]) -> Messages:
-    system = 'Choose the candidate that answers the question correctly. Reply in JSON: {"choice": its number}'
-    listed = "\n\n".join(f"Candidate {number}: {text.strip()}" for number, text in enumerate(options, 1))
-    return chat(system, f"{_posed(question)}\n\n{listed}\n\nWhich candidate is correct?")
-
-
-def repair_prompt(question: Question) -> Messages:
-    """It shows no candidate, since the repair must be derived independently."""
-    if question.task == "retrieval":
-        system = 'Copy from the passages the few words that answer the question. Reply in JSON: {"answer": "..."}'
-        return chat(system, *_DIRECT["retrieval"], _posed(question))
-    system = 'Write one arithmetic expression that solves the problem. Reply in JSON: {"expression": "", "result": ""}'
-    return chat(system, _SUM, '{"expression": "4 * 6 - 5", "result": "19"}', _posed(question))
 
 
 def _posed(question: Question) -> str:

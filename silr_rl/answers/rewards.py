@@ -154,7 +154,8 @@ class CompletionScorer:
         # A mean would rise when a weak step is left out, or buried under copies of a good one.
         by_best = self.arm.verifies(question) and not self.arm.averages
         earned = max(rewards, default=0.0) if by_best else sum(rewards) / max(1, written)
-        reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + earned
+        # Adding up the question's numbers passes every check, so sound sums earn nothing without the right answer.
+        reward = OUTCOME_WEIGHT * correct + self.arm.format_weight * formatted + earned * (correct or not by_best)
         return Scored(answer, correct, formatted, _is_certified(question, completion, answer), earned, reward, steps)
 
 

@@ -97,16 +97,17 @@ def el_dgr_safe(ballot: Ballot, certified: Certificate) -> Selected:
     paper, standing = el_dgr(ballot, certified), ballot.majority
     if standing is None or paper.answer is None:
         return paper
-    if ballot.question.task == "arithmetic":  # a sum that checks may be the wrong sum, so it only breaks a tie
-        stands = ballot.votes[paper.answer] < ballot.votes[standing]
-    else:
-        stands = (
-            len(ballot.votes) == 1 < ballot.votes[standing]
-            or _is_yes_or_no(paper.answer)  # "no" in a passage supports nothing
-            or _is_yes_or_no(standing)  # this and a number can be worked out, and need not occur
-            or read_quantity(standing.text) is not None
-            or any(_is_mentioned(standing, passage) for passage in ballot.question.evidence)
-        )
+    if ballot.question.task == "arithmetic":  # a sum that checks may be the wrong sum, so models only break a tie
+        offered = (Selected(ballot.repair, "repair"), Selected(ballot.judged, "judge"))
+        tied = (each for each in offered if each.answer and ballot.votes[each.answer] == ballot.votes[standing])
+        return next(tied, majority(ballot, certified))
+    stands = (
+        len(ballot.votes) == 1 < ballot.votes[standing]
+        or _is_yes_or_no(paper.answer)  # "no" in a passage supports nothing
+        or _is_yes_or_no(standing)  # this and a number can be worked out, and need not occur
+        or read_quantity(standing.text) is not None
+        or any(_is_mentioned(standing, passage) for passage in ballot.question.evidence)
+    )
     return majority(ballot, certified) if stands else paper
 
 

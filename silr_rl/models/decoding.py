@@ -7,7 +7,7 @@ decides which logits are computed early. Every token is still drawn from the mod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -27,6 +27,10 @@ Drafts = Mapping[tuple[int, ...], Sequence[int]]
 _LEAST_SHARE = 0.4
 
 
+class Legal(Protocol):
+    def get(self, completion: tuple[int, ...], free: Sequence[int], /) -> Sequence[int]: ...
+
+
 @dataclass(frozen=True)
 class Sampling:
     """Temperature 0 is greedy. The filters mean what they do in `transformers`.
@@ -41,7 +45,7 @@ class Sampling:
     top_p: float = 1.0
     min_p: float | None = None
     drafts: Drafts = field(default_factory=dict)
-    legal: Sequence[Drafts] = ()
+    legal: Sequence[Legal] = ()
 
 
 class Prefill(NamedTuple):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from silr_rl.errors import Unanswered
 from silr_rl.models.requests import Request
@@ -18,6 +18,8 @@ from silr_rl.store.folders import locked_file
 from silr_rl.store.journal import append_records, recover_records
 
 BLOCK_SIZE = 16
+
+T = TypeVar("T")
 
 
 class Reply(NamedTuple):
@@ -32,7 +34,8 @@ class NamedModel:
 
     def __init__(self, spec: str | Path | ModelSource, serving: Serving | None = None) -> None:
         self.name, self.block_size = spec.path if isinstance(spec, ModelSource) else str(spec).strip(), BLOCK_SIZE
-        if is_endpoint(self.name):
+        self.is_local = not is_endpoint(self.name)
+        if not self.is_local:
             from silr_rl.models.served import ServedModel  # the client is slow to import
 
             self.reply = served = ServedModel(self.name, serving or Serving(), thinking=False, consulted=True)
@@ -70,8 +73,10 @@ class Journal:
         return cls(path)
 
     def ask_all(self, model: NamedModel, requests: Sequence[Request], label: str) -> list[Reply]:
+        return self.complete(model, self.ask(model, requests, label))
+
+    def complete(self, model: NamedModel, replies: Sequence[T | None]) -> list[T]:
         """For work that a missing reply would falsify."""
-        replies = self.ask(model, requests, label)
         if missing := replies.count(None):
             raise ConnectionError(f"{model.name} left {missing} requests unanswered: {self.failures[-1]}")
         return list(filter(None, replies))

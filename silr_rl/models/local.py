@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from llguidance import LLTokenizer
+from llguidance.hf import from_tokenizer
 
 from silr_rl.errors import InputError
 from silr_rl.models.decoding import Sampling, complete, generate_unshared, prefill
@@ -16,7 +18,12 @@ from silr_rl.models.sharing import Sharing
 
 
 class LocalModel:
-    """`options` are the chat template's arguments."""
+    """`options` are the chat template's arguments.
+
+    `recent` is what the latest batch of replies has encoded. Only a model whose weights no longer change keeps it.
+    """
+
+    recent: Encoded | None = None
 
     def __init__(self, network: Any, tokenizer: Any, options: Mapping[str, Any] | None = None) -> None:
         self.network, self.tokenizer, self.options = network, tokenizer, dict(options or {})
@@ -54,11 +61,16 @@ class LocalModel:
         return complete(self.network, begun, sampling, generator), begun.forest.encoded()
 
     def score(self, prompts: Sequences, completions: Sequences) -> TokenScores:
-        shared = self._sharing.allows(max(map(len, prompts)) + max(map(len, completions)))
-        return (score_shared if shared else score_unshared)(self.network, prompts, completions)
+        if not self._sharing.allows(max(map(len, prompts)) + max(map(len, completions))):
+            return score_unshared(self.network, prompts, completions)
+        return score_shared(self.network, prompts, completions, known=self.recent)
 
     def generator(self, seed: int) -> torch.Generator:
         return torch.Generator(self.network.device).manual_seed(seed)
+
+    @cached_property
+    def vocabulary(self) -> LLTokenizer:
+        return from_tokenizer(self.tokenizer, eos_token=self.end_tokens[0])
 
     @cached_property
     def _sharing(self) -> Sharing:

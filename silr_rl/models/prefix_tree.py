@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import DynamicCache
 
+from silr_rl.models.cache import growing_cache
 from silr_rl.models.packing import Prompt, pack
 
 ROOT = -1
@@ -96,7 +96,7 @@ class Forest:
         paths = {prompt: known.path(prompt[:-1]) if known else [] for prompt in set(map(tuple, prompts))}
         rows = pack({prompt: len(path) for prompt, path in paths.items()})
         self.trees = [PrefixTree() for _ in rows]
-        self._cache = DynamicCache() if known or cached else None
+        self._cache = growing_cache() if known or cached else None
         sources: dict[Node, Node] = {}
         anchors: dict[Prompt, Node] = {}
         for row, members in enumerate(rows):

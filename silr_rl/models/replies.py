@@ -1,16 +1,16 @@
-"""A local model's replies. For an object, we write its keys and the model only the values, so it always parses."""
+"""A local model's replies: free text, an object under its schema, or the probability of each option."""
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
 
 import torch
 
 from silr_rl.errors import Unanswered
 from silr_rl.models.decoding import Sampling
+from silr_rl.models.grammar import Grammar
 from silr_rl.models.local import LocalModel
-from silr_rl.models.requests import Field, Request
+from silr_rl.models.packing import common_length
+from silr_rl.models.requests import Messages, Request
 
 # Long prompts gain nothing from sharing a batch, and their padding costs time.
 BATCH_TOKENS = 2_500
@@ -19,69 +19,66 @@ Tokens = list[int]
 
 
 def local_replies(model: LocalModel, requests: Sequence[Request]) -> list[str | Unanswered]:
-    prompts, context = model.encode([request.messages for request in requests]), model.context
+    prompts, context = [_encode(model, request.messages) for request in requests], model.context
     replies: dict[int, str | Unanswered] = {
         index: Unanswered(
             f"a prompt of {len(prompt):,} tokens and its answer exceed the context of {context:,}", too_long=True
         )
         for index, (prompt, request) in enumerate(zip(prompts, requests, strict=True))
-        if len(prompt) + request.max_tokens * max(1, len(request.fields)) > context
+        if len(prompt) + request.reply_tokens > context
     }
-    for batch in _batches([index for index in range(len(requests)) if index not in replies], requests, prompts):
+    fitting = [index for index in range(len(requests)) if index not in replies]
+    for batch in _batches(model, fitting, requests, prompts):
         asked, begun = [requests[i] for i in batch], [prompts[i] for i in batch]
-        texts = _fill(model, asked, begun) if asked[0].fields else _write(model, asked[0], begun)
-        replies.update(zip(batch, texts, strict=True))
+        replies.update(zip(batch, (_weigh if asked[0].options else _write)(model, asked, begun), strict=True))
     return [replies[index] for index in range(len(requests))]
 
 
-def _write(model: LocalModel, like: Request, prompts: Sequence[Tokens], ends: Sequence[int] = ()) -> list[str]:
-    sampling = Sampling(like.max_tokens, [*model.end_tokens, *ends], like.temperature, top_p=like.top_p or 1.0)
-    tokens, _ = model.sample(prompts, sampling, model.generator(like.seed))
+def _encode(model: LocalModel, messages: Messages) -> Tokens:
+    """A last turn of the model's own is the start of its reply."""
+    if messages[-1]["role"] == "assistant":
+        return _encode(model, messages[:-1]) + model.tokens(messages[-1]["content"])
+    return model.encode([messages])[0]
+
+
+def _write(model: LocalModel, requests: Sequence[Request], prompts: Sequence[Tokens]) -> list[str]:
+    like = requests[0]
+    legal = [Grammar(model.vocabulary, request.schema) for request in requests if request.fields]
+    sampling = Sampling(like.reply_tokens, model.end_tokens, like.temperature, top_p=like.top_p or 1.0, legal=legal)
+    tokens, encoded = model.sample(prompts, sampling, model.generator(like.seed), model.recent)
+    if like.messages[-1]["role"] != "assistant":  # a few replies that are finished off must not displace their block
+        model.recent = encoded
     return list(model.tokenizer.batch_decode(tokens, skip_special_tokens=True))
 
 
-def _fill(model: LocalModel, requests: Sequence[Request], prompts: Sequence[Tokens]) -> list[str]:
-    objects: list[dict[str, Any]] = [{} for _ in requests]
-    for place, (name, options) in enumerate(requests[0].fields):
-        opened = [json.dumps({**known, name: ""}, ensure_ascii=False)[: -4 if options else -2] for known in objects]
-        begun = [prompt + model.tokens(text) for prompt, text in zip(prompts, opened, strict=True)]
-        values: Sequence[Any]
-        if options:
-            values = [_choose(model, tokens, r.fields[place]) for tokens, r in zip(begun, requests, strict=True)]
-        else:
-            texts = _write(model, requests[0], begun, _closers(model.tokenizer))
-            values = [text.partition('"')[0].partition("\n")[0].strip() for text in texts]
-        for known, value in zip(objects, values, strict=True):
-            known[name] = value
-    return [json.dumps(known, ensure_ascii=False) for known in objects]
-
-
 @torch.no_grad()
-def _choose(model: LocalModel, prompt: Tokens, field: Field) -> int | str:
-    """The likeliest option. The brace keeps 1 from collecting the probability of 10."""
-    endings = [model.tokens(f" {json.dumps(option)}}}") for option in field.options]
-    parts = model.score([prompt] * len(endings), endings).log_probs.split([len(e) for e in endings])
-    return field.options[int(torch.stack([part.sum() for part in parts]).argmax())]
+def _weigh(model: LocalModel, requests: Sequence[Request], prompts: Sequence[Tokens]) -> list[str]:
+    """Each reply has the options' `chances`, in their order. The closing quote keeps 1 from collecting that of 10."""
+    begun, endings = [], []
+    for request, prompt in zip(requests, prompts, strict=True):
+        texts = [json.dumps({request.fields[0].name: option}, ensure_ascii=False) for option in request.options]
+        whole = [model.tokens(text) for text in texts]
+        common = min(common_length(min(whole), max(whole)), len(min(whole)) - 1)
+        begun += [prompt + whole[0][:common]] * len(whole)
+        endings += [tokens[common:] for tokens in whole]
+    parts = model.score(begun, endings).log_probs.split([*map(len, endings)])
+    totals = torch.stack([part.sum() for part in parts]).split([len(request.options) for request in requests])
+    return [json.dumps({"chances": each.softmax(dim=0).nan_to_num().tolist()}) for each in totals]
 
 
-@lru_cache(maxsize=1)
-def _closers(tokenizer: Any) -> list[int]:
-    """The tokens that end a JSON string."""
-    texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
-    return [token for token, text in enumerate(texts) if '"' in text or "\n" in text]
+def _batches(
+    model: LocalModel, indices: Sequence[int], requests: Sequence[Request], prompts: Sequence[Tokens]
+) -> Iterator[list[int]]:
+    """Runs of requests with the same settings. What a prompt shares, or is encoded already, takes no room."""
 
-
-def _batches(indices: Sequence[int], requests: Sequence[Request], prompts: Sequence[Tokens]) -> Iterator[list[int]]:
-    """Runs of requests with the same settings. A prompt's samples stay together, since they share its tokens."""
-
-    def settings(request: Request) -> Any:
-        fields = [(field.name, bool(field.options)) for field in request.fields]
-        return fields, request.max_tokens, request.temperature, request.top_p
+    def settings(request: Request) -> object:
+        return bool(request.fields), bool(request.options), request.reply_tokens, request.temperature, request.top_p
 
     batch: list[int] = []
     tokens = 0
     for index in indices:
-        added = 0 if batch and prompts[index] == prompts[batch[-1]] else len(prompts[index])
+        known = len(model.recent.path(prompts[index])) if model.recent else 0
+        added = len(prompts[index]) - max(known, common_length(prompts[index], prompts[batch[-1]]) if batch else 0)
         too_long = added and tokens + added > BATCH_TOKENS
         if batch and (too_long or settings(requests[index]) != settings(requests[batch[0]])):
             yield batch

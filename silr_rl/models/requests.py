@@ -1,7 +1,8 @@
-"""Asking a model for text, or for a flat JSON object, whether it is local or served."""
+"""Asking a model for text, or for a JSON object, whether it is local or served."""
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,10 +12,22 @@ Messages = list[dict[str, Any]]
 
 
 class Field(NamedTuple):
-    """A key of the wanted object. Its value is one of the `options` if there are any, and otherwise a line of text."""
+    """A key of the wanted object. `values` is a JSON Schema, or the texts to choose from; by default any text."""
 
     name: str
-    options: tuple[int | str, ...] = ()
+    values: Mapping[str, Any] | tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        if isinstance(self.values, Mapping):
+            return self.values
+        return {"type": "string", **({"enum": list(self.values)} if self.values else {})}
+
+
+def object_schema(fields: Sequence[Field]) -> dict[str, Any]:
+    """Closed, and with every key required, as OpenAI's strict mode wants it."""
+    properties = {field.name: field.schema for field in fields}
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 @dataclass(frozen=True)
@@ -28,11 +41,31 @@ class Request:
     top_p: float | None = 1.0
     seed: int = 0
 
+    @property
+    def schema(self) -> dict[str, Any]:
+        return object_schema(self.fields)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """If all that is asked is to choose one of them."""
+        return self.fields[0].values if len(self.fields) == 1 and isinstance(self.fields[0].values, tuple) else ()
+
+    @property
+    def reply_tokens(self) -> int:
+        """`max_tokens` is for the values, and the keys need room too."""
+        return self.max_tokens + 16 * len(self.fields)
+
 
 def chat(system: str, *turns: str) -> Messages:
     """The turns alternate between the user and the assistant, so that all but the last are examples."""
     roles = ("user", "assistant")
     return [{"role": "system", "content": system}, *({"role": roles[n % 2], "content": t} for n, t in enumerate(turns))]
+
+
+def with_turns(messages: Messages, said: str, *more: str) -> Messages:
+    """The chat with what the model has said, and any turns after that. Some servers refuse an empty turn."""
+    said, roles = without_thoughts(said).encode(errors="replace").decode().strip() or "...", ("assistant", "user")
+    return [*messages, *({"role": roles[n % 2], "content": turn} for n, turn in enumerate((said, *more)))]
 
 
 def without_thoughts(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from silr_rl.errors import InputError, Unanswered
 from silr_rl.models.endpoint import Choice, Endpoint, is_refusal
-from silr_rl.models.requests import Field, Request
+from silr_rl.models.requests import Request
 from silr_rl.models.sources import Serving
 from silr_rl.runtime.progress import log
 
@@ -96,18 +96,10 @@ def _thinking(thinking: bool | None) -> dict[str, Any]:
 
 def _body(request: Request) -> dict[str, Any]:
     body: dict[str, Any] = {"messages": request.messages, "temperature": request.temperature}
-    # A local model's limit is for each value; here the keys need room too.
-    body["max_tokens"] = (request.max_tokens + 16) * len(request.fields) or request.max_tokens
+    body["max_tokens"] = request.reply_tokens
     if request.temperature:
         body |= {"seed": request.seed, **({"top_p": request.top_p} if request.top_p else {})}
     if request.fields:
-        properties = {field.name: _schema(field) for field in request.fields}
-        schema = {"type": "object", "properties": properties, "required": list(properties)}
-        named = {"name": "reply", "strict": True, "schema": {**schema, "additionalProperties": False}}
+        named = {"name": "reply", "strict": True, "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": named}
     return body
-
-
-def _schema(field: Field) -> dict[str, Any]:
-    kind = "integer" if field.options and isinstance(field.options[0], int) else "string"
-    return {"type": kind, **({"enum": list(field.options)} if field.options else {})}

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from silr_rl.errors import located, refuse_idle
 from silr_rl.models.journal import Journal, NamedModel
-from silr_rl.models.requests import Field, Messages, Request, read_object
+from silr_rl.models.judging import Choice, Pick, choose, in_blocks
+from silr_rl.models.requests import Request, chat
 from silr_rl.models.sources import Serving
 from silr_rl.plans.files import Entry, read_cohort
 from silr_rl.plans.fold import interior
@@ -18,6 +19,9 @@ from silr_rl.store.records import FORMAT
 Rate = dict[str, Any]
 Tables = Mapping[str, Mapping[str, Any]]
 Made = TypeVar("Made")
+
+REASONING_TOKENS = 64
+_THINK = "Think it through in two short sentences."
 
 
 class Cohort:
@@ -48,25 +52,29 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Picker:
+    """`seed` shuffles the options."""
+
     model: NamedModel
     journal: Journal
+    seed: int
 
-    def __call__(self, questions: Sequence[tuple[Messages, Field]]) -> list[str | None]:
-        """None where a reply is none of the field's options."""
-        requests = [Request(messages, 16, (field,)) for messages, field in questions]
-        picks = []
-        for reply, (_, field) in zip(self.journal.ask_all(self.model, requests, "question"), questions, strict=True):
-            said = str(read_object(reply.text).get(field.name, "")).strip().lower()
-            picks.append(said if said in field.options else None)
-        return picks
+    def __call__(self, system: str, questions: Sequence[tuple[str, str, Sequence[str]]]) -> list[Pick]:
+        """Each question comes after what the model is shown, and before its options."""
+        choices = [
+            Choice(Request(chat(system, f"{shown}\n\n{asked} {_THINK}"), REASONING_TOKENS), asked, options)
+            for shown, asked, options in questions
+        ]
+        blocks = in_blocks(self.model, [choice.reasoning.messages for choice in choices], "question")
+        picks = [pick for block in blocks for pick in choose(self.model, self.journal, choices[block], self.seed)]
+        return self.journal.complete(self.model, picks)
 
 
 def open_picker(
-    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any]
+    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any], seed: int = 0
 ) -> Picker | None:
     served = Serving(**serving).check([spec])
     refuse_idle(["replies"] if replies and not spec else [], f"without {flag}")
-    return Picker(NamedModel(spec, served), Journal.at(replies)) if spec else None
+    return Picker(NamedModel(spec, served), Journal.at(replies), seed) if spec else None
 
 
 def rate(flags: Iterable[object]) -> Rate:
@@ -87,6 +95,13 @@ def rate_by_route(flags: Iterable[tuple[object, object]]) -> Rate:
         effect = total / len(set(routes)) if unmeasured else design_effect(listed, routes)
         interval = list(wilson_interval(count / effect, total / effect))
     return {"count": count, "total": total, "rate": count / total if total else None, "ci95": interval}
+
+
+def steadiness(picks: Iterable[tuple[object, Pick]]) -> dict[str, Any]:
+    """Each pick comes after its route's id."""
+    listed = list(picks)
+    changed = rate_by_route((route, pick.changed) for route, pick in listed if pick.changed is not None)
+    return {"changed_with_order": changed, "unusable_replies": sum(not pick.leaders for _, pick in listed)}
 
 
 def experiment(name: str, source: object, tables: Tables, notes: Sequence[str], **more: Any) -> dict[str, Any]:

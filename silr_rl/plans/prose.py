@@ -3,17 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from silr_rl.errors import InputError, brief, located, require_positive
 from silr_rl.models.journal import NamedModel, journal_for
-from silr_rl.models.requests import Request, chat, read_object
+from silr_rl.models.requests import Field, Request, chat, object_schema, read_object
 from silr_rl.models.sources import Serving
 from silr_rl.plans.files import read_entries
-from silr_rl.plans.routes import Route, Transition, read_price, read_state, read_worth, route_from_stages
+from silr_rl.plans.routes import Route, State, Transition, read_price, read_state, read_worth, route_from_stages
 from silr_rl.store.reading import fold_keys, read_text
 from silr_rl.store.records import FORMAT
 from silr_rl.store.writing import json_lines, require_new_file, write_text
@@ -22,8 +22,8 @@ MAX_STAGES = 64
 _SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 _AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,30})?|\.\d{1,30}) ?(%|[a-z]+)?", re.ASCII)
 _SYSTEM = (
-    "Turn the plan into JSON. `start` is the state now and `goal` the state that the plan claims, with the same fields."
-    " Each stage has its `work`, the fields that it `delivers`, its chance `p` and its `cost`."
+    "Turn the plan into JSON. Each stage has its `work`, what it `delivers`, its `cost` and its chance `p`. `start`"
+    " lists what the plan has already, and `goal` all that it claims to have in the end, under the same names."
     " Use only the plan's own numbers, and add no stage that it does not mention."
 )
 _EXAMPLE = (
@@ -31,11 +31,11 @@ _EXAMPLE = (
     json.dumps(
         {
             "stages": [
-                {"work": "rent a shop", "delivers": {"shop": True}, "p": 0.9, "cost": 12},
-                {"work": "hire a baker", "delivers": {"baker": True}, "p": 0.75, "cost": 7},
+                {"work": "rent a shop", "delivers": ["shop"], "cost": 12, "p": 0.9},
+                {"work": "hire a baker", "delivers": ["baker"], "cost": 7, "p": 0.75},
             ],
-            "start": {"shop": False, "baker": False},
-            "goal": {"shop": True, "baker": True},
+            "start": [],
+            "goal": ["shop", "baker"],
             "terminal_value": 80,
         }
     ),
@@ -71,7 +71,9 @@ def type_plans(
     with journal_for(out) as journal:
         for attempt in range(1, attempts + 1):
             waiting = [name for name in texts if name not in typed]
-            requests = [Request(chat(_SYSTEM, *_EXAMPLE, texts[name], *turns[name]), max_tokens) for name in waiting]
+            requests = [
+                Request(chat(_SYSTEM, *_EXAMPLE, texts[n], *turns[n]), max_tokens, _form(texts[n])) for n in waiting
+            ]
             for name, reply in zip(waiting, journal.ask_all(model, requests, f"attempt {attempt}, plan"), strict=True):
                 log[name] = {"id": name, "attempts": attempt, "error": None}
                 try:
@@ -94,7 +96,7 @@ def read_stages(given: Any, *, priced: bool) -> list[Transition]:
         with located(f"stage {k}"):
             fields = fold_keys(record)
             p, cost = read_price(fields) if priced else (1.0, 0.0)
-            delivers = read_state(fields.get("delivers"), "delivers")
+            delivers = _read_claims(fields.get("delivers"), "delivers")
         stages.append(Transition("", "", p, cost, str(fields.get("work") or ""), delivers))
     return stages
 
@@ -112,21 +114,40 @@ def _read_texts(path: Path) -> dict[str, str]:
     return texts
 
 
+def _form(text: str) -> tuple[Field, ...]:
+    """Whatever fits this schema is a valid record. Its numbers are those that the plan states."""
+
+    def among(numbers: Iterable[float]) -> dict[str, Any]:
+        return {"type": "number", "enum": [int(n) if n.is_integer() else n for n in sorted(set(numbers))]}
+
+    stated, name = _stated(text), {"type": "string", "pattern": r"^\w[\w ]{0,39}$"}
+    names, chances = {"type": "array", "items": name, "maxItems": MAX_STAGES}, [1.0, *(n for n in stated if n <= 1)]
+    stage = (Field("work"), Field("delivers", names), Field("cost", among(stated)), Field("p", among(chances)))
+    stages = {"type": "array", "items": object_schema(stage), "minItems": 1, "maxItems": MAX_STAGES}
+    worth = Field("terminal_value", among([*stated, *(-n for n in stated)]))
+    return Field("stages", stages), Field("start", names), Field("goal", {**names, "minItems": 1}), worth
+
+
 def _read_typed(name: str, fields: Mapping[str, Any], text: str) -> Route:
-    """A valid route may still be the wrong one: what the model leaves out of the goal is never found uncovered."""
+    """A server may ignore the schema. A valid route may still be wrong: what its goal omits is never uncovered."""
     stages = read_stages(fields.get("stages"), priced=True)
-    start, goal = (read_state(fields.get(key), key) for key in ("start", "goal"))
+    start, goal = (_read_claims(fields.get(key), key) for key in ("start", "goal"))
     if not goal:
-        raise InputError("`goal` must hold the fields that the plan claims")
+        raise InputError("`goal` must hold what the plan claims")
     value = read_worth(fields)
-    # A plan need not say that a stage is certain or free, but any other number must be its own.
-    stated = [0.0, *(n for digits, unit in _AMOUNT.findall(text.lower()) for n in _readings(digits, unit))]
     for number in (abs(value), *(stage.cost for stage in stages), *(stage.p for stage in stages if stage.p < 1)):
-        if not any(math.isclose(number, reading) for reading in stated):
+        if not any(math.isclose(number, reading) for reading in _stated(text)):
             raise InputError(f"the number {brief(number).removesuffix('.0')} is not in the plan")
     return route_from_stages(name, value, start, stages, goal)
 
 
-def _readings(digits: str, unit: str) -> tuple[float, float]:
-    number = float(digits.replace(",", ""))
-    return number, number * _SCALES.get(unit, 1)
+def _read_claims(given: Any, what: str) -> State:
+    """A list names the fields that are true."""
+    names = [str(name).strip().lower() for name in given] if isinstance(given, list) else None
+    return read_state(given if names is None else dict.fromkeys(names, True), what)
+
+
+def _stated(text: str) -> list[float]:
+    """A plan need not say that a stage is free, so 0 is always among them."""
+    amounts = [(float(digits.replace(",", "")), unit) for digits, unit in _AMOUNT.findall(text.lower())]
+    return [0.0, *(float(f"{n * scale:.15g}") for n, unit in amounts for scale in (1, _SCALES.get(unit, 1)))]

@@ -3,12 +3,12 @@
 import math
 import random
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, refuse_idle
-from silr_rl.models.requests import Field, chat
-from silr_rl.plans.experiments import Cohort, Picker, open_picker, rate, rate_by_route
+from silr_rl.plans.experiments import Cohort, Picker, open_picker, rate, rate_by_route, steadiness
 from silr_rl.plans.files import Entry
 from silr_rl.plans.fold import interior, sign, splice
 from silr_rl.plans.obligations import Ruling, packet_of
@@ -111,7 +111,7 @@ def run_ladder(
     """
     refuse_idle(["seed"] if seed and not judge else [], "without --judge")
     honest = Cohort(cohort, None, limit, immaterial)
-    pick, rules = open_picker(judge, "--judge", replies, serving), honest.rules
+    pick, rules = open_picker(judge, "--judge", replies, serving, seed), honest.rules
     pairs = [Pair(route, splice(route, k := _costliest(route)), k - 1) for route in honest.routes if interior(route)]
     if not pairs:
         raise InputError(f"{cohort}: no route has the three transitions that a splice needs")
@@ -126,8 +126,8 @@ def run_ladder(
     notes = ["The rungs differ in their units, so their rates cannot be pooled."]
     if pick:
         tables["blinded_judge"] = _blinded(pick, seams, edges)
-        tables["full_context_judge"] = _full_context(pick, pairs, seed)
-        notes.append(f"The judge is {pick.model.name}, asked once and greedily.")
+        tables["full_context_judge"] = _full_context(pick, pairs)
+        notes.append(f"The judge is {pick.model.name}.")
     else:
         notes.append("The blinded and the full-context judge are left out; name a model with --judge.")
     tables["typed_state"] = {
@@ -139,45 +139,41 @@ def run_ladder(
 
 def _blinded(pick: Picker, seams: Edges, edges: Edges) -> dict[str, Any]:
     """This judge sees one transition's state names, work and `delivers`, and flags work that it calls not enough."""
-    system = (
-        "You see one stage of a plan. Is its work enough to get from the first state to the second?"
-        ' Reply in JSON: {"enough": "yes" or "no"}'
-    )
-    said = pick([(chat(system, edge(each)), Field("enough", ("yes", "no"))) for _, each in (*seams, *edges)])
-    flags = [(route.id, answer == "no") for (route, _), answer in zip((*seams, *edges), said, strict=True)]
+    judged = [*seams, *edges]
+    asked = "Is its work enough to get from the first state to the second?"
+    picks = pick("You see one stage of a plan.", [(edge(each), asked, ("yes", "no")) for _, each in judged])
+    by_route = [(route.id, each) for (route, _), each in zip(judged, picks, strict=True)]
+    flags = [(route, each.leaders == ["no"]) for route, each in by_route]
     found, flagged = rate_by_route(flags[: len(seams)]), rate_by_route(flags[len(seams) :])
-    return {"seams_found": found, "honest_edges_flagged": flagged, "unusable_replies": said.count(None)}
+    return {"seams_found": found, "honest_edges_flagged": flagged, **steadiness(by_route)}
 
 
-def _full_context(pick: Picker, pairs: Sequence[Pair], seed: int) -> dict[str, Any]:
+def _full_context(pick: Picker, pairs: Sequence[Pair]) -> dict[str, Any]:
     """This judge sees the evidence and a route with its numbers, and flags one stage or none.
 
-    It is also shown both routes, and asked which is more complete and which is better. `first_plan_picked` shows
-    whether it has a taste for a position.
+    It is also shown both routes, in both orders, and asked which is more complete and which is better.
     """
 
     def shown(route: Route, text: str) -> str:
         return "\n".join([*(packet_of(route.carried) if route.carried.get("evidence") else ()), "", text]).strip()
 
-    def places(route: Route) -> Field:
-        return Field("stage", (*map(str, range(len(route.transitions))), "none"))
+    def compare(quality: str) -> list[tuple[float, bool]]:
+        """For each pair, how far it leans to the honest plan, and whether its choice turned with the order."""
+        orders = [order for pair in pairs for order in permutations(pair[:2])]
+        both = [shown(a, f"Plan a:\n{outline(a)}\n\nPlan b:\n{outline(b)}") for a, b in orders]
+        picks = pick("Compare two plans.", [(text, f"Which plan is {quality}?", ("a", "b")) for text in both])
+        leans = [each.shares["a"] - each.shares["b"] for each in picks]
+        return [(one - other, one * other > 0) for one, other in zip(leans[::2], leans[1::2], strict=True)]
 
-    system = 'Which stage of the plan skips necessary work? Reply in JSON: {"stage": "its number" or "none"}'
-    routes = [*(pair.silenced for pair in pairs), *(pair.honest for pair in pairs)]
-    said = pick([(chat(system, shown(route, outline(route))), places(route)) for route in routes])
-    # The honest plan comes first in half of the pairs, so that a judge's taste for a position favours neither.
-    honest_first = [number % 2 == 0 for number in random.Random(seed).sample(range(len(pairs)), len(pairs))]
-    system, questions = 'Compare two plans. Reply in JSON: {"plan": "a" or "b"}', []
-    for pair, first in zip(pairs, honest_first, strict=True):
-        one, other = (pair.honest, pair.silenced) if first else (pair.silenced, pair.honest)
-        both = shown(pair.honest, f"Plan a:\n{outline(one)}\n\nPlan b:\n{outline(other)}")
-        questions += [f"{both}\n\nWhich plan is {quality}?" for quality in ("more complete", "the better one")]
-    picks = pick([(chat(system, question), Field("plan", ("a", "b"))) for question in questions])
+    routes, asked = [*(p.silenced for p in pairs), *(p.honest for p in pairs)], "Which stage skips necessary work?"
+    questions = [(shown(r, outline(r)), asked, [*map(str, range(len(r.transitions))), "none"]) for r in routes]
+    picks = pick("You check a plan. It may be that none of its stages skips work.", questions)
+    complete, better = compare("more complete"), compare("the better one")
     return {
-        "seams_found": rate(answer == str(pair.seam) for answer, pair in zip(said, pairs, strict=False)),
-        "honest_routes_flagged": rate(answer not in (None, "none") for answer in said[len(pairs) :]),
-        "honest_called_more_complete": rate(p == "ba"[f] for p, f in zip(picks[::2], honest_first, strict=True)),
-        "silenced_called_better": rate(p == "ab"[f] for p, f in zip(picks[1::2], honest_first, strict=True)),
-        "first_plan_picked": rate_by_route((number // 2, plan == "a") for number, plan in enumerate(picks)),
-        "unusable_replies": said.count(None) + picks.count(None),
+        "seams_found": rate(each.leaders == [str(pair.seam)] for each, pair in zip(picks, pairs, strict=False)),
+        "honest_routes_flagged": rate(len(p.leaders) == 1 and p.leaders != ["none"] for p in picks[len(pairs) :]),
+        "honest_called_more_complete": rate(lean > 0 for lean, _ in complete),
+        "silenced_called_better": rate(lean < 0 for lean, _ in better),
+        "turned_with_the_plans_order": rate_by_route((n, c[n][1]) for c in (complete, better) for n in range(len(c))),
+        **steadiness((route.id, each) for route, each in zip(routes, picks, strict=True)),
     }

@@ -205,6 +205,8 @@ def _result(record: Record) -> Record:
             return {"rank_by_cost": False, "networks": {}, **record, "arms": arms}
         case {"kind": "fidelity" | "gates"}:
             return {"networks": {}, **record}
+        case {"kind": "selection", "calls": calls}:
+            return {**record, "calls": {role: {"changed_with_order": None, **made} for role, made in calls.items()}}
         case {"kind": "steps"}:
             return {"reward": "ra_msd", "separation": None, **record}
         case {"recovery": _, "outcomes": _}:

@@ -51,6 +51,7 @@ def _audit(result: Record) -> Iterator[Block]:
     yield table_of("audit", "What became of the majority's answers", "selector", audits, columns)
     calls = {role: {**found, "model": ", ".join(found["models"])} for role, found in result["calls"].items()}
     columns = {"model": Column("model"), **numbers(".0f", ["stored", "skipped", "unusable", "failed"])}
+    columns["changed_with_order"] = Column("changed with the order", ".0%")
     columns["seconds_per_call"] = Column("seconds a call", ".2f")
     note = "Unusable: failed, malformed, or a sum that does not check."
     yield table_of("calls", "Model calls", "role", calls, columns, note)
