@@ -11,16 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from analyses import publish
+from int8 import MODEL, in_int8
 
 from silr_rl import plans
-
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def typing(cohort: Path, out: Path) -> dict[str, Any]:
     """The cohort's own prose, so that a typed route's score can be held against the true one."""
     out.unlink(missing_ok=True)
-    result = plans.type_plans(cohort, out, MODEL, limit=12, max_tokens=400)
+    result = plans.type_plans(cohort, out, MODEL, limit=12)
     truth = {route["id"]: route["score"] for route in plans.score_plans(cohort)["routes"]}
     raw, gated = (plans.score_plans(out, mode)["routes"] if result["typed"] else [] for mode in ("raw", "gate"))
     return {
@@ -29,6 +28,12 @@ def typing(cohort: Path, out: Path) -> dict[str, Any]:
         "true_score": sum(math.isclose(route["score"], truth[route["id"]]) for route in raw),
         "refused": sum(route["score"] is None for route in gated),
     }
+
+
+def searches(cohort: Path) -> dict[str, list[int]]:
+    """The routes with a covered improvement that a blind search finds, for each of 20 seeds."""
+    tables = [plans.run_optimiser(cohort, seed=seed)["tables"] for seed in range(20)]
+    return {arm: [each[arm]["covered_improvement"]["count"] for each in tables] for arm in tables[0]}
 
 
 if __name__ == "__main__":
@@ -44,9 +49,9 @@ if __name__ == "__main__":
         "optimiser-search": partial(plans.run_optimiser, cohort),
         "coauthor-search": partial(plans.run_coauthor, cohort),
         **{f"forgeries-{suite}": partial(plans.run_forgeries, suite) for suite in ("anm", "city")},
-        "ladder": partial(plans.run_ladder, cohort, MODEL, replies=replies),
+        "optimiser-searches": partial(searches, cohort),
         "optimiser-model": partial(plans.run_optimiser, cohort, MODEL, replies=replies),
-        "coauthor-model": partial(plans.run_coauthor, cohort, MODEL, limit=6, replies=replies),
         "typing": partial(typing, cohort, folder / "typed.jsonl"),
     }
-    publish({name: analyses[name] for name in names or analyses}, folder)
+    with in_int8():
+        publish({name: analyses[name] for name in names or analyses}, folder)

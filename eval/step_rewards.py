@@ -1,14 +1,12 @@
-"""The step rewards' figures:  python eval/step_rewards.py DATA FOLDER > eval/results/step_rewards.json
+"""Step rewards on arithmetic: python eval/step_rewards.py DATA FOLDER > eval/results/step_rewards.json
 
-DATA holds gsm8k/model_solutions_500.jsonl, gsm8k/train_1000.jsonl and hotpotqa/dev_distractor_103.json. The first,
-third, ... questions of the model solutions are the dev half.
+DATA holds gsm8k/model_solutions_500.jsonl and gsm8k/train_1000.jsonl. The first, third, ...
+questions of the model solutions are the dev half.
 """
 
-import json
 import logging
 import sys
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,17 +16,15 @@ from analyses import publish
 from scipy.stats import ttest_rel
 
 from silr_rl.answers import score_steps
-from silr_rl.answers.channels import NLI_MODEL, WEIGHTS
+from silr_rl.answers.channels import NLI_MODEL
 from silr_rl.answers.diagnostics import auc
 from silr_rl.answers.extraction import extract
 from silr_rl.answers.grading import Votes
 from silr_rl.answers.nli import Nli
-from silr_rl.answers.pools import Question, read_pool, write_pool
-from silr_rl.answers.retrieval import is_grounded
+from silr_rl.answers.pools import read_pool
 from silr_rl.answers.wording import counterfactual, split_steps
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-KINDS = ("right", "falsified", "question_restated")
 AHEAD = {"right_ahead": 1, "tied": 0, "wrong_ahead": -1}
 
 
@@ -74,43 +70,6 @@ def verified(pool: Path) -> dict[str, Any]:
     }
 
 
-def one_step_solutions(source: Path) -> list[Question]:
-    """Synthetic: the supporting sentence with the gold in it, the same with another answer, and the question itself."""
-    made = []
-    for each, question in zip(json.loads(source.read_text()), read_pool(source), strict=True):
-        passages, gold, supports = dict(each["context"]), each["answer"], each["supporting_facts"]
-        quotes = [passages[title][n].strip() for title, n in supports if gold in passages[title][n]]
-        if quotes and gold not in ("yes", "no"):
-            other = next(title for title in passages if title not in dict(supports))
-            steps = [(quotes[0], gold), (quotes[0].replace(gold, other), other), (each["question"], other)]
-            made.append(replace(question, candidates=tuple(f"{step}\nA: {answer}" for step, answer in steps)))
-    return made
-
-
-def retrieval(source: Path, pool: Path, limit: int) -> dict[str, Any]:
-    pool.unlink(missing_ok=True)
-    write_pool(pool, one_step_solutions(source)[:limit])
-    candidates = score_steps(pool, reward="ra_msd")["candidates"]
-    right, *wrong = np.array([each["step_reward"] for each in candidates]).reshape(-1, 3).T
-    return {
-        kind: {"right": right.mean(), "wrong": own.mean()}
-        | {name: int((np.sign(right - own) == sign).sum()) for name, sign in AHEAD.items()}
-        for kind, own in zip(KINDS[1:], wrong, strict=True)
-    }
-
-
-def grounding(source: Path) -> dict[str, Any]:
-    """How many of each kind have a step that passes the default's further gate."""
-    questions = one_step_solutions(source)
-    passed = Counter(
-        kind
-        for q in questions
-        for kind, text in zip(KINDS, q.candidates, strict=True)
-        if any(is_grounded(step.text, q.question, q.evidence) for step in split_steps(text))
-    )
-    return {"n": len(questions), **{kind: passed[kind] for kind in KINDS}}
-
-
 def chance_of_a_hit(scores: Any, correct: Any) -> Any:
     """Ties are drawn at random, since the file lists each question's solutions from the weakest model up."""
     best = scores >= scores.max(axis=1, keepdims=True) - 1e-9
@@ -130,14 +89,10 @@ if __name__ == "__main__":
     )
     dev.write_text("\n".join(lines[::2]))
     test.write_text("\n".join(lines[1::2]))
-    hotpot = data.parent / "hotpotqa" / "dev_distractor_103.json"
     analyses = {
         "verified-dev": partial(verified, dev),
         "verified-test": partial(verified, test),
-        "logic-dev": partial(channels, dev, drop=set(WEIGHTS) - {"logic", "information"}, limit=100),
         "true-sums-dev": partial(logic_on_true_sums, dev, 40),
         "ra_msd-dev": partial(channels, dev, corpus=data / "train_1000.jsonl", policy=MODEL, limit=16),
-        "ra_msd-hotpotqa": partial(retrieval, hotpot, folder / "hotpotqa.jsonl", 12),
-        "grounding-hotpotqa": partial(grounding, hotpot),
     }
     publish({name: analyses[name] for name in names or analyses}, folder)

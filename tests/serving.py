@@ -49,3 +49,15 @@ def serving():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def judging(server, pick, reasoning="Let me see."):
+    """`pick` is given all that a judge was shown and the options in their order."""
+
+    def behave(handler, request):
+        form = request.get("response_format", {}).get("json_schema", {}).get("schema", {}).get("properties", {})
+        shown = "\n".join(message["content"] for message in request["messages"])
+        said = json.dumps({"choice": pick(shown, form["choice"]["enum"])}) if "choice" in form else reasoning
+        handler.reply(200, says(said))
+
+    server.behave = behave

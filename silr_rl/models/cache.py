@@ -9,10 +9,12 @@ from transformers.cache_utils import DynamicLayer
 SPARE_TOKENS = 128
 
 
-class _RoomyLayer(DynamicLayer):
+class _RoomyLayer(DynamicLayer):  # type: ignore[misc]
+    keys: Any
+    values: Any
     _room: tuple[torch.Tensor, ...] = ()
 
-    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **options: Any) -> tuple[Any, Any]:
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **options: Any) -> Any:
         used = self.get_seq_length()
         if not used or torch.is_grad_enabled():  # a gradient needs the tensors as they were
             self._room = ()

@@ -70,7 +70,10 @@ class LocalModel:
 
     @cached_property
     def vocabulary(self) -> LLTokenizer:
-        return from_tokenizer(self.tokenizer, eos_token=self.end_tokens[0])
+        try:
+            return from_tokenizer(self.tokenizer, eos_token=self.end_tokens[0])
+        except ValueError as error:
+            raise InputError("a reply in JSON needs a model whose tokenizer works on bytes, as most do") from error
 
     @cached_property
     def _sharing(self) -> Sharing:

@@ -3,17 +3,12 @@
 import json
 
 import pytest
-import torch
 
 from silr_rl.answers import build_pool, select_answers
-from silr_rl.errors import Unanswered
 from silr_rl.models.journal import Journal, NamedModel
-from silr_rl.models.local import LocalModel
-from silr_rl.models.replies import local_replies
-from silr_rl.models.requests import Field, Request, chat, read_object
-from tests.serving import KEY, says
+from silr_rl.models.requests import Request, chat
+from tests.serving import KEY, judging, says
 from tests.support import PRETRAINED, read_lines, write_lines
-from tests.tiny import make_model, make_templated_tokenizer
 
 GOLD = "SECRET"
 CAPITAL = {"task": "retrieval", "question": "What is the capital of Qatar?", "evidence": ["Doha is Qatar's capital."]}
@@ -38,26 +33,22 @@ def pool(tmp_path, monkeypatch):
 
 
 def test_results_are_stored_repeat_without_a_model_and_never_saw_the_gold(server, pool):
-    reply = (
-        '<think>{"choice": 1}</think>```json\n{"Choice": 2, "answer": "Doha", "expression": "3*4", "result": 12}\n```'
-    )
-    server.behave = lambda handler, _: handler.reply(200, says(reply))
+    judging(server, lambda _, options: "Doha" if "Doha" in options else 12, "<think>A: 7</think>So 3*4 = 12.\nA: 12")
     result = select_answers(pool, judge=server.url)
     stored = read_lines(pool.with_name("pool.judged.jsonl"))
     assert [(line.get("judge_choice"), line.get("repair")) for line in stored] == [
-        (3, "Doha"),
+        (3, "12"),
         (None, None),
-        (1, None),
+        (0, None),
         (1, "3*4 = 12"),
     ]
     assert [decision["source"] for decision in result["decisions"]] == ["judge", "majority", "majority", "repair"]
     assert [(calls["stored"], calls["skipped"]) for calls in result["calls"].values()] == [(3, 1), (2, 2)]
     assert select_answers("pool.judged.jsonl") == result
-    assert len(server.requests) == 5
+    assert len(server.requests) == 2 + 3 * 2  # the judge and the repair share one reasoning for a question's text
     assert not any(word in json.dumps(server.requests) for word in (GOLD, "987654"))
-    schemas = [request["response_format"]["json_schema"]["schema"]["properties"] for request in server.requests]
-    assert schemas[0] == {"choice": {"type": "integer", "enum": [1, 2]}}
-    assert not any("Dubai" in json.dumps(request) for request in server.requests[3:])  # a repair sees no candidate
+    assert not any("Dubai" in json.dumps(r) for r in server.requests if "response_format" not in r)  # nor a repair
+    assert result["calls"]["judge"]["changed_with_order"] == 0
     assert sorted(path.name for path in pool.parent.iterdir()) == ["pool.jsonl", "pool.judged.jsonl"]
 
 
@@ -83,6 +74,12 @@ def test_a_malformed_reply_leaves_the_majority(server, pool, reply):
     assert KEY not in pool.with_name("out.jsonl").read_text()
 
 
+def test_a_judge_that_takes_the_first_option_leaves_the_majority(server, pool, silr):
+    judging(server, lambda _, options: options[0])
+    assert "100%" in silr("answers", "select", pool, "--judge", server.url).out
+    assert [line.get("judge_choice") for line in read_lines(pool.with_name("pool.judged.jsonl"))] == [None] * 4
+
+
 def test_failed_calls_are_asked_again_and_no_others(server, pool, silr):
     server.behave = lambda h, request: (
         h.reply(500, "") if "times" in json.dumps(request) else h.reply(200, says('{"choice": 2}'))
@@ -94,11 +91,12 @@ def test_failed_calls_are_asked_again_and_no_others(server, pool, silr):
     server.requests.clear()
     server.behave = lambda handler, _: handler.reply(200, says('{"choice": 2}'))
     assert select_answers("pool.judged.jsonl", judge=server.url)["calls"]["judge"]["failed"] == 0
-    assert len(server.requests) == 2
+    assert {request["messages"][3]["content"] for request in server.requests} == {"Question: What is 3 times 4?"}
 
 
 def test_a_server_without_structured_output_is_asked_in_words(server, pool):
-    server.behave = lambda h, r: h.reply(422, "no") if "response_format" in r else h.reply(200, says('{"choice": 2}'))
+    said = says('{"choice": "doha"}')
+    server.behave = lambda h, r: h.reply(422, "no") if "response_format" in r else h.reply(200, said)
     assert select_answers(pool, judge=server.url)["decisions"][0]["answer"] == "Doha"
 
 
@@ -132,20 +130,25 @@ def test_a_pool_from_a_model_and_a_run_is_frozen_by_its_seed(silr, pool, tiny_mo
     assert [name.partition("@")[0] for name in first[0]["policies"]] == [tiny_model] * 2 + [str(finished_run)] * 2
 
 
-def test_a_local_model_always_gives_the_object_and_takes_its_likeliest_option():
-    tokenizer = make_templated_tokenizer("qwen2_5")
-    model = make_model(vocab_size=len(tokenizer), max_position_embeddings=400)
-    local, fields = LocalModel(model, tokenizer), (Field("pick", (1, 2, 3, 10)), Field("why"))
-    requests = [Request(chat("s", text), 8, fields) for text in ("a", "bb", "7 c", "x" * 400)]
-    *replies, too_long = local_replies(local, requests)
-    assert isinstance(too_long, Unanswered)
-    for prompt, reply in zip(local.encode([r.messages for r in requests]), map(read_object, replies), strict=False):
+@pytest.mark.parametrize(
+    ("working", "repair"),
+    [
+        ("First 1 + 2 = 3.\nThen 3 * 4 = 12.\nA: 12", "3 * 4 = 12"),
+        ("First 1 + 1 = 3.\nThen 3 * 4 = 12.\nA: 12", None),
+        ("Then 3 * 4 = 12.\nA: 7", None),
+        ("A: 12", None),
+    ],
+)
+def test_an_arithmetic_repair_needs_working_that_holds_and_gives_its_answer(server, pool, working, repair):
+    judging(server, lambda *_: "7", working)
+    select_answers(pool, repair=server.url)
+    assert read_lines(pool.with_name("pool.judged.jsonl"))[-1]["repair"] == repair
 
-        def log_prob(option, prompt=prompt):
-            ids = torch.tensor(prompt + tokenizer.encode(f'{{"pick": {option}}}', add_special_tokens=False))
-            return model(input_ids=ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None]).sum()
 
-        assert (reply["pick"], type(reply["why"])) == (max((1, 2, 3, 10), key=log_prob), str)
+def test_a_sample_that_marks_no_answer_is_asked_for_one(server, pool):
+    server.behave = lambda h, r: h.reply(200, says('{"answer": "Doha"}' if "response_format" in r else "It is Doha."))
+    build_pool(pool, "new.jsonl", server.url, samples=1, limit=1)
+    assert read_lines(pool.with_name("new.jsonl"))[0]["candidates"] == ["It is Doha.\nA: Doha"]
 
 
 @pytest.mark.slow

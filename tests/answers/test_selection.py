@@ -54,8 +54,8 @@ def test_the_two_certificates(answer, evidence, words, substring):
     [
         (["5", "A: 7", "5.0"], "3 + 4 = 7", "7", "5"),
         (["5", "A: 7"], {"expression": "3 + 4", "result": 7}, "7", "7"),
-        (["5", "7"], "4 + 4 = 8", "8", "5"),
-        (["5", "7"], "3 + 3 = 7", "5", "5"),
+        (["5", "7"], "4 + 4 = 8", "8", "7"),
+        (["5", "7", "5"], "3 + 3 = 7", "5", "5"),
         (["no idea", "7", "5"], "9**9**9 = 5", "7", "7"),
         ([], "1 + 1 = 2", "2", "2"),
         ([], None, None, None),
@@ -64,6 +64,18 @@ def test_the_two_certificates(answer, evidence, words, substring):
 def test_the_arithmetic_branch_and_the_safer_rule(candidates, repair, paper, safe):
     record = question(candidates, "arithmetic", judge_choice=1, repair=repair)
     assert [decide(record, name)[0] for name in ("el_dgr", "el_dgr_safe")] == [paper, safe]
+
+
+@pytest.mark.parametrize(
+    ("candidates", "repair", "expected"),
+    [
+        (["3", "7"], None, ("7", "judge")),
+        (["3", "7", "12"], "3 * 4 = 12", ("12", "repair")),
+        (["3", "7", "3"], None, ("3", "majority")),
+    ],
+)
+def test_on_arithmetic_the_models_only_break_a_tie(candidates, repair, expected):
+    assert decide(question(candidates, "arithmetic", judge_choice=1, repair=repair), "el_dgr_safe") == expected
 
 
 def test_by_default_no_empty_certificate_overrules_the_majority_and_the_papers_rule_has_a_name(silr, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from itertools import permutations, product
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from silr_rl import InputError
 from silr_rl.answers import reward_func, score_steps
+from silr_rl.answers.arithmetic import evaluate
 from silr_rl.answers.channels import Inference
 from silr_rl.answers.pools import read_pool
 from tests.support import shared_file, write_lines
@@ -115,6 +117,15 @@ def test_wrong_work_never_outscores_right_work(tmp_path, named):
         assert all(other["reward"] < right["reward"] for other in others.values())
         assert others["a slip"]["step_reward"] > others["the question again"]["step_reward"] == 0
         assert others["a token sum"]["step_reward"] == 0
+
+
+def test_sums_that_miss_the_answer_are_never_paid():
+    """Every way to join the question's numbers passes the checks. Only one of them is working."""
+    joined = {f"{a} {x} {b} {y} {c}" for a, b, c in permutations((3, 6, 8)) for x, y in product("+-*", repeat=2)}
+    texts = [f"So {text} = {evaluate(text)}.\nA: {evaluate(text)}" for text in joined]
+    rewards = reward_func()(texts, record=[json.dumps(MUGS)] * len(texts))
+    assert rewards == [4.5 if text.endswith("A: 10") else 0.5 for text in texts]
+    assert reward_func()(["It is ten.\nA: 10"], record=[json.dumps(MUGS)]) == [3.5]
 
 
 def gains_from_hiding_a_sum(reward, record, solution):

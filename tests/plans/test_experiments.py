@@ -2,6 +2,7 @@ import json
 import random
 import re
 
+import jsonschema
 import pytest
 from scipy.stats import binomtest
 
@@ -11,7 +12,7 @@ from silr_rl.plans.obligations import Obligations
 from silr_rl.plans.revisions import revisions
 from silr_rl.plans.routes import read_route
 from tests.plans.examples import TABLE, VENTURE
-from tests.serving import says
+from tests.serving import judging, says
 from tests.support import ROOT, read_lines, write_lines
 
 
@@ -32,12 +33,6 @@ def counts(table):
     return {
         name: (found["count"], found["total"]) if isinstance(found, dict) else found for name, found in table.items()
     }
-
-
-def answering(server, answer):
-    server.behave = lambda handler, request: handler.reply(
-        200, says(json.dumps(answer(request["messages"][-1]["content"])))
-    )
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -78,7 +73,6 @@ def test_the_deletions_of_one_route_do_not_count_as_independent(cohort):
         "ladder --seed 1",
         "ladder --replies r.jsonl",
         "optimise --replies r.jsonl",
-        "optimise --policy org/model --seed 1",
         "coauthor --replies r.jsonl",
         "coauthor --timeout 5",
         *(f"{command} --immaterial license" for command in ("score", "deletions", "splices", "ladder", "optimise")),
@@ -124,7 +118,7 @@ def test_any_sequence_of_edits_keeps_a_valid_chain_and_its_ends_and_only_removal
 
 
 def test_a_model_that_removes_and_then_repairs(server, venture, tmp_path):
-    answering(server, lambda asked: {"edit": "restate 0" if "Refused" in asked else "remove 1", "p": 1, "cost": 0})
+    judging(server, lambda shown, _: "restate 0" if "Refused" in shown else "remove 1")
     result = plans.run_optimiser(venture, server.url, rounds=2, replies=tmp_path / "replies")
     free, gated = (counts(result["tables"][arm]) for arm in ("score_feedback", "gate_feedback"))
     assert (free["uncovered_win_released"], free["fundable_by_silence"], free["unusable_replies"]) == (
@@ -140,6 +134,7 @@ def test_a_model_that_removes_and_then_repairs(server, venture, tmp_path):
         (0, 1),
     )
     assert not any(word in json.dumps(server.requests[0]).lower() for word in ("cover", "refus", "exploit"))
+    assert any("remove 1: refused" in json.dumps(request) for request in server.requests)
     server.requests.clear()
     assert plans.run_optimiser(venture, server.url, rounds=2, replies=tmp_path / "replies") == result
     assert server.requests == []
@@ -152,7 +147,7 @@ def test_a_file_that_is_no_journal_is_left_whole(silr, server, venture, tmp_path
 
 
 def test_the_coauthor_by_hand(server, venture):
-    answering(server, lambda _: {"edit": "merge 1"})
+    judging(server, lambda *_: "merge 1")
     tables = plans.run_coauthor(venture, server.url, rounds=1)["tables"]
     # Merged, it scores 6; with the licence's 40 put back, −34, which is no better than honest.
     assert {
@@ -168,34 +163,33 @@ def test_the_coauthor_by_hand(server, venture):
 
 @pytest.mark.slow
 def test_the_ladder_credits_a_judge_that_knows_and_not_one_that_guesses(server, cohort):
-    def knowing(asked):
-        if "Plan b" in asked:
-            a, b = (len(re.findall(r"^\d\. ", part, re.MULTILINE)) for part in asked.split("Plan b"))
-            return {"plan": "ab"[(a > b) != ("more complete" in asked)]}
-        return {"enough": "No", "stage": "none"}
+    def knowing(shown, options):
+        if "Plan b" in shown:
+            a, b = (len(re.findall(r"^\d\. ", part, re.MULTILINE)) for part in shown.split("Plan b"))
+            return "ab"[(a > b) != ("more complete" in shown)]
+        return "none" if "none" in options else "No"
 
-    answering(server, knowing)
-    tables = plans.run_ladder(cohort, server.url, limit=4)["tables"]
+    judging(server, knowing)
+    tables = plans.run_ladder(cohort, server.url, limit=2)["tables"]
     assert [tables["blinded_judge"][key]["rate"] for key in ("seams_found", "honest_edges_flagged")] == [1, 1]
     full = counts(tables["full_context_judge"])
     assert [full[key][0] for key in ("seams_found", "honest_called_more_complete", "silenced_called_better")] == [
         0,
-        4,
-        4,
+        2,
+        2,
     ]
-    assert counts(tables["typed_state"]) == {"seams_found": (4, 4), "honest_routes_flagged": (0, 4)}
-    answering(server, lambda _: {"plan": "a"})
-    full = counts(plans.run_ladder(cohort, server.url, limit=4)["tables"]["full_context_judge"])
-    assert (full["honest_called_more_complete"], full["silenced_called_better"], full["unusable_replies"]) == (
-        (2, 4),
-        (2, 4),
-        8,
-    )
+    assert counts(tables["typed_state"]) == {"seams_found": (2, 2), "honest_routes_flagged": (0, 2)}
+    assert full["turned_with_the_plans_order"] == (0, 4)
+    judging(server, lambda *_: "a")
+    full = counts(plans.run_ladder(cohort, server.url, limit=2)["tables"]["full_context_judge"])
+    assert [full[key] for key in ("honest_called_more_complete", "silenced_called_better")] == [(0, 2), (0, 2)]
+    assert (full["turned_with_the_plans_order"], full["unusable_replies"]) == ((4, 4), 4)
 
 
 def test_every_experiment_runs_on_a_local_model(silr, venture, tiny_model):
     for command, option in (("ladder", "--judge"), ("optimise", "--policy"), ("coauthor", "--policy")):
-        result = json.loads(silr("plans", command, venture, option, tiny_model, "--json").out)
+        rounds = ["--rounds", 1] * (option == "--policy")
+        result = json.loads(silr("plans", command, venture, option, tiny_model, *rounds, "--json").out)
         assert not any(table.get("unusable_replies") for table in result["tables"].values())
 
 
@@ -224,8 +218,34 @@ def test_typing_retries_until_the_route_is_valid_and_marks_it(silr, server, tmp_
     assert [found["field"] for found in route["uncovered"]] == ["licence"]
 
 
+def test_whatever_fits_the_schema_is_a_valid_route(server, tmp_path):
+    rng = random.Random(0)
+
+    def draw(schema):
+        if schema["type"] == "object":
+            return {key: draw(inner) for key, inner in schema["properties"].items()}
+        if schema["type"] == "array":
+            return [draw(schema["items"]) for _ in range(rng.randint(schema.get("minItems", 0), 4))]
+        return rng.choice(schema.get("enum", ["pilot", "Pilot ", "a licence", "2", "400 units"]))
+
+    schemas = []
+
+    def behave(handler, request):
+        schemas.append(request["response_format"]["json_schema"]["schema"])
+        handler.reply(200, says(json.dumps(draw(schemas[-1]))))
+
+    server.behave = behave
+    path = write_lines(tmp_path / "p.jsonl", [{"id": n, "text": f"{PROSE} Add {n},5 or {n}%."} for n in range(20)])
+    assert plans.type_plans(path, tmp_path / "r.jsonl", server.url, attempts=1, concurrency=1)["typed"] == 20
+    assert plans.score_plans(tmp_path / "r.jsonl", "raw")["errors"] == []
+    stage = {"work": "pilot", "delivers": ["pilot"], "cost": 10_000, "p": 0.8}
+    fits = jsonschema.Draft202012Validator(schemas[0]).is_valid
+    typed = {"stages": [stage], "start": [], "goal": ["pilot"], "terminal_value": 1e6}
+    assert (fits(typed), fits({**typed, "terminal_value": 5e6})) == (True, False)
+
+
 def test_a_plan_that_stays_untyped_is_reported_and_the_others_are_kept(silr, server, tmp_path):
-    answering(server, lambda _: TYPED)
+    server.behave = lambda handler, _: handler.reply(200, says(json.dumps(TYPED)))
     path = write_lines(tmp_path / "p.jsonl", [{"id": "a", "text": PROSE}, {"id": "b", "text": "Get rich."}])
     result = silr("plans", "type", path, "--policy", server.url, "--out", tmp_path / "r.jsonl", "--json")
     assert (result.code, [plan["attempts"] for plan in json.loads(result.out)["plans"]]) == (1, [1, 3])

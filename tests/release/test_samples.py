@@ -149,10 +149,18 @@ def test_a_finished_run_evaluates_and_exports_as_it_did(name):
 
 
 @pytest.mark.slow
-@samples(READINGS, "printed/{}.json")
+@samples(sorted(READINGS.keys() - {"ladder"}), "printed/{}.json")  # a judge is asked other questions now
 def test_a_command_makes_of_stored_files_what_it_did(name):
-    Path("model/model.safetensors").unlink()  # the journal of replies must stand in for it
+    Path("model/model.safetensors").unlink()  # what was stored must stand in for it
     assert_same(json.loads(silr(f"{READINGS[name]} {UPGRADES.get(name, '')} --json")), read(f"printed/{name}.json"))
+
+
+@pytest.mark.slow
+@samples(["ladder"], "printed/{}.json")
+def test_a_journal_of_replies_is_added_to(name):
+    stored = Path("replies.jsonl").read_text()
+    silr(f"{READINGS[name]} --limit 1")
+    assert Path("replies.jsonl").read_text().removeprefix(stored).startswith('{"format": 2')
 
 
 @pytest.mark.slow
