@@ -124,7 +124,7 @@ if __name__ == "__main__":
     data, folder, names = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
     analyses = {
         f"{trial.__name__}-{part}-{unit}": partial(trial, data, folder, part, unit)
-        for part, unit in (("dev", "paragraphs"), ("dev", "sentences"), ("test", "sentences"))
+        for part, unit in (("dev", "paragraphs"), ("dev", "sentences"), ("test", "paragraphs"))
         for trial in (worked, planted)
     }
     with in_int8():

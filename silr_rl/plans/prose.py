@@ -27,15 +27,17 @@ _SYSTEM = (
     " Use only the plan's own numbers, and add no stage that it does not mention."
 )
 _EXAMPLE = (
-    "We rent a shop, for 12, with a 90% chance. We hire a baker, for 7, with a 75% chance. Success is worth 80.",
+    "We rent a shop, for 12, with a 90% chance. We buy an oven and hire a baker, for 7, with a 75% chance."
+    " We open to the public, for 3, with a 50% chance. Success is worth 80.",
     json.dumps(
         {
             "stages": [
                 {"work": "rent a shop", "delivers": ["shop"], "cost": 12, "p": 0.9},
-                {"work": "hire a baker", "delivers": ["baker"], "cost": 7, "p": 0.75},
+                {"work": "buy an oven and hire a baker", "delivers": ["oven", "baker"], "cost": 7, "p": 0.75},
+                {"work": "open to the public", "delivers": ["opening"], "cost": 3, "p": 0.5},
             ],
             "start": [],
-            "goal": ["shop", "baker"],
+            "goal": ["shop", "oven", "baker", "opening"],
             "terminal_value": 80,
         }
     ),
