@@ -17,7 +17,7 @@ from silr_rl.runtime.progress import Progress
 
 MAX_ORDERS = 4
 CONCLUSION_TOKENS = 64
-# About what a local model takes in one batch, which is all that it still has encoded when it is asked to conclude.
+# These fit in one batch of a local model, which is all that it still has encoded when it is asked to conclude.
 LOCAL_BLOCK_CHARS = 9_000
 
 

@@ -13,7 +13,7 @@ from silr_rl.models.packing import common_length
 from silr_rl.models.requests import Messages, Request
 
 # Long prompts gain nothing from sharing a batch, and their padding costs time.
-BATCH_TOKENS = 2_500
+BATCH_TOKENS = 5_000
 
 Tokens = list[int]
 
