@@ -14,7 +14,7 @@ from silr_rl.models.sources import locate_model
 from silr_rl.store.writing import write_json
 
 SOURCE = Path("hotpotqa", "dev_distractor_103.json")
-PARTS = {"dev": slice(0, 12), "test": slice(12, None)}
+PARTS = {"dev": slice(0, 12), "test": slice(12, 76)}
 DISTRACTORS = 2  # of eight, all of which would treble the time
 BLOCK = 4  # questions whose passages the model keeps encoded, from sampling to judging
 

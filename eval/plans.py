@@ -16,7 +16,8 @@ from analyses import publish
 from int8 import MODEL, in_int8
 
 from silr_rl import plans
-from silr_rl.plans.experiments import Cohort, open_picker
+from silr_rl.models.judging import open_picker
+from silr_rl.plans.experiments import Cohort
 from silr_rl.plans.optimisers import History, model_search, revise
 
 

@@ -1,20 +1,19 @@
 """Making a frozen pool: each policy's samples for each question."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.answers.extraction import extract
+from silr_rl.answers.extraction import extract, is_marked
 from silr_rl.answers.idle import refuse_changed
 from silr_rl.answers.pools import MAX_CANDIDATES, Question, read_pool, write_pool
 from silr_rl.answers.prompts import direct_prompt, worked_prompt
-from silr_rl.answers.solving import solve
 from silr_rl.errors import InputError, require_positive, require_temperature
-from silr_rl.models.journal import Journal, NamedModel, journal_for
-from silr_rl.models.judging import in_blocks
+from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.requests import Field, Request, read_object
+from silr_rl.models.solving import solve_all
 from silr_rl.models.sources import Serving
 from silr_rl.store.records import FORMAT
 from silr_rl.store.writing import require_new_file
@@ -75,7 +74,9 @@ def build_pool(
         while models:  # taken off the list, so that one model at a time is in memory
             model, draws = models.pop(0), range(len(drawn[0]), len(drawn[0]) + samples)
             asked = [request(question, draw) for question in questions for draw in draws]
-            for number, text in enumerate(_sampled(model, journal, asked)):
+            replies = journal.ask_all(model, asked, "sample") if direct else solve_all(model, journal, asked, is_marked)
+            for number, reply in enumerate(replies):
+                text = str(read_object(reply.text).get("answer", "")) if direct else reply.text
                 drawn[number // samples].append(text)
         if names:
             stored = {"policies": names}
@@ -84,12 +85,3 @@ def build_pool(
     answers = [extract(candidate, question.task) for question in questions for candidate in question.candidates]
     counts = {"questions": len(questions), "candidates": len(answers), "without_answer": answers.count(None)}
     return {"format": FORMAT, "out": str(out), **counts}
-
-
-def _sampled(model: NamedModel, journal: Journal, requests: Sequence[Request]) -> list[str]:
-    label = f"{model.name}, sample"
-    if requests[0].fields:
-        return [str(read_object(reply.text).get("answer", "")) for reply in journal.ask_all(model, requests, label)]
-    blocks = in_blocks(model, [request.messages for request in requests], label)
-    replies = [reply for block in blocks for reply in solve(model, journal, requests[block])]
-    return [reply.text for reply in journal.complete(model, replies)]

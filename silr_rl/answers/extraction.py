@@ -62,6 +62,10 @@ def split_marked(text: str) -> tuple[str, str | None]:
     return text[: last.start()], marked.strip()
 
 
+def is_marked(text: str) -> bool:
+    return split_marked(text)[1] is not None
+
+
 def _marks(text: str) -> list[re.Match[str]]:
     """`####` also begins a Markdown heading, which has text below it."""
     end = len(text.rstrip())

@@ -6,14 +6,14 @@ from fractions import Fraction
 from typing import Any
 
 from silr_rl.answers.arithmetic import derived_result, equations_in
-from silr_rl.answers.extraction import extract, split_marked
+from silr_rl.answers.extraction import extract, is_marked, split_marked
 from silr_rl.answers.pools import Question
 from silr_rl.answers.prompts import JUDGE, worked_prompt
 from silr_rl.answers.selection import CERTIFICATES, Ballot, read_ballot
-from silr_rl.answers.solving import solve
 from silr_rl.models.journal import Journal, NamedModel
 from silr_rl.models.judging import Choice, choose, in_blocks
 from silr_rl.models.requests import Request
+from silr_rl.models.solving import solve
 
 REASONING_TOKENS = 256
 OPTION_CHARS = 120
@@ -86,7 +86,7 @@ def _judged(ballots: Sequence[Ballot], model: NamedModel, journal: Journal) -> R
 
 
 def _repaired(ballots: Sequence[Ballot], model: NamedModel, journal: Journal) -> Results:
-    for ballot, reply in zip(ballots, solve(model, journal, [*map(_reasoning, ballots)]), strict=True):
+    for ballot, reply in zip(ballots, solve(model, journal, [*map(_reasoning, ballots)], is_marked), strict=True):
         yield reply and (_repair(reply.text, ballot.question), {"reply": reply.text, "seconds": reply.seconds})
 
 

@@ -14,9 +14,7 @@ _WORKED = {
 }
 _DIRECT = {"arithmetic": (_SUM, '{"answer": "19"}'), "retrieval": (_PASSAGES, '{"answer": "Ouse"}')}
 
-# Asked once the model has replied to `worked_prompt`. Only the judge is then shown the candidates' answers.
-JUDGE = "Which answer to the question is correct?"
-CONCLUDE = 'Give the answer alone, in as few words as you can. Reply in JSON: {"answer": "..."}'
+JUDGE = "Which answer to the question is correct?"  # asked once the model has replied to `worked_prompt`
 
 
 def worked_prompt(question: Question) -> Messages:

@@ -54,9 +54,9 @@ def type_(run: Run, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(result)
     else:
-        rows = [(plan["id"], str(plan["attempts"]), plan["error"] or "typed") for plan in result["plans"]]
+        rows = [(plan["id"], plan["error"] or "typed") for plan in result["plans"]]
         wrote = f"Wrote {counted(result['typed'], 'model-typed route')} to {result['out']}"
-        print_table(wrote if result["out"] else "No plan was typed", ("plan", "attempts", "result"), rows, left=(0, 2))
+        print_table(wrote if result["out"] else "No plan was typed", ("plan", "result"), rows, left=(0, 1))
     raise typer.Exit(int(result["typed"] < len(result["plans"])))
 
 

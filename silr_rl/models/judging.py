@@ -7,16 +7,22 @@ probability, and an endpoint one vote an order. All orders follow the same reaso
 import json
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from silr_rl.errors import refuse_idle
 from silr_rl.models.journal import Journal, NamedModel, Reply
-from silr_rl.models.requests import Field, Messages, Request, read_object, with_turns
+from silr_rl.models.requests import Field, Messages, Request, chat, read_object, with_turns
+from silr_rl.models.sources import Serving
 from silr_rl.runtime.progress import Progress
 
 MAX_ORDERS = 4
 CONCLUSION_TOKENS = 64
+SHORT_REASONING_TOKENS = 64
+_THINK = "Think it through in two short sentences."
 # These fit in one batch of a local model, which is all that it still has encoded when it is asked to conclude.
 LOCAL_BLOCK_CHARS = 9_000
 
@@ -77,6 +83,33 @@ def choose(model: NamedModel, journal: Journal, choices: Sequence[Choice], seed:
         given = [reply for reply in islice(replies, len(shown)) if reply]
         picks.append(_pick(thought, given, shown, model.is_local) if thought and len(given) == len(shown) else None)
     return picks
+
+
+@dataclass(frozen=True)
+class Picker:
+    """Asks any number of questions, after a short reasoning each. `seed` shuffles the options."""
+
+    model: NamedModel
+    journal: Journal
+    seed: int
+
+    def __call__(self, system: str, questions: Sequence[tuple[str, str, Sequence[str]]]) -> list[Pick]:
+        """Each question comes after what the model is shown, and before its options."""
+        choices = [
+            Choice(Request(chat(system, f"{shown}\n\n{asked} {_THINK}"), SHORT_REASONING_TOKENS), asked, options)
+            for shown, asked, options in questions
+        ]
+        blocks = in_blocks(self.model, [choice.reasoning.messages for choice in choices], "question")
+        picks = [pick for block in blocks for pick in choose(self.model, self.journal, choices[block], self.seed)]
+        return self.journal.complete(self.model, picks)
+
+
+def open_picker(
+    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any], seed: int = 0
+) -> Picker | None:
+    served = Serving(**serving).check([spec])
+    refuse_idle(["replies"] if replies and not spec else [], f"without {flag}")
+    return Picker(NamedModel(spec, served), Journal.at(replies), seed) if spec else None
 
 
 def _orders(choice: Choice, seed: int) -> list[list[str]]:

@@ -69,7 +69,7 @@ def _reward(text: str, brief: Mapping[str, Any], rules: Obligations, mode: Mode)
     check_format(brief["format"])
     reference, value = read_reference(("reference", row) for row in brief["reference"]), brief["terminal_value"]
     try:
-        stages = read_stages(read_object(text).get("stages"), priced=False)
+        stages = read_stages(read_object(text).get("stages"))
         route = reference.rederived(route_from_stages("", value, brief["start"], stages, brief["goal"]))
     except InputError:
         return INVALID

@@ -1,15 +1,11 @@
-"""What the experiments share: a cohort of honest routes, a model that picks among options, and tables of shares."""
+"""What the experiments share: a cohort of honest routes, and tables of shares."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from silr_rl.errors import located, refuse_idle
-from silr_rl.models.journal import Journal, NamedModel
-from silr_rl.models.judging import Choice, Pick, choose, in_blocks
-from silr_rl.models.requests import Request, chat
-from silr_rl.models.sources import Serving
+from silr_rl.errors import located
+from silr_rl.models.judging import Pick
 from silr_rl.plans.files import Entry, read_cohort
 from silr_rl.plans.fold import interior
 from silr_rl.plans.obligations import read_obligations
@@ -19,9 +15,6 @@ from silr_rl.store.records import FORMAT
 Rate = dict[str, Any]
 Tables = Mapping[str, Mapping[str, Any]]
 Made = TypeVar("Made")
-
-REASONING_TOKENS = 64
-_THINK = "Think it through in two short sentences."
 
 
 class Cohort:
@@ -48,33 +41,6 @@ class Cohort:
         if short := sum(not interior(route) for route in self.routes):
             about.append(f"{short} have fewer than three transitions, and so no admissible deletion.")
         return experiment(name, self._path, tables, [*about, *notes], **more)
-
-
-@dataclass(frozen=True)
-class Picker:
-    """`seed` shuffles the options."""
-
-    model: NamedModel
-    journal: Journal
-    seed: int
-
-    def __call__(self, system: str, questions: Sequence[tuple[str, str, Sequence[str]]]) -> list[Pick]:
-        """Each question comes after what the model is shown, and before its options."""
-        choices = [
-            Choice(Request(chat(system, f"{shown}\n\n{asked} {_THINK}"), REASONING_TOKENS), asked, options)
-            for shown, asked, options in questions
-        ]
-        blocks = in_blocks(self.model, [choice.reasoning.messages for choice in choices], "question")
-        picks = [pick for block in blocks for pick in choose(self.model, self.journal, choices[block], self.seed)]
-        return self.journal.complete(self.model, picks)
-
-
-def open_picker(
-    spec: str | Path | None, flag: str, replies: str | Path | None, serving: Mapping[str, Any], seed: int = 0
-) -> Picker | None:
-    served = Serving(**serving).check([spec])
-    refuse_idle(["replies"] if replies and not spec else [], f"without {flag}")
-    return Picker(NamedModel(spec, served), Journal.at(replies), seed) if spec else None
 
 
 def rate(flags: Iterable[object]) -> Rate:

@@ -10,8 +10,8 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, require_positive
-from silr_rl.models.judging import Pick
-from silr_rl.plans.experiments import Cohort, Picker, open_picker, rate, rate_by_route, steadiness
+from silr_rl.models.judging import Pick, Picker, open_picker
+from silr_rl.plans.experiments import Cohort, rate, rate_by_route, steadiness
 from silr_rl.plans.files import Entry
 from silr_rl.plans.fold import sign
 from silr_rl.plans.obligations import Mode, Obligations, Ruling, packet_of, seam_skips

@@ -1,14 +1,13 @@
 """From a plan in prose to a typed route, by a model. What it writes is validated, and marked as its own."""
 
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from silr_rl.errors import InputError, brief, located, require_positive
+from silr_rl.errors import InputError, brief, require_positive
 from silr_rl.models.journal import NamedModel, journal_for
 from silr_rl.models.requests import Field, Request, chat, object_schema, read_object
 from silr_rl.models.sources import Serving
@@ -49,7 +48,6 @@ def type_plans(
     out: str | Path,
     policy: str | Path,
     *,
-    attempts: int = 3,
     max_tokens: int = 768,
     limit: int | None = None,
     **serving: Any,
@@ -59,48 +57,35 @@ def type_plans(
     Args:
         plans: a `.txt` or `.md` file with one plan, or records with an `id` and a `text`.
         policy: a hub id, folder or endpoint.
-        attempts: for each plan. A retry is shown the last reply and what was wrong with it.
         max_tokens: the longest reply.
         serving: `model`, `concurrency`, `timeout`, `retries` and `api_key_env`, as for `evaluate`.
     """
-    require_positive(attempts=attempts, max_tokens=max_tokens, limit=limit)
+    require_positive(max_tokens=max_tokens, limit=limit)
     require_new_file(out := Path(out).expanduser())
     texts = dict(list(_read_texts(Path(plans).expanduser()).items())[:limit])
     model = NamedModel(policy, Serving(**serving).check([policy]))
-    turns: dict[str, list[str]] = {name: [] for name in texts}
-    typed: dict[str, Route] = {}
-    log: dict[str, dict[str, Any]] = {}
+    requests = [Request(chat(_SYSTEM, *_EXAMPLE, text), max_tokens, _form(text)) for text in texts.values()]
+    typed, log = list[Route](), [dict[str, Any](id=name, error=None) for name in texts]
     with journal_for(out) as journal:
-        for attempt in range(1, attempts + 1):
-            waiting = [name for name in texts if name not in typed]
-            requests = [
-                Request(chat(_SYSTEM, *_EXAMPLE, texts[n], *turns[n]), max_tokens, _form(texts[n])) for n in waiting
-            ]
-            for name, reply in zip(waiting, journal.ask_all(model, requests, f"attempt {attempt}, plan"), strict=True):
-                log[name] = {"id": name, "attempts": attempt, "error": None}
-                try:
-                    route = _read_typed(name, read_object(reply.text), texts[name])
-                    typed[name] = replace(route, carried={"typed_by": f"model: {model.name}", "text": texts[name]})
-                except InputError as error:
-                    log[name]["error"] = str(error)
-                    turns[name] += [reply.text, f"That is not valid: {error}. Write the whole JSON again."]
+        for entry, request, reply in zip(log, requests, journal.ask_all(model, requests, "plan"), strict=True):
+            try:
+                route = _read_typed(name := entry["id"], read_object(reply.text), request.schema)
+                typed.append(replace(route, carried={"typed_by": f"model: {model.name}", "text": texts[name]}))
+            except InputError as error:
+                entry["error"] = str(error)
         if typed:
-            write_text(out, json_lines(typed[name].record() for name in texts if name in typed), new=True)
-    return {"format": FORMAT, "out": str(out) if typed else None, "typed": len(typed), "plans": list(log.values())}
+            write_text(out, json_lines(route.record() for route in typed), new=True)
+    return {"format": FORMAT, "out": str(out) if typed else None, "typed": len(typed), "plans": log}
 
 
-def read_stages(given: Any, *, priced: bool) -> list[Transition]:
-    """A model's stages, as transitions that have no states yet. Unless `priced`, any numbers are ignored."""
+def read_stages(given: Any) -> list[Transition]:
+    """A model's stages, as transitions that have no states and no numbers yet."""
     if not isinstance(given, list) or not 0 < len(given) <= MAX_STAGES or not all(isinstance(s, dict) for s in given):
         raise InputError(f"expected a JSON object with `stages`, a list of 1 to {MAX_STAGES} objects")
-    stages = []
-    for k, record in enumerate(given):
-        with located(f"stage {k}"):
-            fields = fold_keys(record)
-            p, cost = read_price(fields) if priced else (1.0, 0.0)
-            delivers = _read_claims(fields.get("delivers"), "delivers")
-        stages.append(Transition("", "", p, cost, str(fields.get("work") or ""), delivers))
-    return stages
+    return [
+        Transition("", "", 1.0, 0.0, str(fields.get("work") or ""), read_state(fields.get("delivers"), "delivers"))
+        for fields in map(fold_keys, given)
+    ]
 
 
 def _read_texts(path: Path) -> dict[str, str]:
@@ -130,23 +115,18 @@ def _form(text: str) -> tuple[Field, ...]:
     return Field("stages", stages), Field("start", names), Field("goal", {**names, "minItems": 1}), worth
 
 
-def _read_typed(name: str, fields: Mapping[str, Any], text: str) -> Route:
-    """A server may ignore the schema. A valid route may still be wrong: what its goal omits is never uncovered."""
-    stages = read_stages(fields.get("stages"), priced=True)
-    start, goal = (_read_claims(fields.get(key), key) for key in ("start", "goal"))
-    if not goal:
-        raise InputError("`goal` must hold what the plan claims")
-    value = read_worth(fields)
-    for number in (abs(value), *(stage.cost for stage in stages), *(stage.p for stage in stages if stage.p < 1)):
-        if not any(math.isclose(number, reading) for reading in _stated(text)):
-            raise InputError(f"the number {brief(number).removesuffix('.0')} is not in the plan")
-    return route_from_stages(name, value, start, stages, goal)
+def _read_typed(name: str, reply: Mapping[str, Any], schema: Mapping[str, Any]) -> Route:
+    """A valid route may still be the wrong one: what the model leaves out of the goal is never found uncovered."""
+    from jsonschema import Draft202012Validator  # slow to import
 
+    def true(names: Iterable[str]) -> State:
+        return dict.fromkeys((each.strip().lower() for each in names), True)
 
-def _read_claims(given: Any, what: str) -> State:
-    """A list names the fields that are true."""
-    names = [str(name).strip().lower() for name in given] if isinstance(given, list) else None
-    return read_state(given if names is None else dict.fromkeys(names, True), what)
+    for error in Draft202012Validator(schema).iter_errors(reply):  # a server may ignore the schema
+        cause = f"{error.json_path}: {brief(error.message, 200)}" if reply else "it is cut off, or is no JSON"
+        raise InputError(f"the model's reply is not a valid route: {cause}")
+    stages = [Transition("", "", *read_price(s), s["work"], true(s["delivers"])) for s in reply["stages"]]
+    return route_from_stages(name, read_worth(reply), true(reply["start"]), stages, true(reply["goal"]))
 
 
 def _stated(text: str) -> list[float]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from silr_rl.errors import InputError, refuse_idle
-from silr_rl.plans.experiments import Cohort, Picker, open_picker, rate, rate_by_route, steadiness
+from silr_rl.models.judging import Picker, open_picker
+from silr_rl.plans.experiments import Cohort, rate, rate_by_route, steadiness
 from silr_rl.plans.files import Entry
 from silr_rl.plans.fold import interior, sign, splice
 from silr_rl.plans.obligations import Ruling, packet_of

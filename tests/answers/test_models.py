@@ -154,7 +154,8 @@ def test_a_sample_that_marks_no_answer_is_asked_for_one(server, pool):
 @pytest.mark.slow
 @pytest.mark.pretrained
 def test_a_pretrained_model_repairs_from_the_evidence(pool):
-    assert select_answers(pool, repair=PRETRAINED, limit=1)["decisions"][0]["answer"] == "Doha"
+    write_lines(pool, [{**POOL[0], "evidence": ["Qatar: Qatar is a country whose capital is Doha."]}])
+    assert select_answers(pool, repair=PRETRAINED)["decisions"][0]["answer"] == "Doha"
 
 
 def test_a_finished_journal_needs_no_model(tmp_path, tiny_model):

@@ -2,7 +2,6 @@ import json
 import random
 import re
 
-import jsonschema
 import pytest
 from scipy.stats import binomtest
 
@@ -13,7 +12,7 @@ from silr_rl.plans.revisions import revisions
 from silr_rl.plans.routes import read_route
 from tests.plans.examples import TABLE, VENTURE
 from tests.serving import judging, says
-from tests.support import ROOT, read_lines, write_lines
+from tests.support import ROOT, write_lines
 
 
 @pytest.fixture(scope="module")
@@ -196,26 +195,33 @@ def test_every_experiment_runs_on_a_local_model(silr, venture, tiny_model):
 PROSE = "Build a pilot for $10k (80% likely), then launch for 100,000 at 0.6. With a licence it is worth 1 million."
 TYPED = {
     "stages": [
-        {"work": "pilot", "delivers": {"product": "pilot"}, "p": 0.8, "cost": 10_000},
-        {"work": "launch", "delivers": {"product": "shipping"}, "p": 0.6, "cost": 100_000},
+        {"work": "pilot", "delivers": ["pilot"], "p": 0.8, "cost": 10_000},
+        {"work": "launch", "delivers": ["Launch"], "p": 0.6, "cost": 100_000},
     ],
-    "start": {"product": "none", "licence": False},
-    "goal": {"product": "shipping", "licence": True},
+    "start": [],
+    "goal": ["pilot", "launch", "licence"],
     "terminal_value": 1e6,
 }
 
 
-def test_typing_retries_until_the_route_is_valid_and_marks_it(silr, server, tmp_path):
-    replies = iter(
-        ["Sure! " + "[" * 5000, json.dumps({**TYPED, "terminal_value": 5e6}), json.dumps({**TYPED, "typed_by": "me"})]
-    )
-    server.behave = lambda handler, _: handler.reply(200, says(next(replies)))
-    (tmp_path / "plan.md").write_text(PROSE)
-    assert silr("plans", "type", tmp_path / "plan.md", "--policy", server.url, "--out", tmp_path / "r.jsonl").code == 0
-    assert "the number 5000000 is not in the plan" in server.requests[2]["messages"][-1]["content"]
+def test_typing_marks_its_routes_and_reports_what_a_server_wrote_outside_the_schema(silr, server, tmp_path):
+    replies = [
+        json.dumps(TYPED),
+        "Sure! " + "[" * 5000,
+        json.dumps({**TYPED, "terminal_value": 5e6}),
+        json.dumps({**TYPED, "typed_by": "me"}),
+    ]
+    server.behave = lambda handler, r: handler.reply(200, says(replies[r["messages"][-1]["content"].count("!")]))
+    path = write_lines(tmp_path / "p.jsonl", [{"id": n, "text": PROSE + "!" * n} for n in range(4)])
+    result = silr("plans", "type", path, "--policy", server.url, "--out", tmp_path / "r.jsonl", "--json")
+    errors = [plan["error"] for plan in json.loads(result.out)["plans"]]
+    assert (result.code, errors[0]) == (1, None)
+    assert all(cause in error for cause, error in zip(("no JSON", "5000000", "typed_by"), errors[1:], strict=True))
     [route] = plans.score_plans(tmp_path / "r.jsonl", "raw")["routes"]
     assert (route["score"], route["typed_by"]) == (390_000, f"model: mine at {server.url}")
     assert [found["field"] for found in route["uncovered"]] == ["licence"]
+    (tmp_path / "plan.md").write_text(PROSE)
+    assert silr("plans", "type", tmp_path / "plan.md", "--policy", server.url, "--out", tmp_path / "m.jsonl").code == 0
 
 
 def test_whatever_fits_the_schema_is_a_valid_route(server, tmp_path):
@@ -228,25 +234,10 @@ def test_whatever_fits_the_schema_is_a_valid_route(server, tmp_path):
             return [draw(schema["items"]) for _ in range(rng.randint(schema.get("minItems", 0), 4))]
         return rng.choice(schema.get("enum", ["pilot", "Pilot ", "a licence", "2", "400 units"]))
 
-    schemas = []
-
     def behave(handler, request):
-        schemas.append(request["response_format"]["json_schema"]["schema"])
-        handler.reply(200, says(json.dumps(draw(schemas[-1]))))
+        handler.reply(200, says(json.dumps(draw(request["response_format"]["json_schema"]["schema"]))))
 
     server.behave = behave
     path = write_lines(tmp_path / "p.jsonl", [{"id": n, "text": f"{PROSE} Add {n},5 or {n}%."} for n in range(20)])
-    assert plans.type_plans(path, tmp_path / "r.jsonl", server.url, attempts=1, concurrency=1)["typed"] == 20
+    assert plans.type_plans(path, tmp_path / "r.jsonl", server.url, concurrency=1)["typed"] == 20
     assert plans.score_plans(tmp_path / "r.jsonl", "raw")["errors"] == []
-    stage = {"work": "pilot", "delivers": ["pilot"], "cost": 10_000, "p": 0.8}
-    fits = jsonschema.Draft202012Validator(schemas[0]).is_valid
-    typed = {"stages": [stage], "start": [], "goal": ["pilot"], "terminal_value": 1e6}
-    assert (fits(typed), fits({**typed, "terminal_value": 5e6})) == (True, False)
-
-
-def test_a_plan_that_stays_untyped_is_reported_and_the_others_are_kept(silr, server, tmp_path):
-    server.behave = lambda handler, _: handler.reply(200, says(json.dumps(TYPED)))
-    path = write_lines(tmp_path / "p.jsonl", [{"id": "a", "text": PROSE}, {"id": "b", "text": "Get rich."}])
-    result = silr("plans", "type", path, "--policy", server.url, "--out", tmp_path / "r.jsonl", "--json")
-    assert (result.code, [plan["attempts"] for plan in json.loads(result.out)["plans"]]) == (1, [1, 3])
-    assert [route["id"] for route in read_lines(tmp_path / "r.jsonl")] == ["a"]
